@@ -52,6 +52,10 @@ class Reader(Protocol):
     def rows(self) -> int | None:
         """The number of rows, where that is known without reading them."""
 
+    @property
+    def files(self) -> Sequence[str]:
+        """The local files that are read, which no output may replace."""
+
     def schema(self, columns: Sequence[str]) -> pa.Schema:
         """The types that every batch of these columns will have. A dictionary is `ordered` if its order is declared."""
 

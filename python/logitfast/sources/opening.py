@@ -1,0 +1,96 @@
+"""The reader for whatever was passed as `data`, other than a frame in memory."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from typing import TYPE_CHECKING
+
+from ..errors import DataError
+from . import streams
+from .csv_options import Csv
+from .reader import Needs, Reader
+from .tables import value_type
+
+if TYPE_CHECKING:
+    from .csv_part import CsvPart
+    from .files import Part
+    from .listing import File
+
+_ACCEPTED = (
+    "a pandas or Polars frame, a pyarrow Table, Dataset or RecordBatchReader, a dict of columns, a Polars LazyFrame, "
+    "a DuckDB relation, a Dask or Spark DataFrame, an object with __arrow_c_stream__, lf.csv(...), "
+    "or a path, folder, glob or list of Parquet, Arrow or CSV files"
+)
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".orc", ".zip", ".dta", ".sav", ".rds", ".pkl")
+
+
+def open_reader(data: object, needs: Needs) -> Reader:
+    """A reader of files, a dataset, a query or a stream. No rows are read yet."""
+    if isinstance(data, str | os.PathLike | Csv):
+        return _open_files([data], needs)
+    if isinstance(data, list | tuple) and all(isinstance(item, str | os.PathLike | Csv) for item in data):
+        return _open_files(data, needs)
+    if _is(data, "polars", "LazyFrame"):
+        return streams.polars_query(data, sys.modules["polars"], needs)
+    if _is(data, "duckdb", "DuckDBPyRelation"):
+        return streams.duckdb_query(data, needs)
+    if _is(data, "pyarrow.dataset", "Dataset") or _is(data, "pyarrow.dataset", "Scanner"):
+        from .datasets import dataset_reader, scanner_reader
+
+        return (dataset_reader if _is(data, "pyarrow.dataset", "Dataset") else scanner_reader)(data, needs)
+    if hasattr(data, "__arrow_c_stream__"):
+        return streams.arrow_stream(data, needs)
+    raise DataError(f"cannot read data of type {type(data).__name__}; pass {_ACCEPTED}")
+
+
+def _is(data: object, module: str, name: str) -> bool:
+    """Whether `data` is of a library's class, which it cannot be unless the library is already imported."""
+    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+
+
+def _open_files(items: Sequence[str | os.PathLike[str] | Csv], needs: Needs) -> Reader:
+    from .columnar import IpcPart, ParquetPart
+    from .files import FilesReader
+    from .listing import list_files
+    from .partitions import keys_in_paths, typed_key
+
+    listed: list[tuple[File, Csv | None]] = []
+    for item in items:
+        options = item if isinstance(item, Csv) else None
+        for location in item.paths if isinstance(item, Csv) else [os.fsdecode(item)]:
+            listed += [(file, options) for file in list_files(location, any_text=options is not None)]
+    if not listed:
+        raise DataError("the list of files is empty")
+    files = [file for file, _ in listed]
+    found = keys_in_paths(files, needs)
+    key_names = list(dict.fromkeys(name for keys in found for name in keys))
+    text_parts: list[CsvPart] = []
+
+    @cache
+    def open_part(index: int) -> Part:
+        file, options = listed[index]
+        part: Part
+        if options is None and (form := file.format()) in ("parquet", "ipc"):
+            part = (ParquetPart if form == "parquet" else IpcPart)(file, needs)
+        elif options is None and file.name.lower().endswith(_OTHER_FORMATS):
+            raise DataError(f"{file.name} is not a Parquet, Arrow or CSV file; load it with pandas and pass the frame")
+        else:
+            from .csv_part import CsvPart
+
+            part = CsvPart(file, options or Csv(()), needs, text_parts)
+        for name in {*needs.columns, *needs.verbatim}.intersection(key_names):
+            if name not in found[index] and name not in part.names:
+                raise DataError(f"{file.name} is in no {name}=... folder, unlike the other files; move or remove it")
+        return part
+
+    stored = {}
+    if key_names and listed[0][1] is None and files[0].format() in ("parquet", "ipc"):
+        with suppress(DataError):  # the first file may yet be pruned
+            first = open_part(0)
+            stored = {f.name: value_type(f.type) for f in first.schema([n for n in key_names if n in first.names])}
+    keys = {name: typed_key([keys.get(name) for keys in found], stored.get(name), needs, name) for name in key_names}
+    return FilesReader(files, keys, open_part, needs)

@@ -1,0 +1,67 @@
+"""An evenly spread sample of rows whose number is not known beforehand."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from .tables import joined, table_of
+
+_RUN = 32
+
+
+class Sampler:
+    """Keeps a run of rows in every period. Over budget, every other run goes and the period doubles."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self._most_bytes = most_bytes
+        self._period = 16 * _RUN
+        self._pieces: list[pa.Table] = []
+        self._seen = self._nbytes = 0
+
+    def add(self, table: pa.Table) -> None:
+        piece = _runs(table, self._seen, self._period)
+        self._seen += table.num_rows
+        if piece.num_rows == 0:
+            return
+        self._pieces.append(piece)
+        self._nbytes += piece.nbytes
+        while self._nbytes > self._most_bytes and sum(map(len, self._pieces)) > _RUN:
+            self._pieces = [_runs(self.table(), 0, 2 * _RUN)]
+            self._period *= 2
+            self._nbytes = self._pieces[0].nbytes
+
+    def table(self) -> pa.Table:
+        self._pieces = [joined(self._pieces)]
+        return self._pieces[0]
+
+
+def _runs(table: pa.Table, first_row: int, period: int) -> pa.Table:
+    """A copy of the rows that begin each period, for a table that starts at `first_row`."""
+    starts = np.arange(-(first_row % period), table.num_rows, period, dtype=np.int64)
+    rows = (starts[:, None] + np.arange(_RUN)).ravel()
+    rows = rows[(rows >= 0) & (rows < table.num_rows)]
+    indices = pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)])  # pa.array imports pandas
+    return table_of([_take(column, indices) for column in table.columns], table.column_names, len(rows))
+
+
+def _take(column: pa.ChunkedArray, indices: pa.Array) -> Any:
+    kind = column.type
+    if pa.types.is_string_view(kind):
+        return column.cast(pa.large_string()).take(indices).cast(kind)
+    taken = column.take(indices)
+    if not pa.types.is_dictionary(kind):
+        return taken
+    return pa.chunked_array([_without_unused_labels(chunk) for chunk in taken.chunks], kind)
+
+
+def _without_unused_labels(array: pa.DictionaryArray) -> pa.DictionaryArray:
+    import pyarrow.compute as pc
+
+    if len(array.dictionary) <= max(len(array), 1024):
+        return array
+    used = array.indices.drop_null().unique().sort()
+    indices = pc.index_in(array.indices, used).cast(array.type.index_type)
+    return pa.DictionaryArray.from_arrays(indices, array.dictionary.take(used), ordered=array.type.ordered)

@@ -1,0 +1,132 @@
+"""Rows that are needed more than once: kept while they fit the memory limit, and otherwise re-read or spilled."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from typing import Self, TypeVar
+
+import pyarrow as pa
+
+from ..errors import DataError
+from ..progress import track
+from .reader import Batch, Reader
+from .sampling import Sampler
+from .spill import Spill
+
+T = TypeVar("T")
+
+
+def batch_bytes(memory_limit: int) -> int:
+    """A batch size at which the few batches in flight are a small part of the limit."""
+    return min(max(memory_limit // 32, 1 << 14), 1 << 25)
+
+
+def prefetch(items: Iterable[T]) -> Generator[T, None, None]:
+    """The same items, each made on another thread while the caller works on the one before."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    iterator = iter(items)
+
+    def fetch() -> list[T]:
+        return next(([item] for item in iterator), [])
+
+    try:
+        with ThreadPoolExecutor(1, "logitfast-prefetch") as pool:
+            pending = pool.submit(fetch)
+            while ready := pending.result():
+                pending = pool.submit(fetch)
+                yield ready.pop()
+    finally:
+        if isinstance(iterator, Generator) and not getattr(iterator, "gi_running", False):
+            iterator.close()
+
+
+class Store:
+    """Some columns of a reader: first `kept`, in memory, then `rest()`. Call `fill` once, before anything else.
+
+    Of the limit, five eighths go to kept batches, an eighth to the sample, and a quarter to batches in flight.
+    """
+
+    def __init__(self, reader: Reader, columns: Sequence[str], memory_limit: int, progress: bool | None) -> None:
+        self.kept: list[Batch] = []
+        self.complete = True
+        self.rows = self.nbytes = 0
+        self.sample: pa.Table | None = None
+        self._reader, self._columns, self._limit, self._progress = reader, list(columns), memory_limit, progress
+        self._cuts: list[tuple[str, int, int]] = []
+        self._spill: Spill | None = None
+        self._readings: weakref.WeakSet[Generator[Batch, None, None]] = weakref.WeakSet()
+        self._passes = 1
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        for reading in list(self._readings):
+            reading.close()
+        if self._spill is not None:
+            self._spill.close()
+
+    def fill(self, visit: Callable[[Batch], None]) -> None:
+        """Read everything once. If it does not all fit, and only then, `visit` sees every batch in order."""
+        sampler = Sampler(self._limit // 8)
+
+        def see(batch: Batch) -> None:
+            sampler.add(batch.table)
+            visit(batch)
+
+        batches = self._reader.batches(self._columns, batch_bytes(self._limit))
+        # A stream stays on the caller's thread: its producer may be tied to it, or may block until Ctrl-C.
+        source = prefetch(batches) if self._reader.rereadable else (batch for batch in batches)
+        with closing(source):
+            for batch in track(source, self._reader.rows, "reading", self._progress):
+                self.rows += batch.table.num_rows
+                self.nbytes += batch.table.nbytes
+                if self.nbytes <= self._limit * 5 // 8:
+                    self.kept.append(batch)
+                    continue
+                if self.complete:
+                    self.complete = False
+                    self._spill = None if self._reader.rereadable else Spill()
+                    for earlier in self.kept:
+                        see(earlier)
+                self._cuts.append(_cut(batch))
+                if self._spill is not None:
+                    self._spill.append(batch)
+                see(batch)
+        if not self.complete:
+            self.sample = sampler.table()
+
+    def rest(self) -> Iterator[Batch]:
+        """The batches after the kept ones, cut as they were the first time."""
+        reading = self._read_again()
+        self._readings.add(reading)
+        return reading
+
+    def _read_again(self) -> Generator[Batch, None, None]:
+        if self.complete:
+            return
+        self._passes += 1
+        source = self._spill or self._reader.batches(self._columns, batch_bytes(self._limit), len(self.kept))
+        rows = sum(rows for _, _, rows in self._cuts)
+        cuts = iter(self._cuts)
+        with closing(prefetch(source)) as batches:
+            for batch in track(batches, rows, f"pass {self._passes}", self._progress):
+                if _cut(batch) != next(cuts, None):
+                    raise _changed(batch.origin)
+                yield batch
+        if missing := next(cuts, None):
+            raise _changed(missing[0])
+
+
+def _cut(batch: Batch) -> tuple[str, int, int]:
+    return batch.origin, batch.first_row, batch.table.num_rows
+
+
+def _changed(origin: str) -> DataError:
+    return DataError(f"{origin or 'the data'} changed between two passes; run again once nothing is writing to it")

@@ -1,0 +1,108 @@
+"""Sources that are read once: Arrow streams, and the queries of Polars and DuckDB."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from ..errors import DataError, LogitfastError
+from .reader import Batch, Needs
+from .tables import check_names, conform, delivered, evened, joined, visible_names
+
+# Fixed, so that the cuts do not depend on how many threads a query engine has.
+_QUERY_ROWS = 1 << 15
+
+
+@dataclass
+class StreamReader:
+    """A `Reader` whose rows come by only once. `describe` and `run` take the columns to project to."""
+
+    what: str
+    names: Sequence[str]
+    describe: Callable[[Sequence[str]], pa.Schema]
+    run: Callable[[Sequence[str]], Iterable[pa.RecordBatch]]
+    needs: Needs
+    files: Sequence[str] = ()
+    rows: int | None = None
+    rereadable: bool = False
+
+    def schema(self, columns: Sequence[str]) -> pa.Schema:
+        check_names(columns, self.names)
+        with failures_of(self.what):
+            return delivered(self.describe(columns or self.names[:1]), columns, self.needs)
+
+    def batches(self, columns: Sequence[str], batch_bytes: int, skip: int = 0) -> Iterator[Batch]:
+        schema, first = self.schema(columns), 0
+        with failures_of(self.what):
+            for table in evened((batch.select(columns) for batch in self.run(columns or self.names[:1])), batch_bytes):
+                # The copy lets go of the unused columns, which a producer frees only together with the used ones.
+                yield Batch(joined([conform(table, schema, self.what)]), "", first)
+                first += table.num_rows
+
+
+@contextmanager
+def failures_of(what: str) -> Iterator[None]:
+    """Whatever another library raises while it produces rows, as a DataError."""
+    try:
+        yield
+    except (LogitfastError, MemoryError):
+        raise
+    except Exception as error:
+        if "KeyboardInterrupt" in str(error):  # the C stream interface carries only a message
+            raise KeyboardInterrupt from None
+        raise DataError(f"cannot read {what}: {error}") from error
+
+
+def arrow_stream(data: Any, needs: Needs) -> StreamReader:
+    what = "the Arrow stream"
+    with failures_of(what):
+        stream = data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
+
+    def run(_: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        batches = iter(stream)
+        if (first := next(batches, None)) is None:
+            raise DataError(f"{what} is empty or exhausted; a stream can be read only once, so open a new one")
+        yield first
+        del first
+        yield from batches
+
+    return StreamReader(what, visible_names(stream.schema), lambda _: stream.schema, run, needs)
+
+
+def polars_query(frame: Any, polars: Any, needs: Needs) -> StreamReader:
+    what = "the Polars query"
+    with failures_of(what):
+        kinds = frame.collect_schema()
+    positions = {name: position for position, name in enumerate(kinds)}
+
+    def describe(columns: Sequence[str]) -> pa.Schema:
+        return polars.DataFrame(schema={name: kinds[name] for name in columns}).to_arrow().schema
+
+    def run(columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        # By position, since Polars reads a name such as "^a.*$" as a pattern.
+        query = frame.select(polars.nth([positions[name] for name in columns]))
+        streams = hasattr(query, "collect_batches")
+        for chunk in query.collect_batches(chunk_size=_QUERY_ROWS) if streams else [query.collect()]:
+            yield from chunk.rechunk().to_arrow().to_batches()
+
+    return StreamReader(what, list(kinds), describe, run, needs)
+
+
+def duckdb_query(relation: Any, needs: Needs) -> StreamReader:
+    def projected(columns: Sequence[str]) -> Any:
+        return relation.project(", ".join('"' + name.replace('"', '""') + '"' for name in columns))
+
+    def describe(columns: Sequence[str]) -> pa.Schema:
+        return projected(columns).limit(0).to_arrow_table().schema
+
+    def run(columns: Sequence[str]) -> Any:
+        query = projected(columns)
+        return (query.to_arrow_reader if hasattr(type(query), "to_arrow_reader") else query.fetch_arrow_reader)(
+            _QUERY_ROWS
+        )
+
+    return StreamReader("the DuckDB query", relation.columns, describe, run, needs)
