@@ -1,0 +1,49 @@
+"""logitfast in a fresh process: the command line, and the import."""
+
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+from benches.adapters import Outcome
+from benches.data import Data
+
+PROGRAM = Path(sysconfig.get_path("scripts")) / "logitfast"
+
+
+def _run(*command) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def fit(data: Data, kind: str):
+    model = data.folder / "model.json"
+
+    def saved():
+        import logitfast
+
+        loaded = logitfast.load(model)
+        return Outcome(loaded.params, loaded.bse)
+
+    def run():
+        _run(PROGRAM, "fit", data.formula, data.file(kind), "--save", model)
+        return saved
+
+    return run
+
+
+def predict(data: Data, copies: int = 1):
+    model = data.folder / "model.json"
+    if not model.exists():
+        fit(data, "parquet")()
+    files = data.files(copies)
+    return lambda: _run(PROGRAM, "predict", model, *files, "-o", data.folder / "scored.parquet")
+
+
+def import_time(data: Data):
+    code = "import numpy, pyarrow, time; t = time.perf_counter(); import logitfast; print(time.perf_counter() - t)"
+    return lambda: Outcome(seconds=float(_run(sys.executable, "-c", code)))
+
+
+def start_python(data: Data):
+    """The floor under any command."""
+    return lambda: _run(sys.executable, "-c", "import numpy, pyarrow")
