@@ -1,0 +1,54 @@
+//! The Python module `logitfast._core`: arrays and capsules in, the GIL released, faults out. No statistics live here.
+
+mod convert;
+mod estimate;
+mod fitting;
+mod frame;
+mod input;
+mod scored;
+mod source;
+
+#[pyo3::pymodule]
+mod _core {
+    use logitfast_core::distribution;
+    use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::convert::Fault;
+    #[pymodule_export]
+    use crate::estimate::Estimate;
+    #[pymodule_export]
+    use crate::fitting::{Groups, Problem};
+    #[pymodule_export]
+    use crate::frame::{Frame, Request, Screen, Sums};
+    #[pymodule_export]
+    use crate::scored::Scored;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Two-sided normal p-values.
+    #[pyfunction]
+    fn two_sided<'py>(z: PyReadonlyArray1<'py, f64>) -> Bound<'py, PyArray1<f64>> {
+        z.as_array().mapv(distribution::two_sided).into_pyarray(z.py())
+    }
+
+    /// The z whose two-sided p-value is `alpha`.
+    #[pyfunction]
+    fn critical(alpha: f64) -> f64 {
+        distribution::critical(alpha)
+    }
+
+    /// The upper tail of the chi-square distribution.
+    #[pyfunction]
+    fn chi_square(x: f64, df: f64) -> f64 {
+        distribution::chi_square(x, df)
+    }
+
+    /// The CPUs that this process may use, container quotas included.
+    #[pyfunction]
+    fn cpus() -> usize {
+        std::thread::available_parallelism().map_or(1, usize::from)
+    }
+}

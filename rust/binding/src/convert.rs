@@ -1,0 +1,44 @@
+//! Plain data and errors across the boundary.
+
+use logitfast_core::Error;
+use numpy::{PyArray1, PyArrayMethods};
+use pyo3::prelude::*;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pyo3::create_exception!(
+    logitfast._core,
+    Fault,
+    pyo3::exceptions::PyException,
+    "A core error, as a dict of its fields."
+);
+
+pub fn fault(py: Python, error: Error) -> PyErr {
+    to_python(py, &error).map_or_else(|other| other, |fields| Fault::new_err((fields.unbind(),)))
+}
+
+pub fn to_python<'py>(py: Python<'py>, value: &impl Serialize) -> PyResult<Bound<'py, PyAny>> {
+    Ok(pythonize::pythonize(py, value)?)
+}
+
+/// An argument that is read from dicts, lists and scalars.
+pub struct Plain<T>(pub T);
+
+impl<'py, T: DeserializeOwned> FromPyObject<'_, 'py> for Plain<T> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        Ok(Self(pythonize::depythonize(&object)?))
+    }
+}
+
+/// A new array, which `fill` writes. NumPy allocates it, and so raises if there is no room.
+pub fn filled<'py>(
+    py: Python<'py>,
+    len: usize,
+    fill: impl FnOnce(&mut [f64]) -> PyResult<()>,
+) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    let array = py.import("numpy")?.call_method1("empty", (len,))?.cast_into::<PyArray1<f64>>()?;
+    fill(array.readwrite().as_slice_mut()?)?;
+    Ok(array)
+}

@@ -1,0 +1,160 @@
+//! A finished fit. Coefficients are named by their positions in term order.
+
+use std::sync::Arc;
+
+use logitfast_core::algebra::Sparse;
+use logitfast_core::analysis::effects::{Levels, marginal_effects};
+use logitfast_core::analysis::refit::Refit;
+use logitfast_core::design::Outcome;
+use logitfast_core::estimate;
+use logitfast_core::pass::effects::Slope;
+use logitfast_core::pass::rows::PerRow;
+use logitfast_core::saved::{Saved, triangle};
+use numpy::{IntoPyArray, PyArray1};
+use pyo3::prelude::*;
+
+use crate::convert::{Plain, filled, to_python};
+use crate::frame::Frame;
+use crate::scored::Scored;
+use crate::source::{with_source, with_workers};
+
+#[pyclass(frozen, module = "logitfast._core")]
+pub struct Estimate(pub Arc<estimate::Estimate>);
+
+type Vector<'py> = Bound<'py, PyArray1<f64>>;
+
+impl Estimate {
+    fn slots(&self, positions: &[usize]) -> Vec<usize> {
+        positions.iter().map(|&position| self.0.problem.design.slots[position]).collect()
+    }
+
+    /// Runs `job` if `source` holds the rows of the fit.
+    fn refit<T: Send>(
+        &self,
+        source: &Bound<PyAny>,
+        outcome: Outcome,
+        job: impl FnOnce(Refit) -> logitfast_core::Result<T> + Send,
+    ) -> PyResult<Option<T>> {
+        with_source(source, |source, workers| {
+            Refit::new(source, workers, self.0.problem_for(outcome), &self.0)?.map(job).transpose()
+        })
+    }
+}
+
+#[pymethods]
+impl Estimate {
+    /// The coefficients and their standard errors.
+    fn coefficients<'py>(&self, py: Python<'py>) -> (Vector<'py>, Vector<'py>) {
+        let (values, errors) = self.0.coefficients();
+        (values.into_pyarray(py), errors.into_pyarray(py))
+    }
+
+    /// The aliased coefficients, and the separated ones.
+    fn faults(&self) -> (Vec<usize>, Vec<usize>) {
+        self.0.faults()
+    }
+
+    fn statistics<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.0.statistics)
+    }
+
+    fn deviance(&self) -> f64 {
+        self.0.statistics.deviance()
+    }
+
+    fn trace<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.0.trace)
+    }
+
+    /// Row by row: the covariance in use or, if not `robust`, the inverse information.
+    fn covariance<'py>(&self, py: Python<'py>, robust: bool, threads: usize) -> PyResult<Vector<'py>> {
+        let (count, working) =
+            (self.0.problem.design.slots.len(), if robust { self.0.covariance() } else { &self.0.inverse });
+        filled(py, count * count, |out| {
+            with_workers(py, threads, |workers| {
+                workers.run(10.0 * out.len() as f64, || {
+                    self.0.raw_covariance(working, out);
+                    Ok(())
+                })
+            })
+        })
+    }
+
+    /// The value and the standard error of a weighted sum of coefficients.
+    fn combination(&self, weights: Vec<(usize, f64)>) -> (f64, f64) {
+        self.0.combination(&self.0.problem.design.sparse_to_slots(&weights.into_iter().collect()))
+    }
+
+    /// The Wald chi-square for these coefficients being zero.
+    fn wald(&self, py: Python, positions: Vec<usize>, threads: usize) -> PyResult<f64> {
+        let restrictions: Vec<_> = self.slots(&positions).into_iter().map(|slot| (slot, Sparse::unit(slot))).collect();
+        with_workers(py, threads, |workers| self.0.wald(&restrictions, workers))
+    }
+
+    /// The estimate as plain data, and the lower triangles of the inverse information and of the sandwich.
+    fn save<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Vector<'py>, Option<Vector<'py>>)> {
+        let lower = |square| triangle(&self.0.problem.design, square).into_pyarray(py);
+        Ok((to_python(py, &Saved::new(&self.0))?, lower(&self.0.inverse), self.0.sandwich.as_ref().map(lower)))
+    }
+
+    /// The linear predictor, for rows with this outcome.
+    fn scored(&self, outcome: Plain<Outcome>) -> Scored {
+        Scored { problem: self.0.problem_for(outcome.0), model: self.0.model.clone() }
+    }
+
+    /// Each row's probability, then the lower limits, then the upper.
+    fn intervals<'py>(&self, py: Python<'py>, frame: &Frame, z: f64, lenient: bool) -> PyResult<Vector<'py>> {
+        self.scored(Plain(Outcome::default())).per_row(py, frame, PerRow::Interval(self.0.covariance(), z), lenient)
+    }
+
+    /// The rows' Pearson residuals, deviance residuals, leverages and Cook's distances, one after another.
+    fn influence<'py>(&self, py: Python<'py>, frame: &Frame, outcome: Plain<Outcome>) -> PyResult<Vector<'py>> {
+        let statistics = &self.0.statistics;
+        self.scored(outcome).per_row(
+            py,
+            frame,
+            PerRow::Influence(&self.0.inverse, statistics.rank, statistics.mean_weight),
+            false,
+        )
+    }
+
+    /// Each slope lists positions with the derivatives of their columns.
+    fn marginal_effects(
+        &self,
+        source: &Bound<PyAny>,
+        outcome: Plain<Outcome>,
+        mut slopes: Plain<Vec<Slope>>,
+        factors: Vec<Levels>,
+    ) -> PyResult<Vec<(f64, f64)>> {
+        slopes.0.iter_mut().flatten().for_each(|entry| entry.0 = self.0.problem.design.slots[entry.0]);
+        with_source(source, |source, _| {
+            marginal_effects(source, &self.0.problem_for(outcome.0), &self.0, &slopes.0, &factors)
+        })
+    }
+
+    /// Profile limits, or None if `source` does not hold the rows of the fit.
+    fn profile(
+        &self,
+        source: &Bound<PyAny>,
+        outcome: Plain<Outcome>,
+        positions: Vec<usize>,
+        z: f64,
+    ) -> PyResult<Option<Vec<[f64; 2]>>> {
+        let (values, separated) = (self.0.coefficients().0, self.0.faults().1);
+        self.refit(source, outcome.0, |mut refit| {
+            positions.iter().map(|&k| refit.profile(k, values[k], separated.contains(&k), z)).collect()
+        })
+    }
+
+    /// The fit's own objective with each set of coefficients at zero, or None as for `profile`.
+    fn maxima_without(
+        &self,
+        source: &Bound<PyAny>,
+        outcome: Plain<Outcome>,
+        sets: Vec<Vec<usize>>,
+    ) -> PyResult<Option<Vec<f64>>> {
+        self.refit(source, outcome.0, |mut refit| {
+            sets.iter().map(|positions| refit.maximum_without(&self.slots(positions))).collect()
+        })
+    }
+}

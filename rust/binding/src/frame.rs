@@ -1,0 +1,155 @@
+//! Rows in memory, and the requests and sums that travel to and from them.
+
+use std::sync::Arc;
+
+use logitfast_core::design::Problem;
+use logitfast_core::kernel::padded;
+use logitfast_core::pass::scan::Scan;
+use logitfast_core::pass::{self, Listed, Local};
+use logitfast_core::table::{self, Csr, Expr};
+use logitfast_core::{Error, groups};
+use numpy::{IntoPyArray, PyArray1, PyUntypedArray};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyType};
+
+use crate::convert::{Plain, fault, to_python};
+use crate::input::{array_columns, columns};
+use crate::source::with_workers;
+
+type Reduced<'py> = (Bound<'py, PyType>, (Bound<'py, PyAny>,));
+
+#[pyclass(frozen, module = "logitfast._core")]
+pub struct Screen(Arc<table::Screen>);
+
+#[pymethods]
+impl Screen {
+    #[new]
+    fn new(fields: Plain<table::Screen>) -> Self {
+        Self(Arc::new(fields.0))
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Reduced<'py>> {
+        Ok((py.get_type::<Self>(), (to_python(py, &self.0)?,)))
+    }
+}
+
+#[pyclass(frozen, module = "logitfast._core")]
+pub struct Frame {
+    pub frame: table::Frame,
+    #[pyo3(get)]
+    pub threads: usize,
+}
+
+type Array<'py> = Bound<'py, PyUntypedArray>;
+
+#[pymethods]
+impl Frame {
+    /// Each part is a NumPy array or an Arrow table, and supplies the next columns. A `sparse` matrix is its row starts,
+    /// column indices, values and width.
+    #[new]
+    #[pyo3(signature = (rows, parts, screen, threads, sparse = None))]
+    fn new(
+        py: Python,
+        rows: usize,
+        parts: Vec<Bound<PyAny>>,
+        screen: &Screen,
+        threads: usize,
+        sparse: Option<(Array, Array, Array, usize)>,
+    ) -> PyResult<Self> {
+        let mut inputs = Vec::new();
+        parts.iter().try_for_each(|part| columns(part).map(|columns| inputs.extend(columns)))?;
+        let vector =
+            |array| array_columns(&array)?.pop().ok_or_else(|| PyValueError::new_err("an index array has no columns"));
+        let matrix = |(starts, columns, values, width)| {
+            PyResult::Ok(Csr { starts: vector(starts)?, columns: vector(columns)?, values: vector(values)?, width })
+        };
+        let sparse = sparse.map(matrix).transpose()?;
+        let frame =
+            with_workers(py, threads, |workers| table::Frame::new(rows, inputs, sparse, screen.0.clone(), workers))?;
+        Ok(Self { frame, threads })
+    }
+
+    fn run(&self, py: Python, request: &Request) -> PyResult<Sums> {
+        with_workers(py, self.threads, |workers| request.0.execute(&Local::new(&self.frame, workers)))
+            .map(|sums| Sums(Some(sums)))
+    }
+
+    /// The value of an expression on every row, used or not.
+    fn evaluate<'py>(&self, py: Python<'py>, expr: Plain<Expr>) -> Bound<'py, PyArray1<f64>> {
+        let mut values = vec![0.0; padded(self.frame.rows)];
+        expr.0.evaluate(&self.frame.columns, 0..self.frame.rows, &mut values);
+        values.truncate(self.frame.rows);
+        values.into_pyarray(py)
+    }
+
+    /// Which of `parts` each row's group belongs to.
+    fn group_parts<'py>(&self, py: Python<'py>, by: Plain<Vec<Expr>>, parts: u64) -> Bound<'py, PyArray1<u64>> {
+        py.detach(|| groups::parts(&self.frame, &by.0, parts)).into_pyarray(py)
+    }
+}
+
+#[pyclass(frozen, module = "logitfast._core")]
+pub struct Request(pub pass::Request);
+
+#[pymethods]
+impl Request {
+    #[new]
+    fn new(py: Python, encoded: &[u8]) -> PyResult<Self> {
+        pass::decode(encoded).map(Self).map_err(|error| fault(py, error))
+    }
+
+    /// Counts the rows, and lists up to so many labels of each variable.
+    #[staticmethod]
+    fn scan(variables: Plain<Vec<(Expr, usize)>>) -> Self {
+        Self(pass::Request { problem: Arc::new(Problem::bare()), task: Scan { variables: variables.0 }.into() })
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Reduced<'py>> {
+        reduce::<Self>(py, &self.0)
+    }
+}
+
+/// Emptied when it is merged into other sums or handed to the solver.
+#[pyclass(module = "logitfast._core")]
+pub struct Sums(Option<pass::Sums>);
+
+fn spent() -> PyErr {
+    PyValueError::new_err("these sums have already been used")
+}
+
+impl Sums {
+    pub fn take(&mut self) -> PyResult<pass::Sums> {
+        self.0.take().ok_or_else(spent)
+    }
+}
+
+#[pymethods]
+impl Sums {
+    #[new]
+    fn new(py: Python, encoded: &[u8]) -> PyResult<Self> {
+        pass::decode(encoded).map(Self).map_err(|error| fault(py, error))
+    }
+
+    /// Adds `other` to these, and returns them.
+    fn merge<'py>(mut own: PyRefMut<'py, Self>, other: &mut Self) -> PyResult<PyRefMut<'py, Self>> {
+        let py = own.py();
+        let (sums, other) = (own.0.as_mut().ok_or_else(spent)?, other.take()?);
+        py.detach(|| sums.merge(other)).map_err(|error| fault(py, error))?;
+        Ok(own)
+    }
+
+    /// The answer to a scan.
+    fn scanned<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &Scan::answer(self.take()?).map_err(|error| fault(py, error))?)
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Reduced<'py>> {
+        reduce::<Self>(py, &self.0)
+    }
+}
+
+fn reduce<'py, T: pyo3::PyTypeInfo>(py: Python<'py>, value: &impl serde::Serialize) -> PyResult<Reduced<'py>> {
+    let bytes = pass::encode(value).map_err(|error: Error| fault(py, error))?;
+    Ok((py.get_type::<T>(), (PyBytes::new(py, &bytes).into_any(),)))
+}

@@ -1,0 +1,71 @@
+//! NumPy arrays and Arrow streams, as columns that are read in place.
+
+use std::sync::Arc;
+
+use arrow_array::RecordBatchReader;
+use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
+use logitfast_core::Error;
+use logitfast_core::kernel::strided::{Scalar, Strided};
+use logitfast_core::table::Input;
+use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use pyo3::exceptions::PyTypeError;
+use pyo3::prelude::*;
+use pyo3::types::PyCapsule;
+
+use crate::convert::fault;
+
+fn scalar(array: &Bound<PyUntypedArray>) -> PyResult<Scalar> {
+    let dtype = array.dtype();
+    Ok(match (dtype.kind(), dtype.itemsize()) {
+        _ if dtype.is_native_byteorder() == Some(false) => {
+            return Err(PyTypeError::new_err("the array is byte-swapped"));
+        }
+        (b'f', 8) => Scalar::F64,
+        (b'f', 4) => Scalar::F32,
+        (b'i', 1) => Scalar::I8,
+        (b'i', 2) => Scalar::I16,
+        (b'i', 4) => Scalar::I32,
+        (b'i', 8) => Scalar::I64,
+        (b'u' | b'b', 1) => Scalar::U8,
+        (b'u', 2) => Scalar::U16,
+        (b'u', 4) => Scalar::U32,
+        (b'u', 8) => Scalar::U64,
+        _ => return Err(PyTypeError::new_err(format!("cannot read an array of {dtype}"))),
+    })
+}
+
+/// The columns of an array of one or two dimensions.
+pub fn array_columns(array: &Bound<PyUntypedArray>) -> PyResult<Vec<Strided>> {
+    let ((rows, columns), (down, across)) = match (array.shape(), array.strides()) {
+        (&[rows], &[down]) => ((rows, 1), (down, 0)),
+        (&[rows, columns], &[down, across]) => ((rows, columns), (down, across)),
+        _ => return Err(PyTypeError::new_err("an array must have one or two dimensions")),
+    };
+    let (scalar, owner): (_, Arc<dyn Send + Sync>) = (scalar(array)?, Arc::new(array.clone().unbind()));
+    // SAFETY: the pointer is to a live array object.
+    let start =
+        unsafe { (*numpy::npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).data }.cast::<u8>().cast_const();
+    // SAFETY: the shape and strides are NumPy's own, and NumPy does not move the data of an array that is referred to.
+    let column = |j: usize| unsafe {
+        Strided::new(start.wrapping_offset(j as isize * across), rows, down, scalar, owner.clone())
+    };
+    Ok((0..columns).map(column).collect())
+}
+
+/// The columns of a NumPy array, or of an Arrow table that is in memory.
+pub fn columns(part: &Bound<PyAny>) -> PyResult<Vec<Input>> {
+    if let Ok(array) = part.cast::<PyUntypedArray>() {
+        return Ok(array_columns(array)?.into_iter().map(Input::Strided).collect());
+    }
+    let malformed = |error| fault(part.py(), Error::malformed(error));
+    let capsule = part.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
+    let pointer = capsule.pointer_checked(Some(c"arrow_array_stream"))?;
+    // SAFETY: by the capsule protocol, a capsule of this name holds a stream that its consumer may move out.
+    let stream = unsafe { FFI_ArrowArrayStream::from_raw(pointer.as_ptr().cast()) };
+    let reader = RecordBatchStreamReader::try_new(stream).map_err(malformed)?;
+    let mut chunks = vec![Vec::new(); reader.schema().fields().len()];
+    for batch in reader {
+        chunks.iter_mut().zip(batch.map_err(malformed)?.into_parts().1).for_each(|(chunks, array)| chunks.push(array));
+    }
+    Ok(chunks.into_iter().map(Input::Arrow).collect())
+}

@@ -1,0 +1,88 @@
+//! A linear predictor, and what can be asked of its values on some rows.
+
+use std::sync::Arc;
+
+use logitfast_core::analysis::ranks::Ranks;
+use logitfast_core::design;
+use logitfast_core::kernel::link::Curve;
+use logitfast_core::model::Model;
+use logitfast_core::pass::Local;
+use logitfast_core::pass::rows::PerRow;
+use numpy::PyArray1;
+use pyo3::prelude::*;
+
+use crate::convert::{Plain, filled};
+use crate::fitting::Problem;
+use crate::frame::Frame;
+use crate::source::{with_source, with_workers};
+
+#[pyclass(frozen, module = "logitfast._core")]
+pub struct Scored {
+    pub problem: Arc<design::Problem>,
+    pub model: Arc<Model>,
+}
+
+impl Scored {
+    pub fn per_row<'py>(
+        &self,
+        py: Python<'py>,
+        frame: &Frame,
+        what: PerRow,
+        lenient: bool,
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        filled(py, what.outputs() * frame.frame.rows, |out| {
+            with_workers(py, frame.threads, |workers| {
+                what.fill(&self.problem, &self.model, lenient, &Local::new(&frame.frame, workers), out)
+            })
+        })
+    }
+
+    fn rank<T: Send>(
+        &self,
+        source: &Bound<PyAny>,
+        budget: usize,
+        job: impl FnOnce(Ranks) -> logitfast_core::Result<T> + Send,
+    ) -> PyResult<T> {
+        with_source(source, |source, workers| {
+            job(Ranks { source, workers, problem: self.problem.clone(), model: self.model.clone(), budget })
+        })
+    }
+}
+
+#[pymethods]
+impl Scored {
+    #[new]
+    fn new(problem: &Problem, coefficients: Vec<f64>) -> Self {
+        Self { model: Model::finite(problem.0.design.to_slots(&coefficients)), problem: problem.0.clone() }
+    }
+
+    fn predict<'py>(
+        &self,
+        py: Python<'py>,
+        frame: &Frame,
+        curve: Plain<Curve>,
+        lenient: bool,
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        self.per_row(py, frame, PerRow::Curve(curve.0), lenient)
+    }
+
+    /// Successes, failures, expected successes and the sum of the values, between each pair of edges and beyond them.
+    fn bins(&self, source: &Bound<PyAny>, edges: Vec<f64>) -> PyResult<Vec<[f64; 4]>> {
+        self.rank(source, 0, |ranks| {
+            Ok(ranks.bins(&edges)?.iter().map(|bin| [bin.successes, bin.failures, bin.expected, bin.total]).collect())
+        })
+    }
+
+    /// Up to `most` values that cut the rows about evenly.
+    fn edges(&self, source: &Bound<PyAny>, most: usize) -> PyResult<Vec<f64>> {
+        self.rank(source, 0, |ranks| ranks.edges(most, false))
+    }
+
+    fn quantiles(&self, source: &Bound<PyAny>, shares: Vec<f64>, budget: usize) -> PyResult<Vec<f64>> {
+        self.rank(source, budget, |ranks| ranks.quantiles(&shares))
+    }
+
+    fn auc(&self, source: &Bound<PyAny>, budget: usize) -> PyResult<f64> {
+        self.rank(source, budget, |ranks| ranks.auc())
+    }
+}

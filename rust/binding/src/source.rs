@@ -1,0 +1,94 @@
+//! Runs core work without the GIL, on rows that are either a [`Frame`] or a source written in Python.
+
+use std::sync::{Mutex, PoisonError};
+
+use logitfast_core::pass::{self, Local, Source};
+use logitfast_core::workers::Workers;
+use logitfast_core::{Error, Result};
+use pyo3::prelude::*;
+
+use crate::convert::fault;
+use crate::frame::{Frame, Request, Sums};
+
+/// The Python exception that stopped the core, which only knows that it was interrupted.
+#[derive(Default)]
+struct Raised(Mutex<Option<PyErr>>);
+
+impl Raised {
+    fn keep(&self, error: PyErr) -> Error {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
+        Error::Interrupted
+    }
+}
+
+fn detached<T: Send>(
+    py: Python,
+    threads: usize,
+    job: impl FnOnce(&Workers, &Raised) -> Result<T> + Send,
+) -> PyResult<T> {
+    let raised = Raised::default();
+    let poll = || Python::attach(|py| py.check_signals()).map_err(|error| raised.keep(error)).is_err();
+    let result = py.detach(|| job(&Workers::new(threads, &poll), &raised));
+    match raised.0.into_inner().unwrap_or_else(PoisonError::into_inner) {
+        Some(error) => Err(error),
+        None => result.map_err(|error| fault(py, error)),
+    }
+}
+
+/// Runs `job` without the GIL, and stops it on Ctrl-C.
+pub fn with_workers<T: Send>(
+    py: Python,
+    threads: usize,
+    job: impl FnOnce(&Workers) -> Result<T> + Send,
+) -> PyResult<T> {
+    detached(py, threads, |workers, _| job(workers))
+}
+
+/// An object with `run(request)`, `rows`, `threads` and a `sample` that is a frame or None.
+struct Foreign<'a> {
+    object: &'a Py<PyAny>,
+    rows: usize,
+    sample: Option<Local<'a>>,
+    raised: &'a Raised,
+}
+
+impl Source for Foreign<'_> {
+    fn run(&self, request: pass::Request) -> Result<pass::Sums> {
+        let ask = |py: Python| {
+            self.object.bind(py).call_method1("run", (Request(request),))?.cast::<Sums>()?.borrow_mut().take()
+        };
+        Python::attach(ask).map_err(|error| self.raised.keep(error))
+    }
+
+    fn rows(&self) -> usize {
+        self.rows
+    }
+
+    fn resident(&self) -> Option<Local<'_>> {
+        None
+    }
+
+    fn sample(&self, rows: usize) -> Option<Local<'_>> {
+        self.sample.map(|sample| sample.thinned(rows))
+    }
+}
+
+pub fn with_source<T: Send>(
+    source: &Bound<PyAny>,
+    job: impl FnOnce(&dyn Source, &Workers) -> Result<T> + Send,
+) -> PyResult<T> {
+    if let Ok(frame) = source.cast::<Frame>() {
+        let Frame { frame, threads } = frame.get();
+        // Entering the pool once, rather than for each pass, keeps its threads awake between passes.
+        let cycles = 4.0 * (frame.rows * (8 + frame.columns.len())) as f64;
+        return with_workers(source.py(), *threads, |workers| {
+            workers.run(cycles, || job(&Local::new(frame, workers), workers))
+        });
+    }
+    let (object, rows) = (source.as_unbound(), source.getattr("rows")?.extract()?);
+    let sample: Option<Py<Frame>> = source.getattr("sample")?.extract()?;
+    detached(source.py(), source.getattr("threads")?.extract()?, |workers, raised| {
+        let sample = sample.as_ref().map(|sample| Local::new(&sample.get().frame, workers));
+        job(&Foreign { object, rows, sample, raised }, workers)
+    })
+}

@@ -1,0 +1,166 @@
+//! Solves with a [`Gram`]: its diagonal tail is eliminated first, and what remains of the head goes to Cholesky.
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatRef, Par};
+
+use super::cholesky::{Cholesky, for_each_panel};
+use super::square::product;
+use super::{Gram, Sparse, Square};
+use crate::Result;
+use crate::kernel::dense::{add_multiple, dot};
+use crate::kernel::zeros;
+use crate::workers::Workers;
+
+/// Which columns take part, and when one is passed over.
+#[derive(Clone, Copy)]
+pub struct Pivoting<'a> {
+    pub dropped: &'a [bool],
+    /// A column is skipped if less than this share of its diagonal entry is left after the earlier ones.
+    pub tolerance: f64,
+    /// Or if no more than this is left. Empty means zero.
+    pub floors: &'a [f64],
+    /// Added to the diagonal. Empty means zero.
+    pub ridge: &'a [f64],
+}
+
+impl<'a> Pivoting<'a> {
+    pub fn new(dropped: &'a [bool], tolerance: f64) -> Self {
+        Self { dropped, tolerance, floors: &[], ridge: &[] }
+    }
+}
+
+pub struct Factor {
+    size: usize,
+    head: Vec<usize>,
+    /// Each tail column in use, with one over the root of its diagonal entry.
+    tail: Vec<(usize, f64)>,
+    /// A row for each of `tail`: its entries in the head, times that number.
+    cross: Vec<f64>,
+    cholesky: Cholesky,
+    /// The columns that were passed over, with their pivots.
+    pub skipped: Vec<(usize, f64)>,
+}
+
+impl Factor {
+    /// About how many cycles a factorisation takes.
+    pub fn cycles(size: usize, head: usize) -> f64 {
+        let (tail, head) = ((size - head) as f64, head as f64);
+        head * head * (head / 50.0 + tail / 16.0 + 2.0) + 3.0 * head * tail
+    }
+
+    pub fn new(gram: &Gram, pivoting: Pivoting, workers: &Workers) -> Result<Self> {
+        let diagonal = |j: usize| gram.get(j, j) + pivoting.ridge.get(j).unwrap_or(&0.0);
+        let floor =
+            |j: usize| (pivoting.tolerance * diagonal(j)).max(*pivoting.floors.get(j).unwrap_or(&0.0)).max(1e-300);
+        let head: Vec<usize> = (0..gram.head).filter(|&j| !pivoting.dropped[j]).collect();
+        let (mut tail, mut skipped) = (Vec::new(), Vec::new());
+        for j in (gram.head..gram.size).filter(|&j| !pivoting.dropped[j]) {
+            if diagonal(j) > floor(j) {
+                tail.push((j, diagonal(j).sqrt().recip()))
+            } else {
+                skipped.push((j, diagonal(j)))
+            }
+        }
+        workers.run(Self::cycles(gram.size, gram.head), || {
+            let width = head.len();
+            let (mut cross, mut lower) = (zeros(tail.len() * width)?, zeros(width * width)?);
+            for (row, &(j, scale)) in cross.chunks_mut(width.max(1)).zip(&tail) {
+                row.iter_mut().zip(&head).for_each(|(x, &k)| *x = gram.values[j * gram.stride + k] * scale);
+            }
+            let columns = MatRef::from_column_major_slice(&cross, width, tail.len());
+            for_each_panel(&mut lower, width, 0, |first, mut panel| {
+                for (i, &row) in head[first..].iter().enumerate() {
+                    for (j, &column) in head[first..].iter().enumerate().take(panel.ncols().min(i + 1)) {
+                        panel[(i, j)] = if i == j { diagonal(row) } else { gram.values[row * gram.stride + column] };
+                    }
+                }
+                if !tail.is_empty() {
+                    let right = columns.subrows(first, panel.ncols()).transpose();
+                    matmul(panel, Accum::Add, columns.get(first.., ..), right, -1.0, Par::Seq);
+                }
+            });
+            let cholesky = Cholesky::new(lower, &head.iter().map(|&j| floor(j)).collect::<Vec<_>>());
+            skipped.extend((0..width).filter(|&k| cholesky.skipped[k]).map(|k| (head[k], cholesky.pivots[k])));
+            Ok(Self { size: gram.size, head, tail, cross, cholesky, skipped })
+        })
+    }
+
+    fn tail_rows(&self) -> impl Iterator<Item = (usize, f64, &[f64])> {
+        let width = self.head.len();
+        self.tail.iter().enumerate().map(move |(t, &(j, scale))| (j, scale, &self.cross[t * width..][..width]))
+    }
+
+    /// The solution, which is zero in the dropped and the skipped columns.
+    pub fn solve(&self, right: &[f64]) -> Vec<f64> {
+        let mut head: Vec<f64> = self.head.iter().map(|&j| right[j]).collect();
+        self.tail_rows().for_each(|(j, scale, row)| add_multiple(&mut head, -right[j] * scale, row));
+        self.cholesky.solve(&mut head);
+        let mut solution = vec![0.0; self.size];
+        self.head.iter().zip(&head).for_each(|(&j, &x)| solution[j] = x);
+        self.tail_rows().for_each(|(j, scale, row)| solution[j] = (right[j] * scale - dot(row, &head)) * scale);
+        solution
+    }
+
+    /// Column `j` less its regression on the columns eliminated before it, as a combination of columns.
+    pub fn residual(&self, j: usize) -> Sparse {
+        let Ok(k) = self.head.binary_search(&j) else { return Sparse::unit(j) };
+        let mut head: Vec<f64> = self.cholesky.regression(k).iter().map(|c| -c).collect();
+        head.push(1.0);
+        let tail = self.tail_rows().map(|(j, scale, row)| (j, -dot(&row[..=k], &head) * scale));
+        self.head.iter().copied().zip(head.iter().copied()).chain(tail).collect()
+    }
+
+    pub fn log_determinant(&self) -> f64 {
+        self.cholesky.pivots.iter().map(|pivot| pivot.ln()).sum::<f64>()
+            - 2.0 * self.tail.iter().map(|t| t.1.ln()).sum::<f64>()
+    }
+
+    /// The inverse, exactly symmetric and zero in the dropped columns. No column may have been skipped.
+    pub fn inverse(&self, workers: &Workers) -> Result<Square> {
+        let (width, length) = (self.head.len(), self.tail.len());
+        workers.run((self.size * self.size) as f64 * (4.0 + width as f64 / 20.0), || {
+            let inner = self.cholesky.inverse()?;
+            if width == self.size {
+                return Ok(inner);
+            }
+            let cross = MatRef::from_column_major_slice(&self.cross, width, length);
+            let mixed = product(MatRef::from_column_major_slice(&inner.values, width, width), cross)?;
+            let mut places = vec![None; self.size];
+            self.head.iter().chain(self.tail.iter().map(|t| &t.0)).enumerate().for_each(|(k, &j)| places[j] = Some(k));
+            let mut inverse = Square::from_rows(self.size, |i, row| match places[i] {
+                Some(k) if k < width => {
+                    self.head.iter().zip(inner.row(k)).for_each(|(&j, &x)| row[j] = x);
+                    self.tail.iter().enumerate().for_each(|(t, &(j, scale))| row[j] = -mixed[t * width + k] * scale);
+                }
+                Some(k) => {
+                    let (own, scale) = (&mixed[(k - width) * width..][..width], self.tail[k - width].1);
+                    self.head.iter().zip(own).for_each(|(&j, &x)| row[j] = -x * scale);
+                }
+                None => {}
+            })?;
+            self.fill_tail_of_inverse(&mut inverse, &mixed)?;
+            Ok(inverse)
+        })
+    }
+
+    /// The tail against itself, a band at a time so that no second matrix of its size is needed.
+    fn fill_tail_of_inverse(&self, inverse: &mut Square, mixed: &[f64]) -> Result<()> {
+        const BAND: usize = 384;
+        let (width, length, size) = (self.head.len(), self.tail.len(), self.size);
+        let (cross, mixed) = (
+            MatRef::from_column_major_slice(&self.cross, width, length),
+            MatRef::from_column_major_slice(mixed, width, length),
+        );
+        for first in (0..length).step_by(BAND) {
+            let end = length.min(first + BAND);
+            let band = product(cross.get(.., first..end).transpose(), mixed.get(.., ..end))?;
+            for (u, (column, &(j, right))) in band.chunks(end - first).zip(&self.tail).enumerate() {
+                for (t, &(i, left)) in self.tail.iter().enumerate().take(end).skip(first.max(u)) {
+                    let value = (column[t - first] + f64::from(u8::from(t == u))) * left * right;
+                    (inverse.values[i * size + j], inverse.values[j * size + i]) = (value, value);
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,63 @@
+//! `X'WX`, stored as an arrowhead.
+//!
+//! No row has two cells of one factor, so a factor against itself is diagonal. The widest factor comes last, and its
+//! rows hold only the `head` columns before it and one diagonal entry: 5,000 levels beside 10 numbers take 5,000 x 11
+//! entries. The head is a lower triangle.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::kernel::{padded, zeros};
+use crate::workers::Merge;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Gram {
+    pub size: usize,
+    pub head: usize,
+    pub stride: usize,
+    pub values: Vec<f64>,
+    /// The diagonal entries that [`Self::overwrite`] covered.
+    covered: Vec<(usize, f64)>,
+}
+
+impl Gram {
+    pub fn zeros(size: usize, head: usize) -> Result<Self> {
+        let stride = padded(head + 1);
+        Ok(Self { size, head, stride, values: zeros(size * stride)?, covered: Vec::new() })
+    }
+
+    /// Where entry `(i, j)` is stored, for `j <= i` and either `j < head` or `j == i`.
+    #[inline]
+    pub fn index(&self, i: usize, j: usize) -> usize {
+        i * self.stride + j.min(self.head)
+    }
+
+    #[inline]
+    pub fn get(&self, i: usize, j: usize) -> f64 {
+        let (i, j) = (i.max(j), i.min(j));
+        if j >= self.head && i != j { 0.0 } else { self.values[self.index(i, j)] }
+    }
+
+    /// Replaces row and column `j` of the head.
+    pub fn overwrite(&mut self, j: usize, values: &[f64]) {
+        self.covered.push((j, self.get(j, j)));
+        for (i, &value) in values.iter().enumerate() {
+            let at = self.index(i.max(j), i.min(j));
+            self.values[at] = value;
+        }
+    }
+
+    /// The diagonal as it was before any column was overwritten.
+    pub fn original_diagonal(&self) -> Vec<f64> {
+        let mut diagonal: Vec<f64> = (0..self.size).map(|j| self.get(j, j)).collect();
+        self.covered.iter().for_each(|&(j, value)| diagonal[j] = value);
+        diagonal
+    }
+}
+
+impl Merge for Gram {
+    fn merge(&mut self, other: Self) {
+        self.values.merge(other.values);
+        self.covered.iter_mut().zip(other.covered).for_each(|(own, other)| own.1 += other.1);
+    }
+}

@@ -1,0 +1,138 @@
+//! Sparse vectors over coefficients, and Gaussian elimination among them.
+
+use serde::{Deserialize, Serialize};
+
+/// A difference this much smaller than its operands is rounding, and becomes an exact zero.
+const CANCELLED: f64 = 1e-12;
+
+/// Indices ascend, and no value is zero.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Sparse(Vec<(usize, f64)>);
+
+impl FromIterator<(usize, f64)> for Sparse {
+    /// Entries may come in any order; those with one index are added.
+    fn from_iter<I: IntoIterator<Item = (usize, f64)>>(entries: I) -> Self {
+        let mut entries: Vec<_> = entries.into_iter().filter(|entry| entry.1 != 0.0).collect();
+        entries.sort_by_key(|entry| entry.0);
+        entries.dedup_by(|next, kept| {
+            let same = next.0 == kept.0;
+            if same {
+                kept.1 += next.1;
+            }
+            same
+        });
+        entries.retain(|entry| entry.1 != 0.0);
+        Self(entries)
+    }
+}
+
+impl Sparse {
+    pub fn unit(index: usize) -> Self {
+        Self(vec![(index, 1.0)])
+    }
+
+    pub fn from_dense(values: &[f64]) -> Self {
+        values.iter().copied().enumerate().collect()
+    }
+
+    pub fn to_dense(&self, len: usize) -> Vec<f64> {
+        let mut values = vec![0.0; len];
+        self.add_to(&mut values, 1.0);
+        values
+    }
+
+    pub fn add_to(&self, values: &mut [f64], factor: f64) {
+        self.iter().for_each(|(j, value)| values[j] += factor * value);
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (usize, f64)> + Clone + '_ {
+        self.0.iter().copied()
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn get(&self, index: usize) -> f64 {
+        self.0.binary_search_by_key(&index, |entry| entry.0).map_or(0.0, |at| self.0[at].1)
+    }
+
+    pub fn dot(&self, values: &[f64]) -> f64 {
+        self.iter().map(|(j, value)| value * values[j]).fold(0.0, |sum, x| sum + x)
+    }
+
+    /// The dot product, or zero if it is only what rounding left of its terms.
+    pub fn clean_dot(&self, other: &Self) -> f64 {
+        let (short, long) = if self.len() < other.len() { (self, other) } else { (other, self) };
+        let terms = short.iter().map(|(j, value)| value * long.get(j));
+        let (sum, size) = terms.fold((0.0, 0.0), |(sum, size), x| (sum + x, size + x.abs()));
+        if f64::abs(sum) <= CANCELLED * size { 0.0 } else { sum }
+    }
+
+    pub fn divided(&self, divisor: f64) -> Self {
+        self.iter().map(|(j, value)| (j, value / divisor)).collect()
+    }
+
+    /// The vector of length one in this direction.
+    pub fn normalised(&self) -> Self {
+        let largest = self.divided(self.iter().fold(0.0, |most, (_, value)| value.abs().max(most)));
+        largest.divided(largest.iter().map(|(_, value)| value * value).sum::<f64>().sqrt())
+    }
+
+    /// `self -= factor * other`.
+    pub fn subtract(&mut self, factor: f64, other: &Self) {
+        if factor != 0.0 {
+            let difference: Self = self.iter().chain(other.iter().map(|(j, value)| (j, -factor * value))).collect();
+            *self = difference.iter().filter(|&(j, value)| value.abs() > CANCELLED * self.get(j).abs()).collect();
+        }
+    }
+}
+
+/// Vectors in reduced echelon form: each is one at its pivot, where all the others are zero.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Echelon(pub Vec<(usize, Sparse)>);
+
+impl Echelon {
+    /// Adds what is new in `vector`, pivoting on the index that `choose` picks from it.
+    pub fn insert(&mut self, vector: Sparse, choose: impl FnOnce(&Sparse) -> usize) {
+        self.insert_above(vector, 0.0, choose);
+    }
+
+    /// As [`Self::insert`], unless nothing new is larger than `noise`.
+    pub fn insert_above(&mut self, mut vector: Sparse, noise: f64, choose: impl FnOnce(&Sparse) -> usize) {
+        for (pivot, row) in &self.0 {
+            vector.subtract(vector.get(*pivot), row);
+        }
+        if vector.iter().any(|(_, value)| value.abs() > noise) {
+            let pivot = choose(&vector);
+            let vector = vector.divided(vector.get(pivot));
+            self.0.iter_mut().for_each(|(_, row)| row.subtract(row.get(pivot), &vector));
+            self.0.push((pivot, vector));
+        }
+    }
+
+    pub fn pivots(&self) -> impl Iterator<Item = usize> + '_ {
+        self.0.iter().map(|row| row.0)
+    }
+
+    pub fn vectors(&self) -> impl Iterator<Item = &Sparse> {
+        self.0.iter().map(|row| &row.1)
+    }
+
+    /// A basis of the vectors of length `len` that are orthogonal to these.
+    pub fn complement(&self, len: usize) -> Vec<Sparse> {
+        let mut free = vec![true; len];
+        self.pivots().for_each(|pivot| free[pivot] = false);
+        let vector = |j| self.0.iter().map(|(pivot, row)| (*pivot, -row.get(j))).chain([(j, 1.0)]).collect();
+        (0..len).filter(|&j| free[j]).map(vector).collect()
+    }
+}
+
+/// The index of the entry for which `size(index, value)` is largest.
+pub fn largest(vector: &Sparse, size: impl Fn(usize, f64) -> f64) -> usize {
+    vector.iter().max_by(|a, b| size(a.0, a.1).total_cmp(&size(b.0, b.1))).map_or(0, |entry| entry.0)
+}

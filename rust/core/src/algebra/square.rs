@@ -1,0 +1,84 @@
+//! A symmetric matrix stored whole, such as a covariance.
+
+use faer::{MatMut, MatRef};
+use serde::{Deserialize, Serialize};
+
+use super::Sparse;
+use crate::Result;
+use crate::kernel::dense::dot;
+use crate::kernel::zeros;
+use crate::workers::{self, Merge};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Square {
+    pub size: usize,
+    pub values: Vec<f64>,
+}
+
+/// The columns that one thread takes of a product. It is fixed, so that the bits do not depend on the threads.
+pub(super) const PANEL: usize = 96;
+
+/// `a * b`, column-major.
+pub(super) fn product(a: MatRef<f64>, b: MatRef<f64>) -> Result<Vec<f64>> {
+    let rows = a.nrows();
+    let mut out = zeros(rows * b.ncols())?;
+    workers::map(out.chunks_mut((PANEL * rows).max(1)).enumerate(), |(k, out)| {
+        let width = out.len() / rows;
+        let out = MatMut::from_column_major_slice_mut(out, rows, width);
+        faer::linalg::matmul::matmul(out, faer::Accum::Replace, a, b.subcols(k * PANEL, width), 1.0, faer::Par::Seq);
+    });
+    Ok(out)
+}
+
+impl Square {
+    pub fn zeros(size: usize) -> Result<Self> {
+        Ok(Self { size, values: zeros(size * size)? })
+    }
+
+    /// Fills each row, in parallel.
+    pub fn from_rows(size: usize, fill: impl Fn(usize, &mut [f64]) + Sync + Send) -> Result<Self> {
+        let mut square = Self::zeros(size)?;
+        workers::map(square.values.chunks_mut((PANEL * size).max(1)).enumerate(), |(k, rows)| {
+            rows.chunks_mut(size).enumerate().for_each(|(i, row)| fill(k * PANEL + i, row));
+        });
+        Ok(square)
+    }
+
+    /// `X'X` for the first `size` columns of a row-major `X` with rows of `width`.
+    pub fn from_outer_products(size: usize, rows: &[f64], width: usize) -> Result<Self> {
+        let columns = MatRef::from_column_major_slice(rows, width, rows.len() / width).subrows(0, size);
+        Ok(Self { size, values: product(columns, columns.transpose())? })
+    }
+
+    #[inline]
+    pub fn row(&self, i: usize) -> &[f64] {
+        &self.values[i * self.size..][..self.size]
+    }
+
+    pub fn times(&self, vector: &[f64]) -> Vec<f64> {
+        (0..self.size).map(|i| dot(self.row(i), vector)).collect()
+    }
+
+    /// `a' M b`.
+    pub fn between(&self, a: &Sparse, b: &Sparse) -> f64 {
+        a.iter().map(|(i, value)| value * b.dot(self.row(i))).fold(0.0, |sum, x| sum + x)
+    }
+
+    /// `factor * self * filling * self`, exactly symmetric.
+    pub fn sandwich(&self, filling: Self, factor: f64) -> Result<Self> {
+        let (size, bread) = (self.size, MatRef::from_column_major_slice(&self.values, self.size, self.size));
+        let half = product(MatRef::from_column_major_slice(&filling.values, size, size), bread)?;
+        drop(filling);
+        let whole = product(bread, MatRef::from_column_major_slice(&half, size, size))?;
+        drop(half);
+        Self::from_rows(size, |i, row| {
+            row.iter_mut().enumerate().for_each(|(j, x)| *x = factor * whole[i.max(j) * size + i.min(j)]);
+        })
+    }
+}
+
+impl Merge for Square {
+    fn merge(&mut self, other: Self) {
+        self.values.merge(other.values);
+    }
+}

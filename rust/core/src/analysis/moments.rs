@@ -1,0 +1,21 @@
+//! Ranges and cross-products of expressions, from which transforms learn their state.
+
+use std::sync::Arc;
+
+use crate::Result;
+use crate::design::Problem;
+use crate::pass::Source;
+use crate::pass::census::Count;
+use crate::pass::newton::Cross;
+
+/// The least value, a rough median and the greatest value of each column.
+pub fn ranges(source: &dyn Source, problem: &Arc<Problem>) -> Result<Vec<[f64; 3]>> {
+    let census = source.ask(problem, Count)?;
+    Ok(census.digests.iter().zip(census.medians()).map(|(range, median)| [range.low, median, range.high]).collect())
+}
+
+/// The rows of `X'X`, with each row counted by its frequency.
+pub fn cross_products(source: &dyn Source, problem: &Arc<Problem>) -> Result<Vec<Vec<f64>>> {
+    let gram = source.ask(problem, Cross::Copies)?.gram.settle(problem);
+    Ok((0..gram.size).map(|i| (0..gram.size).map(|j| gram.get(i, j)).collect()).collect())
+}

@@ -1,0 +1,77 @@
+//! Directions in which the rows of a fit say nothing, and how far other rows reach into them.
+
+use serde::{Deserialize, Serialize};
+
+use super::Block;
+use crate::algebra::Sparse;
+
+/// A row's product with a direction is zero if it is this much smaller than its terms.
+const ROUNDING: f64 = 1e-12;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Directions {
+    /// In raw coordinates.
+    pub vectors: Vec<Sparse>,
+    /// The size of each one's terms on a typical row, which bounds the rounding in the vector itself.
+    pub typical: Vec<f64>,
+}
+
+impl Directions {
+    /// `scales` holds the root mean square of each column.
+    pub fn new(vectors: Vec<Sparse>, scales: &[f64]) -> Self {
+        let typical = |vector: &Sparse| {
+            if vector.len() > 1 { vector.iter().map(|(slot, x)| x.abs() * scales[slot]).sum() } else { 0.0 }
+        };
+        Self { typical: vectors.iter().map(typical).collect(), vectors }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.vectors.is_empty()
+    }
+
+    pub fn projector(&self, slots: usize) -> Projector<'_> {
+        let mut by_slot = vec![Vec::new(); slots];
+        for (k, vector) in self.vectors.iter().enumerate() {
+            vector.iter().for_each(|(slot, value)| by_slot[slot].push((k, value)));
+        }
+        Projector { directions: self, by_slot }
+    }
+}
+
+pub struct Projector<'a> {
+    directions: &'a Directions,
+    by_slot: Vec<Vec<(usize, f64)>>,
+}
+
+impl Projector<'_> {
+    /// Calls `visit` with each wanted row that some direction moves, and its products with the directions.
+    pub fn for_each_moved(&self, block: &Block, wanted: impl Fn(usize) -> bool, mut visit: impl FnMut(usize, Sparse)) {
+        if self.directions.is_empty() {
+            return;
+        }
+        let centre = &block.problem().basis.centre;
+        let dense: Vec<usize> = (0..centre.len()).filter(|&slot| !self.by_slot[slot].is_empty()).collect();
+        let (mut sums, mut touched) = (vec![(0.0, 0.0); self.directions.vectors.len()], Vec::new());
+        for i in (0..block.len).filter(|&i| wanted(i)) {
+            let mut add = |slot: usize, x: f64| {
+                for &(k, value) in &self.by_slot[slot] {
+                    sums[k] = (sums[k].0 + x * value, sums[k].1 + f64::abs(x * value));
+                    touched.push(k);
+                }
+            };
+            dense.iter().for_each(|&slot| add(slot, block.dense.column(slot)[i] + centre[slot]));
+            block.for_each_entry(i, add);
+            if touched.is_empty() {
+                continue;
+            }
+            let moved = touched.drain(..).filter_map(|k| {
+                let (sum, size) = std::mem::take(&mut sums[k]);
+                (f64::abs(sum) > ROUNDING * (size + self.directions.typical[k])).then_some((k, sum))
+            });
+            let products: Sparse = moved.collect();
+            if !products.is_empty() {
+                visit(i, products);
+            }
+        }
+    }
+}

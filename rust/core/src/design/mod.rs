@@ -1,0 +1,147 @@
+//! The design matrix, described once and built a block of rows at a time.
+//!
+//! Columns live in *slots*, grouped by how they are stored: dense columns, then blocks of cells, then a sparse matrix.
+//! A block of cells is the dummies of some factors, perhaps times a number, held as one slot index per row. Its last
+//! slot, the *sink*, takes the rows at a baseline and is no coefficient. Everything in this crate is indexed by slot;
+//! callers see coefficients in term order.
+
+mod basis;
+mod block;
+mod directions;
+mod problem;
+mod products;
+
+use std::ops::Range;
+
+pub use basis::{Basis, Combination};
+pub use block::{Block, Reader};
+pub use directions::{Directions, Projector};
+pub use problem::{Aside, Outcome, Problem};
+pub use products::GramSums;
+use serde::{Deserialize, Serialize};
+
+use crate::algebra::Sparse;
+use crate::table::{Expr, Label};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Factor {
+    pub source: Expr,
+    /// The baseline comes first.
+    pub levels: Vec<Label>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Cells {
+    /// Each factor's index, and whether its baseline is left out. The first varies fastest.
+    pub factors: Vec<(usize, bool)>,
+    pub value: Option<Expr>,
+    /// The coefficient of each cell.
+    pub positions: Vec<usize>,
+}
+
+/// A design as the caller writes it. Every coefficient's position must appear once.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Blueprint {
+    pub dense: Vec<(usize, Expr)>,
+    pub cells: Vec<Cells>,
+    /// The columns of the frame's sparse matrix, which come last and exclude cells.
+    pub sparse: usize,
+    pub factors: Vec<Factor>,
+    pub offset: Option<Expr>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Design {
+    pub dense: Vec<Expr>,
+    /// Each block with its first slot; the widest is last.
+    pub cells: Vec<(usize, Cells)>,
+    pub sparse: usize,
+    pub factors: Vec<Factor>,
+    pub offset: Option<Expr>,
+    /// The coefficient in each slot; none for a sink.
+    pub positions: Vec<Option<usize>>,
+    /// The slot of each coefficient.
+    pub slots: Vec<usize>,
+    /// Slots whose columns add up to one: the intercept, or a full set of dummies. May be empty.
+    pub constant: Range<usize>,
+}
+
+impl From<Blueprint> for Design {
+    fn from(Blueprint { dense, mut cells, sparse, factors, offset }: Blueprint) -> Self {
+        let (mut positions, dense): (Vec<_>, Vec<_>) =
+            dense.into_iter().map(|(position, expr)| (Some(position), expr)).unzip();
+        cells.sort_by_key(|block| block.positions.len());
+        let place = |block: Cells| {
+            let first = positions.len();
+            positions.extend(block.positions.iter().copied().map(Some).chain([None]));
+            (first, block)
+        };
+        let cells: Vec<_> = cells.into_iter().map(place).collect();
+        positions.extend((dense.len()..dense.len() + sparse).map(Some));
+        let mut slots = vec![0; positions.len() - cells.len()];
+        positions
+            .iter()
+            .enumerate()
+            .for_each(|(slot, position)| position.iter().for_each(|&position| slots[position] = slot));
+        let intercept = dense.iter().position(|expr| *expr == Expr::Number(1.0)).map(|slot| slot..slot + 1);
+        let full =
+            cells.iter().filter(|(_, block)| block.value.is_none() && block.factors.iter().all(|factor| !factor.1));
+        let dummies = full
+            .min_by_key(|(_, block)| block.positions.last())
+            .map(|(first, block)| *first..first + block.positions.len());
+        let constant = intercept.or(dummies).unwrap_or(0..0);
+        Self { dense, cells, sparse, factors, offset, positions, slots, constant }
+    }
+}
+
+impl Design {
+    /// The number of slots.
+    pub fn size(&self) -> usize {
+        self.positions.len()
+    }
+
+    /// The slots before the widest block of cells.
+    pub fn head(&self) -> usize {
+        self.cells.last().map_or(self.size(), |block| block.0)
+    }
+
+    pub fn sinks(&self) -> Vec<bool> {
+        self.positions.iter().map(Option::is_none).collect()
+    }
+
+    /// The index of the block of cells that holds `slot`.
+    pub fn block_of(&self, slot: usize) -> Option<usize> {
+        self.cells.iter().rposition(|block| block.0 <= slot)
+    }
+
+    /// Whether the column holds only zeros and ones by construction.
+    pub fn is_indicator(&self, slot: usize) -> bool {
+        self.constant.contains(&slot) || self.block_of(slot).is_some_and(|k| self.cells[k].1.value.is_none())
+    }
+
+    pub fn to_slots(&self, by_position: &[f64]) -> Vec<f64> {
+        self.positions.iter().map(|position| position.map_or(0.0, |position| by_position[position])).collect()
+    }
+
+    pub fn to_positions(&self, by_slot: &[f64]) -> Vec<f64> {
+        self.slots.iter().map(|&slot| by_slot[slot]).collect()
+    }
+
+    pub fn sparse_to_slots(&self, by_position: &Sparse) -> Sparse {
+        by_position.iter().map(|(position, value)| (self.slots[position], value)).collect()
+    }
+
+    pub fn sparse_to_positions(&self, by_slot: &Sparse) -> Sparse {
+        by_slot.iter().filter_map(|(slot, value)| Some((self.positions[slot]?, value))).collect()
+    }
+
+    /// About how many cycles a row costs in a pass for the score, and how many more for `X'WX`, given the entries in a
+    /// row of the sparse matrix. These steer choices of method, so they depend on the shape alone.
+    pub fn cycles(&self, entries: f64) -> (f64, f64) {
+        let (dense, cells) = (self.dense.len() as f64, self.cells.len() as f64);
+        let reading = self.dense.iter().map(Expr::size).sum::<usize>() as f64;
+        let score = 8.0 + 1.2 * reading + 4.0 * cells + 3.0 * entries;
+        (score, dense * dense / 28.0 + cells * (dense / 4.0 + 4.0 + cells) + 1.5 * entries * entries)
+    }
+}

@@ -1,0 +1,51 @@
+//! All that a pass needs in order to turn rows into blocks.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Basis, Design, Directions};
+use crate::kernel::link::Link;
+use crate::table::Expr;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Outcome {
+    /// Without `trials`, zero or one. With none, every row is a failure.
+    pub successes: Option<Expr>,
+    pub trials: Option<Expr>,
+    /// How many times each row is repeated.
+    pub frequency: Option<Expr>,
+    pub sampling: Option<Expr>,
+}
+
+/// A rule that gives some rows no weight, because they are separated or may be.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Aside {
+    /// Rows with an entry in a marked slot.
+    Slots(Vec<bool>),
+    /// Rows that the centred `step` moves by more than one, or that the centred `coefficients` fit all but perfectly.
+    Drifting { coefficients: Vec<f64>, step: Vec<f64> },
+    /// Rows that any of these directions moves.
+    Along(Arc<Directions>),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Problem {
+    pub design: Arc<Design>,
+    pub outcome: Arc<Outcome>,
+    pub link: Link,
+    pub basis: Basis,
+    pub aside: Vec<Aside>,
+}
+
+impl Problem {
+    pub fn new(design: Arc<Design>, outcome: Arc<Outcome>, link: Link) -> Self {
+        Self { basis: Basis::raw(&design), design, outcome, link, aside: Vec::new() }
+    }
+
+    /// A problem with no columns, for passes that only need the rows.
+    pub fn bare() -> Self {
+        Self::new(Arc::new(super::Blueprint::default().into()), Arc::default(), Link::Logit)
+    }
+}

@@ -1,0 +1,92 @@
+//! What can go wrong, as data. The caller knows the names of things and does the wording.
+
+use serde::Serialize;
+
+use crate::table::{Expr, Label};
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Rows count from the start of the frame that the pass ran on; coefficients are in term order.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum Error {
+    /// A value is infinite, or a transform made a NaN.
+    NotFinite {
+        expr: Expr,
+        row: usize,
+    },
+    /// A weight or a number of trials is below zero.
+    Negative {
+        expr: Expr,
+        row: usize,
+    },
+    /// Successes and trials are not whole numbers with `0 <= successes <= trials`.
+    Counts {
+        row: usize,
+        successes: f64,
+        trials: f64,
+    },
+    /// A level that the design does not have.
+    Unseen {
+        expr: Expr,
+        label: Label,
+        row: usize,
+    },
+    /// A row needs a coefficient that the fit could not estimate.
+    Inestimable {
+        coefficient: usize,
+        row: usize,
+    },
+    /// The squares of a column overflow or underflow.
+    Magnitude {
+        coefficient: usize,
+    },
+    /// A sparse row's indices are out of range, out of order or repeated.
+    SparseIndices {
+        row: usize,
+    },
+    /// Input that breaks the rules of its own format.
+    Malformed {
+        what: String,
+    },
+    NoRows,
+    OneOutcome {
+        event: bool,
+    },
+    /// Complete separation, with the variable that does it alone if there is one.
+    Separation {
+        expr: Option<Expr>,
+    },
+    Convergence,
+    OneCluster,
+    NoResidualFreedom,
+    /// HC2 and HC3 divide by one minus the leverage.
+    FullLeverage {
+        row: usize,
+    },
+    Memory {
+        bytes: usize,
+    },
+    /// The caller, or a source that it implements, asked to stop.
+    Interrupted,
+}
+
+impl Error {
+    pub fn malformed(what: impl ToString) -> Self {
+        Self::Malformed { what: what.to_string() }
+    }
+
+    /// The row that the error is about, if it is about one.
+    pub fn row_mut(&mut self) -> Option<&mut usize> {
+        match self {
+            Self::NotFinite { row, .. }
+            | Self::Negative { row, .. }
+            | Self::Counts { row, .. }
+            | Self::Unseen { row, .. }
+            | Self::Inestimable { row, .. }
+            | Self::SparseIndices { row }
+            | Self::FullLeverage { row } => Some(row),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! A finished fit, and what follows from its coefficients and covariance without the rows.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::algebra::cholesky::Cholesky;
+use crate::algebra::sparse::{Echelon, largest};
+use crate::algebra::{Sparse, Square};
+use crate::design::{Design, Outcome, Problem};
+use crate::model::Model;
+use crate::pass::census::Census;
+use crate::solver::Step;
+use crate::workers::Workers;
+
+/// Hashes of the rows of a fit, which ignore their order.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Fingerprint {
+    pub rows: u64,
+    pub outcome: u64,
+    /// Of the outcome with each dense column, by its position, and with each factor.
+    pub dense: Vec<(usize, u64)>,
+    pub factors: Vec<u64>,
+}
+
+impl Fingerprint {
+    pub fn new(design: &Design, census: &Census) -> Self {
+        let dense = census
+            .digests
+            .iter()
+            .zip(&design.positions)
+            .filter_map(|(digest, position)| Some(((*position)?, digest.hash)));
+        Self {
+            rows: census.fingerprint,
+            outcome: census.outcome_hash,
+            dense: dense.collect(),
+            factors: census.factor_hashes.clone(),
+        }
+    }
+}
+
+/// Log-likelihoods are of the trials one by one, and carry the sampling weights as given.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Statistics {
+    pub rank: usize,
+    pub has_constant: bool,
+    pub iterations: usize,
+    pub observations: f64,
+    /// The mean sampling weight.
+    pub mean_weight: f64,
+    pub successes: f64,
+    pub failures: f64,
+    pub grouped: bool,
+    pub log_likelihood: f64,
+    pub null_log_likelihood: f64,
+    pub saturated: f64,
+    pub binomial: f64,
+    /// With Firth's penalty: of the fit, and of the null model under the same penalty.
+    pub penalised: Option<f64>,
+    pub penalised_null: Option<f64>,
+    pub clusters: Option<usize>,
+    /// The omnibus chi-square, where likelihood ratios do not hold.
+    pub wald: Option<f64>,
+    pub fingerprint: Fingerprint,
+}
+
+impl Statistics {
+    /// With sampling weights scaled to a mean of one.
+    pub fn deviance(&self) -> f64 {
+        (2.0 * (self.saturated - self.log_likelihood) / self.mean_weight).max(0.0)
+    }
+}
+
+/// A raw functional that a hypothesis sets to zero, with the slot that it is mainly about.
+pub type Restriction = (usize, Sparse);
+
+fn working(raw: &Sparse, readout: &[Sparse]) -> Sparse {
+    raw.iter().flat_map(|(slot, weight)| readout[slot].iter().map(move |(j, x)| (j, weight * x))).collect()
+}
+
+/// The same hypothesis in working coordinates. Elimination undoes the change of basis exactly where it can, so a test
+/// of nearly collinear columns is as well conditioned as the fit.
+pub fn working_restrictions(restrictions: &[Restriction], readout: &[Sparse]) -> Echelon {
+    let mut echelon = Echelon::default();
+    for (slot, raw) in restrictions {
+        echelon.insert(
+            working(raw, readout),
+            |row| if row.get(*slot) != 0.0 { *slot } else { largest(row, |_, x| x.abs()) },
+        );
+    }
+    echelon
+}
+
+pub struct Estimate {
+    pub problem: Problem,
+    pub model: Arc<Model>,
+    pub aliased: Echelon,
+    /// Slots whose working coefficients are held at zero.
+    pub dropped: Vec<bool>,
+    /// Slots that are estimated but do not mean what their names say.
+    pub withheld: Vec<usize>,
+    /// Both in working coordinates.
+    pub inverse: Arc<Square>,
+    pub sandwich: Option<Square>,
+    pub statistics: Statistics,
+    pub trace: Vec<Step>,
+    readout: Vec<Sparse>,
+    /// Each raw coefficient's place in the separating directions.
+    divergence: Vec<Sparse>,
+}
+
+impl Estimate {
+    pub fn new(
+        mut problem: Problem,
+        model: Model,
+        aliased: Echelon,
+        dropped: Vec<bool>,
+        inverse: Arc<Square>,
+        sandwich: Option<Square>,
+        statistics: Statistics,
+    ) -> Self {
+        problem.aside.clear();
+        let readout = problem.basis.readout(&problem.design, &aliased);
+        let mut divergence = vec![Vec::new(); if model.limits.separation.is_empty() { 0 } else { readout.len() }];
+        for (k, vector) in model.limits.separation.vectors.iter().enumerate() {
+            vector.iter().for_each(|(slot, x)| divergence[slot].push((k, x)));
+        }
+        let (model, divergence) = (Arc::new(model), divergence.into_iter().map(Sparse::from_iter).collect());
+        Self {
+            problem,
+            model,
+            aliased,
+            dropped,
+            withheld: Vec::new(),
+            inverse,
+            sandwich,
+            statistics,
+            trace: Vec::new(),
+            readout,
+            divergence,
+        }
+    }
+
+    /// The fitted design, for rows that have this outcome.
+    pub fn problem_for(&self, outcome: Outcome) -> Arc<Problem> {
+        Arc::new(Problem { outcome: Arc::new(outcome), ..self.problem.clone() })
+    }
+
+    /// The working covariance that standard errors come from.
+    pub fn covariance(&self) -> &Square {
+        self.sandwich.as_ref().unwrap_or(&self.inverse)
+    }
+
+    /// The raw coefficient in `slot`, as a working functional.
+    pub fn readout(&self, slot: usize) -> &Sparse {
+        &self.readout[slot]
+    }
+
+    /// The limit of a raw functional, unless that is finite.
+    fn limit(&self, raw: &Sparse) -> Option<f64> {
+        let limits = &self.model.limits;
+        let along: Sparse = limits.separation.vectors.iter().map(|vector| vector.clean_dot(raw)).enumerate().collect();
+        (!along.is_empty()).then(|| limits.cone.limit(&along))
+    }
+
+    /// What each slot's coefficient is in place of a finite number, if anything.
+    fn exceptions(&self) -> Vec<Option<f64>> {
+        let limit = |slot: usize| {
+            self.divergence.get(slot).filter(|along| !along.is_empty()).map(|along| self.model.limits.cone.limit(along))
+        };
+        let mut exceptions: Vec<_> = (0..self.readout.len()).map(limit).collect();
+        self.aliased.pivots().chain(self.withheld.iter().copied()).for_each(|slot| exceptions[slot] = Some(f64::NAN));
+        exceptions
+    }
+
+    /// Each coefficient and its standard error, in term order.
+    pub fn coefficients(&self) -> (Vec<f64>, Vec<f64>) {
+        let exceptions = self.exceptions();
+        let one = |&slot: &usize| match (exceptions[slot], &self.readout[slot]) {
+            (Some(value), _) => (value, f64::NAN),
+            (None, row) => (row.dot(&self.model.coefficients), self.covariance().between(row, row).max(0.0).sqrt()),
+        };
+        self.problem.design.slots.iter().map(one).unzip()
+    }
+
+    /// The positions of the aliased coefficients, and of those that separation drives off.
+    pub fn faults(&self) -> (Vec<usize>, Vec<usize>) {
+        let mut aliased = vec![false; self.readout.len()];
+        self.aliased.pivots().chain(self.withheld.iter().copied()).for_each(|slot| aliased[slot] = true);
+        let positions = |test: &dyn Fn(usize) -> bool| {
+            self.problem.design.slots.iter().enumerate().filter(|entry| test(*entry.1)).map(|entry| entry.0).collect()
+        };
+        (
+            positions(&|slot| aliased[slot]),
+            positions(&|slot| !aliased[slot] && self.divergence.get(slot).is_some_and(|along| !along.is_empty())),
+        )
+    }
+
+    /// Writes the raw form of a working covariance in term order, exactly symmetric.
+    pub fn raw_covariance(&self, working: &Square, out: &mut [f64]) {
+        let (slots, exceptions) = (&self.problem.design.slots, self.exceptions());
+        crate::workers::map(out.chunks_mut(slots.len().max(1)).zip(slots), |(row, &i)| {
+            for (entry, &j) in row.iter_mut().zip(slots) {
+                let finite = exceptions[i].is_none() && exceptions[j].is_none();
+                *entry =
+                    if finite { working.between(&self.readout[i.min(j)], &self.readout[i.max(j)]) } else { f64::NAN };
+            }
+        });
+    }
+
+    /// A raw functional's value and standard error. Aliased coefficients count as zero.
+    pub fn combination(&self, raw: &Sparse) -> (f64, f64) {
+        if let Some(limit) = self.limit(raw) {
+            return (limit, f64::NAN);
+        }
+        let row = working(raw, &self.readout);
+        (row.dot(&self.model.coefficients), self.covariance().between(&row, &row).max(0.0).sqrt())
+    }
+
+    /// The Wald chi-square of a hypothesis. It is NaN if that involves an infinite coefficient, or if the covariance is
+    /// singular there.
+    pub fn wald(&self, restrictions: &[Restriction], workers: &Workers) -> Result<f64> {
+        if restrictions.iter().any(|(_, raw)| self.limit(raw).is_some()) {
+            return Ok(f64::NAN);
+        }
+        workers.run((restrictions.len() as f64).powi(3) / 30.0, || {
+            let rows = working_restrictions(restrictions, &self.readout).0;
+            let covariance = Square::from_rows(rows.len(), |i, out| {
+                out.iter_mut()
+                    .zip(&rows)
+                    .skip(i)
+                    .for_each(|(x, other)| *x = self.covariance().between(&rows[i].1, &other.1));
+            })?;
+            let floors: Vec<f64> = (0..rows.len()).map(|i| 1e-12 * covariance.row(i)[i]).collect();
+            let factor = Cholesky::new(covariance.values, &floors);
+            let values: Vec<f64> = rows.iter().map(|row| row.1.dot(&self.model.coefficients)).collect();
+            let mut solved = values.clone();
+            factor.solve(&mut solved);
+            Ok(if factor.skipped.contains(&true) { f64::NAN } else { crate::solver::step::dot(&values, &solved) })
+        })
+    }
+}

@@ -1,0 +1,198 @@
+//! From the linear predictor to probabilities, scores, weights and the log-likelihood.
+//!
+//! Both links are symmetric, so everything follows from the two tails at `|eta|`. Neither tail is ever found by
+//! subtracting the other from one where that would cancel, so nothing needs clamping.
+
+use fearless_simd::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::math::{exp_negative, ln, ln_1p_unit, polynomial};
+use super::{load, splat, store, vectors};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Link {
+    #[default]
+    Logit,
+    Probit,
+}
+
+/// The curvature that the weights measure. They are the same for the logit.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Information {
+    Observed,
+    Expected,
+}
+
+/// One outcome: its probability, the logarithm of that, and the density divided by it.
+struct Tail<S: Simd> {
+    mass: S::f64s,
+    ln_mass: S::f64s,
+    hazard: S::f64s,
+}
+
+/// The likelier and the rarer outcome at `a = |eta|`.
+#[inline(always)]
+fn tails<S: Simd, const PROBIT: bool>(simd: S, a: S::f64s) -> (Tail<S>, Tail<S>) {
+    if !PROBIT {
+        let odds = exp_negative(simd, -a);
+        let likely = splat(simd, 1.0) / (odds + 1.0);
+        let (rare, ln_likely) = (odds * likely, -ln_1p_unit(simd, odds));
+        return (
+            Tail { mass: likely, ln_mass: ln_likely, hazard: rare },
+            Tail { mass: rare, ln_mass: ln_likely - a, hazard: likely },
+        );
+    }
+    // A Chebyshev fit of (a + 5) exp(a^2 / 2) P(Z > a) in t = (a - 5) / (a + 5), good to 3e-18 for all a >= 0.
+    const SCALED_TAIL: [f64; 25] = [
+        1.293585043172264e-10,
+        -1.3257025388451077e-10,
+        -1.5616328191231981e-09,
+        1.2682007125726964e-09,
+        1.1312676436572751e-08,
+        -6.932887246302887e-09,
+        -7.048962494230879e-08,
+        3.856007040219001e-08,
+        4.364151268952791e-07,
+        -3.3353249867432987e-07,
+        -2.770734796050303e-06,
+        3.979355531855443e-06,
+        1.6681634711293694e-05,
+        -4.976232562740196e-05,
+        -5.937580520734689e-05,
+        0.0005448989678067301,
+        -0.0007978693896214666,
+        -0.0029933767588929696,
+        0.02079506679927978,
+        -0.0691186387070788,
+        0.16502036617040705,
+        -0.3135331566712811,
+        0.4953056159699761,
+        -0.665382502890057,
+        0.769193049750063,
+    ];
+    const PEAK_DENSITY: f64 = 0.3989422804014327;
+    let inverse = splat(simd, 1.0) / (a + 5.0);
+    let scaled = polynomial(simd, inverse.mul_add(-10.0, 1.0), &SCALED_TAIL) * inverse;
+    let exponent = a * a * -0.5;
+    let bell = exp_negative(simd, exponent);
+    let rare = bell * scaled;
+    let likely = -rare + 1.0;
+    (
+        Tail { mass: likely, ln_mass: -ln_1p_unit(simd, rare / likely), hazard: bell * PEAK_DENSITY / likely },
+        Tail { mass: rare, ln_mass: exponent + ln(simd, scaled), hazard: splat(simd, PEAK_DENSITY) / scaled },
+    )
+}
+
+/// The weighted successes and failures of each row.
+#[derive(Clone, Copy)]
+pub struct Counts<'a> {
+    pub success: &'a [f64],
+    pub failure: &'a [f64],
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    pub log_likelihood: f64,
+    pub weight: f64,
+}
+
+#[inline(always)]
+fn derivatives_for<S: Simd, const PROBIT: bool>(
+    simd: S,
+    observed: bool,
+    eta: &[f64],
+    counts: Counts,
+    score: &mut [f64],
+    weight: &mut [f64],
+) -> Totals {
+    let (mut log_likelihood, mut total) = (splat(simd, 0.0), splat(simd, 0.0));
+    for at in vectors::<S>(eta.len()) {
+        let (eta, success, failure) =
+            (load(simd, eta, at), load(simd, counts.success, at), load(simd, counts.failure, at));
+        let (up, a) = (eta.simd_ge(0.0), eta.abs());
+        let (likely, rare) = tails::<S, PROBIT>(simd, a);
+        let (hits, misses) = (up.select(success, failure), up.select(failure, success));
+        log_likelihood += hits.mul_add(likely.ln_mass, misses * rare.ln_mass);
+        let outward = hits * likely.hazard - misses * rare.hazard;
+        let w = if PROBIT && observed {
+            // The second factor lies between 0.6 and 1, but cancels when `a` is in the millions.
+            hits * likely.hazard * (likely.hazard + a) + misses * (rare.hazard * (rare.hazard - a)).clamp(0.5, 1.0)
+        } else {
+            (hits + misses) * likely.hazard * rare.hazard
+        };
+        total += w;
+        store::<S>(up.select(outward, -outward), score, at);
+        store::<S>(w, weight, at);
+    }
+    Totals { log_likelihood: log_likelihood.reduce_sum(), weight: total.reduce_sum() }
+}
+
+kernel! {
+    /// Each row's first derivative of the log-likelihood in `eta`, and its information.
+    pub fn derivatives(
+        simd,
+        link: Link,
+        information: Information,
+        eta: &[f64],
+        counts: Counts,
+        score: &mut [f64],
+        weight: &mut [f64],
+    ) -> Totals {
+        let observed = information == Information::Observed;
+        match link {
+            Link::Logit => derivatives_for::<S, false>(simd, observed, eta, counts, score, weight),
+            Link::Probit => derivatives_for::<S, true>(simd, observed, eta, counts, score, weight),
+        }
+    }
+}
+
+/// A function of the linear predictor.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Curve {
+    Probability,
+    /// The first derivative of the probability.
+    Density,
+    /// Its second derivative.
+    Bend,
+    LogProbability,
+    Odds,
+    /// The linear predictor itself.
+    Linear,
+    /// The log odds, whatever the link.
+    Logit,
+}
+
+#[inline(always)]
+fn curve_for<S: Simd, const PROBIT: bool>(simd: S, curve: Curve, eta: &[f64], out: &mut [f64]) {
+    for at in vectors::<S>(eta.len()) {
+        let eta = load(simd, eta, at);
+        let (up, a) = (eta.simd_ge(0.0), eta.abs());
+        let (likely, rare) = tails::<S, PROBIT>(simd, a);
+        let density = likely.mass * likely.hazard;
+        let value = match curve {
+            Curve::Probability => up.select(likely.mass, rare.mass),
+            Curve::Density => density,
+            Curve::Bend if PROBIT => density * -eta.clamp(-40.0, 40.0),
+            Curve::Bend => density * (likely.mass - rare.mass).copysign(-eta),
+            Curve::LogProbability => up.select(likely.ln_mass, rare.ln_mass),
+            Curve::Odds => up.select(likely.mass, rare.mass) / up.select(rare.mass, likely.mass),
+            Curve::Logit if PROBIT => (likely.ln_mass - rare.ln_mass).copysign(eta),
+            Curve::Logit | Curve::Linear => eta,
+        };
+        store::<S>(eta.is_nan().select(eta, value), out, at);
+    }
+}
+
+kernel! {
+    /// Evaluates `curve`. An infinite `eta` gives the limit and NaN gives NaN.
+    pub fn curve(simd, link: Link, curve: Curve, eta: &[f64], out: &mut [f64]) {
+        match (link, curve) {
+            // A constant lets the compiler drop the logarithm from the everyday case.
+            (Link::Logit, Curve::Probability) => curve_for::<S, false>(simd, Curve::Probability, eta, out),
+            (Link::Logit, _) => curve_for::<S, false>(simd, curve, eta, out),
+            (Link::Probit, _) => curve_for::<S, true>(simd, curve, eta, out),
+        }
+    }
+}

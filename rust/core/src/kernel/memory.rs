@@ -1,0 +1,110 @@
+//! Storage for the kernels: aligned to cache lines, and allocated without aborting.
+
+use std::alloc::{Layout, alloc_zeroed};
+use std::ops::{Deref, DerefMut};
+
+use super::{LANES, padded};
+use crate::{Error, Result};
+
+/// Numbers for which all-zero bytes are the value zero.
+pub trait Zeroable: Copy {}
+impl Zeroable for f64 {}
+impl Zeroable for u32 {}
+impl Zeroable for u64 {}
+
+/// `len` zeros, or an error where `vec!` would abort the process. Pages that are never touched cost nothing.
+pub fn zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
+    if len == 0 {
+        return Ok(Vec::new());
+    }
+    let refused = || Error::Memory { bytes: len.saturating_mul(size_of::<T>()) };
+    let layout = Layout::array::<T>(len).map_err(|_| refused())?;
+    // SAFETY: the layout is not empty.
+    let start = unsafe { alloc_zeroed(layout) }.cast::<T>();
+    if start.is_null() {
+        return Err(refused());
+    }
+    // SAFETY: the global allocator gave room for exactly `len` values, and zero bytes are valid values of `T`.
+    Ok(unsafe { Vec::from_raw_parts(start, len, len) })
+}
+
+/// Values that start on a cache line.
+#[derive(Default)]
+pub struct Buffer {
+    storage: Vec<f64>,
+    start: usize,
+    len: usize,
+}
+
+impl Buffer {
+    pub fn new(len: usize) -> Result<Self> {
+        if len == 0 {
+            return Ok(Self::default());
+        }
+        let storage: Vec<f64> = zeros(len + LANES)?;
+        Ok(Self { start: storage.as_ptr().align_offset(64).min(LANES), storage, len })
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [f64];
+
+    #[inline]
+    fn deref(&self) -> &[f64] {
+        &self.storage[self.start..self.start + self.len]
+    }
+}
+
+impl DerefMut for Buffer {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [f64] {
+        &mut self.storage[self.start..self.start + self.len]
+    }
+}
+
+/// A column-major matrix whose number of rows, a multiple of [`LANES`], can change up to its capacity.
+#[derive(Default)]
+pub struct Panel {
+    pub(super) values: Buffer,
+    pub(super) stride: usize,
+    pub(super) rows: usize,
+    pub(super) columns: usize,
+}
+
+impl Panel {
+    pub fn new(capacity: usize, columns: usize) -> Result<Self> {
+        // An odd number of cache lines between columns spreads them over the cache's sets.
+        let stride = padded(capacity) | LANES;
+        Ok(Self { values: Buffer::new(stride * columns)?, stride, rows: padded(capacity), columns })
+    }
+
+    /// Keeps the first `len` rows and zeroes the padding after them.
+    pub fn truncate(&mut self, len: usize) {
+        self.resize(len);
+        if len < self.rows {
+            (0..self.columns).for_each(|j| self.column_mut(j)[len..].fill(0.0));
+        }
+    }
+
+    /// Makes room for `len` rows, whose values are left as they were.
+    pub fn resize(&mut self, len: usize) {
+        assert!(padded(len) <= self.stride);
+        self.rows = padded(len);
+    }
+
+    #[inline]
+    pub fn column(&self, j: usize) -> &[f64] {
+        &self.values[j * self.stride..][..self.rows]
+    }
+
+    #[inline]
+    pub fn column_mut(&mut self, j: usize) -> &mut [f64] {
+        &mut self.values[j * self.stride..][..self.rows]
+    }
+
+    /// The first `N` columns, to be written together.
+    pub fn split<const N: usize>(&mut self) -> [&mut [f64]; N] {
+        let (rows, mut columns) = (self.rows, self.values.chunks_exact_mut(self.stride));
+        std::array::from_fn(|_| &mut columns.next().expect("the panel has N columns")[..rows])
+    }
+}

@@ -1,0 +1,92 @@
+//! Coefficients that can score rows, with the limits that separation leaves.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::algebra::cone::Cone;
+use crate::design::{Aside, Block, Combination, Directions, Problem, Projector};
+use crate::{Error, Result};
+
+/// What finite coefficients cannot say.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Limits {
+    /// The directions along which the likelihood rises for ever, and the separated rows in their coordinates.
+    pub separation: Arc<Directions>,
+    pub cone: Cone,
+    /// Directions that no row of the fit reached, each with its aliased coefficient: combinations of levels that never
+    /// occurred.
+    pub inestimable: Directions,
+    pub blamed: Vec<usize>,
+}
+
+impl Limits {
+    /// The rule that sets the separated rows aside.
+    pub fn aside(&self) -> Vec<Aside> {
+        if self.separation.is_empty() { Vec::new() } else { vec![Aside::Along(self.separation.clone())] }
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Model {
+    /// In working coordinates.
+    pub coefficients: Vec<f64>,
+    pub limits: Limits,
+}
+
+impl Model {
+    /// Coefficients with no limits.
+    pub fn finite(coefficients: Vec<f64>) -> Arc<Self> {
+        Arc::new(Self { coefficients, limits: Limits::default() })
+    }
+
+    /// If `lenient`, a row that the fit cannot estimate gets NaN. Otherwise it is an error.
+    pub fn scorer(&self, problem: &Problem, lenient: bool) -> Scorer<'_> {
+        let (limits, size) = (&self.limits, problem.design.size());
+        Scorer {
+            limits,
+            lenient,
+            coefficients: problem.basis.combination(&self.coefficients),
+            separation: limits.separation.projector(size),
+            inestimable: limits.inestimable.projector(size),
+        }
+    }
+}
+
+pub struct Scorer<'a> {
+    limits: &'a Limits,
+    lenient: bool,
+    coefficients: Combination,
+    separation: Projector<'a>,
+    inestimable: Projector<'a>,
+}
+
+impl Scorer<'_> {
+    /// The linear predictor: infinite for a separated row, and NaN where the limit depends on the path to it.
+    pub fn score(&self, block: &Block, eta: &mut [f64]) -> Result<()> {
+        block.linear_predictor(&self.coefficients, eta);
+        let mut known = HashMap::default();
+        self.separation.for_each_moved(
+            block,
+            |_| true,
+            |i, products| {
+                let key: Vec<_> = products.iter().map(|(k, x)| (k, x.to_bits())).collect();
+                eta[i] = *known.entry(key).or_insert_with(|| self.limits.cone.limit(&products));
+            },
+        );
+        let mut first = None;
+        self.inestimable.for_each_moved(
+            block,
+            |_| true,
+            |i, products| {
+                eta[i] = f64::NAN;
+                first = first.or(products.iter().last().map(|(k, _)| (self.limits.blamed[k], block.row(i))));
+            },
+        );
+        match first {
+            Some((coefficient, row)) if !self.lenient => Err(Error::Inestimable { coefficient, row }),
+            _ => Ok(()),
+        }
+    }
+}

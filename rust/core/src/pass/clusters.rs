@@ -1,0 +1,136 @@
+//! The score summed within each cluster.
+//!
+//! These sums are keyed, and grow with the clusters. To bound them, a pass keeps only the keys whose top `depth` bits
+//! spell `prefix`, and goes deeper by itself whenever the sums outgrow their budget. The caller asks again for the rest.
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::{Local, Pass, Plan};
+use crate::design::Problem;
+use crate::kernel::link::{Information, derivatives};
+use crate::kernel::padded;
+use crate::table::Expr;
+use crate::workers::Merge;
+use crate::{Error, Result};
+
+/// The keys whose top `depth` bits are `prefix`.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct KeyRange {
+    pub prefix: u64,
+    pub depth: u32,
+}
+
+impl KeyRange {
+    fn holds(self, key: u64) -> bool {
+        key.unbounded_shr(64 - self.depth) == self.prefix
+    }
+
+    /// The range that follows this one, unless it is the last.
+    pub fn next(self) -> Option<Self> {
+        (self.prefix + 1 < 1 << self.depth).then_some(Self { prefix: self.prefix + 1, ..self })
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct ClusterScores {
+    pub cluster: Expr,
+    pub coefficients: Vec<f64>,
+    pub range: KeyRange,
+    pub most_clusters: usize,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Clusters {
+    /// The keys that these sums are complete for.
+    pub range: KeyRange,
+    most: usize,
+    pub width: usize,
+    /// The key of each row of `scores` but the first, which takes whatever is out of range.
+    pub keys: Vec<u64>,
+    pub scores: Vec<f64>,
+    /// The inverse of `keys`. It is rebuilt after a journey.
+    #[serde(skip)]
+    rows: HashMap<u64, u32>,
+}
+
+impl Clusters {
+    #[inline]
+    fn row_of(&mut self, key: u64) -> u32 {
+        if !self.range.holds(key) {
+            return 0;
+        }
+        *self.rows.entry(key).or_insert_with(|| {
+            self.keys.push(key);
+            self.keys.len() as u32
+        })
+    }
+
+    /// Adds rows of zeros for new keys.
+    fn grow(&mut self) -> Result<()> {
+        let len = (self.keys.len() + 1) * self.width;
+        self.scores.try_reserve(len - self.scores.len()).map_err(|_| Error::Memory { bytes: 8 * len })?;
+        self.scores.resize(len, 0.0);
+        Ok(())
+    }
+
+    /// Narrows the range to at least `depth`, and until the clusters are few enough.
+    fn narrow(&mut self, depth: u32) {
+        while self.range.depth < depth || self.keys.len() > self.most {
+            self.range = KeyRange { prefix: 2 * self.range.prefix, depth: self.range.depth + 1 };
+            self.rows.clear();
+            for (k, key) in std::mem::take(&mut self.keys).into_iter().enumerate() {
+                let row = self.row_of(key) as usize;
+                self.scores.copy_within((k + 1) * self.width..(k + 2) * self.width, row * self.width);
+            }
+            self.scores.truncate((self.keys.len() + 1) * self.width);
+        }
+    }
+}
+
+impl Merge for Clusters {
+    fn merge(&mut self, other: Self) {
+        if self.rows.len() < self.keys.len() {
+            self.rows = self.keys.iter().copied().zip(1..).collect();
+        }
+        self.narrow(other.range.depth);
+        for (&key, from) in other.keys.iter().zip(other.scores.chunks(self.width).skip(1)) {
+            let at = self.row_of(key) as usize * self.width;
+            match self.scores.get_mut(at..at + self.width) {
+                Some(to) => to.iter_mut().zip(from).for_each(|(to, from)| *to += from),
+                None => self.scores.extend(from),
+            }
+        }
+        self.narrow(0);
+    }
+}
+
+impl Pass for ClusterScores {
+    type Sums = Clusters;
+
+    fn run(&self, problem: &Problem, rows: &Local) -> Result<Clusters> {
+        let (coefficients, keys) = (problem.basis.combination(&self.coefficients), rows.frame.keys(&self.cluster));
+        let (width, most) = (padded(problem.basis.sums_len(&problem.design)), self.most_clusters.max(64));
+        let zero = || {
+            Ok(Clusters {
+                range: self.range,
+                most,
+                width,
+                keys: Vec::new(),
+                scores: vec![0.0; width],
+                rows: HashMap::default(),
+            })
+        };
+        let plan = Plan { cycles: 20.0, sums: 4096 * width, checked: true, quadratic: false };
+        rows.fold(problem, plan, zero, |block, [eta, score, weight, _], sums| {
+            block.linear_predictor(&coefficients, eta);
+            derivatives(problem.link, Information::Expected, eta, block.counts(), score, weight);
+            let own = keys.read(block.span.clone());
+            let targets: Vec<u32> = (0..block.len).map(|i| sums.row_of(own[block.row(i) - block.span.start])).collect();
+            sums.grow()?;
+            block.scatter(score, &targets, &mut sums.scores)?;
+            sums.narrow(0);
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,130 @@
+//! The seam: a [`Request`] goes to the rows, wherever they are, and [`Sums`] come back. Both serialise, and sums merge.
+
+pub mod census;
+pub mod clusters;
+pub mod effects;
+pub mod histogram;
+mod local;
+pub mod newton;
+pub mod probe;
+pub mod rows;
+pub mod scan;
+
+use std::sync::Arc;
+
+pub use local::{Local, Plan};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::design::Problem;
+use crate::workers::Merge;
+use crate::{Error, Result};
+
+/// Rows that can answer requests.
+pub trait Source {
+    fn run(&self, request: Request) -> Result<Sums>;
+
+    /// The number of rows used.
+    fn rows(&self) -> usize;
+
+    /// The rows themselves, if they are in memory. Otherwise reaching them is taken to cost more than any arithmetic.
+    fn resident(&self) -> Option<Local<'_>>;
+
+    /// About this many rows, or fewer, from all over the input.
+    fn sample(&self, rows: usize) -> Option<Local<'_>>;
+}
+
+impl dyn Source + '_ {
+    pub fn ask<P: Listed>(&self, problem: &Arc<Problem>, pass: P) -> Result<P::Sums> {
+        P::answer(self.run(Request { problem: problem.clone(), task: pass.into() })?)
+    }
+}
+
+/// A map from rows to sums.
+pub trait Pass {
+    type Sums: Merge;
+
+    fn run(&self, problem: &Problem, rows: &Local) -> Result<Self::Sums>;
+}
+
+/// A pass that can travel in a [`Request`].
+pub trait Listed: Pass + Into<Task> {
+    fn answer(sums: Sums) -> Result<Self::Sums>;
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Request {
+    pub problem: Arc<Problem>,
+    pub task: Task,
+}
+
+macro_rules! passes {
+    ($($module:ident::$name:ident),* $(,)?) => {
+        #[derive(Serialize, Deserialize)]
+        pub enum Task {
+            $($name($module::$name)),*
+        }
+
+        #[derive(Serialize, Deserialize)]
+        #[allow(clippy::large_enum_variant)]
+        pub enum Sums {
+            $($name(<$module::$name as Pass>::Sums)),*
+        }
+
+        impl Request {
+            pub fn execute(&self, rows: &Local) -> Result<Sums> {
+                match &self.task {
+                    $(Task::$name(pass) => pass.run(&self.problem, rows).map(Sums::$name)),*
+                }
+            }
+        }
+
+        impl Sums {
+            pub fn merge(&mut self, other: Self) -> Result<()> {
+                match (self, other) {
+                    $((Self::$name(own), Self::$name(other)) => own.merge(other),)*
+                    _ => return Err(mismatch()),
+                }
+                Ok(())
+            }
+        }
+
+        $(impl From<$module::$name> for Task {
+            fn from(pass: $module::$name) -> Self {
+                Self::$name(pass)
+            }
+        }
+
+        impl Listed for $module::$name {
+            fn answer(sums: Sums) -> Result<Self::Sums> {
+                if let Sums::$name(sums) = sums { Ok(sums) } else { Err(mismatch()) }
+            }
+        })*
+    };
+}
+
+passes! {
+    scan::Scan,
+    census::Count,
+    newton::Newton,
+    newton::Cross,
+    probe::Probe,
+    probe::Project,
+    probe::Ranges,
+    clusters::ClusterScores,
+    histogram::Histogram,
+    effects::Effects,
+}
+
+fn mismatch() -> Error {
+    Error::malformed("the sums answer another request")
+}
+
+/// The bytes of a request or of sums. Only the same version of this crate can read them.
+pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
+    postcard::to_stdvec(value).map_err(Error::malformed)
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    postcard::from_bytes(bytes).map_err(Error::malformed)
+}

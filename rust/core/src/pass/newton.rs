@@ -1,0 +1,161 @@
+//! The passes that fit a model: the fused Newton pass, and `X'WX` under other weights.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::census::{Census, level_keys};
+use super::{Local, Pass, Plan};
+use crate::algebra::Square;
+use crate::design::{Block, GramSums, Problem};
+use crate::kernel::link::{Information, derivatives};
+use crate::workers::Merge;
+use crate::{Error, Result};
+
+/// The log-likelihood and its derivatives at some working coefficients.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Newton {
+    pub coefficients: Vec<f64>,
+    pub information: Option<Information>,
+    /// Takes a census on the way, which saves a read of the rows.
+    pub census: bool,
+    /// Also sums `X'w`.
+    pub weighted_columns: bool,
+    /// The inverse information, for Firth's penalty: each row gains half its leverage in successes and in failures.
+    pub penalty: Option<Arc<Square>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct NewtonSums {
+    pub log_likelihood: f64,
+    /// The sum of the rows' information.
+    pub weight: f64,
+    pub score: Vec<f64>,
+    pub information: Option<GramSums>,
+    pub census: Option<Census>,
+    pub weighted_columns: Option<Vec<f64>>,
+}
+
+impl Merge for NewtonSums {
+    fn merge(&mut self, other: Self) {
+        self.log_likelihood += other.log_likelihood;
+        self.weight += other.weight;
+        self.score.merge(other.score);
+        self.information.merge(other.information);
+        self.census.merge(other.census);
+        self.weighted_columns.merge(other.weighted_columns);
+    }
+}
+
+impl Pass for Newton {
+    type Sums = NewtonSums;
+
+    fn run(&self, problem: &Problem, rows: &Local) -> Result<NewtonSums> {
+        let (coefficients, len) =
+            (problem.basis.combination(&self.coefficients), problem.basis.sums_len(&problem.design));
+        let zero = || {
+            Ok(NewtonSums {
+                log_likelihood: 0.0,
+                weight: 0.0,
+                score: vec![0.0; len],
+                information: self.information.map(|_| GramSums::zeros(problem)).transpose()?,
+                census: self.census.then(|| Census::zero(problem)),
+                weighted_columns: self.weighted_columns.then(|| vec![0.0; len]),
+            })
+        };
+        let keys = self.census.then(|| level_keys(problem));
+        let inspect = keys.as_ref().map(|keys| {
+            |block: &Block, sums: &mut NewtonSums| sums.census.iter_mut().for_each(|census| census.add(block, keys))
+        });
+        let plan = Plan { quadratic: self.information.is_some(), checked: !self.census, ..Plan::default() };
+        let information = self.information.unwrap_or(Information::Observed);
+        rows.fold_inspecting(problem, plan, zero, inspect, |block, [eta, score, weight, spare], sums| {
+            block.linear_predictor(&coefficients, eta);
+            if let Some(inverse) = &self.penalty {
+                derivatives(problem.link, information, eta, block.counts(), score, weight);
+                block.quadratic_form(inverse, spare);
+                for counts in block.counts_mut() {
+                    counts
+                        .iter_mut()
+                        .zip(&*weight)
+                        .zip(&*spare)
+                        .for_each(|((count, w), form)| *count += 0.5 * w * form);
+                }
+            }
+            let totals = derivatives(problem.link, information, eta, block.counts(), score, weight);
+            sums.log_likelihood += totals.log_likelihood;
+            sums.weight += totals.weight;
+            block.add_transposed_product(score, &mut sums.score);
+            sums.weighted_columns.iter_mut().for_each(|sums| block.add_transposed_product(weight, sums));
+            sums.information.as_mut().map_or(Ok(()), |gram| block.add_gram(weight, gram))
+        })
+    }
+}
+
+/// `X'WX` for a given `W`.
+#[derive(Serialize, Deserialize)]
+pub enum Cross {
+    /// One for each row that is not set aside. Rank is judged on this, since fitted weights can hide a column.
+    Unit,
+    /// The rows' frequencies.
+    Copies,
+    /// Squared scores, the filling of a sandwich. With the inverse information, each is divided by one minus its
+    /// leverage to the given power.
+    Scores { coefficients: Vec<f64>, leverage: Option<(Arc<Square>, i32)> },
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CrossSums {
+    pub gram: GramSums,
+    /// The rows that are not set aside.
+    pub rows: usize,
+}
+
+impl Merge for CrossSums {
+    fn merge(&mut self, other: Self) {
+        self.gram.merge(other.gram);
+        self.rows += other.rows;
+    }
+}
+
+impl Pass for Cross {
+    type Sums = CrossSums;
+
+    fn run(&self, problem: &Problem, rows: &Local) -> Result<CrossSums> {
+        let zero = || Ok(CrossSums { gram: GramSums::zeros(problem)?, rows: 0 });
+        let plan = Plan { quadratic: true, checked: !matches!(self, Self::Copies), ..Plan::default() };
+        let at = if let Self::Scores { coefficients, .. } = self {
+            Some(problem.basis.combination(coefficients))
+        } else {
+            None
+        };
+        rows.fold(problem, plan, zero, |block, [eta, score, weight, form], sums| {
+            match (self, &at) {
+                (Self::Scores { leverage, .. }, Some(coefficients)) => {
+                    block.linear_predictor(coefficients, eta);
+                    derivatives(problem.link, Information::Expected, eta, block.counts(), score, weight);
+                    if let Some((inverse, power)) = leverage {
+                        block.quadratic_form(inverse, form);
+                        for i in 0..block.len {
+                            let room = 1.0 - weight[i] * form[i] / block.copies()[i];
+                            if room < 1e-10 {
+                                return Err(Error::FullLeverage { row: block.row(i) });
+                            }
+                            score[i] /= if *power == 2 { room } else { room.sqrt() };
+                        }
+                    }
+                    weight.iter_mut().zip(&*score).for_each(|(w, score)| *w = score * score);
+                    if problem.outcome.frequency.is_some() {
+                        weight.iter_mut().zip(block.copies()).for_each(|(w, copies)| *w /= copies);
+                    }
+                }
+                (Self::Copies, _) => weight.copy_from_slice(block.copies()),
+                _ => weight.fill(1.0),
+            }
+            weight[block.len..].fill(0.0);
+            block.aside.iter().for_each(|row| weight[row.0] = 0.0);
+            sums.rows += block.len - block.aside.len();
+            block.add_gram(weight, &mut sums.gram)
+        })
+    }
+}

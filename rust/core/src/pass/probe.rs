@@ -1,0 +1,183 @@
+//! The passes that look for separation.
+
+use std::sync::Arc;
+
+use foldhash::HashSet;
+use serde::{Deserialize, Serialize};
+
+use super::{Local, Pass, Plan};
+use crate::Result;
+use crate::algebra::cone::Cone;
+use crate::design::{Directions, Problem};
+use crate::kernel::link::{Information, derivatives};
+use crate::workers::Merge;
+
+const PLAN: Plan = Plan { quadratic: false, cycles: 4.0, sums: 0, checked: true };
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Extent {
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Extent {
+    const EMPTY: Self = Self { low: f64::INFINITY, high: f64::NEG_INFINITY };
+
+    #[inline]
+    fn include(&mut self, x: f64) {
+        if x < self.low {
+            self.low = x;
+        }
+        if x > self.high {
+            self.high = x;
+        }
+    }
+
+    /// The largest absolute value, or zero if there were none.
+    pub fn reach(self) -> f64 {
+        self.high.max(-self.low).max(0.0)
+    }
+}
+
+impl Merge for Extent {
+    fn merge(&mut self, other: Self) {
+        *self = Self { low: self.low.min(other.low), high: self.high.max(other.high) };
+    }
+}
+
+/// What a step does to the rows.
+#[derive(Serialize, Deserialize)]
+pub struct Probe {
+    pub coefficients: Vec<f64>,
+    pub step: Vec<f64>,
+    /// Whether to find the margin.
+    pub margin: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Probed {
+    /// The changes in the linear predictor, on rows that have any weight.
+    pub moves: Extent,
+    /// How far the coefficients put each row on its own side, without the offset.
+    pub margins: Extent,
+}
+
+impl Merge for Probed {
+    fn merge(&mut self, other: Self) {
+        self.moves.merge(other.moves);
+        self.margins.merge(other.margins);
+    }
+}
+
+impl Pass for Probe {
+    type Sums = Probed;
+
+    fn run(&self, problem: &Problem, rows: &Local) -> Result<Probed> {
+        let [coefficients, step] = [&self.coefficients, &self.step].map(|vector| problem.basis.combination(vector));
+        let zero = || Ok(Probed { moves: Extent::EMPTY, margins: Extent::EMPTY });
+        rows.fold(problem, PLAN, zero, |block, [eta, score, weight, moved], sums| {
+            block.product(&coefficients, eta);
+            (0..block.len).filter(|_| self.margin).for_each(|i| sums.margins.include(block.margin(i, eta[i])));
+            block.add_offset(eta);
+            derivatives(problem.link, Information::Observed, eta, block.counts(), score, weight);
+            block.product(&step, moved);
+            (0..block.len).filter(|&i| weight[i] > 0.0 || score[i] != 0.0).for_each(|i| sums.moves.include(moved[i]));
+            Ok(())
+        })
+    }
+}
+
+/// The rows that are set aside, as seen along some directions and signed by their outcomes.
+#[derive(Serialize, Deserialize)]
+pub struct Project(pub Arc<Directions>);
+
+#[derive(Serialize, Deserialize)]
+pub struct Projected {
+    pub cone: Cone,
+    /// The rows that are not set aside, and those that are but that no direction moves.
+    pub kept: usize,
+    pub unmoved: usize,
+    /// Vectors that are known to be in the cone. Levels of a factor give the same few over and over.
+    #[serde(skip)]
+    seen: HashSet<Vec<(usize, u64)>>,
+}
+
+impl Merge for Projected {
+    fn merge(&mut self, other: Self) {
+        self.cone.merge(other.cone);
+        self.kept += other.kept;
+        self.unmoved += other.unmoved;
+    }
+}
+
+impl Pass for Project {
+    type Sums = Projected;
+
+    fn run(&self, problem: &Problem, rows: &Local) -> Result<Projected> {
+        let (projector, dimensions) = (self.0.projector(problem.design.size()), self.0.vectors.len());
+        let zero =
+            || Ok(Projected { cone: Cone::new(dimensions, Vec::new()), kept: 0, unmoved: 0, seen: HashSet::default() });
+        rows.fold(problem, Plan { sums: 20 * dimensions * dimensions, ..PLAN }, zero, |block, _, sums| {
+            sums.kept += block.len - block.aside.len();
+            sums.unmoved += block.aside.len();
+            let mut counts = vec![[0.0; 2]; block.len];
+            block.aside.iter().for_each(|&(i, success, failure)| counts[i] = [success, failure]);
+            projector.for_each_moved(
+                block,
+                |i| counts[i] != [0.0; 2],
+                |i, products| {
+                    sums.unmoved -= 1;
+                    for (_, sign) in counts[i]
+                        .into_iter()
+                        .zip([1.0, -1.0])
+                        .filter(|side| side.0 > 0.0 && rows.workers.check().is_ok())
+                    {
+                        let unit = products.divided(sign).normalised();
+                        if sums.seen.len() > 1 << 16
+                            || sums.seen.insert(unit.iter().map(|(k, x)| (k, x.to_bits())).collect())
+                        {
+                            sums.cone.insert(unit);
+                        }
+                    }
+                },
+            );
+            Ok(())
+        })
+    }
+}
+
+/// The range of each dense column among the successes, and then among the failures.
+#[derive(Serialize, Deserialize)]
+pub struct Ranges;
+
+impl Merge for Vec<[Extent; 2]> {
+    fn merge(&mut self, other: Self) {
+        self.iter_mut().flatten().zip(other.into_iter().flatten()).for_each(|(own, other)| own.merge(other));
+    }
+}
+
+impl Pass for Ranges {
+    type Sums = Vec<[Extent; 2]>;
+
+    fn run(&self, problem: &Problem, rows: &Local) -> Result<Self::Sums> {
+        rows.fold(
+            problem,
+            PLAN,
+            || Ok(vec![[Extent::EMPTY; 2]; problem.design.dense.len()]),
+            |block, _, ranges| {
+                for (j, ranges) in ranges.iter_mut().enumerate() {
+                    for (range, counts) in ranges.iter_mut().zip([block.counts().success, block.counts().failure]) {
+                        block
+                            .dense
+                            .column(j)
+                            .iter()
+                            .zip(counts)
+                            .filter(|row| *row.1 > 0.0)
+                            .for_each(|(&x, _)| range.include(x));
+                    }
+                }
+                Ok(())
+            },
+        )
+    }
+}

@@ -1,0 +1,85 @@
+//! Results with a value for each row. They are not sums, so they run where the rows are.
+
+use super::{Local, Plan};
+use crate::Result;
+use crate::algebra::Square;
+use crate::design::{Problem, Reader};
+use crate::kernel::link::{Curve, Information, curve, derivatives};
+use crate::model::Model;
+
+#[derive(Clone, Copy)]
+pub enum PerRow<'a> {
+    Curve(Curve),
+    /// The probability, and its limits at so many standard errors under this covariance.
+    Interval(&'a Square, f64),
+    /// Pearson and deviance residuals, leverage and Cook's distance of one copy of each row, given the inverse
+    /// information and the rank, with sampling weights divided by the last field.
+    Influence(&'a Square, usize, f64),
+}
+
+impl PerRow<'_> {
+    pub fn outputs(self) -> usize {
+        match self {
+            Self::Curve(_) => 1,
+            Self::Interval(..) => 3,
+            Self::Influence(..) => 4,
+        }
+    }
+
+    /// Fills `out` with one output after another.
+    pub fn fill(self, problem: &Problem, model: &Model, lenient: bool, rows: &Local, out: &mut [f64]) -> Result<()> {
+        let (scorer, link) = (model.scorer(problem, lenient), problem.link);
+        let mut reader = Reader::new(problem, rows.frame, rows.workers)?;
+        reader.lenient = lenient;
+        let plan =
+            Plan { cycles: if self.outputs() > 1 { 20.0 + rows.cycles(problem).1 } else { 0.0 }, ..Plan::default() };
+        rows.map_rows(&reader, plan, out.chunks_mut(rows.frame.rows.max(1)).collect(), |block, [a, b, c, eta]| {
+            scorer.score(block, eta)?;
+            match self {
+                Self::Curve(kind) => curve(link, kind, eta, a),
+                Self::Interval(covariance, z) => {
+                    curve(link, Curve::Probability, eta, a);
+                    let mut spread = vec![0.0; eta.len()];
+                    block.quadratic_form(covariance, &mut spread);
+                    spread
+                        .iter_mut()
+                        .zip(&**eta)
+                        .for_each(|(x, eta)| *x = if eta.is_finite() { z * x.max(0.0).sqrt() } else { f64::NAN });
+                    for (out, sign) in [(b, -1.0), (c, 1.0)] {
+                        let edge: Vec<f64> = eta.iter().zip(&spread).map(|(eta, spread)| eta + sign * spread).collect();
+                        curve(link, Curve::Probability, &edge, out);
+                    }
+                }
+                Self::Influence(inverse, rank, mean_weight) => {
+                    let counts = block.counts();
+                    let [mut score, mut weight, mut ln_p, mut ln_q] = std::array::from_fn(|_| vec![0.0; eta.len()]);
+                    derivatives(link, Information::Expected, eta, counts, &mut score, &mut weight);
+                    curve(link, Curve::LogProbability, eta, &mut ln_p);
+                    curve(link, Curve::LogProbability, &eta.iter().map(|eta| -eta).collect::<Vec<_>>(), &mut ln_q);
+                    block.quadratic_form(inverse, c);
+                    for i in 0..block.len {
+                        let (success, failure, copies) = (counts.success[i], counts.failure[i], block.copies()[i]);
+                        let part = |count: f64, other: f64, ln: f64| match (count > 0.0, other > 0.0) {
+                            (true, true) => count * ((count / (count + other)).ln() - ln),
+                            (true, false) => -count * ln,
+                            (false, _) => 0.0,
+                        };
+                        let (scale, finite) = (copies * mean_weight, eta[i].is_finite());
+                        let deviance =
+                            2.0 * (part(success, failure, ln_p[i]) + part(failure, success, ln_q[i])) / scale;
+                        let fitted = deviance == 0.0 || score[i] == 0.0;
+                        a[i] = if fitted { 0.0 } else { score[i] / (weight[i] * scale).sqrt() };
+                        b[i] = if eta[i].is_nan() {
+                            f64::NAN
+                        } else {
+                            deviance.max(0.0).sqrt().copysign(if fitted { 1.0 } else { score[i] })
+                        };
+                        c[i] = if finite { c[i] * weight[i] / copies } else { f64::NAN };
+                        eta[i] = (a[i] / (1.0 - c[i])).powi(2) * c[i] / rank as f64;
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+}

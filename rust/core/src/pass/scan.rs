@@ -1,0 +1,136 @@
+//! The first look at the rows: how many are used, and which labels they hold. It needs no design.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Local, Pass};
+use crate::design::Problem;
+use crate::kernel::inspect::all_among;
+use crate::kernel::padded;
+use crate::table::{Column, Dropped, Expr, Frame, Label};
+use crate::workers::{self, Merge};
+use crate::{Error, Result};
+
+const RUN: usize = 1024;
+/// Up to this many numbers are found without coding the column.
+const FEW: usize = 32;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Scan {
+    /// Each variable, with the most labels that are worth listing.
+    pub variables: Vec<(Expr, usize)>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Tally {
+    /// In order. There are at most `most`; `count` says how many were seen, at least.
+    pub labels: Vec<Label>,
+    pub count: usize,
+    most: usize,
+}
+
+impl Tally {
+    fn new(mut labels: Vec<Label>, count: usize, most: usize) -> Self {
+        labels.sort_unstable();
+        labels.dedup();
+        let count = count.max(labels.len());
+        labels.truncate(most);
+        Self { labels, count, most }
+    }
+}
+
+impl Merge for Tally {
+    fn merge(&mut self, mut other: Self) {
+        if self.labels != other.labels || self.count < other.count {
+            other.labels.append(&mut self.labels);
+            *self = Self::new(other.labels, self.count.max(other.count), self.most);
+        }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Scanned {
+    pub rows: usize,
+    pub dropped: Dropped,
+    pub tallies: Vec<Tally>,
+}
+
+impl Merge for Scanned {
+    fn merge(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.dropped.merge(other.dropped);
+        self.tallies.iter_mut().zip(other.tallies).for_each(|(own, other)| own.merge(other));
+    }
+}
+
+impl Pass for Scan {
+    type Sums = Scanned;
+
+    fn run(&self, _: &Problem, rows: &Local) -> Result<Scanned> {
+        let frame = rows.frame;
+        let tally = |(expr, most): &(Expr, usize)| {
+            let labelled = matches!(expr.column().map(|j| &frame.columns[j]), Some(Column::Labels(_)));
+            if *most <= FEW && !labelled { few_numbers(expr, *most, rows) } else { coded(expr, *most, rows) }
+        };
+        let tallies = self.variables.iter().map(tally).collect::<Result<_>>()?;
+        Ok(Scanned { rows: frame.used_rows(), dropped: frame.dropped.clone(), tallies })
+    }
+}
+
+fn over_runs<T: Merge>(rows: &Local, task: impl Fn(std::ops::Range<usize>) -> Result<T> + Sync) -> Result<T> {
+    let len = rows.frame.rows;
+    let task = |runs: std::ops::Range<usize>| task(runs.start * RUN..len.min(runs.end * RUN));
+    rows.workers.run(2.0 * len as f64, || workers::reduce(0..len.div_ceil(RUN), (len >> 17).min(64), &task))
+}
+
+struct Present(Vec<bool>);
+
+impl Merge for Present {
+    fn merge(&mut self, other: Self) {
+        self.0.iter_mut().zip(other.0).for_each(|(own, other)| *own |= other);
+    }
+}
+
+fn coded(expr: &Expr, most: usize, rows: &Local) -> Result<Tally> {
+    let (frame, codes) = (rows.frame, rows.frame.codes(expr, rows.workers)?);
+    let present = if frame.dropped.total() == 0 && !codes.has_missing {
+        Present(vec![true; codes.labels.len() + 1])
+    } else {
+        over_runs(rows, |span| {
+            let mut present = vec![false; codes.labels.len() + 1];
+            span.clone().for_each(|row| present[codes.codes[row] as usize] |= frame.mask.keeps(row));
+            match span.filter(|_| present[0]).find(|&row| codes.codes[row] == 0 && frame.mask.keeps(row)) {
+                Some(row) => Err(Error::NotFinite { expr: expr.clone(), row }),
+                None => Ok(Present(present)),
+            }
+        })?
+    };
+    let labels = codes.labels.iter().zip(&present.0[1..]).filter(|pair| *pair.1).map(|pair| pair.0);
+    Ok(Tally::new(labels.clone().take(most).cloned().collect(), labels.count(), most))
+}
+
+fn few_numbers(expr: &Expr, most: usize, rows: &Local) -> Result<Tally> {
+    let Frame { columns, mask, .. } = rows.frame;
+    over_runs(rows, |span| {
+        let (mut found, mut values) = (Vec::new(), vec![0.0; padded(RUN.min(span.len()))]);
+        for first in span.clone().step_by(RUN) {
+            let run = first..span.end.min(first + RUN);
+            expr.evaluate(columns, run.clone(), &mut values);
+            if let (Some(&a), Some(&b)) = (found.first(), found.last())
+                && all_among(&values[..run.len()], a, b)
+            {
+                continue;
+            }
+            for (row, &x) in run.zip(&values) {
+                if !found.iter().fold(false, |known, &own| known | (own == x)) && mask.keeps(row) && found.len() < most
+                {
+                    found.push(if x.is_finite() {
+                        x
+                    } else {
+                        return Err(Error::NotFinite { expr: expr.clone(), row });
+                    });
+                }
+            }
+        }
+        Ok(Tally::new(found.into_iter().map(Label::number).collect(), 0, most))
+    })
+}

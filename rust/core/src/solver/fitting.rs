@@ -1,0 +1,201 @@
+//! The state that the parts of the solver share, and the record of their passes.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use super::step::Point;
+use crate::Result;
+use crate::algebra::sparse::Echelon;
+use crate::algebra::{Factor, Gram, Pivoting, Sparse};
+use crate::design::Problem;
+use crate::kernel::link::Information;
+use crate::pass::census::Census;
+use crate::pass::newton::Newton;
+use crate::pass::{Listed, Source};
+use crate::workers::Workers;
+
+/// Below this many rows, a fit goes on until only rounding is left.
+const SMALL: usize = 100_000;
+
+/// One pass of a fit.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Step {
+    pub kind: std::borrow::Cow<'static, str>,
+    pub rows: usize,
+    pub seconds: f64,
+    /// The Newton decrement, where the pass led to a step. NaN otherwise.
+    pub decrement: f64,
+}
+
+pub struct Runner<'a> {
+    pub source: &'a dyn Source,
+    pub workers: &'a Workers<'a>,
+    pub trace: Vec<Step>,
+}
+
+impl<'a> Runner<'a> {
+    pub fn new(source: &'a dyn Source, workers: &'a Workers<'a>) -> Self {
+        Self { source, workers, trace: Vec::with_capacity(12) }
+    }
+
+    /// Runs a pass over all the rows, or over a `sample`.
+    pub fn ask<P: Listed>(
+        &mut self,
+        sample: Option<&dyn Source>,
+        kind: &'static str,
+        problem: &Arc<Problem>,
+        pass: P,
+    ) -> Result<P::Sums> {
+        let (source, began) = (sample.unwrap_or(self.source), Instant::now());
+        let sums = source.ask(problem, pass)?;
+        self.trace.push(Step {
+            kind: kind.into(),
+            rows: source.rows(),
+            seconds: began.elapsed().as_secs_f64(),
+            decrement: f64::NAN,
+        });
+        Ok(sums)
+    }
+
+    pub fn evaluate(
+        &mut self,
+        sample: Option<&dyn Source>,
+        problem: &Arc<Problem>,
+        pass: Newton,
+    ) -> Result<(Point, Option<Census>)> {
+        let kind = match (sample, &pass.penalty, pass.information) {
+            (Some(_), ..) => "sample",
+            (_, Some(_), _) => "firth",
+            (.., Some(_)) => "newton",
+            _ => "score",
+        };
+        let coefficients = pass.coefficients.clone();
+        let sums = self.ask(sample, kind, problem, pass)?;
+        let point = Point {
+            coefficients,
+            value: sums.log_likelihood,
+            weight: sums.weight,
+            gradient: problem.basis.settle(sums.score),
+            information: sums.information.map(|gram| gram.settle(problem)),
+            weighted_columns: sums.weighted_columns.map(|sums| problem.basis.settle(sums)),
+        };
+        Ok((point, sums.census))
+    }
+
+    pub fn note_decrement(&mut self, decrement: f64) {
+        self.trace.last_mut().into_iter().for_each(|step| step.decrement = decrement);
+    }
+}
+
+pub struct Fitting<'a> {
+    pub runner: Runner<'a>,
+    pub problem: Arc<Problem>,
+    pub census: Census,
+    /// Raw directions that move none of the rows in use, pivoted on their last coefficients.
+    pub null: Echelon,
+    /// The sinks and those pivots.
+    pub dropped: Vec<bool>,
+    /// Whether `null` is known to be complete.
+    pub rank_known: bool,
+    /// The root mean square of each raw column, once a survey of the rank has measured it.
+    pub scales: Vec<f64>,
+    pub iterations: usize,
+}
+
+impl<'a> Fitting<'a> {
+    pub fn new(runner: Runner<'a>, problem: Arc<Problem>, census: Census) -> Self {
+        let (dropped, scales) = (problem.design.sinks(), vec![0.0; problem.design.size()]);
+        Self { runner, problem, census, null: Echelon::default(), dropped, rank_known: false, scales, iterations: 0 }
+    }
+
+    pub fn problem_mut(&mut self) -> &mut Problem {
+        Arc::make_mut(&mut self.problem)
+    }
+
+    pub fn ask<P: Listed>(&mut self, kind: &'static str, pass: P) -> Result<P::Sums> {
+        self.runner.ask(None, kind, &self.problem, pass)
+    }
+
+    /// The log-likelihood and the score, and the information too if `exact`.
+    pub fn evaluate(&mut self, coefficients: Vec<f64>, exact: bool) -> Result<Point> {
+        self.evaluate_with(coefficients, exact.then_some(Information::Observed))
+    }
+
+    pub fn evaluate_with(&mut self, coefficients: Vec<f64>, information: Option<Information>) -> Result<Point> {
+        let weighted_columns = information.is_some() && self.evident_constant().is_none();
+        Ok(self
+            .runner
+            .evaluate(None, &self.problem, Newton { coefficients, information, weighted_columns, ..Newton::default() })?
+            .0)
+    }
+
+    /// The factor of an information matrix, unless it is singular to working precision.
+    pub fn strict_factor(&self, information: Option<&Gram>) -> Result<Option<Factor>> {
+        let factor =
+            information.map(|gram| Factor::new(gram, Pivoting::new(&self.dropped, 1e-13), self.runner.workers));
+        Ok(factor.transpose()?.filter(|factor| factor.skipped.is_empty()))
+    }
+
+    /// The number of coefficients that are not aliased, once separation has been settled.
+    pub fn rank(&self) -> usize {
+        self.problem.design.slots.len() - self.null.0.len()
+    }
+
+    pub fn is_small(&self) -> bool {
+        self.census.rows < SMALL
+    }
+
+    /// Raw coefficients that give the constant one, where the design or the census shows them.
+    pub fn evident_constant(&self) -> Option<Sparse> {
+        let constant = &self.problem.design.constant;
+        if !constant.is_empty() {
+            return Some(constant.clone().map(|slot| (slot, 1.0)).collect());
+        }
+        let slot = self.census.digests.iter().position(|range| range.low == range.high && range.low != 0.0)?;
+        Some(Sparse::unit(slot).divided(self.census.digests[slot].low))
+    }
+
+    /// The largest absolute value in a centred column.
+    pub fn reach(&self, slot: usize) -> f64 {
+        match (self.census.digests.get(slot), self.problem.basis.centre.get(slot)) {
+            (Some(range), Some(centre)) => f64::max(range.high - centre, centre - range.low),
+            _ => self.census.reach[slot],
+        }
+    }
+
+    /// An upper bound on how far a working `step` moves any row's linear predictor.
+    pub fn bound(&self, step: &[f64]) -> f64 {
+        let (design, centred) = (&self.problem.design, self.problem.basis.working_to_centred(step));
+        let moves = |slots: std::ops::Range<usize>| slots.map(|slot| centred[slot].abs() * self.reach(slot));
+        let cells =
+            design.cells.iter().map(|(first, cells)| moves(*first..first + cells.positions.len()).fold(0.0, f64::max));
+        moves(0..design.dense.len() + design.sparse).chain(cells).sum()
+    }
+
+    /// What a pass with `X'WX` and its factorisation costs beyond a pass for the score, in such passes.
+    pub fn information_cost(&self) -> f64 {
+        information_cost(self.runner.source, &self.problem)
+    }
+
+    /// The same linear predictor on the rows in use, from centred coefficients, with nothing in the dropped slots.
+    pub fn working_from_centred(&self, mut centred: Vec<f64>) -> Vec<f64> {
+        let Problem { design, basis, .. } = &*self.problem;
+        let mut latest_first: Vec<_> = self.null.0.iter().collect();
+        latest_first.sort_by_key(|row| std::cmp::Reverse(design.positions[row.0]));
+        for (pivot, vector) in latest_first {
+            let own = centred[*pivot];
+            basis.raw_to_centred(design, vector).add_to(&mut centred, -own);
+        }
+        centred.iter_mut().zip(&self.dropped).filter(|entry| *entry.1).for_each(|entry| *entry.0 = 0.0);
+        basis.centred_to_working(centred)
+    }
+}
+
+pub fn information_cost(source: &dyn Source, problem: &Problem) -> f64 {
+    source.resident().map_or(0.0, |rows| {
+        let ((score, gram), count) = (rows.cycles(problem), source.rows() as f64);
+        (count * gram + Factor::cycles(problem.design.size(), problem.design.head())) / (count * score + 5e3)
+    })
+}

@@ -1,0 +1,149 @@
+//! Newton's method for the log-likelihood, with cheap quasi-Newton steps where `X'WX` is the main cost.
+
+use super::fitting::Fitting;
+use super::rank::{self, Conditioned};
+use super::start::Start;
+use super::step::{Curvature, Point, dot, line_search, plus};
+use crate::algebra::Factor;
+use crate::pass::probe::Probe;
+use crate::{Error, Result};
+
+/// The fit is done when the Newton step moves no linear predictor by more than this. The weights then change by no more
+/// than this share and the standard errors by half of it, so the last pass supplies the covariance. Any bound under one
+/// also proves that the outcomes overlap, and so that the estimate is finite.
+pub const TOLERANCE: f64 = 1.5e-6;
+/// The same for small data, unless one more step has been taken from within [`TOLERANCE`].
+const POLISHED: f64 = 1e-11;
+const MOST_ITERATIONS: usize = 400;
+
+pub struct Optimum {
+    pub point: Point,
+    /// Of the information there.
+    pub factor: Factor,
+}
+
+pub enum Ending {
+    Optimum(Optimum),
+    /// The likelihood has all but stopped rising, yet the working `step` still moves some rows, by up to `moved`.
+    /// If `split`, the coefficients put every row on its own side.
+    Drifting {
+        coefficients: Vec<f64>,
+        step: Vec<f64>,
+        moved: f64,
+        split: bool,
+    },
+}
+
+/// If the estimate is known to be `finite`, drifting is only slow progress.
+pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending> {
+    let mut pace = Pace::new(fit, start.guess.as_ref().map_or(1.0, |guess| guess.error));
+    let mut at = match start.point {
+        Some(point) => point,
+        None => fit.evaluate(start.coefficients, start.guess.is_none() || pace.cost == 0.0)?,
+    };
+    let mut curvature =
+        start.guess.filter(|_| at.information.is_none()).map(|guess| guess.curvature(fit, &at)).transpose()?;
+    let (mut previous, mut polishing, mut repairs) = (f64::INFINITY, false, 0);
+    // Rows that are running off have chances of about the decrement, in units of a row's weight.
+    let flat = 1e-4 * fit.census.least_weight.max(1e-6 * fit.census.weight / fit.census.rows as f64);
+    for iteration in 0..MOST_ITERATIONS {
+        let (exact, mut damped) = (at.information.is_some(), false);
+        if exact {
+            curvature = None;
+            match rank::condition(fit, &mut at, iteration, repairs < 3)? {
+                Conditioned::Sound(factor) => curvature = Some(Curvature::new(factor, 1.0)),
+                Conditioned::Damped(factor) => (curvature, damped) = (Some(Curvature::new(factor, 1.0)), true),
+                Conditioned::Rebased => repairs += 1,
+            }
+        }
+        let Some(mut known) = curvature.take() else {
+            at = fit.evaluate(at.coefficients, true)?;
+            continue;
+        };
+        let step = known.solve(&at.gradient);
+        let (decrement, bound) = (dot(&step, &at.gradient), fit.bound(&step));
+        let typical = (decrement / at.weight).abs().sqrt();
+        fit.runner.note_decrement(decrement);
+        fit.iterations += 1;
+        if exact {
+            let stalling = !finite
+                && (decrement < flat && (decrement > 0.05 * previous || damped) || iteration > MOST_ITERATIONS / 2);
+            let (mut moved, mut split) = (bound, false);
+            if stalling && damped
+                || bound > TOLERANCE
+                    && (stalling || typical < TOLERANCE / 3.0 && !fit.is_small() || decrement < 1e-16 * flat)
+            {
+                let probed = fit.ask(
+                    "probe",
+                    Probe { coefficients: at.coefficients.clone(), step: step.clone(), margin: stalling },
+                )?;
+                (moved, split) = (probed.moves.reach(), stalling && probed.margins.low > 1e-3);
+            }
+            if !damped && (moved <= POLISHED || moved <= TOLERANCE && (polishing || !fit.is_small())) {
+                let point =
+                    Point { coefficients: plus(&at.coefficients, 1.0, &step), value: at.value + decrement / 2.0, ..at };
+                return Ok(Ending::Optimum(Optimum { point, factor: known.factor }));
+            }
+            if stalling && (moved > 0.05 || damped || split) {
+                return Ok(Ending::Drifting { coefficients: at.coefficients, step, moved, split });
+            }
+            (previous, polishing) = (decrement, moved <= TOLERANCE);
+        }
+        let wanted = polishing || pace.wants_information(typical, exact);
+        let to = line_search(&at, &step, bound, |coefficients, whole| fit.evaluate(coefficients, wanted && whole))?;
+        if to.information.is_none() && !wanted {
+            known.learn(&at, &to);
+            curvature = Some(known);
+        }
+        (at, repairs) = (to, 0);
+    }
+    Err(Error::Convergence)
+}
+
+/// Chooses, pass by pass, between the score alone and the information too.
+struct Pace {
+    /// What the information costs, in passes for the score.
+    cost: f64,
+    /// The typical move at which the last pass should be made.
+    aim: f64,
+    /// By how much a step is expected to shrink the next.
+    rate: f64,
+    last: Option<f64>,
+    /// Passes for the score since the last with the information.
+    spent: f64,
+}
+
+impl Pace {
+    fn new(fit: &Fitting, rate: f64) -> Self {
+        let cost = Some(fit.information_cost()).filter(|&cost| cost > 1.5 || !fit.is_small()).unwrap_or(0.0);
+        Self {
+            cost,
+            aim: if fit.is_small() { POLISHED / 300.0 } else { TOLERANCE / 20.0 },
+            rate,
+            last: None,
+            spent: 0.0,
+        }
+    }
+
+    /// `typical` is the root mean square of the coming step's moves, and `exact` says whether that is Newton's own.
+    fn wants_information(&mut self, typical: f64, exact: bool) -> bool {
+        // Newton's method leaves about this much of a step, times its typical move.
+        const LEFT: f64 = 0.4;
+        if self.cost == 0.0 {
+            return true;
+        }
+        (self.rate, self.spent) = match self.last {
+            _ if exact => (LEFT * typical, 0.0),
+            Some(last) => (typical / last, self.spent + 1.0),
+            None => (self.rate.max(LEFT * typical), 1.0),
+        };
+        self.last = Some(typical);
+        let rate = self.rate.clamp(1e-9, 0.6);
+        let next = typical * rate;
+        let passes = |rate: f64| ((self.aim / next).ln() / rate.ln()).ceil();
+        let wanted = next <= self.aim
+            || self.spent > 4.0 + 2.0 * self.cost
+            || passes(rate) > self.cost + passes(rate.min(LEFT * next));
+        wanted || typical.is_nan()
+    }
+}

@@ -1,0 +1,69 @@
+//! The null model: an intercept if the terms span a constant, and otherwise nothing but the offset.
+
+use std::sync::Arc;
+
+use super::fitting::{Fitting, Runner};
+use super::newton::Optimum;
+use super::start::{overall, overall_log_likelihood};
+use super::step::dot;
+use crate::Result;
+use crate::algebra::Sparse;
+use crate::design::{Blueprint, Problem};
+use crate::estimate::Restriction;
+use crate::pass::probe::Probe;
+use crate::table::Expr;
+
+/// Raw coefficients that give every row the linear predictor one, if there are any.
+pub fn constant(fit: &mut Fitting, optimum: &Optimum) -> Result<Option<Sparse>> {
+    let mut constant = fit.evident_constant();
+    if let (None, Some(products)) = (&constant, &optimum.point.weighted_columns) {
+        // Regress the constant on the columns. The sums can only suggest a perfect fit, so the rows confirm it.
+        let step = optimum.factor.solve(products);
+        if optimum.point.weight - dot(&step, products) < 1e-9 * optimum.point.weight {
+            let centred = Sparse::from_dense(&fit.problem.basis.working_to_centred(&step));
+            let moves = fit
+                .ask("probe", Probe { coefficients: optimum.point.coefficients.clone(), step, margin: false })?
+                .moves;
+            let real = centred.iter().filter(|&(slot, x)| x.abs() * fit.reach(slot) > 1e-10);
+            constant = (moves.high - moves.low < 1e-9).then(|| real.collect());
+        }
+    }
+    constant
+        .iter_mut()
+        .for_each(|constant| fit.null.0.iter().for_each(|(pivot, null)| constant.subtract(constant.get(*pivot), null)));
+    Ok(constant)
+}
+
+/// The null model's log-likelihood, and the same model in the fit's working coordinates.
+pub fn fit(fit: &mut Fitting, constant: Option<&Sparse>) -> Result<(f64, Vec<f64>)> {
+    let Problem { design, outcome, link, basis, .. } = &*fit.problem;
+    let (value, intercept) = match (&design.offset, constant) {
+        (None, Some(_)) => (overall_log_likelihood(&fit.census), overall(*link, &fit.census)),
+        (None, None) => (-(fit.census.successes + fit.census.failures) * std::f64::consts::LN_2, 0.0),
+        (Some(offset), _) => {
+            let dense = constant.map(|_| (0, Expr::Number(1.0))).into_iter().collect();
+            let design = Arc::new(Blueprint { dense, offset: Some(offset.clone()), ..Blueprint::default() }.into());
+            let runner = Runner::new(fit.runner.source, fit.runner.workers);
+            let (null, optimum) = super::maximise_finite(runner, Problem::new(design, outcome.clone(), *link))?;
+            fit.runner
+                .trace
+                .extend(null.runner.trace.into_iter().map(|step| super::Step { kind: "null".into(), ..step }));
+            (optimum.point.value, optimum.point.coefficients.first().copied().unwrap_or(0.0))
+        }
+    };
+    let mut centred = vec![0.0; design.size()];
+    constant.iter().for_each(|constant| basis.raw_to_centred(design, constant).add_to(&mut centred, intercept));
+    Ok((value, fit.working_from_centred(centred)))
+}
+
+/// What the null model sets to zero.
+pub fn restrictions(fit: &Fitting, constant: Option<&Sparse>) -> Vec<Restriction> {
+    let mut free = fit.problem.design.sinks();
+    let anchor = constant.and_then(|constant| constant.iter().next());
+    fit.null.pivots().chain(anchor.map(|anchor| anchor.0)).for_each(|slot| free[slot] = true);
+    let tie = |slot: usize| anchor.zip(constant).map(|((anchor, own), constant)| (anchor, -constant.get(slot) / own));
+    (0..free.len())
+        .filter(|&slot| !free[slot])
+        .map(|slot| (slot, tie(slot).into_iter().chain([(slot, 1.0)]).collect()))
+        .collect()
+}

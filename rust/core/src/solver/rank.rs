@@ -1,0 +1,212 @@
+//! Rank and conditioning from Gram matrices alone.
+//!
+//! One Gram matrix cannot tell an aliased column from a nearly aliased one, and loses digits on the second kind. So each
+//! doubtful column is replaced, in the rows, by its residual on the earlier columns, and the matrix is summed again. A
+//! residual that is mere rounding marks an aliased column; any other is a well-conditioned column that stays.
+
+use super::fitting::Fitting;
+use super::step::Point;
+use crate::algebra::{Factor, Gram, Pivoting, Sparse};
+use crate::design::Directions;
+use crate::model::Limits;
+use crate::pass::newton::Cross;
+use crate::{Error, Result};
+
+/// A column is doubtful if less than this share of its sum of squares is left after the earlier ones.
+const DOUBTFUL: f64 = 1e-5;
+/// Each replaced column costs about one more pass, so where there would be many, only the worst are replaced.
+const MANY: usize = 32;
+const VERY_DOUBTFUL: f64 = 1e-8;
+/// A column is aliased if its residual is this much smaller than the terms that make it up.
+const ALIASED: f64 = 1e-13;
+const NEGLIGIBLE: f64 = 1e-12;
+const MOST_ROUNDS: usize = 12;
+
+pub enum Conditioned {
+    Sound(Factor),
+    /// A ridge was added: the factor gives a safe step, but no covariance.
+    Damped(Factor),
+    /// The basis has changed and the point's coefficients with it, so it must be evaluated again.
+    Rebased,
+}
+
+fn factor(fit: &Fitting, gram: &Gram, floors: &[f64], ridge: &[f64]) -> Result<Factor> {
+    let attempt =
+        |tolerance| Factor::new(gram, Pivoting { dropped: &fit.dropped, tolerance, floors, ridge }, fit.runner.workers);
+    let factor = attempt(DOUBTFUL)?;
+    let mild = factor.skipped.iter().filter(|&&(slot, pivot)| pivot > VERY_DOUBTFUL * gram.get(slot, slot));
+    if mild.count() > MANY { attempt(VERY_DOUBTFUL) } else { Ok(factor) }
+}
+
+/// The residual of a working column, as a centred combination.
+fn residual(fit: &Fitting, factor: &Factor, slot: usize) -> Sparse {
+    let basis = &fit.problem.basis;
+    Sparse::from_dense(&basis.working_to_centred(&factor.residual(slot).to_dense(fit.dropped.len())))
+}
+
+fn replace(fit: &mut Fitting, factor: &Factor, slots: impl Iterator<Item = usize>) {
+    let columns: Vec<_> = slots.map(|slot| (slot, residual(fit, factor, slot))).collect();
+    columns.into_iter().for_each(|(slot, column)| fit.problem_mut().basis.replace(slot, column));
+}
+
+/// Whether some column varies so little beside its size that centring may have left only its rounding.
+pub fn has_flat_column(fit: &Fitting) -> bool {
+    let flat = |slot: usize| !fit.dropped[slot] && fit.reach(slot) < 1e-7 * fit.problem.basis.centre[slot].abs();
+    (0..fit.problem.design.dense.len()).any(flat)
+}
+
+/// Factors the information at a point, taking it from there. If it is doubtful and `may_rebase`, mends the basis instead.
+pub fn condition(fit: &mut Fitting, at: &mut Point, iteration: usize, may_rebase: bool) -> Result<Conditioned> {
+    let gram = at.information.take().ok_or(Error::Convergence)?;
+    let dense = fit.problem.design.dense.len();
+    // A rare level that is far from its optimum has almost no curvature, and a whole Newton step would throw it further
+    // off the other way while the other coefficients' gains hid that from the line search.
+    let cap = 4.0 * 1.5f64.powi(iteration as i32);
+    let brake = |slot: usize| {
+        if slot < dense || fit.dropped[slot] {
+            0.0
+        } else {
+            at.gradient[slot].abs() * fit.reach(slot) / cap - gram.get(slot, slot)
+        }
+    };
+    let mut ridge: Vec<f64> = (0..gram.size).map(|slot| brake(slot).max(0.0)).collect();
+    let plain = factor(fit, &gram, &[], &ridge)?;
+    if plain.skipped.is_empty() {
+        return Ok(if ridge.iter().any(|&x| x > 0.0) { Conditioned::Damped(plain) } else { Conditioned::Sound(plain) });
+    }
+    let mendable: Vec<usize> =
+        plain.skipped.iter().map(|entry| entry.0).filter(|&slot| gram.get(slot, slot) > 1e-250).collect();
+    if !fit.rank_known || may_rebase && !mendable.is_empty() {
+        let (centred, surveyed) = (fit.problem.basis.working_to_centred(&at.coefficients), fit.rank_known);
+        replace(
+            fit,
+            &plain,
+            mendable.into_iter().filter(|&slot| surveyed || slot < dense && plain.skipped.len() <= MANY),
+        );
+        if !surveyed {
+            survey(fit)?;
+        }
+        at.coefficients = fit.working_from_centred(centred);
+        return Ok(Conditioned::Rebased);
+    }
+    // The columns are independent, so it is the weights that have vanished.
+    let least = 1e-30 * fit.census.least_weight;
+    ridge
+        .iter_mut()
+        .enumerate()
+        .for_each(|(slot, x)| *x += 1e-9 * gram.get(slot, slot) + least * fit.reach(slot).powi(2));
+    Factor::new(&gram, Pivoting { ridge: &ridge, ..Pivoting::new(&fit.dropped, 0.0) }, fit.runner.workers)
+        .map(Conditioned::Damped)
+}
+
+/// The lengths of the columns over the rows in use.
+struct Norms {
+    centred: Vec<f64>,
+    raw: Vec<f64>,
+}
+
+impl Norms {
+    /// The size of the terms of a raw combination.
+    fn terms(&self, raw: &Sparse) -> f64 {
+        raw.iter().map(|(slot, x)| x.abs() * self.raw[slot]).sum()
+    }
+}
+
+/// Finds every direction that moves none of the rows in use, and drops a column for each.
+pub fn survey(fit: &mut Fitting) -> Result<()> {
+    for _ in 0..MOST_ROUNDS {
+        let sums = fit.ask("rank", Cross::Unit)?;
+        let (gram, root) = (sums.gram.settle(&fit.problem), (sums.rows as f64).sqrt());
+        let (design, basis) = (fit.problem.design.clone(), fit.problem.basis.clone());
+        let centred: Vec<f64> = gram.original_diagonal().into_iter().map(f64::sqrt).collect();
+        let raw = centred
+            .iter()
+            .enumerate()
+            .map(|(slot, norm)| norm + basis.centre.get(slot).map_or(0.0, |centre| centre.abs() * root));
+        let norms = Norms { raw: raw.collect(), centred };
+        fit.scales = norms.raw.iter().map(|norm| norm / root.max(1.0)).collect();
+        let limit = |column: &Sparse| (ALIASED * norms.terms(&basis.centred_to_raw(&design, column))).powi(2);
+        let floors: Vec<f64> = (0..gram.size).map(|slot| limit(&basis.column(slot))).collect();
+        let factor = factor(fit, &gram, &floors, &[])?;
+
+        let (mut found, mut doubtful) = (Vec::new(), Vec::new());
+        for &(slot, pivot) in &factor.skipped {
+            let column = if gram.get(slot, slot) == 0.0 { basis.column(slot) } else { residual(fit, &factor, slot) };
+            match whole_combination(fit, &gram, &column) {
+                Some(exact) => found.push((slot, exact)),
+                None if pivot.max(0.0) + 1e-14 * gram.get(slot, slot) <= limit(&column) => found.push((slot, column)),
+                None => doubtful.push(slot),
+            }
+        }
+        replace(fit, &factor, doubtful.iter().copied());
+        let natural: Vec<bool> =
+            (0..gram.size).map(|slot| fit.dropped[slot] || found.iter().any(|entry| entry.0 == slot)).collect();
+        found.into_iter().for_each(|(slot, column)| insert_null(fit, cleaned(fit, &column, slot, &norms), &natural));
+        if fit.dropped != natural {
+            // The replacements may rest on columns that are now dropped.
+            fit.problem_mut().basis.replaced.clear();
+        }
+        fit.problem_mut().basis.replaced.retain(|entry| !natural[entry.0]);
+        if doubtful.is_empty() {
+            fit.rank_known = true;
+            return Ok(());
+        }
+    }
+    Err(Error::Convergence)
+}
+
+/// The combination rounded to whole numbers, if it is of dummies and vanishes exactly. Counts add without rounding, so
+/// nested factors need no second look at the rows.
+fn whole_combination(fit: &Fitting, gram: &Gram, column: &Sparse) -> Option<Sparse> {
+    let plain =
+        |slot| fit.problem.design.is_indicator(slot) && fit.problem.basis.replaced.iter().all(|entry| entry.0 != slot);
+    let whole: Sparse = column.iter().map(|(slot, x)| (slot, x.round())).collect();
+    let eligible = whole.iter().all(|(slot, x)| plain(slot) && x.abs() < 64.0);
+    let square =
+        || whole.iter().map(|(i, a)| whole.iter().map(|(j, b)| a * b * gram.get(i, j)).sum::<f64>()).sum::<f64>();
+    (eligible && square() == 0.0).then_some(whole)
+}
+
+/// The raw form of the centred combination that showed `slot` to be aliased, without the entries that are only noise.
+fn cleaned(fit: &Fitting, centred: &Sparse, slot: usize, norms: &Norms) -> Sparse {
+    let to_raw = |centred: &Sparse| fit.problem.basis.centred_to_raw(&fit.problem.design, centred);
+    let noise = NEGLIGIBLE * norms.terms(&to_raw(centred));
+    let without_noise = |vector: &Sparse, norms: &[f64]| {
+        vector.iter().filter(|&(j, x)| j == slot || x.abs() * norms[j] > noise).collect()
+    };
+    without_noise(&to_raw(&without_noise(centred, &norms.centred)), &norms.raw)
+}
+
+/// Adds a raw null vector and drops its last column in term order, as R does. A column that is not `natural` must play
+/// a real part in the vector to be chosen.
+pub fn insert_null(fit: &mut Fitting, vector: Sparse, natural: &[bool]) {
+    let mut null = std::mem::take(&mut fit.null);
+    null.insert(vector, |vector| {
+        let part = |(slot, x): (usize, f64)| x.abs() * fit.reach(slot);
+        let most = vector.iter().map(part).fold(0.0, f64::max);
+        let candidates = vector.iter().filter(|&entry| natural[entry.0] || part(entry) >= 1e-7 * most);
+        candidates.map(|entry| entry.0).max_by_key(|&slot| fit.problem.design.positions[slot]).unwrap_or(0)
+    });
+    null.pivots().last().into_iter().for_each(|pivot| fit.dropped[pivot] = true);
+    fit.null = null;
+}
+
+/// Drops the cell and sparse columns that `is_zero` on every row in use.
+pub fn drop_zero_columns(fit: &mut Fitting, is_zero: impl Fn(&Fitting, usize) -> bool) {
+    for slot in fit.problem.design.dense.len()..fit.dropped.len() {
+        if !fit.dropped[slot] && is_zero(fit, slot) {
+            fit.null.0.push((slot, Sparse::unit(slot)));
+            fit.dropped[slot] = true;
+        }
+    }
+}
+
+/// Marks the null vectors that predictions must not reach into. An aliased number is simply left out of the model, but a
+/// cell without a coefficient must not be scored as if it were the baseline.
+pub fn note_inestimable(fit: &Fitting, limits: &mut Limits) {
+    let design = &fit.problem.design;
+    let cells = fit.null.0.iter().filter(|(pivot, _)| design.block_of(*pivot).is_some());
+    let (blamed, vectors) =
+        cells.filter_map(|(pivot, vector)| Some((design.positions[*pivot]?, vector.clone()))).unzip();
+    (limits.blamed, limits.inestimable) = (blamed, Directions::new(vectors, &fit.scales));
+}

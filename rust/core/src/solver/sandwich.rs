@@ -1,0 +1,67 @@
+//! Robust and clustered covariances.
+
+use std::sync::Arc;
+
+use super::fitting::Fitting;
+use super::{Covariance, Options};
+use crate::algebra::Square;
+use crate::pass::clusters::{ClusterScores, KeyRange};
+use crate::pass::newton::Cross;
+use crate::table::Expr;
+use crate::workers::Merge;
+use crate::{Error, Result};
+
+/// The working covariance, unless it is the `inverse` information itself; and the number of clusters, if any.
+pub fn covariance(
+    fit: &mut Fitting,
+    coefficients: &[f64],
+    inverse: &Arc<Square>,
+    options: &Options,
+) -> Result<(Option<Square>, Option<usize>)> {
+    let (n, k, size) = (fit.census.copies, fit.rank() as f64, inverse.size);
+    let (filling, correction, clusters) = match &options.covariance {
+        Covariance::Nonrobust => return Ok((None, None)),
+        _ if n <= k => return Err(Error::NoResidualFreedom),
+        Covariance::Robust(kind) => {
+            let leverage = (*kind >= 2).then(|| (inverse.clone(), i32::from(*kind) - 1));
+            let gram = fit
+                .ask("sandwich", Cross::Scores { coefficients: coefficients.to_vec(), leverage })?
+                .gram
+                .settle(&fit.problem);
+            let filling =
+                Square::from_rows(size, |i, row| row.iter_mut().enumerate().for_each(|(j, x)| *x = gram.get(i, j)))?;
+            (filling, if *kind == 1 { n / (n - k) } else { 1.0 }, None)
+        }
+        Covariance::Clustered(cluster) => {
+            let (filling, count) = clustered(fit, coefficients, cluster, options.budget)?;
+            let g = count as f64;
+            (filling, g / (g - 1.0) * (n - 1.0) / (n - k), Some(count))
+        }
+    };
+    let covariance = fit.runner.workers.run((size as f64).powi(3) / 4.0, || inverse.sandwich(filling, correction))?;
+    Ok((Some(covariance), clusters))
+}
+
+/// The sum of the outer products of the clusters' scores, and their number.
+fn clustered(fit: &mut Fitting, coefficients: &[f64], cluster: &Expr, budget: usize) -> Result<(Square, usize)> {
+    let (size, replaced) =
+        (coefficients.len(), fit.problem.basis.replaced.iter().map(|entry| entry.0).collect::<Vec<_>>());
+    // Several tasks hold sums at once, and a growing vector briefly holds two copies.
+    let most_clusters = budget / (8 * (8 * fit.problem.basis.sums_len(&fit.problem.design) + 100));
+    let (mut filling, mut count, mut next) = (None, 0, Some(KeyRange::default()));
+    while let Some(range) = next {
+        let mut sums = fit.ask(
+            "sandwich",
+            ClusterScores { cluster: cluster.clone(), coefficients: coefficients.to_vec(), range, most_clusters },
+        )?;
+        (count, next) = (count + sums.keys.len(), sums.range.next());
+        let part = fit.runner.workers.run((sums.scores.len() * size) as f64 / 8.0, || {
+            for row in sums.scores.chunks_mut(sums.width) {
+                replaced.iter().enumerate().for_each(|(k, &slot)| row[slot] = row[size + k]);
+            }
+            Square::from_outer_products(size, &sums.scores[sums.width..], sums.width)
+        });
+        filling.merge(Some(part?));
+    }
+    filling.filter(|_| count > 1).map(|filling| (filling, count)).ok_or(Error::OneCluster)
+}

@@ -1,0 +1,173 @@
+//! Exact answers under separation.
+//!
+//! Rows that may be separated are set aside until the rest have a finite estimate, which proves that none of the rest is
+//! separated. Any separating direction then lies in the null space of the rest, usually a small one, where the cone of
+//! the rows set aside decides the matter. Which rows were set aside affects only the time taken.
+
+use std::sync::Arc;
+
+use super::fitting::Fitting;
+use super::newton::{self, Ending, Optimum};
+use super::rank;
+use super::start::{Start, cold};
+use crate::algebra::Sparse;
+use crate::algebra::cone::Cone;
+use crate::algebra::sparse::{Echelon, largest};
+use crate::design::{Aside, Directions};
+use crate::model::Limits;
+use crate::pass::census::{DOWN, UP};
+use crate::pass::probe::{Project, Ranges};
+use crate::{Error, Result};
+
+const MOST_ROUNDS: usize = 60;
+
+/// Afterwards the fit's null vectors are the aliased directions alone.
+pub fn maximise(fit: &mut Fitting, mut start: Start) -> Result<(Optimum, Limits)> {
+    set_aside_one_sided_cells(fit, &mut start)?;
+    for _ in 0..MOST_ROUNDS {
+        match newton::maximise(fit, start, false)? {
+            Ending::Optimum(optimum) if fit.problem.aside.is_empty() => return Ok((optimum, Limits::default())),
+            Ending::Optimum(optimum) => return settle(fit, optimum),
+            Ending::Drifting { split: true, .. }
+                if fit.problem.aside.iter().all(|rule| matches!(rule, Aside::Slots(_))) =>
+            {
+                return Err(complete(fit)?);
+            }
+            Ending::Drifting { coefficients, step, moved, .. } => {
+                let [coefficients, mut step] =
+                    [coefficients, step].map(|vector| fit.problem.basis.working_to_centred(&vector));
+                step.iter_mut().for_each(|x| *x /= 0.01 * moved.clamp(0.05, 1.0));
+                fit.problem_mut().aside.push(Aside::Drifting { coefficients: coefficients.clone(), step });
+                fit.problem_mut().basis.replaced.clear();
+                rank::survey(fit)?;
+                start = fit.working_from_centred(coefficients).into();
+            }
+        }
+    }
+    Err(Error::Convergence)
+}
+
+/// The everyday case, a level with one outcome only, is known from the census and costs no iterations.
+fn set_aside_one_sided_cells(fit: &mut Fitting, start: &mut Start) -> Result<()> {
+    let design = fit.problem.design.clone();
+    let sinks = design.sinks();
+    // A baseline can run off only if the constant can make up for it.
+    let free = |slot: usize| !sinks[slot] || !design.constant.is_empty() && design.is_indicator(slot);
+    let marked: Vec<bool> = fit
+        .census
+        .pulls
+        .iter()
+        .enumerate()
+        .map(|(slot, &pulls)| (pulls == UP || pulls == DOWN) && free(slot))
+        .collect();
+    rank::drop_zero_columns(fit, |fit, slot| marked[slot] || fit.census.pulls[slot] == 0);
+    let baseline = marked.iter().zip(&sinks).any(|(marked, sink)| *marked && *sink);
+    if marked.contains(&true) {
+        fit.problem_mut().aside.push(Aside::Slots(marked));
+        start.point = None;
+    }
+    if baseline || rank::has_flat_column(fit) {
+        rank::survey(fit)?;
+        start.point = None;
+        start.guess.take_if(|_| !fit.problem.basis.replaced.is_empty());
+    }
+    start.coefficients = fit.working_from_centred(std::mem::take(&mut start.coefficients));
+    start.point.iter_mut().for_each(|point| point.coefficients.clone_from(&start.coefficients));
+    Ok(())
+}
+
+/// The combinations of `vectors` that are orthogonal to each of `rows`, which are in the vectors' coordinates; and the
+/// indices of the vectors that complete them to a basis.
+fn annihilate(vectors: &[Sparse], rows: &[Sparse], scales: &[f64]) -> (Vec<Sparse>, Vec<usize>) {
+    let mut echelon = Echelon::default();
+    rows.iter().for_each(|row| echelon.insert_above(row.clone(), 1e-9, |row| largest(row, |_, x| x.abs())));
+    let combine = |weights: Sparse| {
+        let sum: Sparse =
+            weights.iter().flat_map(|(k, weight)| vectors[k].iter().map(move |(slot, x)| (slot, weight * x))).collect();
+        let part = |(slot, x): (usize, f64)| x.abs() * scales[slot];
+        let noise = 1e-12 * sum.iter().map(part).sum::<f64>();
+        sum.iter().filter(|&entry| part(entry) > noise).collect()
+    };
+    (echelon.complement(vectors.len()).into_iter().map(combine).collect(), echelon.pivots().collect())
+}
+
+fn set_null(fit: &mut Fitting, vectors: Vec<Sparse>) {
+    let natural = std::mem::replace(&mut fit.dropped, fit.problem.design.sinks());
+    fit.null = Echelon::default();
+    vectors.into_iter().for_each(|vector| rank::insert_null(fit, vector, &natural));
+}
+
+/// Decides which of the rows set aside are separated, given the `optimum` of the rest.
+fn settle(fit: &mut Fitting, mut optimum: Optimum) -> Result<(Optimum, Limits)> {
+    let sizes: Vec<f64> = (0..fit.dropped.len())
+        .map(|slot| fit.reach(slot) + fit.problem.basis.centre.get(slot).map_or(0.0, |x| x.abs()))
+        .collect();
+    let sizes: Vec<f64> = sizes.into_iter().map(|size| if size > 0.0 { size } else { 1.0 }).collect();
+    for _ in 0..MOST_ROUNDS {
+        // Scaled so that the rows' products are of order one.
+        let scaled = |(pivot, vector): &(usize, Sparse)| {
+            vector.divided(Some(fit.reach(*pivot)).filter(|&reach| reach > 0.0).unwrap_or(1.0))
+        };
+        let null = Arc::new(Directions::new(fit.null.0.iter().map(scaled).collect(), &fit.scales));
+        let mut projected = fit.ask("separation", Project(null.clone()))?;
+        projected.cone.prune();
+        let (separable, balanced) = projected.cone.split();
+        if balanced.is_empty() && projected.unmoved == 0 {
+            if projected.kept == 0 {
+                return Err(complete(fit)?);
+            }
+            return Ok((optimum, limits(fit, &null.vectors, &separable, &sizes)));
+        }
+        // Some rows were set aside that are not separated. They return, and the estimate is now known to be finite.
+        let centred = fit.problem.basis.working_to_centred(&optimum.point.coefficients);
+        set_null(fit, annihilate(&null.vectors, &balanced, &sizes).0);
+        let remaining = Directions::new(fit.null.vectors().cloned().collect(), &fit.scales);
+        fit.problem_mut().basis.replaced.clear();
+        fit.problem_mut().aside = vec![Aside::Along(Arc::new(remaining))];
+        fit.rank_known = true;
+        // The rows that return may be hopelessly misfitted by the estimate of the rest.
+        let [warm, cold] = [centred, cold(&fit.problem, &fit.census)].map(|centred| fit.working_from_centred(centred));
+        let (warm, cold) = (fit.evaluate(warm, false)?, fit.evaluate(cold, false)?);
+        match newton::maximise(fit, if warm.value > cold.value { warm } else { cold }.coefficients.into(), true)? {
+            Ending::Optimum(found) => optimum = found,
+            Ending::Drifting { .. } => break,
+        }
+    }
+    Err(Error::Convergence)
+}
+
+/// Parts the null space into the aliased directions, which stay with the fit, and those that the `separated` rows see.
+fn limits(fit: &mut Fitting, null: &[Sparse], separated: &[Sparse], sizes: &[f64]) -> Limits {
+    let (aliased, seen) = annihilate(null, separated, sizes);
+    let dropped = fit.dropped.clone();
+    set_null(fit, aliased);
+    fit.dropped = dropped;
+    let without_aliased = |&k: &usize| {
+        let mut vector = null[k].clone();
+        fit.null.0.iter().for_each(|(pivot, aliased)| vector.subtract(vector.get(*pivot), aliased));
+        vector
+    };
+    let mut places = vec![None; null.len()];
+    seen.iter().enumerate().for_each(|(place, &k)| places[k] = Some(place));
+    let project = |row: &Sparse| row.iter().filter_map(|(k, x)| Some((places[k]?, x))).collect::<Sparse>().normalised();
+    Limits {
+        separation: Arc::new(Directions::new(seen.iter().map(without_aliased).collect(), &fit.scales)),
+        cone: Cone::new(seen.len(), separated.iter().map(project).collect()),
+        ..Limits::default()
+    }
+}
+
+/// The error for complete separation, naming a variable that does it alone if there is one.
+fn complete(fit: &mut Fitting) -> Result<Error> {
+    fit.problem_mut().aside.clear();
+    let (ranges, design) = (fit.ask("separation", Ranges)?, &fit.problem.design);
+    let dense =
+        ranges.iter().position(|[successes, failures]| successes.low > failures.high || successes.high < failures.low);
+    let pure = design.cells.iter().find(|(first, cells)| {
+        cells.value.is_none()
+            && cells.factors.len() == 1
+            && !fit.census.pulls[*first..=first + cells.positions.len()].contains(&(UP | DOWN))
+    });
+    let factor = pure.map(|(_, cells)| &design.factors[cells.factors[0].0].source);
+    Ok(Error::Separation { expr: dense.map(|slot| &design.dense[slot]).or(factor).cloned() })
+}

@@ -1,0 +1,235 @@
+//! Where Newton's method begins: the centre of the columns, the census, and coefficients fitted on growing samples.
+//!
+//! A sample only supplies a start. It is fitted under a weak prior, so that it cannot be separated or singular, and a
+//! start that turns out worse than no coefficients at all is thrown away.
+
+use std::sync::Arc;
+
+use super::fitting::{Fitting, Runner, information_cost};
+use super::step::{Curvature, Point, dot, line_search, plus};
+use crate::algebra::{Factor, Gram, Pivoting, Sparse};
+use crate::design::{Basis, Problem};
+use crate::distribution::critical;
+use crate::kernel::link::{Information, Link};
+use crate::pass::census::{Census, Count};
+use crate::pass::newton::Newton;
+use crate::pass::{Local, Source};
+use crate::{Error, Result};
+
+/// The last sample has this share of the rows, and each before it this share of the next.
+const LAST_SAMPLE: usize = 12;
+const GROWTH: usize = 12;
+const LEAST_SAMPLE: usize = 2048;
+/// The prior's precision for a change of one in the linear predictor.
+const PRIOR: f64 = 0.25;
+
+pub struct Start {
+    pub coefficients: Vec<f64>,
+    /// The objective there, if it has been evaluated on all the rows.
+    pub point: Option<Point>,
+    pub guess: Option<Guess>,
+}
+
+impl From<Vec<f64>> for Start {
+    fn from(coefficients: Vec<f64>) -> Self {
+        Self { coefficients, point: None, guess: None }
+    }
+}
+
+/// A sample's information, which stands in for the whole until that is worth computing.
+pub struct Guess {
+    information: Gram,
+    ridge: Vec<f64>,
+    /// The sum of the sample's information.
+    weight: f64,
+    /// Roughly its relative error.
+    pub error: f64,
+}
+
+impl Guess {
+    pub fn curvature(self, fit: &Fitting, at: &Point) -> Result<Curvature> {
+        let pivoting = Pivoting { ridge: &self.ridge, ..Pivoting::new(&fit.dropped, 1e-12) };
+        Ok(Curvature::new(Factor::new(&self.information, pivoting, fit.runner.workers)?, at.weight / self.weight))
+    }
+}
+
+/// The sizes of the samples, smallest first.
+fn sample_sizes(rows: usize, problem: &Problem) -> Vec<usize> {
+    // A cell's coefficient rests on its own rows, but the dense columns all draw on the same ones.
+    let least = LEAST_SAMPLE.max(8 * problem.design.dense.len()).max(4 * problem.design.size());
+    let last = (rows / LAST_SAMPLE).max(least);
+    let sizes = std::iter::successors(Some(last).filter(|last| 4 * last <= rows), |size| {
+        Some(size / GROWTH).filter(|&size| size >= least)
+    });
+    sizes.collect::<Vec<_>>().into_iter().rev().collect()
+}
+
+/// The centred coefficients of a model that gives every row the overall odds.
+pub fn cold(problem: &Problem, census: &Census) -> Vec<f64> {
+    let mut coefficients = vec![0.0; problem.design.size()];
+    coefficients[problem.design.constant.clone()].fill(overall(problem.link, census));
+    coefficients
+}
+
+/// The linear predictor of the overall odds.
+pub fn overall(link: Link, Census { successes, failures, .. }: &Census) -> f64 {
+    match link {
+        Link::Logit => successes.ln() - failures.ln(),
+        Link::Probit => {
+            critical(2.0 * successes.min(*failures) / (successes + failures)).copysign(successes - failures)
+        }
+    }
+}
+
+/// The log-likelihood of the overall odds.
+pub fn overall_log_likelihood(Census { successes, failures, .. }: &Census) -> f64 {
+    -successes * (failures / successes).ln_1p() - failures * (successes / failures).ln_1p()
+}
+
+/// `given` is raw and in term order.
+pub fn begin<'a>(mut runner: Runner<'a>, problem: Problem, given: Option<&[f64]>) -> Result<(Fitting<'a>, Start)> {
+    let (source, mut problem) = (runner.source, Arc::new(problem));
+    let samples: Vec<Local> =
+        sample_sizes(source.rows(), &problem).into_iter().filter_map(|rows| source.sample(rows)).collect();
+    // Whatever is wrong with a sample is left for the census of all the rows to report.
+    let mut glances =
+        samples.iter().enumerate().map(|(k, sample)| (k, runner.ask(Some(sample), "sample", &problem, Count)));
+    let usable = glances
+        .find(|(_, glance)| glance.as_ref().map_or(true, |census| census.successes > 0.0 && census.failures > 0.0));
+    let (samples, glance) = match usable {
+        Some((k, Ok(glance))) => (&samples[k..], glance),
+        _ => (&[][..], runner.ask(None, "census", &problem, Count)?),
+    };
+    Arc::make_mut(&mut problem).basis = Basis::centred_on(&problem.design, &glance.medians());
+    let given = given.map(|raw| {
+        let raw = Sparse::from_dense(&problem.design.to_slots(raw));
+        problem.basis.raw_to_centred(&problem.design, &raw).to_dense(problem.design.size())
+    });
+
+    let (mut fit, mut start) = if samples.is_empty() {
+        let fit = validated(Fitting::new(runner, problem, glance))?;
+        let Some(given) = given else {
+            let start = cold(&fit.problem, &fit.census).into();
+            return Ok((fit, start));
+        };
+        (fit, Start::from(given))
+    } else {
+        let mut start = match given {
+            Some(given) => given.into(),
+            None => {
+                fit_samples(&mut runner, &problem, samples, &glance).unwrap_or_else(|_| cold(&problem, &glance).into())
+            }
+        };
+        let exact = start.guess.is_none() || information_cost(source, &problem) == 0.0;
+        let information = exact.then_some(Information::Observed);
+        let weighted_columns = exact && problem.design.constant.is_empty();
+        let pass = Newton {
+            coefficients: start.coefficients.clone(),
+            information,
+            census: true,
+            weighted_columns,
+            penalty: None,
+        };
+        let (point, census) = runner.evaluate(None, &problem, pass)?;
+        start.point = Some(point);
+        (validated(Fitting::new(runner, problem, census.ok_or(Error::NoRows)?))?, start)
+    };
+    let point = match start.point.take() {
+        Some(point) => point,
+        None => fit.evaluate(start.coefficients.clone(), true)?,
+    };
+    let start = if is_poor(&mut fit, &point)? {
+        cold(&fit.problem, &fit.census).into()
+    } else {
+        Start { point: Some(point), ..start }
+    };
+    Ok((fit, start))
+}
+
+/// Whether a point is clearly worse than the cold start.
+fn is_poor(fit: &mut Fitting, point: &Point) -> Result<bool> {
+    let mut plain = if fit.problem.design.constant.is_empty() {
+        -(fit.census.successes + fit.census.failures) * std::f64::consts::LN_2
+    } else {
+        overall_log_likelihood(&fit.census)
+    };
+    let worse = |plain: f64| point.value.is_nan() || point.value < 1.25 * plain;
+    if fit.problem.design.offset.is_some() && worse(plain) {
+        plain = fit.evaluate(cold(&fit.problem, &fit.census), false)?.value;
+    }
+    Ok(worse(plain))
+}
+
+fn validated(fit: Fitting) -> Result<Fitting> {
+    let Census { rows, successes, failures, digests, reach, .. } = &fit.census;
+    if *rows == 0 {
+        return Err(Error::NoRows);
+    }
+    if *successes == 0.0 || *failures == 0.0 {
+        return Err(Error::OneOutcome { event: *successes > 0.0 });
+    }
+    for (coefficient, &slot) in fit.problem.design.slots.iter().enumerate() {
+        let size = digests.get(slot).map_or(reach[slot], |range| range.high.max(-range.low));
+        if size != 0.0 && !(1e-130..1e130).contains(&size) {
+            return Err(Error::Magnitude { coefficient });
+        }
+    }
+    Ok(fit)
+}
+
+fn fit_samples(runner: &mut Runner, problem: &Arc<Problem>, samples: &[Local], glance: &Census) -> Result<Start> {
+    let (origin, sinks, workers) = (cold(problem, glance), problem.design.sinks(), runner.workers);
+    let (unit, size) = (glance.weight / glance.rows as f64, problem.design.slots.len() as f64);
+    let costly = samples.last().is_some_and(|sample| information_cost(sample, problem) > 6.0);
+    let (mut coefficients, mut ridge, mut guess) = (origin.clone(), Vec::new(), None);
+    for sample in samples {
+        let mut evaluate = |coefficients, exact: bool| {
+            let pass =
+                Newton { coefficients, information: exact.then_some(Information::Observed), ..Newton::default() };
+            let mut point = runner.evaluate(Some(sample), problem, pass)?.0;
+            if let (true, Some(information)) = (ridge.is_empty(), &point.information) {
+                let reach = |slot: usize| if glance.reach[slot] > 0.0 { glance.reach[slot] } else { 1.0 };
+                let square = |slot| {
+                    if slot < glance.digests.len() {
+                        information.get(slot, slot) / point.weight
+                    } else {
+                        reach(slot).powi(2)
+                    }
+                };
+                ridge = (0..origin.len()).map(|slot| PRIOR * unit * square(slot)).collect();
+            }
+            for (slot, (x, origin)) in point.coefficients.iter().zip(&origin).enumerate() {
+                point.value -= 0.5 * ridge[slot] * (x - origin).powi(2);
+                point.gradient[slot] -= ridge[slot] * (x - origin);
+            }
+            let pivoting = Pivoting { ridge: &ridge, ..Pivoting::new(&sinks, 1e-12) };
+            let factor = point.information.as_ref().map(|gram| Factor::new(gram, pivoting, workers)).transpose()?;
+            Ok((point, factor.map(|factor| Curvature::new(factor, 1.0))))
+        };
+        let (mut at, Some(mut curvature)) = evaluate(coefficients.clone(), true)? else { break };
+        let mut last = None;
+        for _ in 0..25 {
+            let step = curvature.solve(&at.gradient);
+            let (decrement, exact) = (dot(&step, &at.gradient) / unit, at.information.is_some());
+            coefficients = plus(&at.coefficients, 1.0, &step);
+            last = at.information.take().map(|information| (information, at.weight)).or(last);
+            // Stop when what the step leaves is small beside the sample's own noise.
+            let near = decrement < 0.5 * size || decrement < 0.005 * at.weight / unit;
+            if near && exact {
+                break;
+            }
+            let mut fresh = None;
+            let to = line_search(&at, &step, 0.0, |coefficients, _| {
+                evaluate(coefficients, near || !costly).map(|(point, curvature)| (fresh = curvature, point).1)
+            })?;
+            match fresh {
+                Some(fresh) => curvature = fresh,
+                None => curvature.learn(&at, &to),
+            }
+            at = to;
+        }
+        guess = last.map(|(information, weight)| (information, weight, (size / sample.rows() as f64).sqrt()));
+    }
+    let guess = guess.map(|(information, weight, error)| Guess { information, ridge, weight, error });
+    Ok(Start { coefficients, point: None, guess })
+}

@@ -1,0 +1,101 @@
+//! Taking one step uphill: a direction from the curvature, and a length from the line search.
+
+use std::collections::VecDeque;
+
+use crate::algebra::{Factor, Gram};
+use crate::{Error, Result};
+
+/// An objective at some working coefficients.
+pub struct Point {
+    pub coefficients: Vec<f64>,
+    pub value: f64,
+    pub gradient: Vec<f64>,
+    /// The sum of the rows' information.
+    pub weight: f64,
+    pub information: Option<Gram>,
+    pub weighted_columns: Option<Vec<f64>>,
+}
+
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b)
+}
+
+/// `a + factor * b`.
+pub fn plus(a: &[f64], factor: f64, b: &[f64]) -> Vec<f64> {
+    a.iter().zip(b).map(|(a, b)| a + factor * b).collect()
+}
+
+/// A factored information matrix, perhaps from other rows or other coefficients, corrected by the steps taken since
+/// (limited-memory BFGS).
+pub struct Curvature {
+    pub factor: Factor,
+    /// What the factored matrix must be multiplied by: a sample's stands for all the rows.
+    scale: f64,
+    /// Each step, the fall in the gradient over it, and their product.
+    pairs: VecDeque<(Vec<f64>, Vec<f64>, f64)>,
+}
+
+impl Curvature {
+    const MEMORY: usize = 20;
+
+    pub fn new(factor: Factor, scale: f64) -> Self {
+        Self { factor, scale, pairs: VecDeque::new() }
+    }
+
+    /// The inverse curvature times `gradient`.
+    pub fn solve(&self, gradient: &[f64]) -> Vec<f64> {
+        let (mut right, mut shares) = (gradient.to_vec(), Vec::new());
+        for (step, fall, product) in self.pairs.iter().rev() {
+            shares.push(dot(step, &right) / product);
+            right = plus(&right, -shares[shares.len() - 1], fall);
+        }
+        let mut solution = self.factor.solve(&right);
+        solution.iter_mut().for_each(|x| *x /= self.scale);
+        for ((step, fall, product), share) in self.pairs.iter().zip(shares.into_iter().rev()) {
+            solution = plus(&solution, share - dot(fall, &solution) / product, step);
+        }
+        solution
+    }
+
+    pub fn learn(&mut self, from: &Point, to: &Point) {
+        let (step, fall) = (plus(&to.coefficients, -1.0, &from.coefficients), plus(&from.gradient, -1.0, &to.gradient));
+        let product = dot(&step, &fall);
+        if product > 0.0 && product.is_finite() {
+            self.pairs.push_back((step, fall, product));
+            if self.pairs.len() > Self::MEMORY {
+                self.pairs.pop_front();
+            }
+        }
+    }
+
+    pub fn forget(&mut self) {
+        self.pairs.clear();
+    }
+}
+
+/// Halves `step` until it gains enough (Armijo's rule). `bound` limits how far it moves any linear predictor.
+///
+/// `evaluate` is told whether the step is whole, since only then is the information likely to be of use.
+pub fn line_search(
+    from: &Point,
+    step: &[f64],
+    bound: f64,
+    mut evaluate: impl FnMut(Vec<f64>, bool) -> Result<Point>,
+) -> Result<Point> {
+    let (slope, mut length) = (dot(&from.gradient, step), 1.0);
+    for _ in 0..200 {
+        let to = evaluate(plus(&from.coefficients, length, step), length == 1.0)?;
+        let gain = to.value - from.value;
+        // Near the top, gains are lost in the rounding of the values, but the slope at the far end still tells.
+        let rounding = 1e-12 * (from.value.abs() + to.weight * length * bound);
+        if to.value.is_finite()
+            && (gain >= 1e-4 * length * slope
+                || gain >= -rounding && (dot(&to.gradient, step) >= -slope || bound < 1e-6))
+        {
+            return Ok(to);
+        }
+        // An absurd step, from weights that have all but underflowed, loses half its digits instead.
+        length *= if length * bound > 1e12 { (length * bound).sqrt().recip() } else { 0.5 };
+    }
+    Err(Error::Convergence)
+}

@@ -1,0 +1,332 @@
+//! One column, in the chunks that it came in. Numbers are read in place; labels are held as codes.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, downcast_primitive_array};
+use arrow_buffer::{BooleanBuffer, NullBuffer};
+use arrow_schema::{DataType, TimeUnit};
+
+use super::{Codes, Label};
+use crate::kernel::strided::{Scalar, Strided};
+use crate::workers::Workers;
+use crate::{Error, Result};
+
+/// A column as the caller hands it over.
+pub enum Input {
+    Strided(Strided),
+    Arrow(Vec<ArrayRef>),
+}
+
+impl Input {
+    pub fn rows(&self) -> usize {
+        match self {
+            Self::Strided(values) => values.len(),
+            Self::Arrow(chunks) => chunks.iter().map(|chunk| chunk.len()).sum(),
+        }
+    }
+}
+
+pub enum Column {
+    Numbers(Numbers),
+    Labels(Arc<Codes>),
+}
+
+impl Column {
+    pub fn new(input: Input, workers: &Workers) -> Result<Self> {
+        Ok(match input {
+            Input::Strided(values) => Self::Numbers(values.into()),
+            Input::Arrow(chunks) => match Numbers::from_arrow(&chunks) {
+                Some(numbers) => Self::Numbers(numbers),
+                None => Self::Labels(Arc::new(Codes::of_arrays(&chunks, workers)?)),
+            },
+        })
+    }
+
+    /// Fills `out` with the values from `first` on; a missing one is NaN.
+    pub fn read(&self, first: usize, out: &mut [f64]) {
+        match self {
+            Self::Numbers(numbers) => numbers.read_with_nulls(first, out),
+            Self::Labels(codes) => codes.map(first, out, Label::as_number),
+        }
+    }
+
+    /// Sets the bit of each null among `rows`. NaN is not looked for.
+    pub fn flag_nulls(&self, rows: Range<usize>, bits: &mut [u64]) {
+        match self {
+            Self::Numbers(numbers) => numbers.for_each_null(rows, |i| bits[i / 64] |= 1 << (i % 64)),
+            Self::Labels(codes) if codes.has_missing => {
+                codes.codes[rows]
+                    .iter()
+                    .enumerate()
+                    .for_each(|(i, &code)| bits[i / 64] |= u64::from(code == 0) << (i % 64));
+            }
+            Self::Labels(_) => {}
+        }
+    }
+
+    pub fn has_nulls(&self) -> bool {
+        match self {
+            Self::Numbers(numbers) => numbers.has_nulls,
+            Self::Labels(codes) => codes.has_missing,
+        }
+    }
+
+    /// Whether a value can be NaN or infinite.
+    pub fn has_floats(&self) -> bool {
+        matches!(self, Self::Numbers(numbers) if numbers.scalars().any(Scalar::is_float))
+    }
+
+    /// A slower [`Self::take`], which turns nulls into NaN.
+    pub fn take_with_nulls(&self, rows: &[u32]) -> Self {
+        let Self::Numbers(numbers) = self else { return self.take(rows) };
+        let mut taken = vec![0.0; rows.len()];
+        rows.iter().zip(taken.chunks_mut(1)).for_each(|(&row, out)| numbers.read_with_nulls(row as usize, out));
+        Self::Numbers(Strided::packed(taken.into(), Scalar::F64).into())
+    }
+
+    /// A copy of `rows`, which ascend and have no nulls.
+    pub fn take(&self, rows: &[u32]) -> Self {
+        match self {
+            Self::Numbers(numbers) => Self::Numbers(numbers.take(rows)),
+            Self::Labels(codes) => Self::Labels(Arc::new(codes.take(rows))),
+        }
+    }
+}
+
+enum Values {
+    /// The column's numbers are these divided by the second field: days for dates, units for decimals.
+    Fixed(Strided, f64),
+    Bits(BooleanBuffer),
+}
+
+struct Chunk {
+    values: Values,
+    nulls: Option<NullBuffer>,
+}
+
+pub struct Numbers {
+    chunks: Vec<Chunk>,
+    /// The row after each chunk.
+    ends: Vec<usize>,
+    has_nulls: bool,
+}
+
+impl From<Strided> for Numbers {
+    fn from(values: Strided) -> Self {
+        let ends = vec![values.len()];
+        Self { chunks: vec![Chunk { values: Values::Fixed(values, 1.0), nulls: None }], ends, has_nulls: false }
+    }
+}
+
+/// How an Arrow type is stored, and what to divide it by.
+fn storage(data_type: &DataType) -> Option<(Scalar, f64)> {
+    use DataType::*;
+    let per_day = |unit: &TimeUnit| match unit {
+        TimeUnit::Second => 86_400.0,
+        TimeUnit::Millisecond => 86_400e3,
+        TimeUnit::Microsecond => 86_400e6,
+        TimeUnit::Nanosecond => 86_400e9,
+    };
+    let per_unit = |scale: &i8| 10f64.powi((*scale).into());
+    Some(match data_type {
+        Float64 => (Scalar::F64, 1.0),
+        Float32 => (Scalar::F32, 1.0),
+        Int8 => (Scalar::I8, 1.0),
+        Int16 => (Scalar::I16, 1.0),
+        Int32 | Date32 => (Scalar::I32, 1.0),
+        Int64 => (Scalar::I64, 1.0),
+        UInt8 => (Scalar::U8, 1.0),
+        UInt16 => (Scalar::U16, 1.0),
+        UInt32 => (Scalar::U32, 1.0),
+        UInt64 => (Scalar::U64, 1.0),
+        Date64 => (Scalar::I64, per_day(&TimeUnit::Millisecond)),
+        Time32(unit) => (Scalar::I32, per_day(unit)),
+        Timestamp(unit, _) | Duration(unit) | Time64(unit) => (Scalar::I64, per_day(unit)),
+        Decimal32(_, scale) => (Scalar::I32, per_unit(scale)),
+        Decimal64(_, scale) => (Scalar::I64, per_unit(scale)),
+        Decimal128(_, scale) => (Scalar::I128, per_unit(scale)),
+        _ => return None,
+    })
+}
+
+impl Numbers {
+    /// None if the chunks hold anything but numbers, dates and booleans.
+    pub(super) fn from_arrow(arrays: &[ArrayRef]) -> Option<Self> {
+        let mut numbers = Self { chunks: Vec::with_capacity(arrays.len()), ends: Vec::new(), has_nulls: false };
+        for array in arrays.iter().map(AsRef::as_ref).filter(|array| !array.is_empty()) {
+            let values = if let Some(booleans) = array.as_boolean_opt() {
+                Values::Bits(booleans.values().clone())
+            } else {
+                let (scalar, divisor) = storage(array.data_type())?;
+                let buffer = downcast_primitive_array!(array => array.values().inner().clone(), _ => return None);
+                Values::Fixed(Strided::packed(buffer, scalar), divisor)
+            };
+            let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
+            numbers.has_nulls |= nulls.is_some();
+            numbers.ends.push(numbers.ends.last().unwrap_or(&0) + array.len());
+            numbers.chunks.push(Chunk { values, nulls });
+        }
+        Some(numbers)
+    }
+
+    fn scalars(&self) -> impl Iterator<Item = Scalar> {
+        self.chunks.iter().map(|chunk| match &chunk.values {
+            Values::Fixed(values, divisor) if *divisor == 1.0 => values.scalar(),
+            _ => Scalar::I128,
+        })
+    }
+
+    /// The type of a column of plain integers, whose values `f64` may not hold exactly.
+    pub(super) fn integers(&self) -> Option<Scalar> {
+        let first = self.scalars().next()?;
+        (!first.is_float() && first != Scalar::I128 && self.scalars().all(|scalar| scalar == first)).then_some(first)
+    }
+
+    /// The values, if they are one plain run.
+    pub fn as_strided(&self) -> Option<&Strided> {
+        match self.chunks.as_slice() {
+            [Chunk { values: Values::Fixed(values, 1.0), .. }] => Some(values),
+            _ => None,
+        }
+    }
+
+    /// Each chunk that `rows` touch, with the first row's place in it and the part of `rows` that it holds.
+    fn pieces(&self, rows: Range<usize>) -> impl Iterator<Item = (&Chunk, usize, Range<usize>)> {
+        pieces(&self.ends, rows).map(|(k, skip, part)| (&self.chunks[k], skip, part))
+    }
+
+    /// Fills `out` with the values from `first` on, less `shift`. Values under nulls are arbitrary.
+    pub fn read(&self, first: usize, shift: f64, out: &mut [f64]) {
+        for (chunk, skip, part) in self.pieces(first..first + out.len()) {
+            let out = &mut out[part];
+            match &chunk.values {
+                Values::Fixed(values, 1.0) => values.read(skip, shift, out),
+                Values::Fixed(values, divisor) => {
+                    values.read(skip, 0.0, out);
+                    out.iter_mut().for_each(|x| *x = *x / divisor - shift);
+                }
+                Values::Bits(bits) => {
+                    let words = bits.inner().bit_chunks(bits.offset() + skip, out.len());
+                    for (out, word) in out.chunks_mut(64).zip(words.iter_padded()) {
+                        out.iter_mut()
+                            .enumerate()
+                            .for_each(|(i, x)| *x = [0.0 - shift, 1.0 - shift][(word >> i & 1) as usize]);
+                    }
+                }
+            }
+        }
+    }
+
+    fn read_with_nulls(&self, first: usize, out: &mut [f64]) {
+        self.read(first, 0.0, out);
+        self.for_each_null(first..first + out.len(), |i| out[i] = f64::NAN);
+    }
+
+    /// For a column of [`Self::integers`].
+    pub(super) fn read_integers(&self, first: usize, out: &mut [i64]) {
+        for (chunk, skip, part) in self.pieces(first..first + out.len()) {
+            if let Values::Fixed(values, _) = &chunk.values {
+                values.read_integers(skip, &mut out[part]);
+            }
+        }
+    }
+
+    /// Calls `visit` with each null's position among `rows`.
+    pub(super) fn for_each_null(&self, rows: Range<usize>, mut visit: impl FnMut(usize)) {
+        if !self.has_nulls {
+            return;
+        }
+        for (chunk, skip, part) in self.pieces(rows) {
+            let Some(nulls) = &chunk.nulls else { continue };
+            let words = nulls.buffer().bit_chunks(nulls.offset() + skip, part.len());
+            for (at, valid) in part.clone().step_by(64).zip(words.iter_padded()) {
+                let mut word = !valid & (u64::MAX >> 64usize.saturating_sub(part.end - at));
+                while word != 0 {
+                    visit(at + word.trailing_zeros() as usize);
+                    word &= word - 1;
+                }
+            }
+        }
+    }
+
+    /// The label of one value, or none if it is missing.
+    pub(super) fn label(&self, row: usize) -> Option<Label> {
+        let (mut real, mut integer) = ([0.0], [0]);
+        self.read_with_nulls(row, &mut real);
+        real[0].is_finite().then(|| match self.integers() {
+            Some(scalar) => {
+                self.read_integers(row, &mut integer);
+                integer_label(integer[0], scalar)
+            }
+            None => Label::number(real[0]),
+        })
+    }
+
+    fn take(&self, rows: &[u32]) -> Self {
+        // Wide integers stay integers, since they may be ids.
+        if let Some(scalar @ (Scalar::I64 | Scalar::U64)) = self.integers() {
+            let taken = self.gather(rows, |values, inside, out| {
+                if let Values::Fixed(values, _) = values {
+                    values.gather_integers(inside, out);
+                }
+            });
+            return Strided::packed(taken.into(), scalar).into();
+        }
+        let taken = self.gather(rows, |values, inside, out| match values {
+            Values::Fixed(values, divisor) => {
+                values.gather(inside, out);
+                out.iter_mut().filter(|_| *divisor != 1.0).for_each(|x| *x /= divisor);
+            }
+            Values::Bits(bits) => inside.zip(out).for_each(|(row, x)| *x = f64::from(u8::from(bits.value(row)))),
+        });
+        Strided::packed(taken.into(), Scalar::F64).into()
+    }
+
+    /// Has `read` fill in each chunk's share of `rows`, which ascend.
+    fn gather<T: Clone + Default>(&self, rows: &[u32], read: impl Fn(&Values, Inside, &mut [T])) -> Vec<T> {
+        let (mut taken, mut done) = (vec![T::default(); rows.len()], 0);
+        while let Some(&row) = rows.get(done) {
+            let k = self.ends.partition_point(|&end| end <= row as usize);
+            let end = done + rows[done..].partition_point(|&row| (row as usize) < self.ends[k]);
+            let inside = Inside { rows: rows[done..end].iter(), start: if k == 0 { 0 } else { self.ends[k - 1] } };
+            read(&self.chunks[k].values, inside, &mut taken[done..end]);
+            done = end;
+        }
+        taken
+    }
+}
+
+/// Rows, counted from the start of their chunk.
+struct Inside<'a> {
+    rows: std::slice::Iter<'a, u32>,
+    start: usize,
+}
+
+impl Iterator for Inside<'_> {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        self.rows.next().map(|&row| row as usize - self.start)
+    }
+}
+
+pub(super) fn integer_label(value: i64, scalar: Scalar) -> Label {
+    Label::Integer(if scalar == Scalar::U64 { (value as u64).into() } else { value.into() })
+}
+
+/// For chunks that end at `ends`: the index of each that `rows` touch, where they enter it, and which of them it holds,
+/// counted from the first.
+pub(super) fn pieces(ends: &[usize], rows: Range<usize>) -> impl Iterator<Item = (usize, usize, Range<usize>)> {
+    (ends.partition_point(|&end| end <= rows.start)..ends.len()).map_while(move |k| {
+        let start = if k == 0 { 0 } else { ends[k - 1] };
+        let (from, to) = (rows.start.max(start), rows.end.min(ends[k]));
+        (from < rows.end).then(|| (k, from - start, from - rows.start..to - rows.start))
+    })
+}
+
+pub(super) fn unsupported(data_type: &DataType) -> Error {
+    Error::malformed(format!("a column has the unsupported type {data_type}"))
+}

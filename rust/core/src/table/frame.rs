@@ -1,0 +1,83 @@
+//! Columns of one length, with the rows that are used.
+
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::{Codes, Column, Csr, Dropped, Expr, Input, Keys, Mask, Screen};
+use crate::workers::Workers;
+use crate::{Error, Result};
+
+pub struct Frame {
+    pub rows: usize,
+    pub columns: Vec<Column>,
+    /// Its entries count as one more column, after the others.
+    pub sparse: Option<Csr>,
+    pub mask: Mask,
+    pub dropped: Dropped,
+    screen: Arc<Screen>,
+    /// Numeric expressions that have been used as factors.
+    coded: Mutex<Vec<(Expr, Arc<Codes>)>>,
+}
+
+impl Frame {
+    pub fn new(
+        rows: usize,
+        inputs: Vec<Input>,
+        sparse: Option<Csr>,
+        screen: Arc<Screen>,
+        workers: &Workers,
+    ) -> Result<Self> {
+        if inputs.iter().map(Input::rows).chain(sparse.iter().map(Csr::rows)).any(|own| own != rows) {
+            return Err(Error::malformed("the columns differ in length"));
+        }
+        let columns = inputs.into_iter().map(|input| Column::new(input, workers)).collect::<Result<Vec<_>>>()?;
+        let (mask, dropped) = screen.apply(&columns, sparse.as_ref(), rows, workers)?;
+        Ok(Self { rows, columns, sparse, mask, dropped, screen, coded: Mutex::default() })
+    }
+
+    pub fn used_rows(&self) -> usize {
+        self.rows - self.dropped.total() as usize
+    }
+
+    /// The values of `expr` as levels.
+    pub fn codes(&self, expr: &Expr, workers: &Workers) -> Result<Arc<Codes>> {
+        if let Some(Column::Labels(codes)) = expr.column().map(|j| &self.columns[j]) {
+            return Ok(codes.clone());
+        }
+        let coded = || self.coded.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, codes)) = coded().iter().find(|(known, _)| known == expr) {
+            return Ok(codes.clone());
+        }
+        let codes = Arc::new(Codes::of_numbers(expr, &self.columns, self.rows, workers)?);
+        coded().push((expr.clone(), codes.clone()));
+        Ok(codes)
+    }
+
+    pub fn keys<'a>(&'a self, expr: &'a Expr) -> Keys<'a> {
+        Keys::new(expr, &self.columns)
+    }
+
+    /// Why these `rows` were dropped.
+    pub fn dropped_among(&self, rows: &[u32], workers: &Workers) -> Result<Dropped> {
+        if rows.is_empty() {
+            return Ok(Dropped::default());
+        }
+        let columns: Vec<_> = self.columns.iter().map(|column| column.take_with_nulls(rows)).collect();
+        Ok(self.screen.apply(&columns, None, rows.len(), workers)?.1)
+    }
+
+    /// A copy of `rows`, which ascend and are all used, with the codes that these `factors` have here.
+    pub fn take(&self, rows: &[u32], factors: &[(Expr, Arc<Codes>)]) -> Self {
+        let numeric = factors
+            .iter()
+            .filter(|(expr, _)| !matches!(expr.column().map(|j| &self.columns[j]), Some(Column::Labels(_))));
+        Self {
+            rows: rows.len(),
+            columns: self.columns.iter().map(|column| column.take(rows)).collect(),
+            sparse: None,
+            mask: Mask::default(),
+            dropped: Dropped::default(),
+            screen: self.screen.clone(),
+            coded: Mutex::new(numeric.map(|(expr, codes)| (expr.clone(), Arc::new(codes.take(rows)))).collect()),
+        }
+    }
+}

@@ -1,0 +1,17 @@
+//! Rows as the caller holds them: columns read in place, labels as codes, and which rows are used.
+
+mod codes;
+mod column;
+mod expr;
+mod frame;
+mod label;
+mod screen;
+mod sparse;
+
+pub use codes::{Codes, Keys};
+pub use column::{Column, Input, Numbers};
+pub use expr::{Binary, Expr, Unary};
+pub use frame::Frame;
+pub use label::Label;
+pub use screen::{Dropped, Mask, Screen};
+pub use sparse::{Csr, SparseRows};

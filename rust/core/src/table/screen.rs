@@ -1,0 +1,218 @@
+//! Which rows are used: those that the filter selects, that miss nothing, and that have some weight.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Column, Csr, Expr, SparseRows};
+use crate::kernel::inspect::flag;
+use crate::kernel::{padded, zeros};
+use crate::workers::{self, Merge, Workers};
+use crate::{Error, Result};
+
+const ROWS: usize = 1024;
+type Bits = [u64; ROWS / 64];
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Screen {
+    pub filter: Option<Expr>,
+    /// The columns in which a missing value drops the row. Any others are read by the filter alone.
+    pub required: Vec<usize>,
+    /// Required columns that are not searched for NaN, which saves a read of them. They must enter the design as they
+    /// are, so that a pass fails on a NaN; the caller then screens again without this shortcut.
+    pub trusted: Vec<usize>,
+    /// Weights and trials: zero drops the row, and a negative value is an error.
+    pub weights: Vec<Expr>,
+}
+
+/// The rows that were not used, and why.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Dropped {
+    pub missing: u64,
+    /// Missing values among the selected rows. A sparse matrix counts as one last column.
+    pub by_column: Vec<u64>,
+    pub unselected: u64,
+    pub weightless: u64,
+}
+
+impl Merge for Dropped {
+    fn merge(&mut self, other: Self) {
+        self.missing += other.missing;
+        self.unselected += other.unselected;
+        self.weightless += other.weightless;
+        self.by_column.resize(self.by_column.len().max(other.by_column.len()), 0);
+        self.by_column.iter_mut().zip(other.by_column).for_each(|(a, b)| *a += b);
+    }
+}
+
+impl Dropped {
+    pub fn total(&self) -> u64 {
+        self.missing + self.unselected + self.weightless
+    }
+}
+
+/// A bit for each row that is used, or nothing if all are.
+#[derive(Default)]
+pub struct Mask(Option<Vec<u64>>);
+
+impl Mask {
+    /// The bits of `rows`, which start at a multiple of 64, or none if they are all set.
+    pub fn partial(&self, rows: &Range<usize>) -> Option<&[u64]> {
+        let words = &self.0.as_ref()?[rows.start / 64..rows.end.div_ceil(64)];
+        (count(words) < rows.len() as u64).then_some(words)
+    }
+
+    #[inline]
+    pub fn keeps(&self, row: usize) -> bool {
+        self.0.as_ref().is_none_or(|words| words[row / 64] >> (row % 64) & 1 == 1)
+    }
+}
+
+fn count(words: &[u64]) -> u64 {
+    words.iter().map(|word| u64::from(word.count_ones())).sum()
+}
+
+fn bits_where(values: &[f64], test: impl Fn(f64) -> bool) -> Bits {
+    let mut bits = Bits::default();
+    for (word, values) in bits.iter_mut().zip(values.chunks(64)) {
+        *word = values.iter().enumerate().fold(0, |word, (i, &x)| word | u64::from(test(x)) << i);
+    }
+    bits
+}
+
+fn both(a: &Bits, b: &Bits) -> Bits {
+    std::array::from_fn(|k| a[k] & b[k])
+}
+
+fn without(a: &Bits, b: &Bits) -> Bits {
+    std::array::from_fn(|k| a[k] & !b[k])
+}
+
+fn first(bits: &Bits) -> Option<usize> {
+    bits.iter().position(|&word| word != 0).map(|k| 64 * k + bits[k].trailing_zeros() as usize)
+}
+
+struct Screening<'a> {
+    screen: &'a Screen,
+    columns: &'a [Column],
+    sparse: Option<&'a Csr>,
+    /// For each column and then the sparse matrix: whether it is required, and whether it is trusted.
+    roles: Vec<(bool, bool)>,
+}
+
+impl Screen {
+    pub(super) fn apply(
+        &self,
+        columns: &[Column],
+        sparse: Option<&Csr>,
+        rows: usize,
+        workers: &Workers,
+    ) -> Result<(Mask, Dropped)> {
+        let mut roles = vec![(false, false); columns.len() + usize::from(sparse.is_some())];
+        self.required.iter().for_each(|&j| roles[j].0 = true);
+        self.trusted.iter().for_each(|&j| roles[j].1 = true);
+        let screening = Screening { screen: self, columns, sparse, roles };
+        let mut words: Vec<u64> = zeros(rows.div_ceil(64))?;
+        let run = (rows / 256).max(1 << 15).next_multiple_of(ROWS);
+        let dropped = workers.run((rows * (1 + self.required.len() - self.trusted.len())) as f64, || {
+            let parts = workers::map(words.chunks_mut(run / 64).enumerate(), |(k, words)| {
+                let mut dropped = Dropped { by_column: vec![0; screening.roles.len()], ..Dropped::default() };
+                let mut values = vec![0.0; padded(rows.min(ROWS))];
+                for (first, words) in (k * run..).step_by(ROWS).zip(words.chunks_mut(ROWS / 64)) {
+                    workers.check()?;
+                    let block = first..rows.min(first + ROWS);
+                    let keep = screening.block(block.clone(), &mut values[..padded(block.len())], &mut dropped)?;
+                    words.copy_from_slice(&keep[..words.len()]);
+                }
+                Ok(dropped)
+            });
+            parts
+                .into_iter()
+                .try_fold(Dropped::default(), |mut all, part| part.map(|part| all.merge(part)).map(|()| all))
+        })?;
+        Ok((Mask((dropped.total() > 0).then_some(words)), dropped))
+    }
+}
+
+impl Screening<'_> {
+    fn block(&self, rows: Range<usize>, values: &mut [f64], dropped: &mut Dropped) -> Result<Bits> {
+        let len = rows.len();
+        let mut selected: Bits =
+            std::array::from_fn(|k| u64::MAX.unbounded_shr((64 * k + 64).saturating_sub(len) as u32));
+        let mut unknown = Bits::default();
+        if let Some(filter) = &self.screen.filter {
+            filter.evaluate(self.columns, rows.clone(), values);
+            unknown = bits_where(&values[..len], f64::is_nan);
+            selected = bits_where(&values[..len], |x| x != 0.0);
+            dropped.unselected += len as u64 - count(&selected);
+        }
+        let (mut keep, mut infinities) = (selected, Vec::new());
+        // Trusted columns are searched too where rows are dropped, since no pass will see those to count their NaN.
+        for late in [false, true] {
+            let search =
+                !late || keep != selected || !self.screen.weights.is_empty() && self.has_zero_weight(&rows, values);
+            for (j, &(required, _)) in self.roles.iter().enumerate().filter(|(_, role)| role.1 == late) {
+                let (absent, infinite) = self.flags(j, rows.clone(), search, values)?;
+                let absent = both(&absent, if required { &selected } else { &unknown });
+                dropped.by_column[j] += count(&absent);
+                keep = without(&keep, &absent);
+                if required && first(&infinite).is_some() {
+                    infinities.push((Expr::Column(j), infinite));
+                }
+            }
+        }
+        dropped.missing += count(&selected) - count(&keep);
+        infinities.extend(
+            self.screen.filter.iter().filter(|_| first(&unknown).is_some()).map(|filter| (filter.clone(), unknown)),
+        );
+        for expr in &self.screen.weights {
+            expr.evaluate(self.columns, rows.clone(), values);
+            let odd = both(&keep, &bits_where(&values[..len], |x| !(x > 0.0 && x < f64::INFINITY)));
+            if let Some(i) = first(&odd).and_then(|_| first(&both(&odd, &bits_where(&values[..len], |x| x != 0.0)))) {
+                let (expr, row) = (expr.clone(), rows.start + i);
+                return Err(if values[i].is_finite() {
+                    Error::Negative { expr, row }
+                } else {
+                    Error::NotFinite { expr, row }
+                });
+            }
+            dropped.weightless += count(&odd);
+            keep = without(&keep, &odd);
+        }
+        match infinities.into_iter().find_map(|(expr, bits)| Some((expr, first(&both(&bits, &keep))?))) {
+            Some((expr, i)) => Err(Error::NotFinite { expr, row: rows.start + i }),
+            None => Ok(keep),
+        }
+    }
+
+    fn has_zero_weight(&self, rows: &Range<usize>, values: &mut [f64]) -> bool {
+        self.screen.weights.iter().any(|expr| {
+            expr.evaluate(self.columns, rows.clone(), values);
+            values[..rows.len()].contains(&0.0)
+        })
+    }
+
+    /// Which values of column `j` are missing, and which infinite. Only nulls are found unless it may `search`.
+    fn flags(&self, j: usize, rows: Range<usize>, search: bool, values: &mut [f64]) -> Result<(Bits, Bits)> {
+        let (mut absent, mut infinite) = (Bits::default(), Bits::default());
+        match (self.columns.get(j), self.sparse) {
+            (Some(column), _) if search && column.has_floats() => {
+                column.read(rows.start, &mut values[..rows.len()]);
+                flag(values, &mut absent, &mut infinite);
+            }
+            (Some(column), _) => column.flag_nulls(rows, &mut absent),
+            (None, Some(sparse)) if search => {
+                let mut block = SparseRows::default();
+                sparse.read(rows, &mut block)?;
+                values
+                    .iter_mut()
+                    .zip(block.rows())
+                    .for_each(|(x, (_, row))| *x = row.iter().map(|v| v.abs() * 1e-9).sum());
+                flag(values, &mut absent, &mut infinite);
+            }
+            (None, _) => {}
+        }
+        Ok((absent, infinite))
+    }
+}
