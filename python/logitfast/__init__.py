@@ -1,0 +1,65 @@
+"""Fast, exact logistic regression with full inference, for data of any size."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ._core import VERSION as __version__
+from .errors import (
+    AliasWarning,
+    ConvergenceError,
+    DataError,
+    DataWarning,
+    FormulaError,
+    LogitfastError,
+    SeparationError,
+    SeparationWarning,
+)
+from .fitting import fit, fit_arrays, fit_groups
+from .probability import expit, logit, odds, odds_ratio
+from .results.fit import Fit
+from .results.model import Model
+
+if TYPE_CHECKING:
+    from .groups import GroupFits
+    from .results.saving import load
+    from .sources.csv_options import csv
+
+__all__ = [
+    "AliasWarning",
+    "ConvergenceError",
+    "DataError",
+    "DataWarning",
+    "Fit",
+    "FormulaError",
+    "GroupFits",
+    "LogitfastError",
+    "Model",
+    "SeparationError",
+    "SeparationWarning",
+    "__version__",
+    "csv",
+    "expit",
+    "fit",
+    "fit_arrays",
+    "fit_groups",
+    "load",
+    "logit",
+    "odds",
+    "odds_ratio",
+]
+
+_ON_FIRST_USE = {"GroupFits": ".groups", "load": ".results.saving", "csv": ".sources.csv_options"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return importlib.import_module(".plot", __name__)
+    if name in _ON_FIRST_USE:
+        return getattr(importlib.import_module(_ON_FIRST_USE[name], __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -23,6 +23,8 @@ class Needs:
     """What each column was when the model was fitted. Empty while fitting."""
     verbatim: frozenset[str] = frozenset()
     """Columns that are only passed through to the output, and must lose nothing on the way ("007")."""
+    outcome: str | None = None
+    """The response, whose levels a pandas Categorical ranks only if it is `ordered`."""
     may_match: Callable[[pa.Table], Sequence[bool]] | None = None
     """Given partition keys, a row per file, says which files can hold a row that `where` selects."""
 

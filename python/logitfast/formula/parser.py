@@ -1,0 +1,202 @@
+"""The algebra of terms: `+ - : * / **`, brackets, `0`, `1` and `.`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, NoReturn
+
+from ..errors import FormulaError, TooLargeError
+from .expression import MOST_CHARACTERS, MOST_NESTING, NAME, NUMBER, TEXT, Atom, parse_expression, pointing
+
+MOST_COEFFICIENTS = 16_384
+_MOST_PRODUCTS = 1_000_000
+
+Term = tuple[Atom, ...]
+"""The atoms of an interaction. The intercept has none."""
+
+_Terms = dict[frozenset[int], tuple[int, ...]]
+"""Terms in order, as numbered atoms: each set with the order in which it was first written."""
+
+_TOKEN = re.compile(rf"\s*(?:`(?P<quoted>[^`]*)`|(?P<name>{NAME})|(?P<number>{NUMBER})|(?P<sign>\*\*|\S)|(?P<end>$))")
+_BRACKETS = re.compile(rf"`[^`]*`|{TEXT}|[()]")
+_INTERCEPT: _Terms = {frozenset(): ()}
+
+
+class Formula(NamedTuple):
+    response: Atom
+    terms: tuple[Term, ...]
+    atoms: tuple[Atom, ...]
+    """Every atom on the right, as first written, even if it was taken out again."""
+
+
+def parse_formula(text: str, others: Callable[[Atom], Sequence[str]]) -> Formula:
+    """`others` gives the columns that `.` stands for, given the response."""
+    if len(text) > MOST_CHARACTERS:
+        raise FormulaError("a formula may have at most a million characters (1 MB); write . for all other columns")
+    return _Parser(text, others).formula()
+
+
+class _Parser:
+    def __init__(self, text: str, others: Callable[[Atom], Sequence[str]]) -> None:
+        self.text, self.others = text, others
+        self.numbers: dict[Atom, int] = {}
+        self.end = self.nesting = self.products = 0
+        self.response: Atom | None = None
+        self.advance()
+
+    def advance(self) -> None:
+        token = _TOKEN.match(self.text, self.end)
+        assert token is not None and token.lastgroup is not None
+        self.kind, self.word, self.end = token.lastgroup, token[token.lastgroup], token.end()
+        self.start = token.start(self.kind) - (self.kind == "quoted")
+
+    def take(self, *signs: str) -> str | None:
+        if self.kind != "sign" or self.word not in signs:
+            return None
+        sign = self.word
+        self.advance()
+        return sign
+
+    def fail(self, message: str, position: int | None = None) -> NoReturn:
+        raise pointing(message, self.text, self.start if position is None else position)
+
+    def unexpected(self, wanted: str) -> NoReturn:
+        if self.kind == "end":
+            self.fail(f"the formula ends where {wanted} should follow")
+        mend = {"`": "close the backtick", "~": "a formula has one ~", ")": "its ( is missing"}.get(
+            self.word, "put arithmetic and comparisons in I(...), and awkward column names in backticks"
+        )
+        self.fail(f"{wanted} should stand here, not {self.word!r}; {mend}")
+
+    def formula(self) -> Formula:
+        if self.kind not in ("name", "quoted") or "~" not in self.text:
+            self.fail("a formula is written response ~ terms, such as 'y ~ x + z'")
+        response = self.response = self.atom()
+        if not self.take("~"):
+            self.unexpected("~")
+        terms = self.sum(dict(_INTERCEPT))
+        if self.kind != "end":
+            self.unexpected("an operator")
+        atoms = tuple(self.numbers)
+        return Formula(
+            response, tuple(tuple(atoms[k] for k in term) for term in sorted(terms.values(), key=len)), atoms
+        )
+
+    def sum(self, terms: _Terms) -> _Terms:
+        sign = self.take("+", "-") or "+"
+        while True:
+            while more := self.take("+", "-"):
+                sign = "+" if more == sign else "-"
+            if self.kind == "number" and self.word == "0":
+                self.advance()
+                operand, sign = _INTERCEPT, "+" if sign == "-" else "-"
+            else:
+                operand = self.product()
+            if sign == "+":
+                self.extend(terms, operand.values())
+            else:
+                for key in operand:
+                    terms.pop(key, None)
+            if (following := self.take("+", "-")) is None:
+                return terms
+            sign = following
+
+    def product(self) -> _Terms:
+        terms = self.interaction()
+        while sign := self.take("*", "/"):
+            right = self.interaction()
+            if sign == "*":
+                self.extend(terms, [*right.values(), *self.cross(terms, right).values()])
+            else:
+                whole = tuple(dict.fromkeys(atom for term in terms.values() for atom in term))
+                self.extend(terms, self.cross({frozenset(whole): whole}, right).values())
+        return terms
+
+    def interaction(self) -> _Terms:
+        terms = self.power()
+        while self.take(":"):
+            terms = self.cross(terms, self.power())
+        return terms
+
+    def power(self) -> _Terms:
+        start, terms = self.start, self.primary()
+        while sign := self.take("**", "^"):
+            if len(terms) == 1:
+                base = self.text[start : self.text.rindex(sign, 0, self.start)].strip()
+                self.fail(f"{base} {sign} {self.word} would mean {base} alone; write I({base} ** {self.word})", start)
+            if self.kind != "number" or not re.fullmatch(r"[1-9]\d{0,8}", self.word):
+                self.fail("the power of a sum of terms must be a whole number from 1")
+            factor, before = terms, 0
+            for _ in range(int(self.word) - 1):
+                if len(terms) == before:
+                    break
+                before, terms = len(terms), self.cross(terms, factor)
+            self.advance()
+        return terms
+
+    def primary(self) -> _Terms:
+        start = self.start
+        if self.take("("):
+            self.nesting += 1
+            if self.nesting > MOST_NESTING:
+                self.fail(f"brackets nest deeper than {MOST_NESTING}", start)
+            terms = self.sum({})
+            if not self.take(")"):
+                self.unexpected(")")
+            self.nesting -= 1
+            return terms
+        if self.kind == "number" and self.word == "1":
+            self.advance()
+            return dict(_INTERCEPT)
+        if self.take("."):
+            assert self.response is not None
+            return self.singles([Atom.column(name) for name in self.others(self.response)])
+        if self.kind not in ("name", "quoted"):
+            self.unexpected("a column")
+        return self.singles([self.atom()])
+
+    def singles(self, atoms: Sequence[Atom]) -> _Terms:
+        self.spend(len(atoms))
+        return self.extend({}, [(self.numbers.setdefault(atom, len(self.numbers)),) for atom in atoms])
+
+    def atom(self) -> Atom:
+        start, name, called = self.start, self.word, self.kind == "name"
+        self.advance()
+        if not (called and self.kind == "sign" and self.word == "("):
+            return Atom.column(name)
+        depth = 0
+        for bracket in _BRACKETS.finditer(self.text, self.start):
+            depth += (bracket[0] == "(") - (bracket[0] == ")")
+            if depth == 0:
+                self.end = end = bracket.end()
+                self.advance()
+                return parse_expression(self.text, start, end, self.nesting)
+        self.fail("this ( is never closed")
+
+    def cross(self, left: _Terms, right: _Terms) -> _Terms:
+        terms: _Terms = {}
+        for key, term in left.items():
+            self.spend(len(right) * (1 + len(term) // 16))
+            for other_key, other in right.items():
+                if (both := key | other_key) not in terms:
+                    terms[both] = term + tuple(atom for atom in other if atom not in key)
+            self.extend(terms, ())
+        return terms
+
+    def extend(self, terms: _Terms, more: Iterable[tuple[int, ...]]) -> _Terms:
+        for term in more:
+            terms.setdefault(frozenset(term), term)
+        if len(terms) > MOST_COEFFICIENTS:
+            self.too_large(f"more than {MOST_COEFFICIENTS:,} terms, the limit on coefficients")
+        return terms
+
+    def spend(self, products: int) -> None:
+        self.products += products
+        if self.products > _MOST_PRODUCTS:
+            self.too_large(f"too many products of terms, given the limit of {MOST_COEFFICIENTS:,} coefficients")
+
+    def too_large(self, what: str) -> NoReturn:
+        raise TooLargeError(
+            str(pointing(f"the formula expands to {what}; use fewer interactions", self.text, self.start))
+        )

@@ -1,0 +1,176 @@
+"""What the user asked for, parsed but not yet matched with any data."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+
+from ..errors import DataError, FormulaError, listing
+from .expression import NAME, Atom, parse_expression, pointing
+from .parser import Term, parse_formula
+
+ROLES = ("offset", "trials", "freq_weights", "sampling_weights", "cluster", "where")
+"""The options that name a column or give an expression."""
+
+WEIGHTS = ("trials", "freq_weights", "sampling_weights")
+
+
+@dataclass(frozen=True, eq=False)
+class Spec:
+    formula: str
+    response: Atom | None
+    terms: tuple[Term, ...]
+    roles: Mapping[str, Atom] = field(default_factory=dict)
+    by: tuple[Atom, ...] = ()
+    mentioned: tuple[Atom, ...] = ()
+    """The atoms on the right as first written, even those taken out again."""
+    written: Mapping[str, str] = field(default_factory=dict)
+    """The text of each role."""
+    others: tuple[str, ...] = ()
+    """What `.` stood for."""
+    arrays: bool = False
+    """Whether the columns came from `fit_arrays`."""
+    sparse: bool = False
+
+    @property
+    def sparse_width(self) -> int:
+        return len(self.atoms) if self.sparse else 0
+
+    @cached_property
+    def atoms(self) -> tuple[Atom, ...]:
+        """The atoms of the terms, in order of first use."""
+        used = dict.fromkeys(atom for term in self.terms for atom in term)
+        return (*dict.fromkeys([*(atom for atom in self.mentioned if atom in used), *used]),)
+
+    @cached_property
+    def predictors(self) -> tuple[str, ...]:
+        """The columns that a prediction reads."""
+        return columns_of([*self.atoms, *([self.roles["offset"]] if "offset" in self.roles else [])])
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that a fit reads, predictors first."""
+        rest = columns_of([*filter(None, [self.response]), *self.roles.values(), *self.by])
+        return (*dict.fromkeys(self.predictors + rest),)
+
+    @cached_property
+    def categories(self) -> frozenset[str]:
+        """The columns that are only ever used as categories."""
+        groupings = [*self.by, *([self.roles["cluster"]] if "cluster" in self.roles else [])]
+        coded = [atom for atom in self.atoms if atom.node.op == "C"] + groupings
+        plain = [atom for atom in coded if atom.source.op == "column"]
+        rest = [atom for atom in (*self.atoms, *self.roles.values()) if atom not in plain]
+        return frozenset(columns_of(plain)) - set(columns_of(rest))
+
+
+def columns_of(atoms: Sequence[Atom]) -> tuple[str, ...]:
+    return (*dict.fromkeys(name for atom in atoms for name in atom.node.columns()),)
+
+
+def quoted(name: str) -> str:
+    """A column's name as a formula would hold it."""
+    return name if re.fullmatch(NAME, name) else f"`{name}`"
+
+
+class _NamesNeeded(Exception):
+    """The meaning depends on which columns the data has."""
+
+
+def specify(
+    formula: str, roles: tuple[str | None, ...], by: tuple[str, ...], names: Callable[[], Sequence[str]]
+) -> Spec:
+    """Parse a formula with the text of each of `ROLES`. The data's `names` are asked for only if they matter."""
+    return _parsed(formula, roles, by, None) or _parsed(formula, roles, by, tuple(names()))  # type: ignore[return-value]
+
+
+def named_columns(formula: str, roles: tuple[str | None, ...], by: tuple[str, ...]) -> tuple[str, ...]:
+    """Columns that the data must have, whichever others it has."""
+    plain = tuple(text if text and re.fullmatch(NAME, text) else None for text in roles)
+    parsed = parse_formula(formula, lambda _: ["", " "])
+    return tuple(name for name in (*columns_of([parsed.response, *parsed.atoms]), *plain, *by) if name and name.strip())
+
+
+@lru_cache(maxsize=64)
+def _parsed(
+    formula: str, texts: tuple[str | None, ...], by: tuple[str, ...], names: tuple[str, ...] | None
+) -> Spec | None:
+    def known() -> tuple[str, ...]:
+        if names is None:
+            raise _NamesNeeded
+        return names
+
+    with suppress(_NamesNeeded):
+        written = {role: text for role, text in zip(ROLES, texts, strict=True) if text is not None}
+        roles = {role: _role(role, text, known) for role, text in written.items()}
+        keys = tuple(map(Atom.column, by))
+
+        def others(response: Atom) -> list[str]:
+            used = set(columns_of([response, *roles.values(), *keys]))
+            return [name for name in known() if name not in used]
+
+        return assemble(formula, written, roles, keys, others)
+    return None
+
+
+def assemble(
+    formula: str,
+    written: Mapping[str, str],
+    roles: Mapping[str, Atom],
+    by: tuple[Atom, ...],
+    others: Callable[[Atom], Sequence[str]],
+) -> Spec:
+    dotted: list[str] = []
+
+    def expand(response: Atom) -> Sequence[str]:
+        dotted[:] = dotted or others(response)
+        return dotted
+
+    response, terms, mentioned = parse_formula(formula, expand)
+    if not terms:
+        raise FormulaError("the formula has no terms left; write y ~ 1 for an intercept alone")
+    if response.node.is_stateful():
+        raise pointing("the response cannot be centred, scaled or expanded", formula, 0)
+    if any(response in term for term in terms):
+        raise pointing(f"the response {response.name!r} is also a predictor", formula, formula.index("~"))
+    return Spec(formula, response, terms, roles, by, mentioned, written, tuple(dotted))
+
+
+def _role(role: str, text: str, names: Callable[[], Sequence[str]]) -> Atom:
+    """A column's exact name wins over its reading as an expression."""
+    if re.fullmatch(NAME, text) or text in names():
+        return Atom.column(text)
+    atom = parse_expression(text)
+    if atom.node.is_stateful() or (atom.node.op == "C" and role != "cluster"):
+        raise FormulaError(f"{role}={text!r} cannot use C, center, scale, poly or bs")
+    return atom
+
+
+@lru_cache(maxsize=64)
+def array_spec(names: tuple[str, ...] | int, intercept: bool, roles: tuple[str, ...], sparse: bool) -> Spec:
+    """The spec of `fit_arrays`, for columns with these names or for so many unnamed ones."""
+    labels = tuple(f"x{k + 1}" for k in range(names)) if isinstance(names, int) else names
+    if len(set(labels)) < len(labels):
+        raise DataError(f"the columns of X need different names, not {listing(labels)}")
+    if not (labels or intercept):
+        raise DataError("X has no columns and there is no intercept, so nothing can be fitted")
+
+    def vector(name: str) -> Atom:
+        return vector(f"({name})") if name in labels else Atom.column(name)
+
+    atoms = tuple(map(Atom.column, labels))
+    terms = ((),) * intercept + tuple((atom,) for atom in atoms)
+    formula = f"{vector('y').name} ~ {' + '.join(['0'] * (not intercept) + [*map(quoted, labels)]) or '1'}"
+    vectors = {role: vector(role) for role in roles}
+    return Spec(
+        formula,
+        vector("y"),
+        terms,
+        vectors,
+        mentioned=atoms,
+        others=labels,
+        arrays=True,
+        sparse=sparse and bool(labels),
+    )

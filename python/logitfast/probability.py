@@ -1,0 +1,82 @@
+"""Odds, log odds and odds ratios, without a model."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _core
+from .errors import DataError
+from .results.record import critical
+
+
+def _numbers(values: Any) -> np.ndarray:
+    try:
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"numbers are needed here: {error}") from None
+
+
+def _probabilities(p: Any) -> np.ndarray:
+    values = _numbers(p)
+    if (outside := values[(values < 0) | (values > 1)]).size:
+        raise DataError(f"a probability lies between 0 and 1, unlike {outside.flat[0]:g}; divide a percentage by 100")
+    return values
+
+
+def _like(given: Any, values: np.ndarray) -> Any:
+    """A float for a scalar, a Series for a Series, and otherwise an array."""
+    if type(given).__module__.startswith("pandas") and hasattr(given, "name") and hasattr(given, "index"):
+        return type(given)(values, index=given.index, name=given.name)
+    return values if values.ndim else float(values)
+
+
+def odds(p: Any) -> Any:
+    """`p / (1 - p)`, of a probability or of each in a sequence."""
+    values = _probabilities(p)
+    with np.errstate(divide="ignore"):
+        return _like(p, values / (1 - values))
+
+
+def logit(p: Any) -> Any:
+    """The log odds."""
+    values = _probabilities(p)
+    with np.errstate(divide="ignore"):
+        # Near one half, the odds are near one and their logarithm would lose digits.
+        return _like(
+            p, np.where(abs(values - 0.5) < 0.2, 2 * np.arctanh(2 * values - 1), np.log(values / (1 - values)))
+        )
+
+
+def expit(x: Any) -> Any:
+    """The probability whose log odds are `x`."""
+    values = _numbers(x)
+    tail = np.exp(-abs(values))
+    return _like(x, np.where(values < 0, tail, 1) / (1 + tail))
+
+
+class OddsRatio(NamedTuple):
+    odds_ratio: float
+    lower: float
+    upper: float
+    p_value: float
+
+
+def odds_ratio(table: Any, alpha: float = 0.05) -> OddsRatio:
+    """`ad / bc` of `[[a, b], [c, d]]`, whose rows are groups and whose columns are successes and failures.
+
+    The limits and the p-value are Wald's, as a logistic regression gives them; with an empty cell they are NaN.
+    """
+    counts, z = _numbers(table), critical(alpha)
+    if counts.shape != (2, 2) or not (np.isfinite(counts) & (counts >= 0)).all():
+        raise DataError("the table must be [[a, b], [c, d]], with counts of zero or more")
+    if not (counts.sum(0).all() and counts.sum(1).all()):
+        raise DataError("a row or a column of the table is empty, so it has no odds ratio")
+    (a, b), (c, d) = counts.tolist()
+    if not counts.all():
+        return OddsRatio(math.inf if a * d else 0.0, math.nan, math.nan, math.nan)
+    ratio, error = a * d / (b * c), math.sqrt((1 / counts).sum())
+    [p_value] = _core.two_sided(np.array([math.log(ratio) / error])).tolist()
+    return OddsRatio(ratio, ratio * math.exp(-z * error), ratio * math.exp(z * error), p_value)

@@ -1,0 +1,122 @@
+"""Coefficients that can score new rows."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+import pyarrow as pa
+
+from .. import _core
+from ..errors import DataError, listing
+from ..sources.source import Settings
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from .access import Opened
+
+KINDS = ("probability", "logit", "odds")
+_BATCH_ROWS = 1 << 20
+
+
+class Model(ABC):
+    """The base of `Fit`. `Model.from_params` makes one from published coefficients."""
+
+    __slots__ = ("_settings",)
+    _settings: Settings
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"a {type(self).__name__} cannot be changed")
+
+    def __delattr__(self, name: str) -> NoReturn:
+        self.__setattr__(name, None)
+
+    @staticmethod
+    def from_params(params: Mapping[str, float] | pd.Series, link: str = "logit") -> Model:
+        """A model from coefficients named as a fit names them, such as `{"Intercept": -4.12, "sales": 0.00019}`."""
+        from .published import Published
+
+        return Published({str(name): value for name, value in params.items()}, link)
+
+    @property
+    @abstractmethod
+    def params(self) -> pd.Series:
+        """The coefficients."""
+
+    @abstractmethod
+    def _open(self, data: Any, settings: Settings, offset: Any, keep: Sequence[str] = ()) -> Opened:
+        """The columns that a prediction reads."""
+
+    @abstractmethod
+    def _predictor(self, opened: Opened, kind: str, lenient: bool) -> Callable[[_core.Frame], np.ndarray]:
+        """What scores each part of the opened data."""
+
+    def predict(
+        self,
+        data: Any,
+        kind: str = "probability",
+        unseen: str = "error",
+        *,
+        offset: Any = None,
+        threads: int | None = None,
+        memory_limit: int | str | None = None,
+        progress: bool | None = None,
+    ) -> Any:
+        """An array with the "probability", "logit" or "odds" of each row, and NaN where a predictor is missing.
+
+        A level that the fit never saw is an error, or NaN with `unseen="nan"`. `offset` is for a fit from arrays.
+        """
+        lenient = is_lenient(kind, unseen)
+        opened = self._open(data, self._settings.overridden(Settings(threads, memory_limit, progress)), offset)
+        with opened.source:
+            return opened.per_row(1, self._predictor(opened, kind, lenient))[0]
+
+    def predict_batches(
+        self,
+        data: Any,
+        keep: str | Sequence[str] = (),
+        kind: str = "probability",
+        unseen: str = "error",
+        *,
+        offset: Any = None,
+        threads: int | None = None,
+        memory_limit: int | str | None = None,
+        progress: bool | None = None,
+    ) -> pa.RecordBatchReader:
+        """The predictions as a stream, in bounded memory: the columns in `keep`, and then one named after `kind`."""
+        settings = self._settings.overridden(Settings(threads, memory_limit, progress))
+        return self._stream(data, keep, kind, unseen, offset, settings)[0]
+
+    def _stream(
+        self, data: Any, keep: str | Sequence[str], kind: str, unseen: str, offset: Any, settings: Settings
+    ) -> tuple[pa.RecordBatchReader, Sequence[str]]:
+        """The stream of predictions, and the files that it reads."""
+        kept, lenient = kept_columns(keep, kind), is_lenient(kind, unseen)
+        opened = self._open(data, settings, offset, kept)
+        schema = opened.source.kept_schema(kept).append(pa.field(kind, pa.float64()))
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            with opened.source:
+                for values, part in opened.map_parts(self._predictor(opened, kind, lenient), kept):
+                    scores = pa.Array.from_buffers(pa.float64(), len(values), [None, pa.py_buffer(values)])
+                    yield from pa.Table.from_arrays([*part.kept, scores], schema=schema).to_batches(_BATCH_ROWS)
+
+        return pa.RecordBatchReader.from_batches(schema, batches()), opened.source.files
+
+
+def kept_columns(keep: str | Sequence[str], kind: str) -> list[str]:
+    kept = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
+    if kind in kept:
+        raise DataError(f"the kept column {kind!r} has the name that the predictions take; rename it or leave it out")
+    return kept
+
+
+def is_lenient(kind: str, unseen: str) -> bool:
+    if kind not in KINDS:
+        raise DataError(f"kind must be one of {listing(KINDS)}, not {kind!r}")
+    if unseen not in ("error", "nan"):
+        raise DataError(f'unseen must be "error" or "nan", not {unseen!r}')
+    return unseen == "nan"

@@ -1,0 +1,38 @@
+"""What a fit has to say about aliased and separated terms."""
+
+from __future__ import annotations
+
+import math
+
+from ..errors import AliasWarning, SeparationWarning, listing
+from .record import Record
+
+
+def warnings_of(record: Record) -> list[tuple[type[Warning], str]]:
+    found: list[tuple[type[Warning], str]] = []
+    names = record.encoding.names
+    if record.aliased:
+        aliased = listing([names[k] for k in record.aliased], 30)
+        message = f"no coefficient for {aliased}: each is a combination of earlier columns in the rows used"
+        found.append((AliasWarning, f"{message}, and the rest is the fit without them"))
+    if record.separated:
+        separated = listing([names[k] for k in record.separated], 30)
+        message = f"some rows are separated, so {separated} cannot be finite; the other coefficients are exact limits"
+        found.append((SeparationWarning, f"{message}. {_baseline_mend(record)}firth=True gives finite estimates"))
+    return found
+
+
+def _baseline_mend(record: Record) -> str:
+    """If every level of a factor runs off one way, it is the baseline that has only one outcome."""
+    encoding = record.encoding
+    for term, span in zip(encoding.spec.terms, encoding.spans, strict=True):
+        factor = next((factor for factor in encoding.factors if (factor.atom,) == term), None)
+        values = {record.params[k] for k in span if not math.isnan(record.params[k])}
+        if factor and len(span) < len(factor.levels) and values in ({math.inf}, {-math.inf}) and 0 in record.separated:
+            source = factor.atom.source
+            name = source.value if source.op == "column" else "..."
+            return (
+                f"The baseline {factor.names[factor.baseline]!r} of {factor.atom.name!r} is the cause: choose another, "
+                f"as in C({name}, ref={factor.levels[factor.order[1]]!r}). Alternatively, "
+            )
+    return ""

@@ -1,0 +1,131 @@
+"""Files, queries and streams: decoded once if they fit the memory limit, and otherwise passed over batch by batch."""
+
+from __future__ import annotations
+
+import bisect
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+
+import pyarrow as pa
+
+from .. import _core
+from ..progress import track
+from .frames import dictionaries, table_frame
+from .kinds import ColumnType, DeclaredOrder, column_type
+from .reader import Batch, Reader
+from .source import Part, Rows, Scanned, Settings, Source, shifted
+from .store import Store, batch_bytes, prefetch
+
+
+class Batched(Source):
+    def __init__(self, reader: Reader, settings: Settings) -> None:
+        super().__init__(settings)
+        self.reader, self.files = reader, reader.files
+        self.opens_once = not (reader.rereadable or reader.files)
+        self.store: Store | None = None
+        self._orders: defaultdict[str, DeclaredOrder] = defaultdict(DeclaredOrder)
+        self._starts: list[tuple[int, str, int]] = []
+        """For each batch seen: its first row in the source, its file, and its first row there."""
+        self._rows = 0
+
+    def close(self) -> None:
+        if self.store is not None:
+            self.store.close()
+
+    def names(self) -> Sequence[str]:
+        return self.reader.names
+
+    def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
+        return tuple(map(column_type, columns, self.reader.schema(columns).types))
+
+    def kept_schema(self, keep: Sequence[str]) -> pa.Schema:
+        return self.reader.schema(keep)
+
+    def order(self, column: str) -> DeclaredOrder:
+        return self._orders[column]
+
+    def locate(self, row: int) -> str:
+        start, origin, first = self._starts[max(bisect.bisect_right(self._starts, row, key=lambda s: s[0]) - 1, 0)]
+        return super().locate(row - start + first) + (f" of {origin}" if origin else "")
+
+    def _note(self, batch: Batch) -> int:
+        """Record a batch on its first reading, and return its first row."""
+        self._starts.append((self._rows, batch.origin, batch.first_row))
+        self._rows += batch.table.num_rows
+        for field in batch.table.schema:
+            if pa.types.is_dictionary(field.type) and field.type.ordered:
+                self._orders[field.name].add(dictionaries(batch.table, field.name))
+        return self._starts[-1][0]
+
+    def part(self, table: pa.Table, screen: _core.Screen, first_row: int) -> Part:
+        try:
+            return Part(table_frame(table, screen, self.settings.thread_count()), first_row)
+        except _core.Fault as fault:
+            raise shifted(fault, first_row) from None
+
+    def scan(self, columns: tuple[str, ...], screen: _core.Screen, request: _core.Request) -> tuple[Rows, Scanned]:
+        total: list[_core.Sums] = []
+
+        def visit(batch: Batch) -> None:
+            sums = _run(self.part(batch.table, screen, self._note(batch)), request)
+            total[:] = [total[0].merge(sums) if total else sums]
+
+        if self.store is None:
+            self.store = Store(self.reader, columns, self.settings.limit(), self.settings.progress)
+            self.store.fill(visit)
+            if not self.store.complete:
+                scanned = total[0].scanned()
+                return Streamed(self, self.store, screen, scanned["rows"]), scanned
+            for batch in self.store.kept:
+                self._note(batch)
+            self.resident_rows = self.store.rows
+        tables = [batch.table for batch in self.store.kept] or [self.reader.schema(columns).empty_table()]
+        frame = self.part(pa.concat_tables(tables), screen, 0).frame
+        return frame, frame.run(request).scanned()
+
+    def frames(self, columns: tuple[str, ...], screen: _core.Screen, keep: Sequence[str] = ()) -> Iterator[Part]:
+        if self.store is not None:
+            yield from (self.part(table, screen, first_row) for table, first_row in stored(self.store))
+            return
+        batches = self.reader.batches(list(dict.fromkeys([*columns, *keep])), batch_bytes(self.settings.limit()))
+        with closing(prefetch(batches) if self.reader.rereadable else (batch for batch in batches)) as source:
+            for batch in track(source, self.reader.rows, "scoring", self.settings.progress):
+                part = self.part(batch.table.select(columns), screen, self._note(batch))
+                yield part._replace(kept=batch.table.select(keep).columns)
+
+
+def stored(store: Store, skip_kept: bool = False) -> Iterator[tuple[pa.Table, int]]:
+    """Each batch of a filled store, with its first row."""
+    first_row = 0
+    for index, batch in enumerate(itertools.chain(store.kept, store.rest())):
+        if not (skip_kept and index < len(store.kept)):
+            yield batch.table, first_row
+        first_row += batch.table.num_rows
+
+
+def _run(part: Part, request: _core.Request) -> _core.Sums:
+    try:
+        return part.frame.run(request)
+    except _core.Fault as fault:
+        raise shifted(fault, part.first_row) from None
+
+
+class Streamed:
+    """The passes of data that does not fit: over the batches that were kept, and then over the rest, read again."""
+
+    def __init__(self, source: Batched, store: Store, screen: _core.Screen, rows: int) -> None:
+        self.source, self.store, self.screen = source, store, screen
+        self.rows, self.threads = rows, source.settings.thread_count()
+        self.sample = None if store.sample is None else table_frame(store.sample, screen, self.threads)
+        kept = [batch.table for batch in store.kept]
+        self._kept = [source.part(pa.concat_tables(kept), screen, 0)] if kept else []
+
+    def run(self, request: _core.Request) -> _core.Sums:
+        rest = (self.source.part(table, self.screen, first_row) for table, first_row in stored(self.store, True))
+        sums = (_run(part, request) for part in itertools.chain(self._kept, rest))
+        total = next(sums)
+        for more in sums:
+            total.merge(more)
+        return total
