@@ -1,4 +1,4 @@
-"""One model for each group of rows. The fits are made in Rust, and become Python objects only when they are asked for."""
+"""One model for each group of rows. The fits are made in Rust, and become Python objects only on request."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class _Figures(NamedTuple):
 
 
 class GroupFits(Mapping[Any, Fit]):
-    """Each group's `Fit` by its key, a tuple if there are several `by` columns. `status()` lists those without one too."""
+    """Each group's `Fit` by its key, a tuple for several `by` columns. `status()` lists the unfitted too."""
 
     def __init__(self, by: Sequence[str], terms: Sequence[str], figures: _Figures, fits: Sequence[Fit | None]) -> None:
         self._by, self._terms, self._figures, self._fits = list(by), list(terms), figures, fits
@@ -48,7 +48,7 @@ class GroupFits(Mapping[Any, Fit]):
         return GroupFits, (self._by, self._terms, self._figures, list(self._fits))
 
     def __repr__(self) -> str:
-        return f"<logitfast.GroupFits by {', '.join(self._by)}: {len(self):,} of {len(self._figures.keys):,} groups fitted>"
+        return f"<logitfast.GroupFits by {', '.join(self._by)}: {len(self):,} of {len(self._figures.keys):,} fitted>"
 
     @cached_property
     def _places(self) -> dict[Any, int]:
@@ -76,7 +76,8 @@ class GroupFits(Mapping[Any, Fit]):
 
         groups, width = self._index(), len(self._terms)
         codes = [*(np.repeat(own, width) for own in groups.codes), np.tile(np.arange(width), len(groups))]
-        index = pd.MultiIndex([*groups.levels, self._terms], codes, names=[*self._by, "term"], verify_integrity=False)  # type: ignore[arg-type]
+        levels: list[Any] = [*groups.levels, self._terms]
+        index = pd.MultiIndex(levels, codes, names=[*self._by, "term"], verify_integrity=False)
         return tables.frame(tables.wald_columns(self._figures.params.ravel(), self._figures.bse.ravel(), alpha), index)
 
     def status(self) -> pd.DataFrame:

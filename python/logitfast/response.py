@@ -82,7 +82,7 @@ def recognise(name: str, outcomes: Outcomes, labels: list[Label]) -> tuple[Label
     for label in labels:
         if label not in outcomes and not (everyday and _meanings([*labels]) is not None):
             raise DataError(
-                f"the response {name!r} holds {listing(labels)}, but the fit knows {outcomes.event!r} and {outcomes.other!r}"
+                f"the response {name!r} holds {listing(labels)}, but the fit knows only {listing(outcomes)}"
             )
     return tuple(x for x in labels if (_meaning(x) == _meaning(outcomes.event) if everyday else x == outcomes.event))
 

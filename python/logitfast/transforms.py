@@ -61,7 +61,9 @@ class _Learner:
             )
         breaks, basis = [self.low, self.high], np.eye(degree + 1)
         for _ in range(5):
-            gram = np.array(self.problem([series(self.x, breaks, [row]) for row in basis]).cross_products(self.rows))
+            gram = np.array(
+                self.problem([series(self.x, breaks, [row]) for row in basis.tolist()]).cross_products(self.rows)
+            )
             scales = np.sqrt(np.diag(gram))
             gram /= np.outer(scales, scales)
             least = np.linalg.eigvalsh(gram)[0]

@@ -1,4 +1,4 @@
-"""Expressions over columns. Python's parser reads them, and a listed set of its nodes is interpreted: nothing is run."""
+"""Expressions over columns. Python's parser reads them, and only listed nodes are interpreted: nothing is run."""
 
 from __future__ import annotations
 

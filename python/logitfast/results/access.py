@@ -150,7 +150,8 @@ def _open_outcomes(record: Record, data: Any, settings: Settings) -> tuple[Sourc
     if spec.arrays:
         if not (isinstance(data, tuple | list) and len(data) in (2, 3)):
             raise DataError("after fit_arrays, pass the data as a pair (X, y)")
-        given = {role: values for role, values in dict(*data[2:]).items() if values is not None}
+        options: Mapping[str, Any] = data[2] if len(data) == 3 else {}
+        given = {role: values for role, values in options.items() if values is not None}
         matrix = _matrix(spec, data[0], settings)
         assert matrix is not None
         source: Source = _arrays(spec, matrix, data[1], given, required, settings)

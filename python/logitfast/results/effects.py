@@ -63,7 +63,7 @@ def _slopes(encoding: Encoding) -> tuple[dict[str, list[tuple[int, Expr]]], dict
 
 
 def _levels(encoding: Encoding) -> tuple[list[list[list[tuple[int, int]]]], dict[str, set[int]]]:
-    """For each factor, each level as a setting of every factor with the same values; and each contrast's coefficients."""
+    """Each level as a setting of every factor with the same values; and the coefficients of each contrast."""
     twins: dict[Node, list[int]] = {}
     for index, factor in enumerate(encoding.factors):
         twins.setdefault(factor.atom.source, []).append(index)

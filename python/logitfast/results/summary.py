@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import math
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from .. import _core
@@ -32,7 +32,8 @@ class Table(NamedTuple):
             rest = "".join(f'<{tag} style="text-align:right">{escaped(cell)}</{tag}>' for cell in cells[1:])
             return f'<tr><th style="text-align:left">{escaped(cells[0])}</th>{rest}</tr>'
 
-        return f"<table><thead>{row(self.header, 'th')}</thead><tbody>{''.join(row(r, 'td') for r in self.rows)}</tbody></table>"
+        body = "".join(row(cells, "td") for cells in self.rows)
+        return f"<table><thead>{row(self.header, 'th')}</thead><tbody>{body}</tbody></table>"
 
 
 class Summary(str):
@@ -81,7 +82,8 @@ def p_value(p: float) -> str:
 
 def title(record: Record) -> str:
     kind = "Probit regression" if record.method.link == "probit" else "Logistic regression"
-    return f"{kind}{' with Firth penalty' * record.method.firth}: {textwrap.shorten(record.spec.formula, 400, placeholder=' ...')}"
+    formula = textwrap.shorten(record.spec.formula, 400, placeholder=" ...")
+    return f"{kind}{' with Firth penalty' * record.method.firth}: {formula}"
 
 
 def facts(record: Record) -> list[tuple[str, str]]:
@@ -111,7 +113,7 @@ def _limits(alpha: float) -> list[str]:
 
 def coefficient_table(record: Record, alpha: float) -> Table:
     wald = tables.wald_columns(record.params, record.bse, alpha)
-    formats = {
+    formats: dict[str, Callable[[float], str]] = {
         "coef": figure,
         "std_err": figure,
         "z": fixed,
@@ -122,7 +124,7 @@ def coefficient_table(record: Record, alpha: float) -> Table:
     }
     rows = [
         [name, *(show(wald[key][k]) for key, show in formats.items())] for k, name in enumerate(record.encoding.names)
-    ]  # type: ignore[operator]
+    ]
     for position in (*record.aliased, *record.separated):
         rows[position][1] = rows[position][1] or ("aliased" if position in record.aliased else "diverges")
     return Table(["Term", "coef", "std err", "z", "Wald", "p", *_limits(alpha)], rows)

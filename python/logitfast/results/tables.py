@@ -35,7 +35,7 @@ def series(values: Any, index: Any = None, dtype: Any = None) -> pd.Series:
     """A Series that shares nothing with the fit, which therefore cannot be changed through it."""
     import pandas as pd
 
-    return pd.Series(values, index, dtype, copy=True)  # type: ignore[no-any-return]
+    return pd.Series(values, index, dtype, copy=True)
 
 
 def frame(columns: Any, index: Any = None, names: Any = None) -> pd.DataFrame:
@@ -91,8 +91,8 @@ def _lone_position(encoding: Encoding, name: str) -> int:
     for term in terms:
         if term is not own and set(columns_of(term)) & set(columns_of(own)):
             raise DataError(
-                f"{name!r} is also in {':'.join(atom.name for atom in term)!r}, so no one odds ratio describes a change "
-                "in it; use contrast() or marginal_effects(data)"
+                f"{name!r} is also in {':'.join(atom.name for atom in term)!r}, so no one odds ratio describes "
+                "a change in it; use contrast() or marginal_effects(data)"
             )
     return encoding.positions[name]
 

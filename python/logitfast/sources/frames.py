@@ -17,7 +17,8 @@ from .reader import Needs
 from .source import Part, Rows, Scanned, Settings, Source
 from .tables import check_names, delivered, visible_names
 
-Column = np.ndarray | pa.ChunkedArray
+Column = Any
+"""A NumPy vector or an Arrow ChunkedArray."""
 
 _NUMPY_TYPES = {np.dtype(code): INTEGERS for code in "bBhHiIlLqQ"} | {np.dtype(code): FLOATS for code in "fd"}
 _NUMPY_TYPES[np.dtype(bool)] = BOOLEAN
