@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -11,11 +12,13 @@ import pyarrow as pa
 
 from .. import _core
 from ..errors import DataError, listing
+from ..sources.dispatch import open_cluster
 from ..sources.source import Settings
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ..sources.pieces import Piece
     from .access import Opened
 
 KINDS = ("probability", "logit", "odds")
@@ -68,11 +71,23 @@ class Model(ABC):
         """An array with the "probability", "logit" or "odds" of each row, and NaN where a predictor is missing.
 
         A level that the fit never saw is an error, or NaN with `unseen="nan"`. `offset` is for a fit from arrays.
+        A Dask or Spark frame gives a lazy frame of the same engine: its columns, and then one named after `kind`.
         """
         lenient = is_lenient(kind, unseen)
-        opened = self._open(data, self._settings.overridden(Settings(threads, memory_limit, progress)), offset)
+        settings = self._settings.overridden(Settings(threads, memory_limit, progress))
+        if (cluster := open_cluster(data, settings)) is None:
+            return self._predict(kind, lenient, settings, data, offset)
+        if kind in cluster.names():
+            raise DataError(f"the column {kind!r} has the name that the predictions take; rename it or leave it out")
+        settings.thread_count()  # a bad option is refused now, and not when the frame is computed
+        columns = self._open(cluster.outline(), settings, offset).layout.columns
+        return cluster.with_column(kind, columns, partial(_predict_piece, self, kind, lenient, settings))
+
+    def _predict(self, kind: str, lenient: bool, settings: Settings, data: Any, offset: Any = None) -> np.ndarray:
+        opened = self._open(data, settings, offset)
         with opened.source:
-            return opened.per_row(1, self._predictor(opened, kind, lenient))[0]
+            values: np.ndarray = opened.per_row(1, self._predictor(opened, kind, lenient))[0]
+        return values
 
     def predict_batches(
         self,
@@ -105,6 +120,13 @@ class Model(ABC):
                     yield from pa.Table.from_arrays([*part.kept, scores], schema=schema).to_batches(_BATCH_ROWS)
 
         return pa.RecordBatchReader.from_batches(schema, batches()), opened.source.files
+
+
+def _predict_piece(model: Model, kind: str, lenient: bool, settings: Settings, piece: Piece) -> np.ndarray:
+    """What a worker of a cluster runs."""
+    from ..sources.pieces import PieceSource, on_worker
+
+    return model._predict(kind, lenient, settings, PieceSource(piece, on_worker(settings)))
 
 
 def kept_columns(keep: str | Sequence[str], kind: str) -> list[str]:

@@ -2,18 +2,39 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from .frames import hold
 from .reader import Needs
 from .source import Settings, Source
 
+if TYPE_CHECKING:
+    from .cluster import Cluster
+
 
 def open_source(data: object, needs: Callable[[], Needs], settings: Settings) -> Source:
     """No rows are read yet. Only data that is read in batches asks what it `needs`."""
-    if (held := hold(data, settings)) is not None:
-        return held
+    if isinstance(data, Source):
+        return data
+    # A Spark frame has `__arrow_c_stream__` too, which would pull every row to the driver.
+    if (source := hold(data, settings) or open_cluster(data, settings)) is not None:
+        return source
     from .batched import Batched
     from .opening import open_reader
 
     return Batched(open_reader(data, needs()), settings)
+
+
+def open_cluster(data: object, settings: Settings) -> Cluster | None:
+    """The source for a Dask or Spark frame, which `data` cannot be unless its engine is already imported."""
+    if isinstance(data, getattr(sys.modules.get("dask.dataframe"), "DataFrame", ())):
+        from .dask import DaskFrame
+
+        return DaskFrame(data, settings)
+    if isinstance(data, getattr(sys.modules.get("pyspark.sql"), "DataFrame", ())):
+        from .spark import SparkFrame
+
+        return SparkFrame(data, settings)
+    return None
