@@ -15,21 +15,29 @@ from .sources.formats import SUFFIXES, format_of, is_gzipped
 from .sources.tables import is_text, value_type
 
 
-@contextmanager
-def atomic_write(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> Iterator[BinaryIO]:
-    """A binary file that takes the place of `path` only if the block ends well."""
+def check_output(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> str:
+    """The real path of a file that may be written."""
     name = os.path.expanduser(path)
     exists = os.path.exists(name)
     if exists and any(os.path.exists(source) and os.path.samefile(name, source) for source in inputs):
         raise DataError(f"{name} is an input and would be replaced; choose another name for the output")
-    if exists and not os.path.isfile(name):
-        raise DataError(f"cannot write {name}: it is a folder or a device; give the name of a file")
     target = os.path.realpath(name)
+    if os.path.isdir(target) or (exists and not os.path.isfile(name)):
+        raise DataError(f"cannot write {name}: it is a folder or a device; give the name of a file")
+    if not os.path.isdir(os.path.dirname(target)):
+        raise DataError(f"cannot write {name}: No such file or directory; make its folder first")
+    return target
+
+
+@contextmanager
+def atomic_write(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> Iterator[BinaryIO]:
+    """A binary file that takes the place of `path` only if the block ends well."""
+    name, target = os.path.expanduser(path), check_output(path, inputs)
     # Hidden, so that a reader of the same folder passes over it.
     draft = os.path.join(os.path.dirname(target), f".logitfast-{os.urandom(8).hex()}.tmp")
     try:
         with open(draft, "xb") as file:
-            if exists:
+            if os.path.exists(target):
                 shutil.copymode(target, draft)
             yield file
         os.replace(draft, target)
@@ -46,11 +54,22 @@ def write_batches(reader: pa.RecordBatchReader, path: str | os.PathLike[str], in
     form = format_of(name)
     if form is None:
         raise DataError(f"cannot tell the format of {name}; end its name in one of {', '.join(SUFFIXES)}")
-    with atomic_write(name, inputs) as file:
-        try:
-            {"parquet": _write_parquet, "ipc": _write_ipc, "csv": _write_csv}[form](reader, file, name.lower())
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
-            raise DataError(f"cannot write {name}: {error}") from error
+    with atomic_write(name, inputs) as file, _refusals(name):
+        {"parquet": _write_parquet, "ipc": _write_ipc, "csv": _write_csv}[form](reader, file, name.lower())
+
+
+def write_csv(reader: pa.RecordBatchReader, file: BinaryIO) -> None:
+    """Write a stream as CSV to an open file, such as stdout."""
+    with _refusals("CSV"):
+        _write_csv(reader, file, "")
+
+
+@contextmanager
+def _refusals(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, pa.ArrowTypeError) as error:
+        raise DataError(f"cannot write {name}: {error}") from error
 
 
 def inert_text(array: Any) -> Any:

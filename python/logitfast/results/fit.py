@@ -269,6 +269,12 @@ class Fit(Model):
         """The Hosmer-Lemeshow test on the groups of `calibration`: `chi2`, `df` and `p_value`."""
         return discrimination.hosmer_lemeshow(self._record, data, self._settings, groups)
 
+    def report(self, data: Any, path: str | os.PathLike[str], alpha: float = 0.05) -> None:
+        """Write one self-contained HTML page of tables and plots. It needs matplotlib."""
+        from .report import write_report
+
+        write_report(self._record, data, self._settings, path, self._files, alpha)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as JSON, for `logitfast.load`."""
         from .saving import save

@@ -5,8 +5,10 @@ from __future__ import annotations
 import html
 import math
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from .. import _core
 from . import notes, tables
@@ -54,6 +56,11 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
+def shortened(text: str, width: int) -> str:
+    """Text cut in the middle, since long names tend to differ at their ends."""
+    return text if len(text) <= width else f"{text[: width // 2 - 1]}...{text[2 - width // 2 :]}"
+
+
 def escaped(text: str) -> str:
     """Text for HTML. A dollar sign gets an element of its own, or a notebook would start typesetting there."""
     return html.escape(printable(text)).replace("$", "<span>$</span>")
@@ -63,13 +70,14 @@ def figure(x: float, digits: int = 4) -> str:
     """A number to so many significant digits, or blank if there is none."""
     if not math.isfinite(x):
         return "" if math.isnan(x) else f"{x:+}"
+    x = float(f"{x:.{digits - 1}e}") if abs(x) < 10**digits else x  # 0.99996 has the digits of 1.000
     if x == 0 or not 1e-4 <= abs(x) < 1e7:
         return f"{x:.{digits - 1}e}" if x else "0"
     return f"{x:,.{max(digits - 1 - math.floor(math.log10(abs(x))), 0)}f}"
 
 
 def fixed(x: float, decimals: int = 2) -> str:
-    return f"{x:,.{decimals}f}" if math.isfinite(x) else figure(x)
+    return f"{x:z,.{decimals}f}" if math.isfinite(x) else figure(x)
 
 
 def count(x: float) -> str:
@@ -82,22 +90,25 @@ def p_value(p: float) -> str:
 
 def title(record: Record) -> str:
     kind = "Probit regression" if record.method.link == "probit" else "Logistic regression"
-    formula = textwrap.shorten(record.spec.formula, 400, placeholder=" ...")
+    formula = shortened(" ".join(record.spec.formula.split()), 400)
     return f"{kind}{' with Firth penalty' * record.method.firth}: {formula}"
+
+
+def event_of(record: Record) -> str:
+    response = record.spec.response.name if record.spec.response else ""
+    return f"successes in {response}" if "trials" in record.spec.roles else f"{response} = {record.outcomes.event}"
 
 
 def facts(record: Record) -> list[tuple[str, str]]:
     """What was modelled, on which rows."""
     spec, statistics = record.spec, record.statistics
-    response = spec.response.name if spec.response else ""
     events, trials = record.scaled("successes"), record.scaled("successes", "failures")
-    event = f"successes in {response}" if "trials" in spec.roles else f"{response} = {record.outcomes.event}"
     by_column = ", ".join(f"{name} {missing:,}" for name, missing in record.missing.items())
     covariance = _COVARIANCES.get(record.method.cov_type, f"robust ({record.method.cov_type})")
     if statistics["clusters"]:
         covariance += f", {statistics['clusters']:,} clusters of {spec.roles['cluster'].name}"
     found = [
-        ("Event", f"{event} ({count(events)} of {count(round(trials, 6))}, {100 * events / trials:.3g}%)"),
+        ("Event", f"{event_of(record)} ({count(events)} of {count(round(trials, 6))}, {100 * events / trials:.3g}%)"),
         ("Observations" if "freq_weights" in spec.roles else "Rows used", count(record.nobs)),
         ("Rows dropped", f"{record.n_missing:,} with missing values ({by_column})" if record.n_missing else "0"),
         *((role.replace("_", " ").capitalize(), atom.name) for role, atom in spec.roles.items() if role != "cluster"),
@@ -111,8 +122,11 @@ def _limits(alpha: float) -> list[str]:
     return [f"{side} {100 * (1 - alpha):g}%" for side in ("lower", "upper")]
 
 
-def coefficient_table(record: Record, alpha: float) -> Table:
-    wald = tables.wald_columns(record.params, record.bse, alpha)
+def wald_table(
+    names: Sequence[str], params: np.ndarray, bse: np.ndarray, alpha: float, blanks: Mapping[int, str] | None = None
+) -> Table:
+    """`blanks` has the word for each coefficient that may lack a value."""
+    wald = tables.wald_columns(params, bse, alpha)
     formats: dict[str, Callable[[float], str]] = {
         "coef": figure,
         "std_err": figure,
@@ -122,12 +136,15 @@ def coefficient_table(record: Record, alpha: float) -> Table:
         "lower": figure,
         "upper": figure,
     }
-    rows = [
-        [name, *(show(wald[key][k]) for key, show in formats.items())] for k, name in enumerate(record.encoding.names)
-    ]
-    for position in (*record.aliased, *record.separated):
-        rows[position][1] = rows[position][1] or ("aliased" if position in record.aliased else "diverges")
+    rows = [[name, *(show(wald[key][k]) for key, show in formats.items())] for k, name in enumerate(names)]
+    for position, word in (blanks or {}).items():
+        rows[position][1] = rows[position][1] or word
     return Table(["Term", "coef", "std err", "z", "Wald", "p", *_limits(alpha)], rows)
+
+
+def coefficient_table(record: Record, alpha: float) -> Table:
+    blanks = dict.fromkeys(record.separated, "diverges") | dict.fromkeys(record.aliased, "aliased")
+    return wald_table(record.encoding.names, record.params, record.bse, alpha, blanks)
 
 
 def odds_table(record: Record, alpha: float) -> Table | None:
@@ -158,26 +175,32 @@ def deviance_table(record: Record) -> Table:
     return Table(["Source", "deviance", "df", "p"], rows)
 
 
-def measures(record: Record) -> list[tuple[str, str]]:
-    """The omnibus test and the measures of fit."""
+def omnibus(record: Record) -> str:
+    """The omnibus test in words, or nothing if there is no term to test."""
     chi2, df = record.omnibus, record.df_model
     test = (
         "Wald" if record.design_based else "penalised likelihood ratio" if record.method.firth else "likelihood ratio"
     )
-    omnibus = f"chi-square {fixed(chi2, 3)} on {df:,} df, p {p_value(_core.chi_square(chi2, df))}"
+    result = f"chi-square {fixed(chi2, 3)} on {df:,} df, p {p_value(_core.chi_square(chi2, df))}"
     if math.isnan(chi2):
-        omnibus = "not defined, with so few clusters" if df > record.most_wald_degrees else "not defined for this fit"
+        result = "not defined, with so few clusters" if df > record.most_wald_degrees else "not defined for this fit"
+    return f"{test} {result}" * bool(df)
+
+
+def pseudo_r2(record: Record) -> list[tuple[str, str]]:
+    names = ("McFadden", "Cox-Snell", "Nagelkerke")
+    return [(name, fixed(x, 4)) for name, x in zip(names, record.pseudo_r2().values(), strict=True)]
+
+
+def measures(record: Record) -> list[tuple[str, str]]:
+    """The omnibus test and the measures of fit."""
     llf, llnull = (fixed(record.scaled(name, "binomial"), 3) for name in ("log_likelihood", "null_log_likelihood"))
     aic, bic = fixed(record.criterion(2)), fixed(record.criterion(math.log(record.nobs)))
-    names = ("McFadden", "Cox-Snell", "Nagelkerke")
     found = [
-        ("Omnibus test", f"{test} {omnibus}" * bool(df)),
+        ("Omnibus test", omnibus(record)),
         ("Log-likelihood", f"{llf} (null model {llnull})"),
         ("AIC, BIC", f"{aic}, {bic}" * bool(aic)),
-        (
-            "Pseudo R-squared",
-            ", ".join(f"{name} {fixed(x, 4)}" for name, x in zip(names, record.pseudo_r2().values(), strict=True)),
-        ),
+        ("Pseudo R-squared", ", ".join(map(" ".join, pseudo_r2(record)))),
     ]
     return [fact for fact in found if fact[1]]
 

@@ -1,0 +1,94 @@
+"""The command line. Results go to stdout; warnings and errors go to stderr, as plain lines."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+import shlex
+import sys
+import warnings
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from ..errors import AliasWarning, DataWarning, LogitfastError, SeparationWarning
+from ..results.summary import printable
+from .arguments import parser
+
+_OPTIONS = (
+    "sep|decimal|encoding|date_format|na_values|where|event|trials|freq_weights|sampling_weights|offset|cov_type|"
+    "cluster|unseen"
+)
+_QUOTED = r"""'[^']*'|"[^"]*\""""
+_KEYWORD = re.compile(
+    rf"(?<!\S)(?P<call>lf\.csv\(path, )?(?P<name>{_OPTIONS})="
+    rf"(?:\[?(?P<text>{_QUOTED})\]?|(?P<plain>\.\.\.|-?\d+))?(?(call)\))(?=[\s,;:]|$)"
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        with warnings.catch_warnings():
+            for category in AliasWarning, DataWarning, SeparationWarning:
+                warnings.simplefilter("always", category)
+            warnings.showwarning = lambda message, *_, **__: _tell("warning", str(message))
+            try:
+                arguments = parser().parse_args(argv)
+                _spare_pandas()
+                arguments.run(arguments)
+            finally:
+                sys.stdout.flush()
+    except KeyboardInterrupt:
+        _tell("error", "interrupted")
+        return 130
+    except LogitfastError as error:
+        _tell("error", str(error))
+        return 1
+    except MemoryError:
+        _tell("error", "out of memory; give a lower --memory-limit, so that the data is streamed")
+        return 1
+    except OSError as error:
+        # Python flushes stdout once more on its way out, and would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return 141
+        _tell("error", str(error))
+        return 1
+    return 0
+
+
+class _NoPandas:
+    @staticmethod
+    def find_spec(name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError(name)
+
+
+def _spare_pandas() -> None:
+    """pyarrow imports pandas on its first conversion, only to recognise its objects, and a command has none.
+
+    That import outlasts a small fit. pyarrow tries once, so it is made to try now and find nothing.
+    """
+    sys.meta_path.insert(0, _NoPandas)
+    try:
+        pa.array([])
+    finally:
+        sys.meta_path.remove(_NoPandas)
+
+
+def _tell(kind: str, message: str) -> None:
+    print(f"logitfast: {kind}:", "\n".join(map(printable, _with_flags(message).split("\n"))), file=sys.stderr)
+
+
+def _with_flags(message: str) -> str:
+    """A message with Python's keywords, such as `event='case'`, spelt as the options of this command."""
+
+    def flag(found: re.Match[str]) -> str:
+        value = shlex.quote(found["text"][1:-1]) if found["text"] else found["plain"]
+        return f"--{found['name'].replace('_', '-')}{f' {value}' if value else ''}"
+
+    return _KEYWORD.sub(flag, message).replace(" firth=True", " --firth")

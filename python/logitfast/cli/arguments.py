@@ -1,0 +1,130 @@
+"""The commands, their options and their help."""
+
+from __future__ import annotations
+
+import argparse
+import csv
+from collections.abc import Callable
+from typing import NoReturn
+
+from .._core import VERSION
+from ..results.model import KINDS
+from . import commands
+
+_FILES = "Parquet, Arrow or CSV files, folders, globs or URIs"
+_FIT_EXAMPLES = """examples:
+  logitfast fit 'churned ~ age + log(income) + plan' customers.csv
+  logitfast fit 'tips ~ red' tips.csv --trials customers --format json
+  logitfast fit 'y ~ .' events/ --where 'year >= 2020' --save model.json
+  logitfast fit 'y ~ x' sales.parquet --by region --format csv"""
+_PREDICT_EXAMPLES = """example:
+  logitfast predict model.json new/ -o scored.parquet --keep id"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"logitfast: error: {message} (see {self.prog} --help)\n")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(
+        prog="logitfast",
+        description="Fast, exact logistic regression with full inference, for data of any size.",
+        epilog="Each command has its own --help.",
+    )
+    top.add_argument("--version", action="version", version=f"logitfast {VERSION}")
+    choices = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(run: Callable[[argparse.Namespace], None], usage: str, examples: str = "") -> argparse.ArgumentParser:
+        own = choices.add_parser(
+            run.__name__,
+            usage=f"logitfast {run.__name__} {usage}",
+            help=run.__doc__,
+            description=run.__doc__,
+            epilog=examples,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        own.set_defaults(run=run)
+        return own
+
+    _fit(command(commands.fit, "FORMULA FILE... [options]", _FIT_EXAMPLES))
+    _predict(command(commands.predict, "MODEL FILE... [-o OUTPUT] [options]", _PREDICT_EXAMPLES))
+    show = command(commands.show, "MODEL [options]")
+    _model(show)
+    _printing(show.add_argument)
+    _printing(command(commands.demo, "[options]").add_argument)
+    return top
+
+
+def _fit(command: argparse.ArgumentParser) -> None:
+    command.add_argument("formula", metavar="FORMULA", help="such as 'y ~ x + log(z) + group', in quotes")
+    command.add_argument("files", metavar="FILE", nargs="+", help=_FILES)
+    add = command.add_argument_group("model", "EXPR is a column's name or an expression").add_argument
+    add("--where", metavar="EXPR", help="use only these rows, such as 'year >= 2020'")
+    add("--event", metavar="LABEL", help="the label of the response to model, unless it is 0/1, yes/no or the like")
+    add("--trials", metavar="EXPR", help="the number of trials, when the response counts successes")
+    add("--freq-weights", metavar="EXPR", help="how many times each row occurs")
+    add("--sampling-weights", metavar="EXPR", help="survey weights, which imply robust errors")
+    add("--offset", metavar="EXPR", help="a term whose coefficient is fixed at 1, such as 'log(exposure)'")
+    add("--link", choices=("logit", "probit"), default="logit", help="default: logit")
+    add("--firth", action="store_true", help="Firth's penalty, which gives finite estimates under separation")
+    add("--cov-type", metavar="TYPE", help="nonrobust (default), or HC0 to HC3 for robust errors")
+    add("--cluster", metavar="EXPR", help="cluster-robust errors, by this id")
+    add("--start", metavar="MODEL", help="start from the coefficients of a saved model")
+    add("--by", metavar="COLUMNS", type=_names, action="extend", help="one model for each group, such as region,year")
+    add = command.add_argument_group("output").add_argument
+    _printing(add)
+    add("--save", metavar="MODEL", help="write the model as JSON, for predict and show")
+    add("--report", metavar="PAGE", help="write an HTML page of tables and plots (needs matplotlib)")
+    _reading(command)
+
+
+def _predict(command: argparse.ArgumentParser) -> None:
+    _model(command)
+    command.add_argument("files", metavar="FILE", nargs="+", help=_FILES)
+    add = command.add_argument_group("output").add_argument
+    add("-o", "--output", help="a .parquet, .arrow, .csv or .csv.gz file (default: CSV on stdout)")
+    add("--keep", metavar="COLUMNS", type=_names, action="extend", help="columns to pass through, such as id,date")
+    add("--kind", choices=KINDS, default="probability", help="default: probability")
+    add("--unseen", choices=("error", "nan"), default="error", help="for a level new to the model (default: error)")
+    _reading(command)
+
+
+def _model(command: argparse.ArgumentParser) -> None:
+    command.add_argument("model", metavar="MODEL", help="a file from fit --save")
+
+
+def _printing(add: Callable[..., object]) -> None:
+    add("--format", choices=("text", "json", "csv"), default="text", help="of what is printed (default: text)")
+    add("--alpha", type=_alpha, default=0.05, help="0.05, the default, gives 95%% limits")
+
+
+def _reading(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("CSV input", "needed only where an error asks for it").add_argument
+    add("--sep", metavar="CHAR", help=r"the character between cells, or '\t'")
+    add("--decimal", metavar="MARK", help="'.' or ','")
+    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
+    add("--na-values", metavar="TEXT", action="append", help="a cell that means missing; may be repeated")
+    add = command.add_argument_group("resources").add_argument
+    add("--threads", metavar="N", type=int, help="default: every CPU")
+    add("--memory-limit", metavar="SIZE", help="such as 2GB; more data is streamed (default: half the memory)")
+    add("--progress", action=argparse.BooleanOptionalAction, help="a bar on long work (default: on a terminal)")
+
+
+def _names(text: str) -> list[str]:
+    """Names between commas. One that holds a comma goes in double quotes, as in a CSV header."""
+    try:
+        return next(csv.reader([text], skipinitialspace=True)) or [text]
+    except csv.Error:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of columns, such as id,date") from None
+
+
+def _alpha(text: str) -> float:
+    try:
+        if 0 < float(text) < 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"must lie between 0 and 1, such as 0.05 for 95% limits, not {text!r}")

@@ -1,0 +1,87 @@
+"""What each command does. Their docstrings are their lines in `--help`."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from .. import fitting
+from ..errors import DataError, DataWarning
+from ..formula.spec import ROLES
+from ..output import check_output, write_batches, write_csv
+from ..results.saving import load
+from ..sources.csv_options import csv
+from ..sources.source import Settings
+from . import printing
+
+_CSV_OPTIONS = ("sep", "decimal", "encoding", "date_format", "na_values")
+_FIT_OPTIONS = (*ROLES, "event", "link", "firth", "cov_type", *Settings._fields)
+
+
+def fit(arguments: Namespace) -> None:
+    """Fit a model and print its summary."""
+    outputs = [path for path in (arguments.save, arguments.report) if path is not None]
+    if outputs and arguments.by:
+        raise DataError("--save and --report take one model, but --by makes many; use --format json, or --where")
+    named = [os.path.expanduser(path) for path in (*arguments.files, arguments.start) if path]
+    _check_outputs(outputs, named)
+    if arguments.report:
+        importlib.import_module("..plot", __package__)  # a missing matplotlib shows before a long fit, not after it
+    options = {name: getattr(arguments, name) for name in _FIT_OPTIONS}
+    options["start"] = None if arguments.start is None else load(arguments.start)
+    data = _data(arguments)
+    if arguments.by:
+        groups = fitting.fit_groups(arguments.formula, data, by=arguments.by, **options)
+        keys, _, _, _, reasons = groups._figures
+        if not groups:
+            raise DataError(f"none of the {len(keys):,} groups has a fit; in the first, {reasons[0]}")
+        if reasons:
+            warnings.warn(f"no fit for {len(reasons):,} of {len(keys):,} groups", DataWarning, stacklevel=1)
+        printing.print_groups(groups, arguments.format, arguments.alpha)
+        return
+    result = fitting.fit(arguments.formula, data, **options)
+    _check_outputs(outputs, result._files)  # only now are the files in folders and globs known
+    if arguments.report:
+        result.report(data, arguments.report, arguments.alpha)
+    if arguments.save:
+        result.save(arguments.save)
+    printing.print_fit(result, arguments.format, arguments.alpha)
+
+
+def predict(arguments: Namespace) -> None:
+    """Score rows with a saved model."""
+    settings = Settings(arguments.threads, arguments.memory_limit, arguments.progress)
+    reader, files = load(arguments.model)._stream(
+        _data(arguments), arguments.keep or (), arguments.kind, arguments.unseen, None, settings
+    )
+    if arguments.output in (None, "-"):
+        write_csv(reader, sys.stdout.buffer)
+    else:
+        write_batches(reader, arguments.output, [*files, os.path.expanduser(arguments.model)])
+
+
+def show(arguments: Namespace) -> None:
+    """Print the summary of a saved model."""
+    printing.print_fit(load(arguments.model), arguments.format, arguments.alpha)
+
+
+def demo(arguments: Namespace) -> None:
+    """Fit the built-in data on space shuttle launches."""
+    # Thermal distress of the O-rings on the 24 launches before Challenger, as in Hamilton, Statistics with Stata.
+    result = fitting.fit("distress ~ launch + temp", Path(__file__).with_name("shuttle.csv"))
+    printing.print_fit(result, arguments.format, arguments.alpha)
+
+
+def _data(arguments: Namespace) -> object:
+    options = {name: value for name in _CSV_OPTIONS if (value := getattr(arguments, name)) is not None}
+    return csv(arguments.files, **options) if options else arguments.files
+
+
+def _check_outputs(outputs: Sequence[str], inputs: Sequence[str]) -> None:
+    if len({check_output(path, inputs) for path in outputs}) < len(outputs):
+        raise DataError(f"--save and --report both name {outputs[0]}; give each a file of its own")

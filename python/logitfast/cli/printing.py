@@ -1,0 +1,116 @@
+"""Fits on stdout: as text for people, and as JSON or CSV for programs."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..output import write_csv
+from ..results import summary, tables
+from ..results.fit import Fit
+from ..results.record import whole
+
+if TYPE_CHECKING:
+    from ..groups import GroupFits
+
+_FIGURES = (
+    *("formula", "link", "cov_type", "event", "nobs", "n_missing", "df_model", "df_resid", "n_iter"),
+    *("llf", "llnull", "llr", "llr_pvalue", "deviance", "null_deviance", "aic", "bic"),
+)
+
+
+def print_fit(fit: Fit, form: str, alpha: float) -> None:
+    if form == "text":
+        print(fit.summary(alpha))
+        return
+    record, names = fit._record, fit._record.encoding.names
+    columns = _coefficients(names, record.params, record.bse, fit.link, alpha)
+    if form == "csv":
+        _print_csv(list(columns.items()))
+        return
+    _print_json(
+        {
+            **{name: getattr(fit, name) for name in _FIGURES},
+            "firth": record.method.firth,
+            "missing": dict(record.missing),
+            "pseudo_r2": record.pseudo_r2(),
+            "aliased": [names[k] for k in record.aliased],
+            "separated": [names[k] for k in record.separated],
+            "alpha": alpha,
+            "coefficients": _rows(columns),
+        }
+    )
+
+
+def print_groups(groups: GroupFits, form: str, alpha: float) -> None:
+    """Every group appears, with or without a fit."""
+    by, terms, figures = groups._by, groups._terms, groups._figures
+    first, width = next(iter(groups.values())), len(terms)
+    params, bse = figures.params.ravel(), figures.bse.ravel()
+    status = [
+        {"nobs": whole(nobs), "deviance": deviance, "reason": figures.reasons.get(k)}
+        for k, (nobs, deviance) in enumerate(figures.counts[:, :2].tolist())
+    ]
+    if form == "text":
+        print(summary.printable(summary.title(first._record)))
+        print(f"Event: {summary.printable(summary.event_of(first._record))}")
+        for k, (key, own) in enumerate(zip(figures.keys, status, strict=True)):
+            name = ", ".join(f"{column} = {label}" for column, label in zip(by, key, strict=True))
+            outcome = f"no fit: {own['reason']}" if own["reason"] else f"deviance {summary.fixed(own['deviance'], 3)}"
+            print("\n" + summary.printable(f"{name} (nobs {summary.count(own['nobs'])}), {outcome}"))
+            if not own["reason"]:
+                span = slice(k * width, (k + 1) * width)
+                print(summary.wald_table(terms, params[span], bse[span], alpha).text())
+        return
+    columns = _coefficients(terms * len(status), params, bse, first.link, alpha)
+    if form == "csv":
+        keys = [(name, [key[j] for key in figures.keys for _ in terms]) for j, name in enumerate(by)]
+        repeated = [(name, [own[name] for own in status for _ in terms]) for name in status[0]]
+        _print_csv([*keys, *columns.items(), *repeated])
+        return
+    rows = _rows(columns)
+    listed = [
+        {"key": dict(zip(by, key, strict=True)), **own, "coefficients": rows[k * width : (k + 1) * width]}
+        for k, (key, own) in enumerate(zip(figures.keys, status, strict=True))
+    ]
+    _print_json({**{name: getattr(first, name) for name in _FIGURES[:4]}, "by": by, "alpha": alpha, "groups": listed})
+
+
+def _coefficients(
+    terms: Sequence[str], params: np.ndarray, bse: np.ndarray, link: str, alpha: float
+) -> dict[str, list[Any]]:
+    columns = tables.wald_columns(params, bse, alpha)
+    if link == "logit":
+        odds = tables.odds_columns(params, bse, alpha)
+        columns |= {"odds_ratio": odds["odds_ratio"], **{f"odds_ratio_{end}": odds[end] for end in ("lower", "upper")}}
+    return {"term": list(terms), **{name: values.tolist() for name, values in columns.items()}}
+
+
+def _rows(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _print_csv(columns: Sequence[tuple[str, Sequence[Any]]]) -> None:
+    table = pa.table([pa.array(values, from_pandas=True) for _, values in columns], [name for name, _ in columns])
+    write_csv(table.to_reader(), sys.stdout.buffer)
+
+
+def _print_json(document: Mapping[str, Any]) -> None:
+    print(json.dumps(_strict(document), indent=2, allow_nan=False, default=str))
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no NaN and no infinity. These texts are what Python's `float` and JavaScript's `Number` read."""
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_strict, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return None if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    return value
