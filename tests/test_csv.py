@@ -79,10 +79,20 @@ def test_another_encoding_must_be_named(read, encoding):
 
 
 @pytest.mark.parametrize("before", [0, 2, LONG])
-@pytest.mark.parametrize("word", ["pending", "#DIV/0!", "about 3"])
+@pytest.mark.parametrize("word", ["pending", "#DIV/0!", "about 3", "0.98-", "\uff11\uff18"])
 def test_a_stray_word_among_numbers_is_quoted_with_its_line(column, before, word):
     with pytest.raises(DataError, match=rf"data\.csv, line {before + 2}: '{word}' in column 'x'.*na_values="):
         column(["1"] * before + [word, "2", "3"])
+
+
+def test_a_row_of_units_is_a_stray_word_or_holds_no_values(read):
+    with pytest.raises(DataError, match=r"line 2: 'kg' in column 'x'"):
+        read(TEXT.replace("g\n", "g\n,kg,\n"))
+    assert read(TEXT.replace("g\n", "g\n-,-,\n")) == {name: [None, *values] for name, values in CLEAN.items()}
+
+
+def test_a_spreadsheets_serial_dates_stay_numbers(column):
+    assert column(["44240", "43831"]) == [44240, 43831]
 
 
 def test_a_stray_word_can_be_declared_missing_or_a_category(column):

@@ -29,8 +29,11 @@ _KEYWORD = re.compile(
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    if sys.stdout is None:
+        _tell("error", "stdout is closed; redirect it to a file instead")
+        return 1
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             for category in AliasWarning, DataWarning, SeparationWarning:

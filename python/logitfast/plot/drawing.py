@@ -167,7 +167,11 @@ def odds_ratios(ax: Axes, rows: OddsRows, alpha: float) -> Axes:
         place, side = (0.975, "right") if high else (0.025, "left")
         ax.text(place, k, word, transform=ax.get_yaxis_transform(), ha=side, va="center", fontsize="small")
     span = right / left
-    ticks = ticker.MaxNLocator(6, steps=(1, 2, 5, 10)) if span < 8 else ticker.LogLocator(subs=(1, 2, 5) if span < 500 else (1,), numticks=7)
+    ticks = (
+        ticker.MaxNLocator(6, steps=(1, 2, 5, 10))
+        if span < 8
+        else ticker.LogLocator(subs=(1, 2, 5) if span < 500 else (1,), numticks=7)
+    )
     ax.xaxis.set_major_locator(ticks)
     ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:.10g}"))
     ax.xaxis.set_minor_locator(ticker.NullLocator())

@@ -139,7 +139,8 @@ def curve(record: Record, seen: Observed, name: str, values: Mapping[str, Any], 
     bins = _few_values(scored, seen) if groups is None else None
     if bins is None:
         bins = _filled(scored, seen, quantile_edges(scored, seen, _groups(record, groups)))
-    grid = np.linspace(*scored.quantiles(seen.rows, [0.0, 1.0], seen.budget), _GRID)
+    low, high = scored.quantiles(seen.rows, [0.0, 1.0], seen.budget)
+    grid = np.linspace(low, high, _GRID)
     return Curve(
         name, grid, _fitted(record, name, grid.tolist(), held, z), _proportions(record, _means(bins), bins, z), held
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import math
 import textwrap
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -25,8 +26,11 @@ class Table(NamedTuple):
 
     def text(self) -> str:
         cells = [list(map(printable, row)) for row in (self.header, *self.rows)]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells]
+        widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+        lines = [
+            "  ".join([name + " " * (widths[0] - _width(name)), *map(str.rjust, rest, widths[1:])]).rstrip()
+            for name, *rest in cells
+        ]
         return "\n".join([lines[0], "-" * (sum(widths) + 2 * len(widths) - 2), *lines[1:]])
 
     def html(self) -> str:
@@ -49,6 +53,13 @@ class Summary(str):
 
     def _repr_html_(self) -> str:
         return self._html
+
+
+def _width(text: str) -> int:
+    """The columns that text takes on a terminal."""
+    if text.isascii():
+        return len(text)
+    return sum(1 + (unicodedata.east_asian_width(c) in ("W", "F")) for c in text if not unicodedata.combining(c))
 
 
 def printable(text: str) -> str:
