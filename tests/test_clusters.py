@@ -167,8 +167,7 @@ def test_a_tall_fit_takes_five_rounds_and_collects_a_sixteenth_at_most(engine, r
 
 
 def test_many_partitions_are_added_in_a_tree_with_the_same_bits(engine, table, monkeypatch):
-    module = __import__(f"logitfast.sources.{type(engine).__name__.lower()}", fromlist=["FAN_IN"])
-    monkeypatch.setattr(module, "FAN_IN", 2)
+    monkeypatch.setattr(f"logitfast.sources.{'dask' if isinstance(engine, Dask) else 'spark_jvm'}.FAN_IN", 2)
     frame, want = engine.frame(cut(table, [100, 300])), lf.fit("y ~ x + g", table)
     first, second = (lf.fit("y ~ x + g", frame, start=want) for _ in range(2))
     assert_equal_fits(first, want)
@@ -220,6 +219,15 @@ def test_results_for_each_row_are_refused(engine, table, method):
         getattr(lf.fit("y ~ x", table), method)(engine.frame([table]))
 
 
+def test_spark_without_its_jvm_fits_through_the_public_interface(spark, table, monkeypatch):
+    monkeypatch.setattr("logitfast.sources.spark_jvm.has_jvm", lambda frame: False)
+    monkeypatch.setattr("logitfast.sources.spark.FAN_IN", 2)
+    table.loc[450:, "g"] = "0"
+    frame, want, before = spark.frame(cut(table, [450, 450])), lf.fit("y ~ x + g", table), spark.cached()
+    assert_equal_fits(lf.fit("y ~ x + g", frame, start=want), want)
+    assert eventually(lambda: spark.cached() <= before)
+
+
 def test_spark_types_are_read_and_nested_ones_refused(spark, table):
     columns = (
         "y = 1 as y",
@@ -227,8 +235,8 @@ def test_spark_types_are_read_and_nested_ones_refused(spark, table):
         "date_add(date'2020-01-01', int(site)) as day",
         "array(x) a",
     )
-    frame = spark.frame([table]).selectExpr(*columns)
-    assert_equal_fits(lf.fit("y ~ z + day", frame), lf.fit("y ~ z + day", frame.toArrow()))
+    frame = spark.frame([table]).selectExpr(*columns, "timestamp_seconds(u * 1e6) as moment")
+    assert_equal_fits(lf.fit("y ~ z + day + moment", frame), lf.fit("y ~ z + day + moment", frame.toArrow()))
     with pytest.raises(lf.DataError, match="column 'a' has the type list"):
         lf.fit("y ~ a", frame)
 

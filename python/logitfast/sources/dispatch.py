@@ -35,6 +35,7 @@ def open_cluster(data: object, settings: Settings) -> Cluster | None:
         return DaskFrame(data, settings)
     if isinstance(data, getattr(sys.modules.get("pyspark.sql"), "DataFrame", ())):
         from .spark import SparkFrame
+        from .spark_jvm import JvmFrame, has_jvm
 
-        return SparkFrame(data, settings)
+        return (JvmFrame if has_jvm(data) else SparkFrame)(data, settings)
     return None

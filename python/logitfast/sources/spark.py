@@ -1,4 +1,4 @@
-"""A Spark DataFrame.
+"""A Spark DataFrame, through the public interface that Spark Connect has too.
 
 Turning Spark's rows into Arrow costs far more than a pass, so it is done once. What Spark caches is a row for each
 piece of several megabytes, which holds the piece as an Arrow stream, and beside it the answer to the first question.
@@ -52,16 +52,23 @@ class SparkFrame(Cluster):
     def _positions(self, columns: tuple[str, ...]) -> list[int]:
         return list(map(self.names().index, columns))
 
+    def _selected(self, columns: tuple[str, ...]) -> Any:
+        return self._numbered().select(*(f"c{position}" for position in self._positions(columns)))
+
+    def _stored(self, columns: tuple[str, ...]) -> pa.Schema:
+        """The types in which Spark writes the columns."""
+        large = self.frame.sparkSession.conf.get("spark.sql.execution.arrow.useLargeVarTypes").lower() == "true"
+        return pa.schema([_arrow_field(self.frame.schema[position], large) for position in self._positions(columns)])
+
     def described(self, columns: tuple[str, ...]) -> pa.Schema:
-        fields = [_arrow_field(self.frame.schema[position]) for position in self._positions(columns)]
-        return readable(pa.schema(fields).empty_table()).schema
+        return readable(self._stored(columns).empty_table()).schema
 
     def gather(self, columns: tuple[str, ...], question: Question) -> bytes | None:
         if columns in self._cached:
             pieces = self._cached[columns].select("part", "first_row", "piece")
             answers = pieces.mapInArrow(partial(_ask, question), _ANSWERS)
         else:
-            rows = self._numbered().select(*(f"c{position}" for position in self._positions(columns)))
+            rows = self._selected(columns)
             packed = self._cached[columns] = rows.mapInArrow(partial(_pack, columns, question), _PACKED).persist()
             self._partitions = packed.agg(functions.max("part") + 1).first()[0] or 0
             answers = packed.select("part", "answer").mapInArrow(partial(_recall, self._partitions), _ANSWERS)
@@ -79,15 +86,20 @@ class SparkFrame(Cluster):
         return scored.toDF(*self.names(), name)
 
 
-def _arrow_field(field: Any) -> pa.Field:
+def _arrow_field(field: Any, large: bool) -> pa.Field:
+    """Spark's own conversion takes its time zone under names that vary by version, so timestamps are done here."""
+    if isinstance(field.dataType, types.TimestampType):
+        return pa.field(field.name, pa.timestamp("us", "UTC"))
     try:
-        return pa.field(field.name, to_arrow_type(field.dataType))
-    except TypeError:
+        return pa.field(field.name, to_arrow_type(field.dataType, prefers_large_types=large))
+    except (TypeError, AssertionError):
         kind = field.dataType.simpleString()
-        raise DataError(f"column {field.name!r} has the type {kind}, which Arrow cannot hold; convert it") from None
+        raise DataError(
+            f"column {field.name!r} has the type {kind}, which is neither a number nor a label; convert it"
+        ) from None
 
 
-def _pieces(batches: Batches) -> Iterator[Piece]:
+def pieces_of(batches: Batches) -> Iterator[Piece]:
     partition, first_row = TaskContext.get().partitionId(), 0
     for table in evened(batches, _PIECE_BYTES):
         yield Piece(table, partition, first_row)
@@ -100,7 +112,7 @@ def _row(**cells: Any) -> pa.RecordBatch:
 
 
 def _pack(columns: tuple[str, ...], question: Question, batches: Batches) -> Iterator[pa.RecordBatch]:
-    for piece in _pieces(batches):
+    for piece in pieces_of(batches):
         sink = pa.BufferOutputStream()
         try:
             table = prepared(joined([piece.table.rename_columns(columns)]))
@@ -147,6 +159,6 @@ def _merge_branch(answers):  # type: ignore[no-untyped-def]  # Spark would read 
 def _score(
     name: str, columns: tuple[str, ...], positions: list[int], score: Scorer, batches: Batches
 ) -> Iterator[pa.RecordBatch]:
-    for piece in _pieces(batches):
+    for piece in pieces_of(batches):
         used = table_of([piece.table.column(position) for position in positions], columns, piece.table.num_rows)
         yield from piece.table.append_column(name, pa.array(score(piece._replace(table=used)))).to_batches()
