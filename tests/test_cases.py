@@ -3,6 +3,7 @@
 import json
 import warnings
 
+import logitfast as lf
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -11,8 +12,6 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from conftest import CASES
-
-import logitfast as lf
 
 READERS = {".csv": pa.csv.read_csv, ".parquet": pq.read_table, ".arrow": lambda p: pa.ipc.open_stream(p).read_all()}
 

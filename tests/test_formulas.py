@@ -1,12 +1,11 @@
 import random
 
 import formulaic
+import logitfast as lf
 import numpy as np
 import pandas as pd
 import pytest
 from conftest import assert_equal_fits, make_table
-
-import logitfast as lf
 from logitfast import _core
 
 DATA = make_table(1500).assign(k=lambda t: t.site % 3)
@@ -17,7 +16,7 @@ ignore_rank = pytest.mark.filterwarnings("ignore::logitfast.AliasWarning", "igno
 def design(fit, data):
     """The columns that the core builds, as the linear predictors of unit coefficients."""
     opened, encoding = fit._open(data, fit._settings, None), fit._record.encoding
-    problem, frame = _core.Problem(encoding.blueprint(), {}, "logit"), None
+    problem = _core.Problem(encoding.blueprint(), {}, "logit")
     frame = opened.source.frame(opened.layout.columns, opened.layout.screens[0])
     units = np.eye(len(encoding.names)).tolist()
     columns = [_core.Scored(problem, unit).predict(frame, "logit", False) for unit in units]
@@ -26,7 +25,7 @@ def design(fit, data):
 
 def assert_as_formulaic(terms, theirs=None):
     want = formulaic.model_matrix(theirs or terms, DATA, context={"np": np})
-    got = design(lf.fit(f"y ~ {terms}", DATA, firth=False), DATA)
+    got = design(lf.fit(f"y ~ {terms}", DATA), DATA)
     assert theirs or list(got) == list(want), terms
     np.testing.assert_allclose(got, want, rtol=1e-9, atol=1e-9, err_msg=terms)
 

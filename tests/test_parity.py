@@ -1,12 +1,11 @@
 import pickle
 
+import logitfast as lf
 import numpy as np
 import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 from conftest import make_table, outcomes
-
-import logitfast as lf
 from logitfast import _core, fitting
 from logitfast.sources.frames import ArrowTable, table_frame
 

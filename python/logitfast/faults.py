@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from . import _core
 from .errors import ConvergenceError, DataError, LogitfastError, SeparationError, TooLargeError
 from .formula.lowering import Expr, State
+from .sources.arrays import Arrays
 from .sources.labels import native, untagged
 
 if TYPE_CHECKING:
@@ -29,6 +30,8 @@ def explain(
     match fields:
         case {"kind": "not_finite", "expr": {"column": column}}:
             name = layout.frame_columns[column]
+            if isinstance(source, Arrays) and column == len(layout.frame_columns) - 1:
+                name = source.infinite_in(fields["row"])
             return DataError(f"column {name!r} is infinite in {place}; correct it, or make it null to drop the row")
         case {"kind": "not_finite"}:
             return DataError(

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from . import _core
 from .errors import DataError, FormulaError, TooLargeError, listing
 from .formula.encoding import Encoding, term_name
-from .formula.spec import ROLES, Spec, array_spec, columns_of, named_columns, specify
+from .formula.spec import ROLES, Spec, array_spec, columns_of, provisional, specify
 from .layout import Layout, layout_of, needs_of
 from .learning import Learnt, learn, missing_by_column, warn_of_lookalikes
 from .results.fit import Fit
@@ -19,7 +19,6 @@ from .results.model import Model
 from .results.record import Method, Record
 from .sources.arrays import Arrays, Matrix
 from .sources.dispatch import open_source
-from .sources.reader import Needs
 from .sources.source import Settings, Source
 from .sources.tables import check_names
 
@@ -91,9 +90,9 @@ def fit_arrays(
     matrix = Matrix(X, settings)
     vectors = zip(ROLES, (offset, trials, freq_weights, sampling_weights, cluster, where), strict=True)
     given = {role: values for role, values in vectors if values is not None}
-    if names is not None and (isinstance(names, str) or len(names) != matrix.width):
-        raise DataError(f"X has {matrix.width} columns, so names must list {matrix.width} names")
     labels = matrix.names if names is None else tuple(map(str, names))
+    if names is not None and (isinstance(names, str) or len(labels or ()) != matrix.width):
+        raise DataError(f"X has {matrix.width} columns, so names must list {matrix.width} names")
     spec = array_spec(labels or matrix.width, bool(intercept), tuple(given), matrix.sparse is not None)
     return _fit(spec, Arrays(matrix, spec, y, given, settings), _Choices(event, link, firth, cov_type, start))
 
@@ -134,7 +133,7 @@ def _open(
     peeked: list[Source] = []
 
     def names() -> Sequence[str]:
-        peeked.append(open_source(data, lambda: Needs(named_columns(formula, roles, by)), settings))
+        peeked.append(open_source(data, lambda: needs_of(*provisional(formula, roles, by), filtered=True), settings))
         return peeked[0].names()
 
     spec = specify(formula, roles, by, names)

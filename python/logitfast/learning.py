@@ -36,10 +36,11 @@ def learn(layout: Layout, source: Source, screen: _core.Screen, event: Any, link
     require_rows(layout, scanned)
     tallies = dict(zip(early, scanned["tallies"], strict=False))
     labels: list[Label] = []
-    outcomes, events = COUNTS, ()
+    events: tuple[Label, ...] = ()
+    outcomes = COUNTS
     if "trials" not in layout.roles:
         labels = [untagged(label) for label in scanned["tallies"][-1]["labels"]]
-        outcomes, events = response.choose(layout, source, labels, event)  # type: ignore[assignment]
+        outcomes, events = response.choose(layout, source, labels, event)
     if not stateful:
         encoding, problem = _remembered(layout, _levels(layout, source, tallies), tuple(labels), events, link)
         return Learnt(rows, scanned["dropped"], encoding, outcomes, problem)

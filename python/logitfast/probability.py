@@ -77,6 +77,8 @@ def odds_ratio(table: Any, alpha: float = 0.05) -> OddsRatio:
     (a, b), (c, d) = counts.tolist()
     if not counts.all():
         return OddsRatio(math.inf if a * d else 0.0, math.nan, math.nan, math.nan)
-    ratio, error = a * d / (b * c), math.sqrt((1 / counts).sum())
-    [p_value] = _core.two_sided(np.array([math.log(ratio) / error])).tolist()
-    return OddsRatio(ratio, ratio * math.exp(-z * error), ratio * math.exp(z * error), p_value)
+    log_ratio, error = math.log(a) - math.log(b) - math.log(c) + math.log(d), math.sqrt((1 / counts).sum())
+    [p_value] = _core.two_sided(np.array([log_ratio / error])).tolist()
+    with np.errstate(over="ignore"):
+        lower, upper = np.exp([log_ratio - z * error, log_ratio + z * error]).tolist()
+    return OddsRatio(a * d / (b * c) if b * c else math.inf, lower, upper, p_value)

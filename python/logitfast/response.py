@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from .errors import DataError, listing
 from .formula.lowering import Expr, binary, folded, number
 from .layout import Layout
@@ -49,14 +51,16 @@ def choose(layout: Layout, source: Source, labels: list[Label], event: Any) -> t
         raise DataError(f"the response {name!r} has only one outcome, {native(labels[0], kind)!r}, in the rows used")
     if meanings is None and len(labels) > 2:
         numeric = "if it counts successes, give trials=; otherwise write" if kind == "number" else "write"
+        held = listing(labels[:5]) + " and more" * (len(labels) > 5)
         raise DataError(
-            f"the response {name!r} must have two outcomes, but holds {listing(labels)}; {numeric} a comparison "
+            f"the response {name!r} must have two outcomes, but holds {held}; {numeric} a comparison "
             f"such as I({name} {'>' if kind == 'number' else '=='} {labels[0]!r})"
         )
     ranked = node.op == "column" and layout.types[node.value].ordered
     if event is not None:
-        found = [k for k, label in enumerate(labels) if label == event or printed(label, kind) == str(event)]
-        if meanings and not found and isinstance(event, str) and _meaning(event) in meanings:
+        single = np.isscalar(event)
+        found = [k for k, x in enumerate(labels) if (single and x == event) or printed(x, kind) == str(event)]
+        if meanings and not found and single and _meaning(event) in meanings:
             found = [meanings.index(bool(_meaning(event)))]
         if not found:
             raise DataError(f"event={event!r} is not a label of {name!r}, which holds {listing(labels)}")

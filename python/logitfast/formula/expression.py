@@ -19,11 +19,25 @@ _MOST_NODES = 50_000
 
 NAME = r"(?:[^\W\d]|\.(?=[^\W\d]))[\w.]*"
 NUMBER = r"(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-TEXT = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+# A quote that is never closed takes the rest, so that no later quote starts another search to the end.
+TEXT = r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?"""
 _PIECES = re.compile(rf"`(?P<quoted>[^`]*)`|(?P<literal>{TEXT}|{NUMBER})|(?P<name>{NAME})|(?P<other>\S)")
 _WORDS = {"and", "or", "not", "in", "True", "False"}
 # Comparisons bind tighter than & and |, as in R and in pandas' query.
 _SPELLINGS = {"&": " and ", "|": " or ", "^": "**"}
+
+_SLIPS = {
+    r"\b\d{4}-\d\d-\d\d(?![-\d :T]*['\"])": "a date goes in quotes, as in '2020-01-31'",
+    r"&&|\|\||!(?!=)|_\d+_ +_\d+_|\d +_\d+_": "conditions are joined by & and |, and negated by ~",
+    r"[^=!<>]=[^=]": "equality is written ==",
+}
+_ELSEWHERE = {
+    "offset": "pass it as offset=",
+    "factor": "write C(...)",
+    "as.factor": "write C(...)",
+    "Q": "use backticks",
+}
+_TOO_DEEP = f"the expression nests deeper than {MOST_NESTING}, or chains more than {_MOST_DEPTH} operations"
 
 _FUNCTIONS = {"log", "log1p", "log2", "log10", "exp", "sqrt", "abs"}
 _TRANSFORMS = {"center": (), "scale": (), "poly": ("degree",), "bs": ("df", "knots", "degree"), "C": ("ref",), "I": ()}
@@ -118,8 +132,11 @@ class _Reader:
     def __init__(self, text: str, start: int, end: int, nesting: int) -> None:
         self.text, self.start = text, start
         self.names: list[tuple[str, int]] = []
-        written, meant, last = [], [], start
+        written: list[str] = []
+        meant, last = [], start
         for piece in _PIECES.finditer(text, start, end):
+            if len(written) > 2 * _MOST_NODES:
+                self.fail(f"the expression has more than {_MOST_NODES:,} parts")
             word = piece.group()
             nesting += (word in ("(", "[")) - (word in (")", "]"))
             if nesting > MOST_NESTING:
@@ -148,12 +165,12 @@ class _Reader:
                 node = self.node(meant, 0)
                 return Atom(self.spell(meant if self.meant == self.written else self.as_written(meant)), node)
         except (SyntaxError, UnicodeError) as error:
-            hint = "; equality is written ==" if re.search(r"[^=!<>]=[^=]", self.written) else ""
+            hint = next((f"; {mend}" for slip, mend in _SLIPS.items() if re.search(slip, self.written)), "")
             place = re.findall(r"_(\d+)_", self.meant[: getattr(error, "offset", None) or 0])
             known = [self.names[int(k)][1] for k in place if int(k) < len(self.names)]
             self.fail(f"this is not a valid expression{hint}", known[-1] if known else None)
         except (RecursionError, MemoryError):
-            self.fail(f"the expression nests deeper than {MOST_NESTING}")
+            self.fail(_TOO_DEEP)
 
     def as_written(self, meant: ast.expr) -> ast.expr:
         try:
@@ -167,12 +184,12 @@ class _Reader:
         return self.names[int((stand_in or "").strip("_"))][0]
 
     def spell(self, tree: ast.expr) -> str:
-        restore = lambda found: self.name(found[1]) if found[1] else found[0]  # noqa: E731
-        return re.sub(rf"{TEXT}|\b(_\d+_)\b", restore, ast.unparse(tree))
+        pattern = rf"{TEXT}|\b(_\d+_)\b"
+        return re.sub(pattern, lambda found: self.name(found[1]) if found[1] else found[0], ast.unparse(tree))
 
     def node(self, tree: ast.expr, depth: int) -> Node:
         if depth > _MOST_DEPTH:
-            self.refuse(f"the expression nests deeper than {MOST_NESTING}", tree)
+            self.refuse(_TOO_DEEP, tree)
         node = self.interpret(tree, lambda inner: self.node(inner, depth + 1))
         if node.size > _MOST_NODES:
             self.refuse(f"the expression has more than {_MOST_NODES:,} parts", tree)
@@ -211,7 +228,8 @@ class _Reader:
     def call(self, name: str, tree: ast.Call, argument: Node) -> Node:
         function = name.removeprefix("np.") if name.removeprefix("np.") in _FUNCTIONS else name
         if function not in _FUNCTIONS and function not in _TRANSFORMS:
-            self.refuse(f"no function {name!r}; there are {', '.join([*_TRANSFORMS, *sorted(_FUNCTIONS)])}", tree)
+            mend = _ELSEWHERE.get(name, f"there are {', '.join([*_TRANSFORMS, *sorted(_FUNCTIONS)])}")
+            self.refuse(f"no function {name!r}; {mend}", tree)
         allowed = _TRANSFORMS.get(function, ())
         given = [*zip(allowed, tree.args[1:], strict=False), *((self.name(k.arg), k.value) for k in tree.keywords)]
         options = dict(given)
@@ -259,6 +277,6 @@ class _Reader:
                 return text
             case ast.Constant(value=int() | float() as x) if abs(x) < math.ldexp(1, 1023):
                 return x if abs(x) < 1e30 else float(x)
-            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float()) as operand):
-                return -self.literal(operand)  # type: ignore[operator]
+            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as x)):
+                return self.literal(ast.Constant(-x))
         self.refuse("a number or quoted text is needed here", tree)

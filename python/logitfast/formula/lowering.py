@@ -100,4 +100,6 @@ class Lowering:
                 raise DataError(f"the levels of {name!r} are compared by == or by in [...], not by < or >")
             if isinstance(value, str) or (isinstance(value, int) and abs(value) >= 2**53):
                 return {"compare": (op, self.index[name], tagged(value))}
+        if left.op == right.op == "column" and self.kind(left) == self.kind(right) == "label":
+            raise DataError(f"{left.value!r} and {right.value!r} hold text, which is compared only with a quoted label")
         return binary(op, self.numbers(left), self.numbers(right))

@@ -37,10 +37,21 @@ def parse_formula(text: str, others: Callable[[Atom], Sequence[str]]) -> Formula
     return _Parser(text, others).formula()
 
 
+def call_end(text: str, opening: int) -> int:
+    """The position after the ) that closes the ( at `opening`."""
+    depth = 0
+    for bracket in _BRACKETS.finditer(text, opening):
+        depth += (bracket[0] == "(") - (bracket[0] == ")")
+        if depth == 0:
+            return bracket.end()
+    raise pointing("this ( is never closed", text, opening)
+
+
 class _Parser:
     def __init__(self, text: str, others: Callable[[Atom], Sequence[str]]) -> None:
         self.text, self.others = text, others
         self.numbers: dict[Atom, int] = {}
+        self.calls: dict[tuple[str, int], Atom] = {}
         self.end = self.nesting = self.products = 0
         self.response: Atom | None = None
         self.advance()
@@ -71,7 +82,7 @@ class _Parser:
 
     def formula(self) -> Formula:
         if self.kind not in ("name", "quoted") or "~" not in self.text:
-            self.fail("a formula is written response ~ terms, such as 'y ~ x + z'")
+            self.fail("a formula is written response ~ terms, such as 'y ~ x + z' or 'I(y > 0) ~ x'")
         response = self.response = self.atom()
         if not self.take("~"):
             self.unexpected("~")
@@ -165,14 +176,11 @@ class _Parser:
         self.advance()
         if not (called and self.kind == "sign" and self.word == "("):
             return Atom.column(name)
-        depth = 0
-        for bracket in _BRACKETS.finditer(self.text, self.start):
-            depth += (bracket[0] == "(") - (bracket[0] == ")")
-            if depth == 0:
-                self.end = end = bracket.end()
-                self.advance()
-                return parse_expression(self.text, start, end, self.nesting)
-        self.fail("this ( is never closed")
+        self.end = end = call_end(self.text, self.start)
+        self.advance()
+        if (call := (self.text[start:end], self.nesting)) not in self.calls:
+            self.calls[call] = parse_expression(self.text, start, end, self.nesting)
+        return self.calls[call]
 
     def cross(self, left: _Terms, right: _Terms) -> _Terms:
         terms: _Terms = {}

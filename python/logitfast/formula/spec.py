@@ -83,14 +83,21 @@ def specify(
     formula: str, roles: tuple[str | None, ...], by: tuple[str, ...], names: Callable[[], Sequence[str]]
 ) -> Spec:
     """Parse a formula with the text of each of `ROLES`. The data's `names` are asked for only if they matter."""
-    return _parsed(formula, roles, by, None) or _parsed(formula, roles, by, tuple(names()))  # type: ignore[return-value]
+    spec = _parsed(formula, roles, by, None) or _parsed(formula, roles, by, tuple(names()))
+    assert spec is not None
+    return spec
 
 
-def named_columns(formula: str, roles: tuple[str | None, ...], by: tuple[str, ...]) -> tuple[str, ...]:
-    """Columns that the data must have, whichever others it has."""
-    plain = tuple(text if text and re.fullmatch(NAME, text) else None for text in roles)
-    parsed = parse_formula(formula, lambda _: ["", " "])
-    return tuple(name for name in (*columns_of([parsed.response, *parsed.atoms]), *plain, *by) if name and name.strip())
+def provisional(formula: str, texts: tuple[str | None, ...], by: tuple[str, ...]) -> tuple[Spec, tuple[str, ...]]:
+    """The response and `where` as they read before the data's names are known, and columns that it must have."""
+    response, _, atoms = parse_formula(formula, lambda _: ["", " "])
+    plain = [text for text in texts if text and re.fullmatch(NAME, text)]
+    roles = {}
+    if (where := texts[ROLES.index("where")]) is not None:
+        with suppress(FormulaError):  # it may yet be the name of a column
+            roles["where"] = _role("where", where, tuple)
+    columns = tuple(name for name in (*columns_of([response, *atoms]), *plain, *by) if name.strip())
+    return Spec(formula, response, (), roles), columns
 
 
 @lru_cache(maxsize=64)

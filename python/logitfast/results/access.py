@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -76,6 +77,8 @@ def open_predictors(
     """The columns that a prediction reads. `fitted` has their types at the time of the fit."""
     roles = ("offset",) * ("offset" in spec.roles)
     if spec.arrays and (matrix := _matrix(spec, data, settings, offset is not None)) is not None:
+        if keep:
+            raise DataError("keep= passes columns of a table through, but these rows are read as a matrix")
         source: Source = _arrays(spec, matrix, None, {} if offset is None else {"offset": offset}, roles, settings)
     elif offset is not None:
         raise DataError("offset= goes with a fit from fit_arrays; a formula's offset is read from the data's column")
@@ -94,7 +97,7 @@ def _matrix(spec: Spec, X: Any, settings: Settings, required: bool = True) -> Ma
             return None
         return Matrix({name: table.arrow([name]).column(0) for name in spec.others}, settings)
     if table is None and not (
-        is_matrix(X) or required or spec.sparse or (isinstance(X, list) and not isinstance(X[0], str))
+        is_matrix(X) or required or spec.sparse or (isinstance(X, list) and not isinstance(X[0], str | os.PathLike))
     ):
         return None
     if table is not None and spec.others != tuple(f"x{k + 1}" for k in range(len(spec.others))):
@@ -141,11 +144,9 @@ def _open_outcomes(record: Record, data: Any, settings: Settings) -> tuple[Sourc
         assert spec.response is not None
         return (*dict.fromkeys(spec.predictors + columns_of([spec.response, *(spec.roles[role] for role in roles)])),)
 
-    def opened(roles: Sequence[str]) -> Source:
+    def opened(roles: Sequence[str], filtered: bool) -> Source:
         kinds = {name: fitted[name].kind for name in spec.predictors}
-        return open_source(
-            data, lambda: replace(needs_of(spec, columns(roles), "where" in roles), kinds=kinds), settings
-        )
+        return open_source(data, lambda: replace(needs_of(spec, columns(roles), filtered), kinds=kinds), settings)
 
     if spec.arrays:
         if not (isinstance(data, tuple | list) and len(data) in (2, 3)):
@@ -157,13 +158,13 @@ def _open_outcomes(record: Record, data: Any, settings: Settings) -> tuple[Sourc
         source: Source = _arrays(spec, matrix, data[1], given, required, settings)
         roles = required + tuple(role for role in _OPTIONAL if role in given)
     else:
-        source = opened(required)
+        source = opened(required, filtered=True)
         spelt = str if source.opens_once else str.casefold
         names = set(map(spelt, source.names())) if spec.roles.keys() & _OPTIONAL else set()
         optional = [role for role in _OPTIONAL if role in spec.roles]
         roles = required + tuple(role for role in optional if names >= set(map(spelt, spec.roles[role].node.columns())))
-        if roles != required and not source.opens_once:
-            source = opened(roles)
+        if optional and not source.opens_once:
+            source = opened(roles, "where" in roles)
     return source, _layout(spec, fitted, source, columns(roles), roles)
 
 

@@ -8,19 +8,20 @@ import json
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
 from .. import _core
-from ..errors import DataError, LogitfastError
+from ..errors import DataError
 from ..formula.encoding import Encoding, numeric_width
 from ..formula.expression import STATEFUL, Atom, parse_expression
 from ..formula.spec import ROLES, Spec, array_spec, assemble
 from ..output import atomic_write
 from ..response import Outcomes
-from ..sources.kinds import ColumnType
+from ..sources.kinds import ColumnType, Kind
 from ..sources.source import Settings
 from .fit import Fit
 from .record import Method, Record
@@ -62,7 +63,7 @@ def dumps(record: Record) -> bytes:
         "firth": record.method.firth,
         "cov_type": record.method.cov_type,
         "outcomes": record.outcomes,
-        "columns": {name: own.kind for name, own in encoding.types.items()},
+        "columns": {name: encoding.types[name].kind for name in replace(spec, by=()).columns},
         "levels": encoding.levels,
         "state": encoding.state,
         "n_missing": record.n_missing,
@@ -83,24 +84,16 @@ def loads(content: bytes, name: str) -> Record:
         document = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise DataError(f"{name} is damaged, or is not a logitfast model: it is not JSON ({error})") from None
-    if not isinstance(document, dict) or document.get("format") != FORMAT or type(document.get("version")) is not int:
+    version = document.get("version") if isinstance(document, dict) else None
+    if type(version) is not int or version < 1 or document.get("format") != FORMAT:
         raise DataError(f"{name} is not a logitfast model: it has no format name and version")
-    if document["version"] > VERSION:
-        raise DataError(f"{name} has format version {document['version']}, newer than {VERSION}; upgrade logitfast")
+    if version > VERSION:
+        raise DataError(f"{name} has format version {version}, newer than {VERSION}; upgrade logitfast")
     try:
         if document.pop("sha256") != _checksum(document):
             raise ValueError("its checksum does not match")
         return _record(_loose(document))
-    except (
-        LogitfastError,
-        _core.Fault,
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        RecursionError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except Exception as error:  # the binding reports a missing field as a plain Exception
         raise DataError(f"{name} is damaged ({type(error).__name__}: {error}); save the model again") from None
 
 
@@ -140,7 +133,7 @@ def _spec(fields: dict[str, Any]) -> Spec:
     )
     if fields["arrays"]:
         return array_spec(others, bool(fields["arrays"]["intercept"]), tuple(options), bool(fields["arrays"]["sparse"]))
-    written = {role: own.get("column") or own["expression"] for role, own in options.items()}
+    written = {role: own["column" if "column" in own else "expression"] for role, own in options.items()}
     roles = {
         role: (Atom.column if "column" in options[role] else parse_expression)(text) for role, text in written.items()
     }
@@ -149,6 +142,8 @@ def _spec(fields: dict[str, Any]) -> Spec:
 
 def _check_learnt(spec: Spec, fields: dict[str, Any]) -> None:
     """Levels and transform state reach the core as they are, so their shapes must be right."""
+    if not set(fields["columns"].values()) <= set(get_args(Kind)):
+        raise ValueError("a column is of no known kind")
     for levels in fields["levels"].values():
         if not isinstance(levels, list) or len(set(levels)) != len(levels) or len(levels) < 2:
             raise ValueError("a factor needs two or more different levels")
@@ -173,4 +168,20 @@ def _record(fields: dict[str, Any]) -> Record:
         fields["estimate"], _unpacked(fields["inverse_information"]), sandwich
     )
     missing = {str(name): int(count) for name, count in fields["missing"]}
-    return Record(encoding, estimate, Outcomes(*fields["outcomes"]), method, int(fields["n_missing"]), missing)
+    record = Record(encoding, estimate, Outcomes(*fields["outcomes"]), method, int(fields["n_missing"]), missing)
+    _check_statistics(record, sandwich is not None)
+    return record
+
+
+def _check_statistics(record: Record, has_sandwich: bool) -> None:
+    """Each method needs its own statistics, and totals are divided by."""
+    statistics, method = record.statistics, record.method
+    needed = ["penalised", "penalised_null"] * method.firth + ["wald"] * bool(record.design_based)
+    clustered = {method.cov_type == "cluster", "cluster" in record.spec.roles, statistics["clusters"] is not None}
+    mismatched = len(clustered) > 1 or has_sandwich == (method.cov_type == "nonrobust")
+    if mismatched or any(statistics[name] is None for name in needed):
+        raise ValueError("its statistics are not those of its options")
+    if not all(0 < statistics[name] < math.inf for name in ("observations", "mean_weight", "successes", "failures")):
+        raise ValueError("its totals are not positive")
+    if any(statistics[name] > 0 for name in ("log_likelihood", "null_log_likelihood")):
+        raise ValueError("a likelihood is above one")

@@ -11,9 +11,10 @@ import numpy as np
 from .. import _core
 from ..errors import DataError
 from ..formula.spec import Spec
-from .frames import Columns, Held, as_column, hold
+from .frames import Columns, Held, hold
 from .kinds import FLOATS, ColumnType
 from .source import Settings
+from .vectors import as_column
 
 
 class Csr(NamedTuple):
@@ -30,7 +31,7 @@ def is_sparse(X: object) -> bool:
 
 def is_matrix(X: object) -> bool:
     """Whether `X` has no column names, as opposed to a table, a file or a list of files."""
-    listed = isinstance(X, list) and (not X or isinstance(X[0], list | tuple | np.ndarray))
+    listed = isinstance(X, list | tuple) and (not X or isinstance(X[0], list | tuple | np.ndarray))
     return isinstance(X, np.ndarray) or listed or is_sparse(X)
 
 
@@ -79,7 +80,8 @@ def _shape(X: Any) -> tuple[int, int]:
     if X.ndim != 2:
         mend = "; write X.reshape(-1, 1) for one predictor, or [X] for one row" if X.ndim == 1 else ""
         raise DataError(f"X must have two dimensions, a row for each observation, but has the shape {X.shape}{mend}")
-    return X.shape  # type: ignore[no-any-return]
+    rows, width = X.shape
+    return rows, width
 
 
 def _numbers(array: np.ndarray) -> np.ndarray:
@@ -129,6 +131,12 @@ class Arrays(Columns):
             if len(column) != self.matrix.rows:
                 raise DataError(f"X has {self.matrix.rows:,} rows, but {name} has the length {len(column):,}")
         return self._columns[name]
+
+    def infinite_in(self, row: int) -> str:
+        """The column of an infinity in this row of a sparse matrix, which the core knows only as a whole."""
+        starts, columns, values, _ = self.matrix.csr(self.canonical)
+        entries = slice(starts[row], starts[row + 1])
+        return self.predictors[int(columns[entries][np.isinf(values[entries]).argmax()])]
 
     def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
         return (FLOATS,) * len(self.predictors) + tuple(map(self.type_of, columns[len(self.predictors) :]))

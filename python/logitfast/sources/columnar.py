@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -24,14 +25,16 @@ class ParquetPart:
         with file.opened() as handle:
             parquet = pq.ParquetFile(handle)
             self.stored = parquet.schema_arrow
+            self._categories = _categories(parquet.metadata, self.stored)
             self.rows: int | None = parquet.metadata.num_rows
             self.names = visible_names(self.stored)
             self._text_bytes = _text_bytes(parquet.metadata, self.stored)
 
     def schema(self, columns: Sequence[str]) -> pa.Schema:
-        coded = self._coded(columns)
+        coded = dict.fromkeys(self._coded(columns), LABELS)
+        coded |= {name: kind for name, kind in self._categories.items() if name not in self._needs.verbatim}
         fields = delivered(self.stored, columns, self._needs)
-        return pa.schema([field.with_type(LABELS) if field.name in coded else field for field in fields])
+        return pa.schema([field.with_type(coded.get(field.name, field.type)) for field in fields])
 
     def tables(self, columns: Sequence[str], batch_bytes: int, start: int) -> Iterator[tuple[int, pa.Table]]:
         import pyarrow.parquet as pq
@@ -73,6 +76,18 @@ class ParquetPart:
             return max(1, int(self.stored.field(name).type.bit_width) // 8)
         except ValueError:
             return 24 + int(self._text_bytes.get(name, 40))
+
+
+def _categories(metadata: Any, read: pa.Schema) -> dict[str, pa.DataType]:
+    """Columns that were dictionaries of numbers or dates. Parquet keeps their values, but not the order of levels."""
+    if (written := (metadata.metadata or {}).get(b"ARROW:schema")) is None:
+        return {}
+    fields = zip(pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written))), read, strict=False)
+    return {
+        now.name: pa.dictionary(pa.int32(), now.type)
+        for was, now in fields
+        if was.name == now.name and pa.types.is_dictionary(was.type) and pa.types.is_primitive(now.type)
+    }
 
 
 def _text_bytes(metadata: Any, schema: pa.Schema) -> dict[str, float]:

@@ -12,60 +12,11 @@ import pyarrow as pa
 
 from .. import _core
 from ..errors import DataError
-from .kinds import BOOLEAN, FLOATS, INTEGERS, ColumnType, DeclaredOrder, column_type, readable
+from .kinds import ColumnType, DeclaredOrder, column_type, readable
 from .reader import Needs
 from .source import Part, Rows, Scanned, Settings, Source
 from .tables import check_names, delivered, visible_names
-
-Column = Any
-"""A NumPy vector or an Arrow ChunkedArray."""
-
-_NUMPY_TYPES = {np.dtype(code): INTEGERS for code in "bBhHiIlLqQ"} | {np.dtype(code): FLOATS for code in "fd"}
-_NUMPY_TYPES[np.dtype(bool)] = BOOLEAN
-
-
-def as_column(name: str, values: Any) -> Column:
-    """A NumPy vector that the core reads in place, or else an Arrow column."""
-    if type(values) is np.ndarray and values.ndim == 1 and values.dtype in _NUMPY_TYPES:
-        return values
-    try:
-        return _converted(name, values)
-    except DataError:
-        raise
-    except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
-        raise DataError(f"column {name!r} is not a column of one type ({error}); convert it") from error
-
-
-def _converted(name: str, values: Any) -> Column:
-    pandas = sys.modules.get("pandas")
-    if pandas and isinstance(values, pandas.Series | pandas.Index):
-        values = values.values
-        if type(values) is np.ndarray:
-            return as_column(name, values)
-    if pandas and isinstance(values, pandas.Categorical):
-        labels = values.categories
-        as_text = labels.inferred_type in ("interval", "period") or labels.inferred_type.startswith("mixed")
-        codes = pa.array(values.codes, mask=values.codes < 0 if values.codes.min(initial=0) < 0 else None)
-        labels = pa.array(labels.astype(str) if as_text else labels)
-        labels = labels.combine_chunks() if isinstance(labels, pa.ChunkedArray) else labels
-        values = pa.DictionaryArray.from_arrays(codes, labels, ordered=values.ordered, safe=False)
-    elif pandas and isinstance(values, pandas.arrays.PeriodArray):
-        values = values.to_timestamp()
-    elif pandas and isinstance(values, pandas.arrays.SparseArray | pandas.arrays.NumpyExtensionArray):
-        return as_column(name, np.asarray(values))
-    if isinstance(values, np.ndarray):
-        if values.ndim != 1:
-            raise DataError(f"column {name!r} has the shape {values.shape}; it must have one dimension")
-        if values.dtype.kind in "fiub" and not np.ma.isMaskedArray(values):
-            return np.asarray(values, values.dtype if values.dtype in _NUMPY_TYPES else np.float64)
-        if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] not in ("s", "ms", "us", "ns"):
-            values = values.astype(f"{values.dtype.kind}8[s]")
-    elif isinstance(values, str | bytes | Mapping | set) or not hasattr(values, "__len__"):
-        raise DataError(f"column {name!r} must be a sequence of values, not {values!r:.40}; write [value] for one row")
-    if hasattr(values, "__arrow_c_stream__"):
-        return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array(values)
-    array = values if isinstance(values, pa.Array) else pa.array(values, from_pandas=True)
-    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+from .vectors import NUMPY_TYPES, Column, as_column, unwrapped
 
 
 def dictionaries(table: pa.Table, name: str) -> list[pa.Array]:
@@ -144,7 +95,12 @@ class Columns(Held):
         self.resident_rows = self._length()
 
     def _length(self) -> int:
-        return next((len(values) for values in self.data.values() if hasattr(values, "__len__")), 0)
+        for values in self.data.values():
+            try:
+                return len(values)
+            except TypeError:
+                continue
+        return 0
 
     def _labels(self) -> Sequence[Any]:
         return list(self.data)
@@ -174,7 +130,7 @@ class Columns(Held):
     def type_of(self, name: str) -> ColumnType:
         column = self.column(name)
         if isinstance(column, np.ndarray):
-            return _NUMPY_TYPES[column.dtype]
+            return NUMPY_TYPES[column.dtype]
         own = column_type(name, column.type)
         if own.categorical and (pandas := sys.modules.get("pandas")) and name in self.data:
             return own._replace(
@@ -209,15 +165,7 @@ class PandasFrame(Columns):
         return list(self.data.columns)
 
     def _convert(self, name: str, values: Any) -> Column:
-        return as_column(name, values.values)
-
-    def arrow(self, columns: Sequence[str]) -> pa.Table:
-        table = super().arrow(columns)
-        # The values of a Series drop its time zone, which a column that is passed through must keep.
-        for position, name in enumerate(columns):
-            if name in self.data and getattr(self.data[name].dtype, "tz", None):
-                table = table.set_column(position, name, pa.array(self.data[name]))
-        return table
+        return as_column(name, unwrapped(values))
 
 
 class PolarsFrame(Columns):
@@ -229,12 +177,6 @@ class PolarsFrame(Columns):
 
     def _fetch(self, label: Any) -> Any:
         return self.data.get_column(label, default=None)
-
-    def _convert(self, name: str, values: Any) -> Column:
-        kind = str(values.dtype)
-        if kind == "Object":
-            raise DataError(f"column {name!r} holds Python objects; convert it to numbers or text")
-        return as_column(name, values.cast(float) if kind in ("Int128", "UInt128") else values)
 
 
 def hold(data: object, settings: Settings) -> Held | None:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from ..errors import DataError, LogitfastError
 from .reader import Batch, Needs
 from .tables import check_names, conform, delivered, evened, joined, visible_names
+from .vectors import beyond_arrow
 
 # Fixed, so that the cuts do not depend on how many threads a query engine has.
 _QUERY_ROWS = 1 << 15
@@ -76,15 +77,16 @@ def arrow_stream(data: Any, needs: Needs) -> StreamReader:
 def polars_query(frame: Any, polars: Any, needs: Needs) -> StreamReader:
     what = "the Polars query"
     with failures_of(what):
-        kinds = frame.collect_schema()
-    positions = {name: position for position, name in enumerate(kinds)}
+        stored = frame.collect_schema()
+    positions = {name: position for position, name in enumerate(stored)}
+    kinds = {name: polars.Float64 if beyond_arrow(kind) else kind for name, kind in stored.items()}
 
     def describe(columns: Sequence[str]) -> pa.Schema:
         return polars.DataFrame(schema={name: kinds[name] for name in columns}).to_arrow().schema
 
     def run(columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         # By position, since Polars reads a name such as "^a.*$" as a pattern.
-        query = frame.select(polars.nth([positions[name] for name in columns]))
+        query = frame.select(polars.nth(positions[name]).cast(kinds[name]) for name in columns)
         streams = hasattr(query, "collect_batches")
         for chunk in query.collect_batches(chunk_size=_QUERY_ROWS) if streams else [query.collect()]:
             yield from chunk.rechunk().to_arrow().to_batches()

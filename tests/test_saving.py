@@ -1,0 +1,115 @@
+import contextlib
+import copy
+import hashlib
+import json
+import pickle
+import random
+
+import logitfast as lf
+import numpy as np
+import pytest
+from model_kinds import KINDS, MODELS, figures, fit_of, new_rows, rows_for, training_rows
+
+TABLE, NEW = training_rows(), new_rows()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_saved_or_pickled_fit_gives_the_same_bits(kind, tmp_path):
+    fit, rows = fit_of(kind, TABLE), rows_for(kind, NEW)
+    fit.save(tmp_path / "model.json")
+    json.loads((tmp_path / "model.json").read_text(), parse_constant=pytest.fail)
+    for restored in (lf.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fit)), copy.deepcopy(fit)):
+        assert repr(figures(restored, rows)) == repr(figures(fit, rows))
+        assert (str(restored), restored.event, dict(restored.missing)) == (str(fit), fit.event, dict(fit.missing))
+        assert restored.trace.equals(fit.trace)
+        restored.save(tmp_path / "again.json")
+        assert (tmp_path / "again.json").read_bytes() == (tmp_path / "model.json").read_bytes()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_files_of_format_1_still_load(kind):
+    fit, expected = lf.load(MODELS / f"{kind}.json"), json.loads((MODELS / f"{kind}.expected").read_text())
+    assert list(fit.params.index) == expected.pop("terms")
+    for name, got in figures(fit, rows_for(kind, NEW)).items():
+        np.testing.assert_allclose(got, expected[name], rtol=1e-9, err_msg=name)
+
+
+def test_a_loaded_fit_knows_its_rows(tmp_path):
+    fit = fit_of("transforms", TABLE)
+    fit.save(tmp_path / "model.json")
+    loaded = lf.load(tmp_path / "model.json")
+    assert loaded.lr_tests(TABLE).equals(fit.lr_tests(TABLE))
+    with pytest.raises(lf.DataError):
+        loaded.lr_tests(TABLE[1:])
+
+
+def test_awkward_names_and_labels_round_trip():
+    labels = TABLE.g.map({"a": "inf", "b": 'é"\n', "c": "\U0001f600"})
+    data = TABLE.assign(float=labels, **{"my w": TABLE.w, "": TABLE.u}, big=TABLE.w + 2**60)
+    fit = lf.fit("y ~ float + C(big) + `my w`:x", data, freq_weights="my w", offset="")
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(fit)).predict(data), fit.predict(data))
+
+
+def signed(document):
+    fields = {name: value for name, value in document.items() if name != "sha256"}
+    return json.dumps({**fields, "sha256": hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()})
+
+
+PLAIN = (MODELS / "plain.json").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "not JSON"),
+        (PLAIN[:-20], "not JSON"),
+        ("[" * 100_000, "not JSON"),
+        ("[1]", "not a logitfast model"),
+        (PLAIN.replace('"version": 1', '"version": 2'), "version 2.*upgrade"),
+        (signed({**json.loads(PLAIN), "version": 0}), "not a logitfast model"),
+        (PLAIN.replace('"n_missing": 1', '"n_missing": 2'), "checksum"),
+        (signed({**json.loads(PLAIN), "formula": "y ~ x + I(__import__('os'))"}), "no function '__import__'"),
+    ],
+    ids=range(8),
+)
+def test_a_damaged_or_newer_file_is_named(tmp_path, text, message):
+    (tmp_path / "model.json").write_text(text)
+    with pytest.raises(lf.DataError, match=rf"model\.json.*{message}"):
+        lf.load(tmp_path / "model.json")
+
+
+def test_reformatting_a_file_does_no_harm(tmp_path):
+    (tmp_path / "model.json").write_text(json.dumps(json.loads(PLAIN), indent=2, sort_keys=True))
+    assert str(lf.load(tmp_path / "model.json")) == str(lf.load(MODELS / "plain.json"))
+
+
+def places(value):
+    for key in value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ():
+        yield value, key
+        yield from places(value[key])
+
+
+ODD = [None, True, -1, 0, 1, 2, 10**9, 2**70, 0.5, -1e308, "", "a", [], [[]], [0], [0, 0], {}, {"float": "nan"}]
+ODD += [{"float": "inf"}]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_altered_file_with_a_right_checksum_works_or_is_refused(kind, tmp_path, rounds=40):
+    rng, text, path, refused = random.Random(kind), (MODELS / f"{kind}.json").read_text(), tmp_path / "model.json", 0
+    for _ in range(rounds):
+        document = json.loads(text)
+        holder, key = rng.choice([*places(document), *((document, name) for name in document)])
+        if rng.random() < 0.2:
+            del holder[key]
+        else:
+            holder[key] = rng.choice(ODD)
+        path.write_text(signed(document))
+        try:
+            fit = lf.load(path)
+        except lf.DataError:
+            refused += 1
+            continue
+        with contextlib.suppress(lf.LogitfastError):
+            assert str(fit)
+            assert len(figures(fit, rows_for(kind, NEW))["predict"]) == len(NEW)
+    assert refused > 0
