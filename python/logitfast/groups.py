@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,6 +15,7 @@ import pyarrow as pa
 from . import _core
 from .errors import DataError
 from .faults import explain
+from .formula.expression import Atom
 from .layout import Layout
 from .learning import Learnt, missing_by_column
 from .results import tables
@@ -20,11 +23,15 @@ from .results.fit import Fit
 from .results.record import Method, Record
 from .sources.batched import Streamed, stored
 from .sources.frames import table_frame
-from .sources.labels import native, untagged
+from .sources.labels import Label, native, untagged
 from .sources.source import Source
+from .sources.tables import value_type
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_MICROSECONDS = 86_400_000_000
+"""In a day."""
 
 
 class _Figures(NamedTuple):
@@ -75,7 +82,7 @@ class GroupFits(Mapping[Any, Fit]):
         import pandas as pd
 
         groups, width = self._index(), len(self._terms)
-        codes = [*(np.repeat(own, width) for own in groups.codes), np.tile(np.arange(width), len(groups))]
+        codes: list[Any] = [*(np.repeat(own, width) for own in groups.codes), np.tile(np.arange(width), len(groups))]
         levels: list[Any] = [*groups.levels, self._terms]
         index = pd.MultiIndex(levels, codes, names=[*self._by, "term"], verify_integrity=False)
         return tables.frame(tables.wald_columns(self._figures.params.ravel(), self._figures.bse.ravel(), alpha), index)
@@ -119,8 +126,7 @@ class _LazyFits(Sequence[Fit | None]):
 def fit_each(layout: Layout, source: Source, learnt: Learnt, method: Method, options: Mapping[str, Any]) -> GroupFits:
     by, names = [layout.lowering.values(atom.node) for atom in layout.spec.by], learnt.encoding.names
     groups = learnt.problem.fit_groups(_frames(learnt, by), by, options)
-    kinds = [layout.lowering.kind(atom.node) for atom in layout.spec.by]
-    labels = [[native(untagged(label), kind) for label in groups.keys(k)] for k, kind in enumerate(kinds)]
+    labels = [_keys(layout, source, atom, list(map(untagged, groups.keys(k)))) for k, atom in enumerate(layout.spec.by)]
     worded: dict[str, str] = {}
     reasons = {}
     for index, fault in groups.failures():
@@ -133,6 +139,21 @@ def fit_each(layout: Layout, source: Source, learnt: Learnt, method: Method, opt
     return GroupFits(
         [atom.name for atom in layout.spec.by], names, figures, _LazyFits(groups, layout, source, learnt, method)
     )
+
+
+def _keys(layout: Layout, source: Source, atom: Atom, labels: list[Label]) -> list[Any]:
+    """The core's labels as the values that the column holds, so that those find their groups."""
+    kind = layout.lowering.kind(atom.node)
+    if kind in ("date", "number") and atom.node.op == "column":
+        stored = value_type(source.kept_schema([atom.node.value]).field(0).type)
+        if pa.types.is_decimal(stored):
+            return [Decimal(repr(label)) for label in labels]
+        if pa.types.is_floating(stored):
+            return list(map(float, labels))
+        if pa.types.is_timestamp(stored) or pa.types.is_duration(stored):
+            unit = pa.duration("us") if kind == "number" else pa.timestamp("us", stored.tz)
+            return list(pa.array([round(Fraction(days) * _MICROSECONDS) for days in labels], unit).to_pylist())
+    return [native(label, kind) for label in labels]
 
 
 def _frames(learnt: Learnt, by: list[Any]) -> Iterator[_core.Frame]:

@@ -16,7 +16,7 @@ from ..sources.source import Settings
 from . import tables
 from .access import Observed, with_outcomes
 from .hypotheses import chi_square_row
-from .record import Record
+from .record import Record, is_finite
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -64,7 +64,7 @@ def _counts(values: np.ndarray) -> np.ndarray:
 
 
 def classification(record: Record, data: Any, settings: Settings, cutoff: float) -> Classification:
-    if not 0 <= cutoff <= 1:
+    if not (is_finite(cutoff) and 0 <= cutoff <= 1):
         raise DataError(f"cutoff is a probability from 0 to 1, not {cutoff!r}")
     edge = float(logit(cutoff))
     if record.method.link == "probit" and 0 < cutoff < 1:

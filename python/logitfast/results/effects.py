@@ -39,7 +39,7 @@ def marginal_effects(record: Record, data: Any, settings: Settings, alpha: float
         if positions & separated:  # a level's limit exists, but has no error; a slope through a step has neither
             errors[row] = math.nan
             values[row] = math.nan if row < len(slopes) and positions <= separated | aliased else values[row]
-        elif positions <= aliased:
+        elif positions <= (record.redundant if row < len(slopes) else aliased):
             values[row] = errors[row] = math.nan
     wald = tables.wald_columns(values, errors, alpha)
     columns = {"effect": values, **{name: wald[name] for name in ("std_err", "p_value", "lower", "upper")}}

@@ -38,8 +38,7 @@ def _hypotheses(record: Record) -> dict[str, tuple[frozenset[int], frozenset[int
 
 
 def _estimated(record: Record, terms: frozenset[int]) -> list[int]:
-    aliased = set(record.aliased)
-    return [position for term in sorted(terms) for position in record.encoding.spans[term] if position not in aliased]
+    return [k for term in sorted(terms) for k in record.encoding.spans[term] if k not in record.redundant]
 
 
 def chi_square_row(chi2: float, df: int) -> dict[str, float]:
@@ -79,16 +78,19 @@ def lr_tests(record: Record, data: Any, settings: Settings) -> pd.DataFrame:
     def job(observed: Observed) -> pd.DataFrame:
         hypotheses = _hypotheses(record)
         omitted = [terms for terms in dict.fromkeys(terms for pair in hypotheses.values() for terms in pair) if terms]
-        # Firth's penalty stays that of the full model, so there the coefficients are held at zero instead of left out.
-        held = [_estimated(record, terms) for terms in omitted] if record.method.firth else []
-        maxima = _same_rows(record.estimate.maxima_without(observed.rows, observed.outcome, held))
+        # Firth's penalty stays that of the full model, and a sparse matrix stays whole, so there the coefficients are
+        # held at zero instead of left out.
+        holding = record.method.firth or record.spec.sparse
+        held = {terms: _estimated(record, terms) for terms in omitted if holding}
+        maxima = _same_rows(record.estimate.maxima_without(observed.rows, observed.outcome, list(held.values())))
+        restricted = dict(zip(held, maxima, strict=True))
 
         @cache
         def without(terms: frozenset[int]) -> tuple[float, int]:
             if not terms:
                 return statistics["penalised" if record.method.firth else "log_likelihood"], statistics["rank"]
-            if record.method.firth:
-                return maxima[omitted.index(terms)], statistics["rank"] - len(held[omitted.index(terms)])
+            if holding:
+                return restricted[terms], statistics["rank"] - len(held[terms])
             problem = _core.Problem(record.encoding.blueprint(every - terms), observed.outcome, record.method.link)
             return problem.maximum(observed.rows)
 

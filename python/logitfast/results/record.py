@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -42,6 +43,11 @@ class Record:
     @cached_property
     def statistics(self) -> Mapping[str, Any]:
         return self.estimate.statistics()
+
+    @cached_property
+    def redundant(self) -> frozenset[int]:
+        """The aliased coefficients that the fit does without. A group that lacks a baseline withholds others too."""
+        return frozenset(k for k in self.aliased if self.estimate.combination([(k, 1.0)]) == (0, 0))
 
     @property
     def z(self) -> np.ndarray:
@@ -116,12 +122,17 @@ def whole(x: float) -> float:
     return int(x) if float(x).is_integer() else x
 
 
+def is_finite(x: Any) -> bool:
+    """Whether an argument is a finite number."""
+    return isinstance(x, numbers.Real) and math.isfinite(x)
+
+
 def z_scores(values: np.ndarray, errors: np.ndarray) -> np.ndarray:
     with np.errstate(all="ignore"):
         return np.asarray(values / errors)
 
 
 def critical(alpha: float) -> float:
-    if not 0 < alpha < 1:
+    if not (is_finite(alpha) and 0 < alpha < 1):
         raise DataError(f"alpha must lie between 0 and 1, such as 0.05 for 95% limits, not {alpha!r}")
     return _core.critical(alpha)

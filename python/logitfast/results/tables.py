@@ -13,7 +13,7 @@ from .. import _core
 from ..errors import DataError, listing
 from ..formula.encoding import Encoding
 from ..formula.spec import columns_of
-from .record import Record, critical, z_scores
+from .record import Record, critical, is_finite, z_scores
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -70,13 +70,20 @@ def odds_columns(values: np.ndarray, errors: np.ndarray, alpha: float) -> dict[s
         }
 
 
+def _numbers_by_name(given: Any, what: str, example: str) -> dict[str, float]:
+    """A dict or a Series, checked."""
+    if not (hasattr(given, "items") and all(is_finite(x) for _, x in given.items())):
+        raise DataError(f"{what} must map names to finite numbers, such as {example}, not {given!r:.200}")
+    return {name: float(x) for name, x in given.items()}
+
+
 def odds_ratios(record: Record, alpha: float, per: Mapping[str, float] | None) -> pd.DataFrame:
     if record.method.link != "logit":
         raise DataError("a probit model's coefficients are not log odds ratios; use marginal_effects(data)")
     changes = np.ones(len(record.params))
-    for name, change in (per or {}).items():
-        if not (isinstance(change, int | float | np.number) and math.isfinite(change) and change != 0):
-            raise DataError(f"per must give a finite change other than zero for {name!r}, not {change!r}")
+    for name, change in _numbers_by_name({} if per is None else per, "per", '{"age": 10}').items():
+        if change == 0:
+            raise DataError(f"per must give a change other than zero for {name!r}")
         changes[_lone_position(record.encoding, name)] = change
     return frame(odds_columns(record.params * changes, record.bse * abs(changes), alpha), term_index(record.encoding))
 
@@ -104,11 +111,10 @@ def positions_of(encoding: Encoding, names: Sequence[str]) -> list[int]:
 
 
 def contrast(record: Record, weights: Mapping[str, float], alpha: float) -> pd.Series:
-    pairs = [
-        (k, float(w)) for k, w in zip(positions_of(record.encoding, list(weights)), weights.values(), strict=True) if w
-    ]
-    if not pairs or not all(math.isfinite(weight) for _, weight in pairs):
-        raise DataError('a contrast needs finite weights, not all zero, such as {"g[T.b]": 1, "g[T.c]": -1}')
+    given = _numbers_by_name(weights, "a contrast", '{"g[T.b]": 1, "g[T.c]": -1}')
+    pairs = [(k, w) for k, w in zip(positions_of(record.encoding, list(given)), given.values(), strict=True) if w]
+    if not pairs:
+        raise DataError("a contrast needs a weight other than zero")
     aliased = any(position in record.aliased for position, _ in pairs)
     value, error = np.array([(math.nan, math.nan) if aliased else record.estimate.combination(pairs)]).T
     figures = wald_columns(value, error, alpha)

@@ -36,6 +36,10 @@ fn sorted(runs: Vec<Vec<Point>>) -> Vec<Point> {
     points
 }
 
+fn running_totals(values: impl Iterator<Item = f64>) -> Vec<f64> {
+    values.scan(0.0, |end, x| Some(*end + x).inspect(|new| *end = *new)).collect()
+}
+
 impl Ranks<'_> {
     fn pass(&self, edges: &[f64], listed: Vec<bool>) -> Histogram {
         Histogram { model: self.model.clone(), edges: edges.to_vec(), listed }
@@ -53,10 +57,15 @@ impl Ranks<'_> {
         let listed =
             sample.and_then(|sample| (&sample as &dyn Source).ask(&self.problem, self.pass(&[], vec![true])).ok());
         let mut listed = listed.map_or_else(|| self.source.ask(&self.problem, self.pass(&[], vec![true])), Ok)?;
-        let values: Vec<f64> = sorted(listed.points.remove(0)).into_iter().map(|point| point.0).collect();
-        let mut distinct = values.clone();
+        let points = sorted(listed.points.remove(0));
+        let mut distinct: Vec<f64> = points.iter().map(|point| point.0).collect();
         distinct.dedup();
-        let spaced = (1..=most).filter_map(|k| values.get(k * values.len() / (most + 1)).copied());
+        // Bins that are to be listed should hold equally many rows, and the others equal weights.
+        let ends = running_totals(points.iter().map(|point| if isolate { 1.0 } else { point.1.abs() }));
+        let spaced = (1..=most).filter_map(|k| {
+            let target = k as f64 * ends.last()? / (most + 1) as f64;
+            Some(points.get(ends.partition_point(|&end| end <= target))?.0)
+        });
         let mut edges: Vec<f64> = if distinct.len() <= most && !isolate { distinct } else { spaced.collect() };
         for k in (1..edges.len()).rev().filter(|_| isolate) {
             if edges[k] == edges[k - 1] {
@@ -100,13 +109,14 @@ impl Ranks<'_> {
     pub fn quantiles(&self, shares: &[f64]) -> Result<Vec<f64>> {
         let edges = if self.source.rows() > SAMPLE { self.edges(EDGES, true)? } else { Vec::new() };
         let bins = self.bins(&edges)?;
-        let ends: Vec<f64> =
-            bins.iter().scan(0.0, |end, bin| Some(*end + bin.weight()).inspect(|new| *end = *new)).collect();
+        let ends = running_totals(bins.iter().map(Bin::weight));
         let (total, rows) = (ends[edges.len()], bins.iter().map(|bin| bin.rows).sum::<usize>() as f64);
         let Some(last) = bins.iter().rposition(|bin| bin.rows > 0) else { return Ok(vec![f64::NAN; shares.len()]) };
         // Sampling weights have no scale of their own, and frequencies under one repeat nothing.
         let unit = if self.problem.outcome.sampling.is_some() || total < rows { total / rows } else { 1.0 };
-        let places: Vec<f64> = shares.iter().map(|share| share * (total / unit - 1.0)).collect();
+        // The nudge keeps a whole place, such as 0.7 of 90, from rounding down into the gap before its row.
+        let places: Vec<f64> =
+            shares.iter().map(|share| share * (total / unit - 1.0) * (1.0 + 4.0 * f64::EPSILON)).collect();
         let targets: Vec<f64> =
             places.iter().flat_map(|place| [0.5, 1.5].map(|past| (place.floor() + past) * unit)).collect();
         let homes: Vec<usize> =

@@ -58,7 +58,8 @@ impl<'a> Refit<'a> {
     pub fn maximum_without(&mut self, slots: &[usize]) -> Result<f64> {
         let restrictions: Vec<Restriction> = slots.iter().map(|&slot| (slot, Sparse::unit(slot))).collect();
         let start = self.fit.working_from_centred(cold(&self.fit.problem, &self.fit.census));
-        Ok(self.climber(false, &restrictions).climb_from(start)?.value)
+        let separated = !self.estimate.model.limits.separation.is_empty();
+        Ok(self.climber(separated, &restrictions).climb_from(start)?.value)
     }
 
     /// The values of a coefficient at which the deviance has risen by `z` squared.

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{Local, Pass, Plan};
-use crate::Result;
 use crate::design::{Block, Problem};
 use crate::kernel::dense::dot;
 use crate::kernel::link::{Counts, Curve, curve};
@@ -13,6 +12,7 @@ use crate::kernel::padded;
 use crate::model::Model;
 use crate::table::Expr;
 use crate::workers::Merge;
+use crate::{Error, Result};
 
 /// The derivatives of the columns that hold one variable, each with its slot; for a block of cells, its first slot.
 pub type Slope = Vec<(usize, Expr)>;
@@ -56,7 +56,11 @@ impl Merge for EffectSums {
 fn for_each_derivative(block: &Block, slope: &Slope, mut visit: impl FnMut(usize, usize, f64)) -> Result<()> {
     let mut values = vec![0.0; padded(block.span.len())];
     for (slot, expr) in slope {
-        block.evaluate(expr, &mut values)?;
+        match block.evaluate(expr, &mut values) {
+            // A column can be finite where its derivative is not, as a root is at zero. That slope has no average.
+            Err(Error::NotFinite { .. }) => values.fill(f64::NAN),
+            other => other?,
+        }
         match block.problem().design.block_of(*slot) {
             Some(k) => {
                 block.cells[k].slots.iter().enumerate().for_each(|(i, &slot)| visit(i, slot as usize, values[i]))

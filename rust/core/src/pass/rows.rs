@@ -75,7 +75,9 @@ impl PerRow<'_> {
                             deviance.max(0.0).sqrt().copysign(if fitted { 1.0 } else { score[i] })
                         };
                         c[i] = if finite { c[i] * weight[i] / copies } else { f64::NAN };
-                        eta[i] = (a[i] / (1.0 - c[i])).powi(2) * c[i] / rank as f64;
+                        // Without a row of leverage one, some coefficient has no estimate to compare.
+                        let room = 1.0 - c[i];
+                        eta[i] = if room < 1e-10 { f64::NAN } else { (a[i] / room).powi(2) * c[i] / rank as f64 };
                     }
                 }
             }

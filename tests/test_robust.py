@@ -1,0 +1,136 @@
+"""Sandwich covariances against their definitions in R's sandwich package, and against statsmodels."""
+
+import logitfast as lf
+import numpy as np
+import pyarrow as pa
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from conftest import assert_equal_fits, make_table
+from definitions import OPTIONS, Glm, prepared, with_separated_level
+from numpy.testing import assert_allclose
+from scipy import sparse, stats
+
+KINDS = ["HC0", "HC1", "HC2", "HC3", "site"]
+CASES = {
+    **OPTIONS,
+    "firth": {"firth": True},
+    "sampled": {"sampling_weights": "u"},
+    "sampled frequencies": {"sampling_weights": "u", "freq_weights": "w", "trials": "m"},
+}
+
+
+def asking(kind):
+    return {"cluster": kind} if kind == "site" else {"cov_type": kind}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("options", CASES.values(), ids=CASES)
+def test_sandwich_follows_its_definition(table, options, kind):
+    table = prepared(table, options)
+    fit, want = lf.fit("y ~ z + x * g", table, **options, **asking(kind)), Glm("z + x * g", table, **options)
+    assert_allclose(fit.params, want.params, rtol=1e-7)
+    assert_allclose(fit.cov_params(), want.covariance(kind), rtol=1e-6, atol=1e-11)
+
+
+def test_clustered_errors_equal_statsmodels(table):
+    model = smf.glm("y ~ g + x", table, family=sm.families.Binomial())
+    want = model.fit(cov_type="cluster", cov_kwds={"groups": table.site}, tol=1e-13)
+    assert_allclose(lf.fit("y ~ g + x", table, cluster="site").bse, want.bse, rtol=1e-7)
+
+
+@pytest.mark.parametrize("kind", ["HC3", "site"])
+@pytest.mark.parametrize("rows", [25_000, 110_000])
+def test_sandwich_of_many_rows(rows, kind):
+    table = make_table(rows)
+    want = np.sqrt(np.diag(Glm("x + z + g", table).covariance(kind)))
+    assert_allclose(lf.fit("y ~ x + z + g", table, **asking(kind)).bse, want, rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_separated_term_has_no_p_value_and_the_rest_are_limits(table, kind):
+    table = with_separated_level(table)
+    with pytest.warns(lf.SeparationWarning):
+        fit = lf.fit("y ~ x + g", table, **asking(kind))
+    assert fit.coef_table().loc["g[T.c]"].drop("coef").isna().all()
+    assert np.isnan(fit.wald_tests().p_value["g"])
+    kept = table[table.g != "c"].reset_index()
+    n, m = len(table), len(kept)
+    counted = {"HC1": n / (n - 4) * (m - 3) / m, "site": (n - 1) / (n - 4) * (m - 3) / (m - 1)}.get(kind, 1)
+    assert_allclose(fit.bse[:3] ** 2, counted * np.diag(Glm("x + g", kept).covariance(kind)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_aliased_and_dropped_rows_leave_the_sandwich_of_the_rest(table, kind):
+    table = table.assign(twice=2 * table.x, x=table.x.mask(table.index % 9 == 0))
+    with pytest.warns(lf.AliasWarning):
+        fit = lf.fit("y ~ 0 + x + twice + g", table, where="z > 40", **asking(kind))
+    want = Glm("0 + x + g", table.dropna().query("z > 40").reset_index())
+    assert_allclose(fit.bse.drop("twice") ** 2, np.diag(want.covariance(kind)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_ill_conditioned_columns_keep_their_errors(table, kind):
+    table = table.assign(t=table.z.round() - 50, year=table.z.round() + 1950, epoch=1.7e9 + table.site * 60.0)
+    raw = lf.fit("y ~ year + I(year**2) + I(year**3) + epoch * g", table, **asking(kind))
+    want = np.sqrt(np.diag(Glm("t + I(t**2) + I(t**3) + site * g", table).covariance(kind)))
+    assert_allclose(raw.bse.iloc[[3, -2, -1]], want[[3, -2, -1]] / [1, 60, 60], rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_arrays_give_the_same_sandwich(table, form, kind):
+    options = {"cluster": table.site.to_numpy()} if kind == "site" else {"cov_type": kind}
+    fit = lf.fit_arrays(form(table[["x", "z"]].to_numpy()), table.y, **options)
+    assert_allclose(fit.cov_params(), Glm("x + z", table).covariance(kind), rtol=1e-6)
+
+
+@pytest.mark.parametrize("label", [lambda ids: ids + 2**62, lambda ids: "site " + ids.astype(str), lambda ids: ids / 7])
+def test_streamed_clusters_are_summed_in_several_key_ranges(label):
+    table = make_table(40_000)
+    table["site"] = np.random.default_rng(2).integers(0, 9_000, len(table))
+    stream = pa.table(table.assign(site=label(table.site))).to_reader(3_000)
+    fit = lf.fit("y ~ x + g", stream, cluster="site", memory_limit="8MB")
+    assert (fit.trace.kind == "sandwich").sum() > 1
+    assert_allclose(fit.cov_params(), Glm("x + g", table).covariance("site"), rtol=1e-6, atol=1e-11)
+
+
+@pytest.mark.parametrize("limit", [None, "16MB"])
+def test_clustered_bits_do_not_depend_on_threads(limit):
+    table = make_table(120_000).assign(site=lambda own: own.index % 30_011)
+    one, many = (lf.fit("y ~ x + g", table, cluster="site", threads=n, memory_limit=limit) for n in (1, 5))
+    assert one.cov_params().equals(many.cov_params())
+
+
+def test_sampling_weights_imply_hc1_and_have_no_scale(table):
+    fit = lf.fit("y ~ x + g", table, sampling_weights="u")
+    assert_equal_fits(lf.fit("y ~ x + g", table, sampling_weights="u * 1e9", cov_type="HC1"), fit)
+    assert np.isnan([fit.aic, fit.bic]).all()
+
+
+@pytest.mark.parametrize("terms", ["x + g", "0 + x + z"])
+@pytest.mark.parametrize(("options", "kind"), [({"cluster": "site"}, "site"), ({"sampling_weights": "u"}, "HC1")])
+def test_omnibus_is_a_wald_test_where_likelihood_ratios_fail(table, terms, options, kind):
+    fit, want = lf.fit(f"y ~ {terms}", table, **options), Glm(terms, table, **options)
+    own = slice(0 if terms.startswith("0") else 1, None)
+    chi2 = want.params[own] @ np.linalg.solve(want.covariance(kind)[own, own], want.params[own])
+    assert_allclose([fit.llr, fit.llr_pvalue], [chi2, stats.chi2.sf(chi2, len(want.params[own]))], rtol=1e-6)
+    assert fit.deviance_table().p_value.isna().all()
+    assert "Wald" in str(fit)
+    for refused in (fit.lr_tests, fit.profile_conf_int, fit.hosmer_lemeshow, lambda _: fit.lr_test(fit)):
+        with pytest.raises(lf.DataError, match=next(iter(options))):
+            refused(table)
+
+
+def test_sandwich_without_enough_units_is_refused(table):
+    with pytest.raises(lf.DataError, match="cluster"):
+        lf.fit("y ~ x", table.assign(site=1), cluster="site")
+    with pytest.raises(lf.DataError, match="degrees of freedom"):
+        lf.fit("y ~ x", {"y": [3, 5], "x": [0, 1], "m": [9, 9]}, trials="m", cov_type="HC0")
+
+
+def test_wald_test_on_as_many_degrees_as_clusters_is_refused(table):
+    fit = lf.fit("y ~ x + g", table, cluster="h")
+    assert np.isnan([fit.llr, fit.llr_pvalue]).all()
+    with pytest.raises(lf.DataError, match=r"'g'.*2 clusters"):
+        fit.wald_tests()
