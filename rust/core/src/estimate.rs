@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::algebra::cholesky::Cholesky;
-use crate::algebra::sparse::{Echelon, largest};
+use crate::algebra::sparse::{CANCELLED, Echelon, combined, largest, transposed};
 use crate::algebra::{Sparse, Square};
 use crate::design::{Design, Outcome, Problem};
 use crate::model::Model;
@@ -75,19 +75,14 @@ impl Statistics {
 /// A raw functional that a hypothesis sets to zero, with the slot that it is mainly about.
 pub type Restriction = (usize, Sparse);
 
-fn working(raw: &Sparse, readout: &[Sparse]) -> Sparse {
-    raw.iter().flat_map(|(slot, weight)| readout[slot].iter().map(move |(j, x)| (j, weight * x))).collect()
-}
-
 /// The same hypothesis in working coordinates. Elimination undoes the change of basis exactly where it can, so a test
 /// of nearly collinear columns is as well conditioned as the fit.
 pub fn working_restrictions(restrictions: &[Restriction], readout: &[Sparse]) -> Echelon {
     let mut echelon = Echelon::default();
     for (slot, raw) in restrictions {
-        echelon.insert(
-            working(raw, readout),
-            |row| if row.get(*slot) != 0.0 { *slot } else { largest(row, |_, x| x.abs()) },
-        );
+        echelon.insert(combined(raw, readout, 0.0), |row| {
+            if row.get(*slot) != 0.0 { *slot } else { largest(row, |_, x| x.abs()) }
+        });
     }
     echelon
 }
@@ -122,11 +117,13 @@ impl Estimate {
     ) -> Self {
         problem.aside.clear();
         let readout = problem.basis.readout(&problem.design, &aliased);
-        let mut divergence = vec![Vec::new(); if model.limits.separation.is_empty() { 0 } else { readout.len() }];
-        for (k, vector) in model.limits.separation.vectors.iter().enumerate() {
-            vector.iter().for_each(|(slot, x)| divergence[slot].push((k, x)));
+        let (separation, mut divergence) = (&model.limits.separation, Vec::new());
+        if !separation.is_empty() {
+            let shifter = problem.basis.shifter(&problem.design, &aliased);
+            divergence =
+                transposed(separation.vectors.iter().map(|vector| shifter.raw(vector, CANCELLED)), readout.len());
         }
-        let (model, divergence) = (Arc::new(model), divergence.into_iter().map(Sparse::from_iter).collect());
+        let model = Arc::new(model);
         Self {
             problem,
             model,
@@ -159,9 +156,8 @@ impl Estimate {
 
     /// The limit of a raw functional, unless that is finite.
     fn limit(&self, raw: &Sparse) -> Option<f64> {
-        let limits = &self.model.limits;
-        let along: Sparse = limits.separation.vectors.iter().map(|vector| vector.clean_dot(raw)).enumerate().collect();
-        (!along.is_empty()).then(|| limits.cone.limit(&along))
+        let along = (!self.divergence.is_empty()).then(|| combined(raw, &self.divergence, CANCELLED));
+        along.filter(|along| !along.is_empty()).map(|along| self.model.limits.cone.limit(&along))
     }
 
     /// What each slot's coefficient is in place of a finite number, if anything.
@@ -214,7 +210,7 @@ impl Estimate {
         if let Some(limit) = self.limit(raw) {
             return (limit, f64::NAN);
         }
-        let row = working(raw, &self.readout);
+        let row = combined(raw, &self.readout, 0.0);
         (row.dot(&self.model.coefficients), self.covariance().between(&row, &row).max(0.0).sqrt())
     }
 

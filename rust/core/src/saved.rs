@@ -71,7 +71,7 @@ impl Saved {
         let inestimable = model.limits.blamed.iter().zip(sized(&model.limits.inestimable));
         Self {
             link: *link,
-            centre: design.slots.iter().map(|&slot| basis.centre.get(slot).copied().unwrap_or(0.0)).collect(),
+            centre: design.to_positions(&basis.centre),
             replaced: basis.replaced.iter().filter_map(pivoted).collect(),
             coefficients: design.to_positions(&model.coefficients),
             dropped: (0..design.slots.len()).filter(|&position| estimate.dropped[design.slots[position]]).collect(),
@@ -102,7 +102,7 @@ impl Saved {
 
         let replaced = pivoted(&self.replaced)?;
         require(replaced.is_sorted_by(|a, b| a.0 < b.0) && replaced.iter().all(|entry| entry.0 < design.head()))?;
-        let basis = Basis { centre: design.to_slots(&self.centre)[..design.dense.len()].to_vec(), replaced };
+        let basis = Basis { centre: design.to_slots(&self.centre), replaced };
         let generators =
             self.cone.iter().map(|entries| checked(entries, self.separation.len())).collect::<Result<_>>()?;
         let limits = Limits {

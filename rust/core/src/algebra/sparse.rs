@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// A difference this much smaller than its operands is rounding, and becomes an exact zero.
-const CANCELLED: f64 = 1e-12;
+pub const CANCELLED: f64 = 1e-10;
 
 /// Indices ascend, and no value is zero.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -12,21 +12,27 @@ pub struct Sparse(Vec<(usize, f64)>);
 impl FromIterator<(usize, f64)> for Sparse {
     /// Entries may come in any order; those with one index are added.
     fn from_iter<I: IntoIterator<Item = (usize, f64)>>(entries: I) -> Self {
-        let mut entries: Vec<_> = entries.into_iter().filter(|entry| entry.1 != 0.0).collect();
-        entries.sort_by_key(|entry| entry.0);
-        entries.dedup_by(|next, kept| {
-            let same = next.0 == kept.0;
-            if same {
-                kept.1 += next.1;
-            }
-            same
-        });
-        entries.retain(|entry| entry.1 != 0.0);
-        Self(entries)
+        Self::sum(entries.into_iter().collect(), 0.0)
     }
 }
 
 impl Sparse {
+    /// Adds up the terms of each index, and drops a sum that is no more than `noise` times the size of its terms.
+    pub fn sum(mut terms: Vec<(usize, f64)>, noise: f64) -> Self {
+        terms.sort_by_key(|term| term.0);
+        let (mut kept, mut next) = (0, 0);
+        while let Some(&(index, _)) = terms.get(next) {
+            let (mut sum, mut size) = (0.0, 0.0);
+            while let Some(&(_, value)) = terms.get(next).filter(|term| term.0 == index) {
+                (sum, size, next) = (sum + value, size + f64::abs(value), next + 1);
+            }
+            terms[kept] = (index, sum);
+            kept += usize::from(sum != 0.0 && (noise == 0.0 || f64::abs(sum) > noise * size));
+        }
+        terms.truncate(kept);
+        Self(terms)
+    }
+
     pub fn unit(index: usize) -> Self {
         Self(vec![(index, 1.0)])
     }
@@ -65,14 +71,6 @@ impl Sparse {
         self.iter().map(|(j, value)| value * values[j]).fold(0.0, |sum, x| sum + x)
     }
 
-    /// The dot product, or zero if it is only what rounding left of its terms.
-    pub fn clean_dot(&self, other: &Self) -> f64 {
-        let (short, long) = if self.len() < other.len() { (self, other) } else { (other, self) };
-        let terms = short.iter().map(|(j, value)| value * long.get(j));
-        let (sum, size) = terms.fold((0.0, 0.0), |(sum, size), x| (sum + x, size + x.abs()));
-        if f64::abs(sum) <= CANCELLED * size { 0.0 } else { sum }
-    }
-
     pub fn divided(&self, divisor: f64) -> Self {
         self.iter().map(|(j, value)| (j, value / divisor)).collect()
     }
@@ -86,8 +84,7 @@ impl Sparse {
     /// `self -= factor * other`.
     pub fn subtract(&mut self, factor: f64, other: &Self) {
         if factor != 0.0 {
-            let difference: Self = self.iter().chain(other.iter().map(|(j, value)| (j, -factor * value))).collect();
-            *self = difference.iter().filter(|&(j, value)| value.abs() > CANCELLED * self.get(j).abs()).collect();
+            *self = Self::sum(self.iter().chain(other.iter().map(|(j, x)| (j, -factor * x))).collect(), CANCELLED);
         }
     }
 }
@@ -130,6 +127,21 @@ impl Echelon {
         let vector = |j| self.0.iter().map(|(pivot, row)| (*pivot, -row.get(j))).chain([(j, 1.0)]).collect();
         (0..len).filter(|&j| free[j]).map(vector).collect()
     }
+}
+
+/// The `len` rows of the matrix with these columns.
+pub fn transposed(columns: impl Iterator<Item = Sparse>, len: usize) -> Vec<Sparse> {
+    let mut rows = vec![Sparse::default(); len];
+    columns.enumerate().for_each(|(j, column)| column.iter().for_each(|(i, value)| rows[i].0.push((j, value))));
+    rows
+}
+
+/// The sum of the `vectors` that `weights` picks, without what cancels to within `noise`.
+pub fn combined(weights: &Sparse, vectors: &[Sparse], noise: f64) -> Sparse {
+    Sparse::sum(
+        weights.iter().flat_map(|(k, weight)| vectors[k].iter().map(move |(j, x)| (j, weight * x))).collect(),
+        noise,
+    )
 }
 
 /// The index of the entry for which `size(index, value)` is largest.

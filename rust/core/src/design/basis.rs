@@ -3,20 +3,22 @@
 //! There are three coordinate systems, each with one coordinate per slot:
 //!
 //! - *raw*: the columns as the user wrote them;
-//! - *centred*: each dense column less a typical value, where the design spans a constant;
+//! - *centred*: each number less a typical value, where earlier columns span the constant or the dummy that it multiplies;
 //! - *working*: centred, but with each nearly dependent column replaced by its residual on earlier ones.
 //!
 //! Passes and the solver use working coordinates. Ordinary data has no replaced columns.
+
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use super::Design;
 use crate::algebra::Sparse;
-use crate::algebra::sparse::Echelon;
+use crate::algebra::sparse::{CANCELLED, Echelon, transposed};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Basis {
-    /// For each dense column.
+    /// For each slot; the same throughout a block of cells.
     pub centre: Vec<f64>,
     /// By ascending slot: the centred combination that stands in it, which is one there and zero in later replaced slots.
     pub replaced: Vec<(usize, Sparse)>,
@@ -30,17 +32,22 @@ pub struct Combination {
 
 impl Basis {
     pub fn raw(design: &Design) -> Self {
-        Self { centre: vec![0.0; design.dense.len()], replaced: Vec::new() }
+        Self { centre: vec![0.0; design.size()], replaced: Vec::new() }
     }
 
-    /// Centres the columns that come after the constant, so that the span of each leading set of columns is kept.
+    /// `typical` has a value for each dense column and then for each block of cells. Only what comes after its constant
+    /// or its dummies is centred, so each leading set of columns keeps its span.
     pub fn centred_on(design: &Design, typical: &[f64]) -> Self {
-        let last = design.constant.clone().map(|slot| design.positions[slot]).max();
-        let centre = typical
-            .iter()
-            .zip(&design.positions)
-            .map(|(&x, position)| if last.is_some_and(|last| last < *position) { x } else { 0.0 });
-        Self { centre: centre.collect(), replaced: Vec::new() }
+        let (mut basis, (dense, cells)) = (Self::raw(design), typical.split_at(design.dense.len()));
+        if let Some(last) = design.constant.clone().map(|slot| design.positions[slot]).max() {
+            (0..dense.len())
+                .filter(|&slot| last < design.positions[slot])
+                .for_each(|slot| basis.centre[slot] = dense[slot]);
+        }
+        for (k, (first, block)) in design.cells.iter().enumerate().filter(|&(k, _)| design.twin(k).is_some()) {
+            basis.centre[*first..first + block.positions.len()].fill(cells[k]);
+        }
+        basis
     }
 
     pub fn combination(&self, working: &[f64]) -> Combination {
@@ -93,32 +100,64 @@ impl Basis {
         values
     }
 
-    pub fn centred_to_raw(&self, design: &Design, centred: &Sparse) -> Sparse {
-        self.shifted(design, centred, -1.0)
+    /// Converts between raw and centred coordinates, given the centred directions that are `aliased`.
+    pub fn shifter<'a>(&'a self, design: &'a Design, aliased: &Echelon) -> Shifter<'a> {
+        let twins = (0..design.cells.len()).map(|k| design.twin(k)).collect();
+        let mut shifter = Shifter { design, centre: &self.centre, twins, aliased: BTreeMap::new() };
+        let raw = aliased.0.iter().map(|(pivot, vector)| (*pivot, shifter.shifted(vector, -1.0, CANCELLED)));
+        shifter.aliased = raw.collect();
+        shifter
     }
 
-    pub fn raw_to_centred(&self, design: &Design, raw: &Sparse) -> Sparse {
-        self.shifted(design, raw, 1.0)
-    }
-
-    fn shifted(&self, design: &Design, vector: &Sparse, sign: f64) -> Sparse {
-        let shift: f64 =
-            vector.iter().zip(0..).map_while(|((slot, value), _)| Some(self.centre.get(slot)? * value)).sum();
-        if shift == 0.0 {
-            vector.clone()
-        } else {
-            vector.iter().chain(design.constant.clone().map(|slot| (slot, sign * shift))).collect()
-        }
-    }
-
-    /// Each raw coefficient as a linear function of the working ones, in the solution that is zero where `aliased` pivots.
+    /// Each raw coefficient as a linear function of the working ones.
     pub fn readout(&self, design: &Design, aliased: &Echelon) -> Vec<Sparse> {
-        let mut rows = vec![Vec::new(); design.size()];
-        for slot in 0..design.size() {
-            let mut raw = self.centred_to_raw(design, &self.column(slot));
-            aliased.0.iter().for_each(|(pivot, null)| raw.subtract(raw.get(*pivot), null));
-            raw.iter().for_each(|(row, value)| rows[row].push((slot, value)));
+        let shifter = self.shifter(design, aliased);
+        transposed((0..design.size()).map(|slot| shifter.raw(&self.column(slot), 0.0)), design.size())
+    }
+}
+
+pub struct Shifter<'a> {
+    design: &'a Design,
+    centre: &'a [f64],
+    twins: Vec<Option<usize>>,
+    /// Raw, by pivot.
+    aliased: BTreeMap<usize, Sparse>,
+}
+
+impl Shifter<'_> {
+    pub fn centred(&self, raw: &Sparse) -> Sparse {
+        self.shifted(raw, 1.0, 0.0)
+    }
+
+    /// The raw coefficients that are zero in the aliased slots. Those that cancel to within `noise` become zero.
+    pub fn raw(&self, centred: &Sparse, noise: f64) -> Sparse {
+        let mut raw = self.shifted(centred, -1.0, noise);
+        // Taking out a direction disturbs only earlier coefficients, so the latest goes first.
+        let latest = |raw: &Sparse| {
+            raw.iter()
+                .filter(|entry| self.aliased.contains_key(&entry.0))
+                .max_by_key(|entry| self.design.positions[entry.0])
+        };
+        for _ in 0..self.aliased.len() {
+            let Some((pivot, value)) = latest(&raw) else { break };
+            raw.subtract(value, &self.aliased[&pivot]);
         }
-        rows.into_iter().map(Sparse::from_iter).collect()
+        raw
+    }
+
+    fn shifted(&self, vector: &Sparse, sign: f64, noise: f64) -> Sparse {
+        let shifts =
+            vector.iter().flat_map(|(slot, x)| self.taken_off(slot).into_iter().map(move |(j, y)| (j, sign * x * y)));
+        Sparse::sum(vector.iter().chain(shifts).collect(), noise)
+    }
+
+    /// What centring takes from the column in `slot`, as slots and weights.
+    pub fn taken_off(&self, slot: usize) -> Vec<(usize, f64)> {
+        let (design, centre) = (self.design, self.centre[slot]);
+        match design.block_of(slot).and_then(|k| Some((k, self.twins[k]?))) {
+            _ if centre == 0.0 => Vec::new(),
+            Some((k, twin)) => design.dummy(slot, k, twin).into_iter().map(|(j, x)| (j, x * centre)).collect(),
+            None => design.constant.clone().map(|j| (j, centre)).collect(),
+        }
     }
 }

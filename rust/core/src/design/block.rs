@@ -6,9 +6,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::{Aside, Problem, Projector};
-use crate::kernel::dense::compact;
+use crate::kernel::dense::{compact, subtract};
 use crate::kernel::inspect::all_finite;
-use crate::kernel::link::Counts;
+use crate::kernel::link::{Counts, Link};
 use crate::kernel::strided::RowMajor;
 use crate::kernel::{Buffer, Panel, padded};
 use crate::table::{Codes, Column, Expr, Frame, Label, Numbers, SparseRows};
@@ -16,8 +16,6 @@ use crate::workers::Workers;
 use crate::{Error, Result};
 
 const UNSEEN: u32 = u32::MAX;
-/// A row whose linear predictor is this far on its own side has no measurable weight.
-const PERFECT: f64 = 30.0;
 
 /// Where dense columns come from.
 enum Run<'a> {
@@ -182,7 +180,7 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// Reads the used rows of `span`, which starts at a multiple of 64, with the dense columns less `shifts`.
+    /// Reads the used rows of `span`, which starts at a multiple of 64, with each slot's numbers less its shift.
     pub fn read(&mut self, span: Range<usize>, shifts: &[f64]) -> Result<()> {
         self.keep.clear();
         self.keep.extend(self.reader.frame.mask.partial(&span).unwrap_or_default());
@@ -191,6 +189,7 @@ impl<'a> Block<'a> {
         if self.len > 0 {
             self.read_dense(shifts);
             self.read_others()?;
+            self.shift_cells(shifts);
             self.read_outcome()?;
             self.locate_cells();
         }
@@ -289,7 +288,7 @@ impl<'a> Block<'a> {
             }
         }
         if !self.keep.is_empty() {
-            (0..shifts.len()).for_each(|slot| compact(dense.column_mut(slot), &self.keep));
+            (0..self.reader.problem.design.dense.len()).for_each(|slot| compact(dense.column_mut(slot), &self.keep));
         }
         dense.truncate(self.len);
     }
@@ -376,14 +375,13 @@ impl<'a> Block<'a> {
         if self.problem().aside.is_empty() {
             return;
         }
-        let mut marked = vec![false; self.len];
+        let (mut marked, centre) = (vec![false; self.len], &self.problem().basis.centre);
         for rule in &self.problem().aside {
             match rule {
                 Aside::Slots(slots) => {
-                    marked
-                        .iter_mut()
-                        .enumerate()
-                        .for_each(|(i, mark)| self.for_each_entry(i, |slot, x| *mark |= slots[slot] & (x != 0.0)));
+                    marked.iter_mut().enumerate().for_each(|(i, mark)| {
+                        self.for_each_entry(i, |slot, x| *mark |= slots[slot] && x != -centre[slot])
+                    });
                 }
                 Aside::Drifting { coefficients, step } => {
                     let (mut eta, mut moved) = (vec![0.0; padded(self.len)], vec![0.0; padded(self.len)]);
@@ -393,7 +391,7 @@ impl<'a> Block<'a> {
                     marked
                         .iter_mut()
                         .enumerate()
-                        .for_each(|(i, mark)| *mark |= moved[i].abs() > 1.0 || self.margin(i, eta[i]) > PERFECT);
+                        .for_each(|(i, mark)| *mark |= moved[i].abs() > 1.0 || self.is_perfect(i, eta[i]));
                 }
                 Aside::Along(_) => {}
             }
@@ -405,6 +403,24 @@ impl<'a> Block<'a> {
         let [success, failure] = self.outcome.split();
         let rows = (0..self.len).filter(|&i| marked[i]);
         self.aside.extend(rows.map(|i| (i, std::mem::take(&mut success[i]), std::mem::take(&mut failure[i]))));
+    }
+
+    /// Whether row `i` has weight, and a chance of under one in a billion of the outcome that it does not have.
+    pub fn is_perfect(&self, i: usize, eta: f64) -> bool {
+        (if self.problem().link == Link::Logit { 21.0 } else { 6.0 }..f64::INFINITY).contains(&self.margin(i, eta))
+    }
+
+    /// Centres a block that was read without shifts.
+    pub fn centre(&mut self) {
+        let (design, centre) = (&self.problem().design, &self.problem().basis.centre);
+        subtract(&mut self.dense, &centre[..design.dense.len()], self.len);
+        self.shift_cells(centre);
+    }
+
+    fn shift_cells(&mut self, shifts: &[f64]) {
+        for (rows, (first, _)) in self.cells.iter_mut().zip(&self.reader.problem.design.cells) {
+            rows.values.iter_mut().flat_map(|values| values.iter_mut()).for_each(|x| *x -= shifts[*first]);
+        }
     }
 
     /// How far `eta` is on the side of row `i`'s outcome. A row with both outcomes has no side.

@@ -6,23 +6,22 @@ use super::Block;
 use crate::algebra::Sparse;
 
 /// A row's product with a direction is zero if it is this much smaller than its terms.
-const ROUNDING: f64 = 1e-12;
+const ROUNDING: f64 = 1e-10;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Directions {
-    /// In raw coordinates.
+    /// In centred coordinates.
     pub vectors: Vec<Sparse>,
     /// The size of each one's terms on a typical row, which bounds the rounding in the vector itself.
     pub typical: Vec<f64>,
 }
 
 impl Directions {
-    /// `scales` holds the root mean square of each column.
-    pub fn new(vectors: Vec<Sparse>, scales: &[f64]) -> Self {
-        let typical = |vector: &Sparse| {
-            if vector.len() > 1 { vector.iter().map(|(slot, x)| x.abs() * scales[slot]).sum() } else { 0.0 }
-        };
-        Self { typical: vectors.iter().map(typical).collect(), vectors }
+    /// `scales` holds the root mean square of each centred column. What was taken from it in centring counts too, since
+    /// the data was rounded before that.
+    pub fn new(vectors: Vec<Sparse>, scales: &[f64], centre: &[f64]) -> Self {
+        let size = |(slot, x): (usize, f64)| x.abs() * (scales[slot] + 1e-4 * centre[slot].abs());
+        Self { typical: vectors.iter().map(|vector| vector.iter().map(size).sum()).collect(), vectors }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -49,8 +48,8 @@ impl Projector<'_> {
         if self.directions.is_empty() {
             return;
         }
-        let centre = &block.problem().basis.centre;
-        let dense: Vec<usize> = (0..centre.len()).filter(|&slot| !self.by_slot[slot].is_empty()).collect();
+        let dense: Vec<usize> =
+            (0..block.problem().design.dense.len()).filter(|&slot| !self.by_slot[slot].is_empty()).collect();
         let (mut sums, mut touched) = (vec![(0.0, 0.0); self.directions.vectors.len()], Vec::new());
         for i in (0..block.len).filter(|&i| wanted(i)) {
             let mut add = |slot: usize, x: f64| {
@@ -59,7 +58,7 @@ impl Projector<'_> {
                     touched.push(k);
                 }
             };
-            dense.iter().for_each(|&slot| add(slot, block.dense.column(slot)[i] + centre[slot]));
+            dense.iter().for_each(|&slot| add(slot, block.dense.column(slot)[i]));
             block.for_each_entry(i, add);
             if touched.is_empty() {
                 continue;

@@ -13,7 +13,7 @@ mod products;
 
 use std::ops::Range;
 
-pub use basis::{Basis, Combination};
+pub use basis::{Basis, Combination, Shifter};
 pub use block::{Block, Reader};
 pub use directions::{Directions, Projector};
 pub use problem::{Aside, Outcome, Problem};
@@ -118,6 +118,33 @@ impl Design {
     /// Whether the column holds only zeros and ones by construction.
     pub fn is_indicator(&self, slot: usize) -> bool {
         self.constant.contains(&slot) || self.block_of(slot).is_some_and(|k| self.cells[k].1.value.is_none())
+    }
+
+    /// For block `k` of numbers by cell, the block of dummies of the same factors, if that and the constant come first.
+    pub fn twin(&self, k: usize) -> Option<usize> {
+        let own = &self.cells[k].1;
+        let last = self.constant.clone().filter_map(|slot| self.positions[slot]).max()?;
+        let alike = |other: &Cells| match (&own.factors[..], &other.factors[..]) {
+            ([a], [b]) => a.0 == b.0,
+            (a, b) => a == b,
+        };
+        let first = own.positions.iter().min().filter(|&&first| own.value.is_some() && last < first);
+        self.cells
+            .iter()
+            .position(|(_, other)| other.value.is_none() && alike(other) && other.positions.iter().max() < first)
+    }
+
+    /// Slots and weights that add up to the dummy of the cell in `slot`, given its block `k` and the block's `twin`.
+    pub fn dummy(&self, slot: usize, k: usize, twin: usize) -> Vec<(usize, f64)> {
+        let ((own_first, own), (first, other)) = (&self.cells[k], &self.cells[twin]);
+        let level = slot - own_first + usize::from(own.factors[0].1);
+        match level.checked_sub(usize::from(other.factors[0].1)) {
+            Some(cell) => vec![(first + cell, 1.0)],
+            None => {
+                let others = (*first..first + other.positions.len()).map(|slot| (slot, -1.0));
+                self.constant.clone().map(|slot| (slot, 1.0)).chain(others).collect()
+            }
+        }
     }
 
     pub fn to_slots(&self, by_position: &[f64]) -> Vec<f64> {

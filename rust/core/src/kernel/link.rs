@@ -158,8 +158,6 @@ pub enum Curve {
     Bend,
     LogProbability,
     Odds,
-    /// The linear predictor itself.
-    Linear,
     /// The log odds, whatever the link.
     Logit,
 }
@@ -179,7 +177,7 @@ fn curve_for<S: Simd, const PROBIT: bool>(simd: S, curve: Curve, eta: &[f64], ou
             Curve::LogProbability => up.select(likely.ln_mass, rare.ln_mass),
             Curve::Odds => up.select(likely.mass, rare.mass) / up.select(rare.mass, likely.mass),
             Curve::Logit if PROBIT => (likely.ln_mass - rare.ln_mass).copysign(eta),
-            Curve::Logit | Curve::Linear => eta,
+            Curve::Logit => eta,
         };
         store::<S>(eta.is_nan().select(eta, value), out, at);
     }

@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
+use super::probe::Extent;
 use super::{Local, Pass, Plan};
 use crate::Result;
-use crate::design::{Block, Problem};
+use crate::design::{Block, Design, Problem};
 use crate::kernel::dense::dot;
 use crate::kernel::inspect::{self, Digest};
 use crate::kernel::link::Counts;
@@ -34,14 +35,14 @@ pub struct Census {
     pub grouped: bool,
     /// For each dense column, uncentred.
     pub digests: Vec<Digest>,
-    /// For each other slot: the largest absolute value, and the ways that its rows pull it.
-    pub reach: Vec<f64>,
+    /// For each other slot: the range of its entries, and the ways that its rows pull it.
+    extents: Vec<Extent>,
     pub pulls: Vec<u8>,
     /// Hashes that ignore the rows' order: of whole rows, of the outcomes, and of each factor with the outcomes.
     pub fingerprint: u64,
     pub outcome_hash: u64,
     pub factor_hashes: Vec<u64>,
-    /// From some blocks, a middling value of each dense column.
+    /// From some blocks, a middling value of each dense column and of each block of cells.
     middles: Vec<Vec<f64>>,
 }
 
@@ -59,7 +60,7 @@ impl Census {
             binomial: 0.0,
             grouped: false,
             digests: vec![Digest::EMPTY; design.dense.len()],
-            reach: vec![0.0; design.size()],
+            extents: vec![Extent::EMPTY; design.size()],
             pulls: vec![0; design.size()],
             fingerprint: 0,
             outcome_hash: 0,
@@ -68,11 +69,17 @@ impl Census {
         }
     }
 
-    /// A rough median of each dense column. One wild value would ruin a mean.
-    pub fn medians(&self) -> Vec<f64> {
-        (0..self.digests.len())
-            .map(|j| median(&mut self.middles.iter().map(|middles| middles[j]).collect::<Vec<_>>()))
-            .collect()
+    /// A rough median of each dense column and of each block of cells. One wild value would ruin a mean.
+    pub fn medians(&self, design: &Design) -> Vec<f64> {
+        let of = |j| median(&mut self.middles.iter().map(|middles: &Vec<f64>| middles[j]).collect::<Vec<_>>());
+        (0..design.dense.len() + design.cells.len()).map(of).collect()
+    }
+
+    /// The greatest distance of a slot's entries from `centre`.
+    pub fn reach(&self, slot: usize, centre: f64) -> f64 {
+        let Extent { low, high } =
+            self.digests.get(slot).map_or(self.extents[slot], |own| Extent { low: own.low, high: own.high });
+        Extent { low: low - centre, high: high - centre }.reach()
     }
 
     /// Adds a block that has not been centred. `level_keys` comes from [`level_keys`].
@@ -110,10 +117,10 @@ impl Census {
             let (positive, negative) = (up * UP + down * DOWN, up * DOWN + down * UP);
             block.for_each_entry(i, |slot, x| {
                 let pulls = (u8::from(x > 0.0) * positive) | (u8::from(x < 0.0) * negative);
-                if pulls & !self.pulls[slot] != 0 || x.abs() > self.reach[slot] {
+                if pulls & !self.pulls[slot] != 0 {
                     self.pulls[slot] |= pulls;
-                    self.reach[slot] = self.reach[slot].max(x.abs());
                 }
+                self.extents[slot].include(x);
                 *hash = hash.wrapping_add((x + 0.0).to_bits().rotate_left(32).wrapping_mul(2 * slot as u64 + 1));
             });
         }
@@ -145,8 +152,10 @@ impl Census {
 
     fn add_middles(&mut self, block: &Block) {
         let middle =
-            |j| median(&mut std::array::from_fn::<_, 9, _>(|k| block.dense.column(j)[(2 * k + 1) * block.len / 18]));
-        self.middles.push((0..self.digests.len()).map(middle).collect());
+            |values: &[f64]| median(&mut std::array::from_fn::<_, 9, _>(|k| values[(2 * k + 1) * block.len / 18]));
+        let dense = (0..self.digests.len()).map(|j| middle(block.dense.column(j)));
+        self.middles
+            .push(dense.chain(block.cells.iter().map(|cells| cells.values.as_deref().map_or(0.0, middle))).collect());
     }
 }
 
@@ -188,7 +197,7 @@ impl Merge for Census {
         self.binomial += other.binomial;
         self.grouped |= other.grouped;
         self.digests.iter_mut().zip(other.digests).for_each(|(own, other)| own.add(other));
-        self.reach.iter_mut().zip(other.reach).for_each(|(own, other)| *own = own.max(other));
+        self.extents.iter_mut().zip(other.extents).for_each(|(own, other)| own.merge(other));
         self.pulls.iter_mut().zip(other.pulls).for_each(|(own, other)| *own |= other);
         self.fingerprint = self.fingerprint.wrapping_add(other.fingerprint);
         self.outcome_hash = self.outcome_hash.wrapping_add(other.outcome_hash);

@@ -166,7 +166,7 @@ impl<'a> Local<'a> {
             }
             if let Some(inspect) = inspect {
                 inspect(&block, sums);
-                crate::kernel::dense::subtract(&mut block.dense, centre, block.len);
+                block.centre();
             }
             block.derive_replaced();
             block.set_aside();

@@ -21,10 +21,10 @@ pub struct Extent {
 }
 
 impl Extent {
-    const EMPTY: Self = Self { low: f64::INFINITY, high: f64::NEG_INFINITY };
+    pub const EMPTY: Self = Self { low: f64::INFINITY, high: f64::NEG_INFINITY };
 
     #[inline]
-    fn include(&mut self, x: f64) {
+    pub fn include(&mut self, x: f64) {
         if x < self.low {
             self.low = x;
         }
@@ -50,7 +50,7 @@ impl Merge for Extent {
 pub struct Probe {
     pub coefficients: Vec<f64>,
     pub step: Vec<f64>,
-    /// Whether to find the margin.
+    /// Whether to look at the margins.
     pub margin: bool,
 }
 
@@ -60,12 +60,15 @@ pub struct Probed {
     pub moves: Extent,
     /// How far the coefficients put each row on its own side, without the offset.
     pub margins: Extent,
+    /// Whether they fit some row all but perfectly.
+    pub perfect: bool,
 }
 
 impl Merge for Probed {
     fn merge(&mut self, other: Self) {
         self.moves.merge(other.moves);
         self.margins.merge(other.margins);
+        self.perfect |= other.perfect;
     }
 }
 
@@ -74,11 +77,12 @@ impl Pass for Probe {
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<Probed> {
         let [coefficients, step] = [&self.coefficients, &self.step].map(|vector| problem.basis.combination(vector));
-        let zero = || Ok(Probed { moves: Extent::EMPTY, margins: Extent::EMPTY });
+        let zero = || Ok(Probed { moves: Extent::EMPTY, margins: Extent::EMPTY, perfect: false });
         rows.fold(problem, PLAN, zero, |block, [eta, score, weight, moved], sums| {
             block.product(&coefficients, eta);
             (0..block.len).filter(|_| self.margin).for_each(|i| sums.margins.include(block.margin(i, eta[i])));
             block.add_offset(eta);
+            sums.perfect |= self.margin && (0..block.len).any(|i| block.is_perfect(i, eta[i]));
             derivatives(problem.link, Information::Observed, eta, block.counts(), score, weight);
             block.product(&step, moved);
             (0..block.len).filter(|&i| weight[i] > 0.0 || score[i] != 0.0).for_each(|i| sums.moves.include(moved[i]));

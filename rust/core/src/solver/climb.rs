@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::fitting::Fitting;
 use super::newton::{Optimum, TOLERANCE};
-use super::rank::{self, Conditioned};
+use super::rank;
 use super::start::{Start, cold};
 use super::step::{Curvature, Point, dot, line_search, plus};
 use crate::algebra::cholesky::Cholesky;
@@ -97,6 +97,7 @@ impl<'a, 'b> Climber<'a, 'b> {
         let cheap = self.fit.is_small() || self.fit.information_cost() < 0.3;
         let mut at = self.evaluate(coefficients, cheap || self.curvature.is_none())?;
         let (mut previous, unit) = (f64::INFINITY, self.fit.census.weight / self.fit.census.copies);
+        let mut stalls = 0;
         for iteration in 0..MOST_ITERATIONS {
             // Firth's matrix leaves out part of the penalty's curvature, which the last few steps supply.
             if let Some(information) =
@@ -110,8 +111,10 @@ impl<'a, 'b> Climber<'a, 'b> {
             let (decrement, bound) = (dot(&step, &at.gradient) / unit, self.fit.bound(&step));
             self.fit.runner.note_decrement(decrement);
             self.fit.iterations += 1;
-            let settled = decrement < 1e-24
-                || decrement < 1e-14 && (decrement > 0.5 * previous || !self.fit.is_small() && bound < TOLERANCE);
+            // Progress is uneven, so it takes several steps without any to show that only rounding is left.
+            stalls += usize::from(decrement < 1e-14 && decrement > 0.5 * previous);
+            let settled =
+                decrement < 1e-24 || stalls > 6 || decrement < 1e-14 && !self.fit.is_small() && bound < TOLERANCE;
             if if self.precise {
                 settled
             } else {
@@ -141,7 +144,7 @@ pub fn firth(fit: &mut Fitting, start: Start) -> Result<(Optimum, f64)> {
     let mut coefficients = fit.working_from_centred(start);
     for repairs in 0.. {
         let mut at = fit.evaluate(coefficients, true)?;
-        let rebased = matches!(rank::condition(fit, &mut at, 0, repairs < 3)?, Conditioned::Rebased);
+        let rebased = rank::condition(fit, &mut at, 0, repairs < 3)?.is_none();
         coefficients = at.coefficients;
         if !rebased {
             break;

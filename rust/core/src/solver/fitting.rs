@@ -5,11 +5,12 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
+use super::start::{Start, cold};
 use super::step::Point;
 use crate::Result;
 use crate::algebra::sparse::Echelon;
 use crate::algebra::{Factor, Gram, Pivoting, Sparse};
-use crate::design::Problem;
+use crate::design::{Directions, Problem};
 use crate::kernel::link::Information;
 use crate::pass::census::Census;
 use crate::pass::newton::Newton;
@@ -93,13 +94,13 @@ pub struct Fitting<'a> {
     pub runner: Runner<'a>,
     pub problem: Arc<Problem>,
     pub census: Census,
-    /// Raw directions that move none of the rows in use, pivoted on their last coefficients.
+    /// Centred directions that move none of the rows in use, pivoted on their last coefficients.
     pub null: Echelon,
     /// The sinks and those pivots.
     pub dropped: Vec<bool>,
     /// Whether `null` is known to be complete.
     pub rank_known: bool,
-    /// The root mean square of each raw column, once a survey of the rank has measured it.
+    /// The root mean square of each centred column, once a survey of the rank has measured it.
     pub scales: Vec<f64>,
     pub iterations: usize,
 }
@@ -159,10 +160,7 @@ impl<'a> Fitting<'a> {
 
     /// The largest absolute value in a centred column.
     pub fn reach(&self, slot: usize) -> f64 {
-        match (self.census.digests.get(slot), self.problem.basis.centre.get(slot)) {
-            (Some(range), Some(centre)) => f64::max(range.high - centre, centre - range.low),
-            _ => self.census.reach[slot],
-        }
+        self.census.reach(slot, self.problem.basis.centre[slot])
     }
 
     /// An upper bound on how far a working `step` moves any row's linear predictor.
@@ -174,6 +172,17 @@ impl<'a> Fitting<'a> {
         moves(0..design.dense.len() + design.sparse).chain(cells).sum()
     }
 
+    /// Shortens a step that would multiply the linear predictors many times over, and returns its bound. Gains
+    /// elsewhere can carry such a step past the line search, and coefficients of 1e15 have no digits left.
+    pub fn rein_in(&self, step: &mut [f64], coefficients: &[f64]) -> f64 {
+        let bound = self.bound(step);
+        let most = if bound > 100.0 { 100.0 + 30.0 * self.bound(coefficients) } else { bound };
+        if bound > most {
+            step.iter_mut().for_each(|x| *x *= most / bound);
+        }
+        bound.min(most)
+    }
+
     /// What a pass with `X'WX` and its factorisation costs beyond a pass for the score, in such passes.
     pub fn information_cost(&self) -> f64 {
         information_cost(self.runner.source, &self.problem)
@@ -181,15 +190,24 @@ impl<'a> Fitting<'a> {
 
     /// The same linear predictor on the rows in use, from centred coefficients, with nothing in the dropped slots.
     pub fn working_from_centred(&self, mut centred: Vec<f64>) -> Vec<f64> {
-        let Problem { design, basis, .. } = &*self.problem;
-        let mut latest_first: Vec<_> = self.null.0.iter().collect();
-        latest_first.sort_by_key(|row| std::cmp::Reverse(design.positions[row.0]));
-        for (pivot, vector) in latest_first {
+        for (pivot, vector) in &self.null.0 {
             let own = centred[*pivot];
-            basis.raw_to_centred(design, vector).add_to(&mut centred, -own);
+            vector.add_to(&mut centred, -own);
         }
         centred.iter_mut().zip(&self.dropped).filter(|entry| *entry.1).for_each(|entry| *entry.0 = 0.0);
-        basis.centred_to_working(centred)
+        self.problem.basis.centred_to_working(centred)
+    }
+
+    pub fn directions(&self, vectors: Vec<Sparse>) -> Directions {
+        Directions::new(vectors, &self.scales, &self.problem.basis.centre)
+    }
+
+    /// The better of some centred coefficients and the cold start. Those of other rows may fit these hopelessly.
+    pub fn restart(&mut self, centred: Vec<f64>) -> Result<Start> {
+        let [warm, cold] =
+            [centred, cold(&self.problem, &self.census)].map(|centred| self.working_from_centred(centred));
+        let (warm, cold) = (self.evaluate(warm, false)?, self.evaluate(cold, false)?);
+        Ok(if warm.value > cold.value { warm } else { cold }.coefficients.into())
     }
 }
 

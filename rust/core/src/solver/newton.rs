@@ -1,7 +1,7 @@
 //! Newton's method for the log-likelihood, with cheap quasi-Newton steps where `X'WX` is the main cost.
 
 use super::fitting::Fitting;
-use super::rank::{self, Conditioned};
+use super::rank::{self, Health};
 use super::start::Start;
 use super::step::{Curvature, Point, dot, line_search, plus};
 use crate::algebra::Factor;
@@ -14,7 +14,9 @@ use crate::{Error, Result};
 pub const TOLERANCE: f64 = 1.5e-6;
 /// The same for small data, unless one more step has been taken from within [`TOLERANCE`].
 const POLISHED: f64 = 1e-11;
-const MOST_ITERATIONS: usize = 400;
+/// Where only rows with chances near 0 or 1 decide a coefficient, it advances by one per step, and may go to 700.
+const MOST_ITERATIONS: usize = 1000;
+const SUSPICIOUS_ITERATIONS: usize = 200;
 
 pub struct Optimum {
     pub point: Point,
@@ -41,63 +43,100 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
         Some(point) => point,
         None => fit.evaluate(start.coefficients, start.guess.is_none() || pace.cost == 0.0)?,
     };
-    let mut curvature =
-        start.guess.filter(|_| at.information.is_none()).map(|guess| guess.curvature(fit, &at)).transpose()?;
-    let (mut previous, mut polishing, mut repairs) = (f64::INFINITY, false, 0);
-    // Rows that are running off have chances of about the decrement, in units of a row's weight.
-    let flat = 1e-4 * fit.census.least_weight.max(1e-6 * fit.census.weight / fit.census.rows as f64);
+    let guess = start.guess.filter(|_| at.information.is_none());
+    let mut curvature = guess.map(|guess| guess.curvature(fit, &at)).transpose()?;
+    let (mut judge, mut repairs) = (Judge { finite, previous: f64::INFINITY, polishing: false }, 0);
     for iteration in 0..MOST_ITERATIONS {
-        let (exact, mut damped) = (at.information.is_some(), false);
-        if exact {
-            curvature = None;
-            match rank::condition(fit, &mut at, iteration, repairs < 3)? {
-                Conditioned::Sound(factor) => curvature = Some(Curvature::new(factor, 1.0)),
-                Conditioned::Damped(factor) => (curvature, damped) = (Some(Curvature::new(factor, 1.0)), true),
-                Conditioned::Rebased => repairs += 1,
-            }
+        let mut health = None;
+        if at.information.is_some() {
+            drop(curvature.take());
+            let conditioned = rank::condition(fit, &mut at, iteration, repairs < 3)?;
+            (curvature, health) = conditioned.map(|(factor, health)| (Curvature::new(factor, 1.0), health)).unzip();
+            repairs += 1;
         }
         let Some(mut known) = curvature.take() else {
             at = fit.evaluate(at.coefficients, true)?;
             continue;
         };
-        let step = known.solve(&at.gradient);
-        let (decrement, bound) = (dot(&step, &at.gradient), fit.bound(&step));
-        let typical = (decrement / at.weight).abs().sqrt();
+        let mut step = known.solve(&at.gradient);
+        let decrement = dot(&step, &at.gradient);
         fit.runner.note_decrement(decrement);
         fit.iterations += 1;
-        if exact {
-            let stalling = !finite
-                && (decrement < flat && (decrement > 0.05 * previous || damped) || iteration > MOST_ITERATIONS / 2);
-            let (mut moved, mut split) = (bound, false);
-            if stalling && damped
-                || bound > TOLERANCE
-                    && (stalling || typical < TOLERANCE / 3.0 && !fit.is_small() || decrement < 1e-16 * flat)
-            {
-                let probed = fit.ask(
-                    "probe",
-                    Probe { coefficients: at.coefficients.clone(), step: step.clone(), margin: stalling },
-                )?;
-                (moved, split) = (probed.moves.reach(), stalling && probed.margins.low > 1e-3);
+        match health.map(|health| judge.verdict(fit, &at, &step, health, iteration)).transpose()? {
+            Some(Verdict::Converged) => {
+                let (coefficients, value) = (plus(&at.coefficients, 1.0, &step), at.value + decrement / 2.0);
+                return Ok(Ending::Optimum(Optimum {
+                    point: Point { coefficients, value, ..at },
+                    factor: known.factor,
+                }));
             }
-            if !damped && (moved <= POLISHED || moved <= TOLERANCE && (polishing || !fit.is_small())) {
-                let point =
-                    Point { coefficients: plus(&at.coefficients, 1.0, &step), value: at.value + decrement / 2.0, ..at };
-                return Ok(Ending::Optimum(Optimum { point, factor: known.factor }));
-            }
-            if stalling && (moved > 0.05 || damped || split) {
+            Some(Verdict::Drifting { moved, split }) => {
                 return Ok(Ending::Drifting { coefficients: at.coefficients, step, moved, split });
             }
-            (previous, polishing) = (decrement, moved <= TOLERANCE);
+            Some(Verdict::Continue) | None => {}
         }
-        let wanted = polishing || pace.wants_information(typical, exact);
+        let wanted = judge.polishing || pace.wants_information((decrement / at.weight).abs().sqrt(), health.is_some());
+        let bound = fit.rein_in(&mut step, &at.coefficients);
         let to = line_search(&at, &step, bound, |coefficients, whole| fit.evaluate(coefficients, wanted && whole))?;
-        if to.information.is_none() && !wanted {
+        if !wanted {
             known.learn(&at, &to);
             curvature = Some(known);
         }
         (at, repairs) = (to, 0);
     }
     Err(Error::Convergence)
+}
+
+enum Verdict {
+    Continue,
+    Converged,
+    Drifting { moved: f64, split: bool },
+}
+
+/// Decides from each exact Newton step whether to stop.
+struct Judge {
+    finite: bool,
+    /// The last decrement.
+    previous: f64,
+    /// Whether the last step was within [`TOLERANCE`].
+    polishing: bool,
+}
+
+impl Judge {
+    fn verdict(
+        &mut self,
+        fit: &mut Fitting,
+        at: &Point,
+        step: &[f64],
+        health: Health,
+        iteration: usize,
+    ) -> Result<Verdict> {
+        let (decrement, damped) = (dot(step, &at.gradient), health == Health::Damped);
+        // Rows that are running off have chances of about the decrement, in units of a row's weight.
+        let flat = 1e-4 * fit.census.least_weight.max(1e-6 * fit.census.weight / fit.census.rows as f64);
+        let stalling = decrement < flat && (decrement > 0.05 * self.previous || health != Health::Sound);
+        let suspect = !self.finite && (stalling || iteration > SUSPICIOUS_ITERATIONS);
+        // The columns' ranges bound the moves for nothing. A pass measures them, where that might change the verdict.
+        let promising =
+            decrement < at.weight * (TOLERANCE / 3.0).powi(2) && !fit.is_small() || decrement < 1e-16 * flat;
+        let mut moved = fit.bound(step);
+        if suspect && health != Health::Sound || moved > TOLERANCE && (suspect || promising) {
+            let probe = Probe { coefficients: at.coefficients.clone(), step: step.to_vec(), margin: suspect };
+            let probed = fit.ask("probe", probe)?;
+            moved = probed.moves.reach();
+            let split = probed.margins.low > 1e-3;
+            if suspect && (moved > 0.05 || split || probed.perfect && health != Health::Sound) {
+                return Ok(Verdict::Drifting { moved, split });
+            }
+        }
+        let converged = moved <= POLISHED || moved <= TOLERANCE && (self.polishing || !fit.is_small());
+        (self.previous, self.polishing) = (decrement, moved <= TOLERANCE);
+        match (converged, damped) {
+            (true, true) => Err(Error::Convergence),
+            (true, false) => Ok(Verdict::Converged),
+            (false, _) => Ok(Verdict::Continue),
+        }
+    }
 }
 
 /// Chooses, pass by pass, between the score alone and the information too.

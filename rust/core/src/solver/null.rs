@@ -36,7 +36,7 @@ pub fn constant(fit: &mut Fitting, optimum: &Optimum) -> Result<Option<Sparse>> 
 
 /// The null model's log-likelihood, and the same model in the fit's working coordinates.
 pub fn fit(fit: &mut Fitting, constant: Option<&Sparse>) -> Result<(f64, Vec<f64>)> {
-    let Problem { design, outcome, link, basis, .. } = &*fit.problem;
+    let Problem { design, outcome, link, .. } = &*fit.problem;
     let (value, intercept) = match (&design.offset, constant) {
         (None, Some(_)) => (overall_log_likelihood(&fit.census), overall(*link, &fit.census)),
         (None, None) => (-(fit.census.successes + fit.census.failures) * std::f64::consts::LN_2, 0.0),
@@ -52,7 +52,7 @@ pub fn fit(fit: &mut Fitting, constant: Option<&Sparse>) -> Result<(f64, Vec<f64
         }
     };
     let mut centred = vec![0.0; design.size()];
-    constant.iter().for_each(|constant| basis.raw_to_centred(design, constant).add_to(&mut centred, intercept));
+    constant.iter().for_each(|constant| constant.add_to(&mut centred, intercept));
     Ok((value, fit.working_from_centred(centred)))
 }
 

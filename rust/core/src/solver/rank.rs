@@ -6,8 +6,9 @@
 
 use super::fitting::Fitting;
 use super::step::Point;
+use crate::algebra::sparse::{CANCELLED, Echelon};
 use crate::algebra::{Factor, Gram, Pivoting, Sparse};
-use crate::design::Directions;
+use crate::design::Shifter;
 use crate::model::Limits;
 use crate::pass::newton::Cross;
 use crate::{Error, Result};
@@ -19,15 +20,17 @@ const MANY: usize = 32;
 const VERY_DOUBTFUL: f64 = 1e-8;
 /// A column is aliased if its residual is this much smaller than the terms that make it up.
 const ALIASED: f64 = 1e-13;
-const NEGLIGIBLE: f64 = 1e-12;
+/// Rounding in a replaced column acts like a small change in the data, which can outweigh rows with this little weight.
+const FRAGILE: f64 = 1e-11;
 const MOST_ROUNDS: usize = 12;
 
-pub enum Conditioned {
-    Sound(Factor),
+#[derive(Clone, Copy, PartialEq)]
+pub enum Health {
+    Sound,
+    /// Sound, unless some rows are separated.
+    Fragile,
     /// A ridge was added: the factor gives a safe step, but no covariance.
-    Damped(Factor),
-    /// The basis has changed and the point's coefficients with it, so it must be evaluated again.
-    Rebased,
+    Damped,
 }
 
 fn factor(fit: &Fitting, gram: &Gram, floors: &[f64], ridge: &[f64]) -> Result<Factor> {
@@ -52,11 +55,17 @@ fn replace(fit: &mut Fitting, factor: &Factor, slots: impl Iterator<Item = usize
 /// Whether some column varies so little beside its size that centring may have left only its rounding.
 pub fn has_flat_column(fit: &Fitting) -> bool {
     let flat = |slot: usize| !fit.dropped[slot] && fit.reach(slot) < 1e-7 * fit.problem.basis.centre[slot].abs();
-    (0..fit.problem.design.dense.len()).any(flat)
+    (0..fit.dropped.len()).any(flat)
 }
 
-/// Factors the information at a point, taking it from there. If it is doubtful and `may_rebase`, mends the basis instead.
-pub fn condition(fit: &mut Fitting, at: &mut Point, iteration: usize, may_rebase: bool) -> Result<Conditioned> {
+/// Factors the information at a point, taking it from there. If it is doubtful and `may_rebase`, mends the basis
+/// instead and returns nothing: the point then has new coefficients and must be evaluated again.
+pub fn condition(
+    fit: &mut Fitting,
+    at: &mut Point,
+    iteration: usize,
+    may_rebase: bool,
+) -> Result<Option<(Factor, Health)>> {
     let gram = at.information.take().ok_or(Error::Convergence)?;
     let dense = fit.problem.design.dense.len();
     // A rare level that is far from its optimum has almost no curvature, and a whole Newton step would throw it further
@@ -72,7 +81,9 @@ pub fn condition(fit: &mut Fitting, at: &mut Point, iteration: usize, may_rebase
     let mut ridge: Vec<f64> = (0..gram.size).map(|slot| brake(slot).max(0.0)).collect();
     let plain = factor(fit, &gram, &[], &ridge)?;
     if plain.skipped.is_empty() {
-        return Ok(if ridge.iter().any(|&x| x > 0.0) { Conditioned::Damped(plain) } else { Conditioned::Sound(plain) });
+        let braked = ridge.iter().any(|&x| x > 0.0);
+        let health = if is_fragile(fit, &gram) { Health::Fragile } else { Health::Sound };
+        return Ok(Some((plain, if braked { Health::Damped } else { health })));
     }
     let mendable: Vec<usize> =
         plain.skipped.iter().map(|entry| entry.0).filter(|&slot| gram.get(slot, slot) > 1e-250).collect();
@@ -87,7 +98,7 @@ pub fn condition(fit: &mut Fitting, at: &mut Point, iteration: usize, may_rebase
             survey(fit)?;
         }
         at.coefficients = fit.working_from_centred(centred);
-        return Ok(Conditioned::Rebased);
+        return Ok(None);
     }
     // The columns are independent, so it is the weights that have vanished.
     let least = 1e-30 * fit.census.least_weight;
@@ -96,19 +107,43 @@ pub fn condition(fit: &mut Fitting, at: &mut Point, iteration: usize, may_rebase
         .enumerate()
         .for_each(|(slot, x)| *x += 1e-9 * gram.get(slot, slot) + least * fit.reach(slot).powi(2));
     Factor::new(&gram, Pivoting { ridge: &ridge, ..Pivoting::new(&fit.dropped, 0.0) }, fit.runner.workers)
-        .map(Conditioned::Damped)
+        .map(|factor| Some((factor, Health::Damped)))
+}
+
+fn is_fragile(fit: &Fitting, gram: &Gram) -> bool {
+    let replaced = &fit.problem.basis.replaced;
+    let diagonal = if replaced.is_empty() { Vec::new() } else { gram.original_diagonal() };
+    let terms = |column: &Sparse| column.iter().map(|(slot, x)| x.abs() * diagonal[slot].sqrt()).sum::<f64>();
+    replaced.iter().any(|(slot, column)| gram.get(*slot, *slot) < FRAGILE * terms(column).powi(2))
 }
 
 /// The lengths of the columns over the rows in use.
-struct Norms {
+struct Norms<'a> {
+    shifter: Shifter<'a>,
     centred: Vec<f64>,
     raw: Vec<f64>,
 }
 
-impl Norms {
-    /// The size of the terms of a raw combination.
-    fn terms(&self, raw: &Sparse) -> f64 {
-        raw.iter().map(|(slot, x)| x.abs() * self.raw[slot]).sum()
+impl<'a> Norms<'a> {
+    /// A raw length is taken as the centred one plus that of what was taken off.
+    fn new(shifter: Shifter<'a>, gram: &Gram) -> Self {
+        let centred: Vec<f64> = gram.original_diagonal().into_iter().map(f64::sqrt).collect();
+        let raw = |slot| {
+            centred[slot] + shifter.taken_off(slot).iter().map(|&(j, x)| x.abs() * centred[j]).fold(0.0, f64::hypot)
+        };
+        Self { raw: (0..centred.len()).map(raw).collect(), shifter, centred }
+    }
+
+    /// The length of a centred combination that would be mere rounding of the raw data.
+    fn rounding(&self, column: &Sparse) -> f64 {
+        ALIASED * self.shifter.raw(column, 0.0).iter().map(|(slot, x)| x.abs() * self.raw[slot]).sum::<f64>()
+    }
+
+    /// The combination that showed `slot` to be aliased, without the entries that are only noise.
+    fn cleaned(&self, column: &Sparse, slot: usize) -> Sparse {
+        let part = |(j, x): (usize, f64)| x.abs() * self.centred[j];
+        let noise = CANCELLED * column.iter().map(part).sum::<f64>() + self.rounding(column);
+        column.iter().filter(|&entry| entry.0 == slot || part(entry) > noise).collect()
     }
 }
 
@@ -118,14 +153,9 @@ pub fn survey(fit: &mut Fitting) -> Result<()> {
         let sums = fit.ask("rank", Cross::Unit)?;
         let (gram, root) = (sums.gram.settle(&fit.problem), (sums.rows as f64).sqrt());
         let (design, basis) = (fit.problem.design.clone(), fit.problem.basis.clone());
-        let centred: Vec<f64> = gram.original_diagonal().into_iter().map(f64::sqrt).collect();
-        let raw = centred
-            .iter()
-            .enumerate()
-            .map(|(slot, norm)| norm + basis.centre.get(slot).map_or(0.0, |centre| centre.abs() * root));
-        let norms = Norms { raw: raw.collect(), centred };
-        fit.scales = norms.raw.iter().map(|norm| norm / root.max(1.0)).collect();
-        let limit = |column: &Sparse| (ALIASED * norms.terms(&basis.centred_to_raw(&design, column))).powi(2);
+        let norms = Norms::new(basis.shifter(&design, &Echelon::default()), &gram);
+        fit.scales = norms.centred.iter().map(|norm| norm / root.max(1.0)).collect();
+        let limit = |column: &Sparse| norms.rounding(column).powi(2);
         let floors: Vec<f64> = (0..gram.size).map(|slot| limit(&basis.column(slot))).collect();
         let factor = factor(fit, &gram, &floors, &[])?;
 
@@ -141,7 +171,7 @@ pub fn survey(fit: &mut Fitting) -> Result<()> {
         replace(fit, &factor, doubtful.iter().copied());
         let natural: Vec<bool> =
             (0..gram.size).map(|slot| fit.dropped[slot] || found.iter().any(|entry| entry.0 == slot)).collect();
-        found.into_iter().for_each(|(slot, column)| insert_null(fit, cleaned(fit, &column, slot, &norms), &natural));
+        found.into_iter().for_each(|(slot, column)| insert_null(fit, norms.cleaned(&column, slot), &natural));
         if fit.dropped != natural {
             // The replacements may rest on columns that are now dropped.
             fit.problem_mut().basis.replaced.clear();
@@ -167,17 +197,7 @@ fn whole_combination(fit: &Fitting, gram: &Gram, column: &Sparse) -> Option<Spar
     (eligible && square() == 0.0).then_some(whole)
 }
 
-/// The raw form of the centred combination that showed `slot` to be aliased, without the entries that are only noise.
-fn cleaned(fit: &Fitting, centred: &Sparse, slot: usize, norms: &Norms) -> Sparse {
-    let to_raw = |centred: &Sparse| fit.problem.basis.centred_to_raw(&fit.problem.design, centred);
-    let noise = NEGLIGIBLE * norms.terms(&to_raw(centred));
-    let without_noise = |vector: &Sparse, norms: &[f64]| {
-        vector.iter().filter(|&(j, x)| j == slot || x.abs() * norms[j] > noise).collect()
-    };
-    without_noise(&to_raw(&without_noise(centred, &norms.centred)), &norms.raw)
-}
-
-/// Adds a raw null vector and drops its last column in term order, as R does. A column that is not `natural` must play
+/// Adds a null vector and drops its last column in term order, as R does. A column that is not `natural` must play
 /// a real part in the vector to be chosen.
 pub fn insert_null(fit: &mut Fitting, vector: Sparse, natural: &[bool]) {
     let mut null = std::mem::take(&mut fit.null);
@@ -191,13 +211,16 @@ pub fn insert_null(fit: &mut Fitting, vector: Sparse, natural: &[bool]) {
     fit.null = null;
 }
 
-/// Drops the cell and sparse columns that `is_zero` on every row in use.
+/// Drops the cell and sparse columns that are, before centring, zero on every row in use.
 pub fn drop_zero_columns(fit: &mut Fitting, is_zero: impl Fn(&Fitting, usize) -> bool) {
-    for slot in fit.problem.design.dense.len()..fit.dropped.len() {
-        if !fit.dropped[slot] && is_zero(fit, slot) {
-            fit.null.0.push((slot, Sparse::unit(slot)));
-            fit.dropped[slot] = true;
-        }
+    let problem = fit.problem.clone();
+    let zero = (problem.design.dense.len()..fit.dropped.len()).filter(|&slot| !fit.dropped[slot] && is_zero(fit, slot));
+    let (plain, centred): (Vec<usize>, _) = zero.partition(|&slot| problem.basis.centre[slot] == 0.0);
+    plain.iter().chain(&centred).for_each(|&slot| fit.dropped[slot] = true);
+    fit.null.0.extend(plain.into_iter().map(|slot| (slot, Sparse::unit(slot))));
+    for slot in centred {
+        let vector = problem.basis.shifter(&problem.design, &Echelon::default()).centred(&Sparse::unit(slot));
+        fit.null.insert(vector, |_| slot);
     }
 }
 
@@ -208,5 +231,5 @@ pub fn note_inestimable(fit: &Fitting, limits: &mut Limits) {
     let cells = fit.null.0.iter().filter(|(pivot, _)| design.block_of(*pivot).is_some());
     let (blamed, vectors) =
         cells.filter_map(|(pivot, vector)| Some((design.positions[*pivot]?, vector.clone()))).unzip();
-    (limits.blamed, limits.inestimable) = (blamed, Directions::new(vectors, &fit.scales));
+    (limits.blamed, limits.inestimable) = (blamed, fit.directions(vectors));
 }

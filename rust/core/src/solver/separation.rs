@@ -9,11 +9,11 @@ use std::sync::Arc;
 use super::fitting::Fitting;
 use super::newton::{self, Ending, Optimum};
 use super::rank;
-use super::start::{Start, cold};
+use super::start::Start;
 use crate::algebra::Sparse;
 use crate::algebra::cone::Cone;
-use crate::algebra::sparse::{Echelon, largest};
-use crate::design::{Aside, Directions};
+use crate::algebra::sparse::{CANCELLED, Echelon, combined, largest};
+use crate::design::Aside;
 use crate::model::Limits;
 use crate::pass::census::{DOWN, UP};
 use crate::pass::probe::{Project, Ranges};
@@ -40,7 +40,7 @@ pub fn maximise(fit: &mut Fitting, mut start: Start) -> Result<(Optimum, Limits)
                 fit.problem_mut().aside.push(Aside::Drifting { coefficients: coefficients.clone(), step });
                 fit.problem_mut().basis.replaced.clear();
                 rank::survey(fit)?;
-                start = fit.working_from_centred(coefficients).into();
+                start = fit.restart(coefficients)?;
             }
         }
     }
@@ -82,10 +82,9 @@ fn annihilate(vectors: &[Sparse], rows: &[Sparse], scales: &[f64]) -> (Vec<Spars
     let mut echelon = Echelon::default();
     rows.iter().for_each(|row| echelon.insert_above(row.clone(), 1e-9, |row| largest(row, |_, x| x.abs())));
     let combine = |weights: Sparse| {
-        let sum: Sparse =
-            weights.iter().flat_map(|(k, weight)| vectors[k].iter().map(move |(slot, x)| (slot, weight * x))).collect();
+        let sum = combined(&weights, vectors, CANCELLED);
         let part = |(slot, x): (usize, f64)| x.abs() * scales[slot];
-        let noise = 1e-12 * sum.iter().map(part).sum::<f64>();
+        let noise = CANCELLED * sum.iter().map(part).sum::<f64>();
         sum.iter().filter(|&entry| part(entry) > noise).collect()
     };
     (echelon.complement(vectors.len()).into_iter().map(combine).collect(), echelon.pivots().collect())
@@ -99,16 +98,12 @@ fn set_null(fit: &mut Fitting, vectors: Vec<Sparse>) {
 
 /// Decides which of the rows set aside are separated, given the `optimum` of the rest.
 fn settle(fit: &mut Fitting, mut optimum: Optimum) -> Result<(Optimum, Limits)> {
-    let sizes: Vec<f64> = (0..fit.dropped.len())
-        .map(|slot| fit.reach(slot) + fit.problem.basis.centre.get(slot).map_or(0.0, |x| x.abs()))
-        .collect();
-    let sizes: Vec<f64> = sizes.into_iter().map(|size| if size > 0.0 { size } else { 1.0 }).collect();
+    let sizes: Vec<f64> =
+        (0..fit.dropped.len()).map(|slot| Some(fit.reach(slot)).filter(|&x| x > 0.0).unwrap_or(1.0)).collect();
     for _ in 0..MOST_ROUNDS {
         // Scaled so that the rows' products are of order one.
-        let scaled = |(pivot, vector): &(usize, Sparse)| {
-            vector.divided(Some(fit.reach(*pivot)).filter(|&reach| reach > 0.0).unwrap_or(1.0))
-        };
-        let null = Arc::new(Directions::new(fit.null.0.iter().map(scaled).collect(), &fit.scales));
+        let scaled = |(pivot, vector): &(usize, Sparse)| vector.divided(sizes[*pivot]);
+        let null = Arc::new(fit.directions(fit.null.0.iter().map(scaled).collect()));
         let mut projected = fit.ask("separation", Project(null.clone()))?;
         projected.cone.prune();
         let (separable, balanced) = projected.cone.split();
@@ -121,14 +116,12 @@ fn settle(fit: &mut Fitting, mut optimum: Optimum) -> Result<(Optimum, Limits)> 
         // Some rows were set aside that are not separated. They return, and the estimate is now known to be finite.
         let centred = fit.problem.basis.working_to_centred(&optimum.point.coefficients);
         set_null(fit, annihilate(&null.vectors, &balanced, &sizes).0);
-        let remaining = Directions::new(fit.null.vectors().cloned().collect(), &fit.scales);
+        let remaining = fit.directions(fit.null.vectors().cloned().collect());
         fit.problem_mut().basis.replaced.clear();
         fit.problem_mut().aside = vec![Aside::Along(Arc::new(remaining))];
         fit.rank_known = true;
-        // The rows that return may be hopelessly misfitted by the estimate of the rest.
-        let [warm, cold] = [centred, cold(&fit.problem, &fit.census)].map(|centred| fit.working_from_centred(centred));
-        let (warm, cold) = (fit.evaluate(warm, false)?, fit.evaluate(cold, false)?);
-        match newton::maximise(fit, if warm.value > cold.value { warm } else { cold }.coefficients.into(), true)? {
+        let start = fit.restart(centred)?;
+        match newton::maximise(fit, start, true)? {
             Ending::Optimum(found) => optimum = found,
             Ending::Drifting { .. } => break,
         }
@@ -142,16 +135,11 @@ fn limits(fit: &mut Fitting, null: &[Sparse], separated: &[Sparse], sizes: &[f64
     let dropped = fit.dropped.clone();
     set_null(fit, aliased);
     fit.dropped = dropped;
-    let without_aliased = |&k: &usize| {
-        let mut vector = null[k].clone();
-        fit.null.0.iter().for_each(|(pivot, aliased)| vector.subtract(vector.get(*pivot), aliased));
-        vector
-    };
     let mut places = vec![None; null.len()];
     seen.iter().enumerate().for_each(|(place, &k)| places[k] = Some(place));
     let project = |row: &Sparse| row.iter().filter_map(|(k, x)| Some((places[k]?, x))).collect::<Sparse>().normalised();
     Limits {
-        separation: Arc::new(Directions::new(seen.iter().map(without_aliased).collect(), &fit.scales)),
+        separation: Arc::new(fit.directions(seen.iter().map(|&k| null[k].clone()).collect())),
         cone: Cone::new(seen.len(), separated.iter().map(project).collect()),
         ..Limits::default()
     }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::fitting::{Fitting, Runner, information_cost};
 use super::step::{Curvature, Point, dot, line_search, plus};
+use crate::algebra::sparse::Echelon;
 use crate::algebra::{Factor, Gram, Pivoting, Sparse};
 use crate::design::{Basis, Problem};
 use crate::distribution::critical;
@@ -49,7 +50,10 @@ pub struct Guess {
 impl Guess {
     pub fn curvature(self, fit: &Fitting, at: &Point) -> Result<Curvature> {
         let pivoting = Pivoting { ridge: &self.ridge, ..Pivoting::new(&fit.dropped, 1e-12) };
-        Ok(Curvature::new(Factor::new(&self.information, pivoting, fit.runner.workers)?, at.weight / self.weight))
+        Ok(Curvature::new(
+            Factor::new(&self.information, pivoting, fit.runner.workers)?,
+            (at.weight / self.weight).max(1.0),
+        ))
     }
 }
 
@@ -100,10 +104,10 @@ pub fn begin<'a>(mut runner: Runner<'a>, problem: Problem, given: Option<&[f64]>
         Some((k, Ok(glance))) => (&samples[k..], glance),
         _ => (&[][..], runner.ask(None, "census", &problem, Count)?),
     };
-    Arc::make_mut(&mut problem).basis = Basis::centred_on(&problem.design, &glance.medians());
+    Arc::make_mut(&mut problem).basis = Basis::centred_on(&problem.design, &glance.medians(&problem.design));
     let given = given.map(|raw| {
         let raw = Sparse::from_dense(&problem.design.to_slots(raw));
-        problem.basis.raw_to_centred(&problem.design, &raw).to_dense(problem.design.size())
+        problem.basis.shifter(&problem.design, &Echelon::default()).centred(&raw).to_dense(problem.design.size())
     });
 
     let (mut fit, mut start) = if samples.is_empty() {
@@ -161,7 +165,7 @@ fn is_poor(fit: &mut Fitting, point: &Point) -> Result<bool> {
 }
 
 fn validated(fit: Fitting) -> Result<Fitting> {
-    let Census { rows, successes, failures, digests, reach, .. } = &fit.census;
+    let Census { rows, successes, failures, .. } = &fit.census;
     if *rows == 0 {
         return Err(Error::NoRows);
     }
@@ -169,7 +173,7 @@ fn validated(fit: Fitting) -> Result<Fitting> {
         return Err(Error::OneOutcome { event: *successes > 0.0 });
     }
     for (coefficient, &slot) in fit.problem.design.slots.iter().enumerate() {
-        let size = digests.get(slot).map_or(reach[slot], |range| range.high.max(-range.low));
+        let size = fit.census.reach(slot, 0.0);
         if size != 0.0 && !(1e-130..1e130).contains(&size) {
             return Err(Error::Magnitude { coefficient });
         }
@@ -188,7 +192,9 @@ fn fit_samples(runner: &mut Runner, problem: &Arc<Problem>, samples: &[Local], g
                 Newton { coefficients, information: exact.then_some(Information::Observed), ..Newton::default() };
             let mut point = runner.evaluate(Some(sample), problem, pass)?.0;
             if let (true, Some(information)) = (ridge.is_empty(), &point.information) {
-                let reach = |slot: usize| if glance.reach[slot] > 0.0 { glance.reach[slot] } else { 1.0 };
+                let reach = |slot: usize| {
+                    Some(glance.reach(slot, problem.basis.centre[slot])).filter(|&x| x > 0.0).unwrap_or(1.0)
+                };
                 let square = |slot| {
                     if slot < glance.digests.len() {
                         information.get(slot, slot) / point.weight

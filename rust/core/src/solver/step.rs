@@ -86,12 +86,11 @@ pub fn line_search(
     for _ in 0..200 {
         let to = evaluate(plus(&from.coefficients, length, step), length == 1.0)?;
         let gain = to.value - from.value;
-        // Near the top, gains are lost in the rounding of the values, but the slope at the far end still tells.
+        // Near the top, gains are lost in the rounding of the values, but the slope at the far end still tells. Where
+        // that is rounding too, a step that moves little is safe.
         let rounding = 1e-12 * (from.value.abs() + to.weight * length * bound);
-        if to.value.is_finite()
-            && (gain >= 1e-4 * length * slope
-                || gain >= -rounding && (dot(&to.gradient, step) >= -slope || bound < 1e-6))
-        {
+        let safe = bound < 1e-6 || slope < 1e-8 * rounding || dot(&to.gradient, step) >= -slope;
+        if to.value.is_finite() && (gain >= 1e-4 * length * slope || gain >= -rounding && safe) {
             return Ok(to);
         }
         // An absurd step, from weights that have all but underflowed, loses half its digits instead.
