@@ -56,11 +56,12 @@ class Layout:
 
     @cached_property
     def screens(self) -> tuple[_core.Screen, _core.Screen | None]:
-        """The screen that looks at every value, and one that leaves plain float predictors for the passes to check."""
+        """The screen that looks at every value, and one that leaves plain float columns for the passes to check."""
         spec, index = self.spec, self.lowering.index
         others = [atom for role, atom in self.roles.items() if role != "where"]
         needed = {*spec.predictors, *columns_of([*filter(None, [spec.response]), *others, *spec.by])}
-        plain = [term[0].node for term in spec.terms if len(term) == 1 and term[0].node.op == "column"]
+        outcome = [(spec.response,)] if spec.response and len(self.columns) > len(spec.predictors) else []
+        plain = [term[0].node for term in (*spec.terms, *outcome) if len(term) == 1 and term[0].node.op == "column"]
         trusted = {
             index[node.value] for node in plain if self.types[node.value].floats and not self.lowering.is_factor(node)
         }

@@ -26,11 +26,8 @@ pub struct Fingerprint {
 
 impl Fingerprint {
     pub fn new(design: &Design, census: &Census) -> Self {
-        let dense = census
-            .digests
-            .iter()
-            .zip(&design.positions)
-            .filter_map(|(digest, position)| Some(((*position)?, digest.hash)));
+        let dense =
+            census.dense_hashes().zip(&design.positions).filter_map(|(hash, position)| Some(((*position)?, hash)));
         Self {
             rows: census.fingerprint,
             outcome: census.outcome_hash,

@@ -65,7 +65,7 @@ pub struct Scorer<'a> {
 impl Scorer<'_> {
     /// The linear predictor: infinite for a separated row, and NaN where the limit depends on the path to it.
     pub fn score(&self, block: &Block, eta: &mut [f64]) -> Result<()> {
-        block.linear_predictor(&self.coefficients, eta);
+        block.linear_predictor(&self.coefficients, eta)?;
         let mut known = HashMap::default();
         self.separation.for_each_moved(
             block,

@@ -130,15 +130,20 @@ impl Merge for () {
     fn merge(&mut self, (): Self) {}
 }
 
+/// `to += from`, in parallel if they are long.
+pub fn add(to: &mut [f64], from: &[f64]) {
+    const PIECE: usize = 1 << 17;
+    let add = |(to, from): (&mut [f64], &[f64])| to.iter_mut().zip(from).for_each(|(a, b)| *a += b);
+    if to.len() <= PIECE {
+        add((to, from));
+    } else {
+        map(to.chunks_mut(PIECE).zip(from.chunks(PIECE)), add);
+    }
+}
+
 impl Merge for Vec<f64> {
     fn merge(&mut self, other: Self) {
-        const PIECE: usize = 1 << 17;
-        let add = |(to, from): (&mut [f64], &[f64])| to.iter_mut().zip(from).for_each(|(a, b)| *a += b);
-        if self.len() <= PIECE {
-            add((self, &other));
-        } else {
-            map(self.chunks_mut(PIECE).zip(other.chunks(PIECE)), add);
-        }
+        add(self, &other);
     }
 }
 

@@ -7,15 +7,15 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::kernel::{padded, zeros};
-use crate::workers::Merge;
+use crate::kernel::{Buffer, padded};
+use crate::workers::{Merge, add};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub struct Gram {
     pub size: usize,
     pub head: usize,
     pub stride: usize,
-    pub values: Vec<f64>,
+    pub values: Buffer,
     /// The diagonal entries that [`Self::overwrite`] covered.
     covered: Vec<(usize, f64)>,
 }
@@ -23,7 +23,7 @@ pub struct Gram {
 impl Gram {
     pub fn zeros(size: usize, head: usize) -> Result<Self> {
         let stride = padded(head + 1);
-        Ok(Self { size, head, stride, values: zeros(size * stride)?, covered: Vec::new() })
+        Ok(Self { size, head, stride, values: Buffer::new(size * stride)?, covered: Vec::new() })
     }
 
     /// Where entry `(i, j)` is stored, for `j <= i` and either `j < head` or `j == i`.
@@ -57,7 +57,7 @@ impl Gram {
 
 impl Merge for Gram {
     fn merge(&mut self, other: Self) {
-        self.values.merge(other.values);
+        add(&mut self.values, &other.values);
         self.covered.iter_mut().zip(other.covered).for_each(|(own, other)| own.1 += other.1);
     }
 }

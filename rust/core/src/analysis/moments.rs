@@ -11,12 +11,8 @@ use crate::pass::newton::Cross;
 /// The least value, a rough median and the greatest value of each column.
 pub fn ranges(source: &dyn Source, problem: &Arc<Problem>) -> Result<Vec<[f64; 3]>> {
     let census = source.ask(problem, Count)?;
-    Ok(census
-        .digests
-        .iter()
-        .zip(census.medians(&problem.design))
-        .map(|(range, median)| [range.low, median, range.high])
-        .collect())
+    let medians = census.medians(&problem.design).into_iter().enumerate();
+    Ok(medians.map(|(slot, median)| [census.extent(slot).low, median, census.extent(slot).high]).collect())
 }
 
 /// The rows of `X'X`, with each row counted by its frequency.

@@ -58,7 +58,7 @@ impl Projector<'_> {
                     touched.push(k);
                 }
             };
-            dense.iter().for_each(|&slot| add(slot, block.dense.column(slot)[i]));
+            dense.iter().for_each(|&slot| add(slot, block.dense.centred(slot, i)));
             block.for_each_entry(i, add);
             if touched.is_empty() {
                 continue;

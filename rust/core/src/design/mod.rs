@@ -8,16 +8,19 @@
 mod basis;
 mod block;
 mod directions;
+mod outcome;
 mod problem;
 mod products;
+mod reader;
 
 use std::ops::Range;
 
 pub use basis::{Basis, Combination, Shifter};
-pub use block::{Block, Reader};
+pub use block::Block;
 pub use directions::{Directions, Projector};
 pub use problem::{Aside, Outcome, Problem};
 pub use products::GramSums;
+pub use reader::Reader;
 use serde::{Deserialize, Serialize};
 
 use crate::algebra::Sparse;
@@ -106,6 +109,10 @@ impl Design {
         self.cells.last().map_or(self.size(), |block| block.0)
     }
 
+    pub fn has_intercept(&self) -> bool {
+        !self.constant.is_empty() && self.constant.start < self.dense.len()
+    }
+
     pub fn sinks(&self) -> Vec<bool> {
         self.positions.iter().map(Option::is_none).collect()
     }
@@ -169,6 +176,6 @@ impl Design {
         let (dense, cells) = (self.dense.len() as f64, self.cells.len() as f64);
         let reading = self.dense.iter().map(Expr::size).sum::<usize>() as f64;
         let score = 8.0 + 1.2 * reading + 4.0 * cells + 3.0 * entries;
-        (score, dense * dense / 28.0 + cells * (dense / 4.0 + 4.0 + cells) + 1.5 * entries * entries)
+        (score, dense * dense / 28.0 + cells * (dense / 2.0 + 2.0 + cells) + 2.0 * entries * entries)
     }
 }

@@ -2,12 +2,18 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::block::CellRows;
 use super::{Block, Combination, Problem};
 use crate::Result;
 use crate::algebra::{Gram, Square};
-use crate::kernel::dense::{Target, add_multiple, combine, dots, scale_by_root, scatter_rows, weighted_rows};
+use crate::kernel::cells::{Cells, WeightedRows, add_cell_rows};
+use crate::kernel::dense::{
+    Scaled, Target, add_multiple, add_products, combine, dot, dots, square_roots, weighted_rows,
+};
 use crate::kernel::gram::add_gram;
-use crate::kernel::{Buffer, padded};
+use crate::kernel::inspect::all_finite;
+use crate::kernel::scatter::{Entry, gather_add, scatter_add, sparse_gram, sparse_product, sparse_transposed_product};
+use crate::kernel::{Buffer, Panel, padded};
 use crate::workers::Merge;
 
 /// `X'WX` of the centred columns, and beside it the product of each replaced column with all the others.
@@ -27,6 +33,12 @@ impl GramSums {
 
     /// `X'WX` of the working columns.
     pub fn settle(mut self, Problem { design, basis, .. }: &Problem) -> Gram {
+        if design.has_intercept() {
+            for slot in (design.dense.len()..design.size()).filter(|&slot| design.is_indicator(slot)) {
+                let at = self.gram.index(slot, slot);
+                self.gram.values[at] = self.gram.get(slot, design.constant.start);
+            }
+        }
         for ((slot, _), sums) in basis.replaced.iter().zip(self.replaced.chunks(basis.sums_len(design).max(1))) {
             self.gram.overwrite(*slot, &basis.settle(sums.to_vec()));
         }
@@ -41,21 +53,38 @@ impl Merge for GramSums {
     }
 }
 
+/// Scratch for the products. Each part is allocated when it is first needed.
+#[derive(Default)]
+pub(super) struct Room {
+    capacity: usize,
+    /// The dense columns row by row; scaled by the root weights; and those roots.
+    by_row: Buffer,
+    scaled: Panel,
+    roots: Buffer,
+    bands: Vec<Vec<Entry>>,
+}
+
+impl Room {
+    pub(super) fn new(capacity: usize) -> Self {
+        Self { capacity: padded(capacity), ..Self::default() }
+    }
+}
+
+/// The slots of those blocks of cells that are plain dummies.
+fn dummies(cells: &[CellRows]) -> Vec<&[u32]> {
+    cells.iter().filter(|cells| cells.values().is_none()).map(|cells| &cells.slots[..]).collect()
+}
+
 impl Block<'_> {
     /// `out = X b` for the centred columns.
     pub fn centred_product(&self, coefficients: &[f64], out: &mut [f64]) {
-        let (dense, sparse) = coefficients.split_at(self.problem().design.dense.len());
+        let (dense, sparse) = coefficients.split_at(self.dense.width());
         combine(&self.dense, dense, out);
-        for cells in &self.cells {
-            let rows = out.iter_mut().zip(cells.slots.iter().map(|&slot| coefficients[slot as usize]));
-            match &cells.values {
-                Some(values) => rows.zip(values.iter()).for_each(|((out, b), x)| *out += b * x),
-                None => rows.for_each(|(out, b)| *out += b),
-            }
+        gather_add(coefficients, &dummies(&self.cells), &mut out[..self.len]);
+        for (slots, values) in self.cells.iter().filter_map(|cells| Some((&cells.slots, cells.values()?))) {
+            out.iter_mut().zip(slots).zip(values).for_each(|((out, &slot), x)| *out += coefficients[slot as usize] * x);
         }
-        for (out, (columns, values)) in out.iter_mut().zip(self.sparse.rows()) {
-            *out += columns.iter().zip(values).map(|(&j, x)| sparse[j as usize] * x).sum::<f64>();
-        }
+        sparse_product(&self.sparse, sparse, out);
     }
 
     /// `out = X b` for the working columns.
@@ -70,38 +99,37 @@ impl Block<'_> {
         }
     }
 
-    pub fn linear_predictor(&self, coefficients: &Combination, eta: &mut [f64]) {
+    /// Fails if a value in the design is not finite.
+    pub fn linear_predictor(&self, coefficients: &Combination, eta: &mut [f64]) -> Result<()> {
         self.product(coefficients, eta);
         self.add_offset(eta);
+        if all_finite(eta) { Ok(()) } else { self.check() }
     }
 
     /// `sums += X' v`, laid out as [`super::Basis::settle`] expects.
     pub fn add_transposed_product(&self, v: &[f64], sums: &mut [f64]) {
-        let design = &self.problem().design;
-        dots(&self.dense, v, sums);
-        for cells in &self.cells {
-            let rows = cells.slots.iter().zip(v);
-            match &cells.values {
-                Some(values) => rows.zip(values.iter()).for_each(|((&slot, v), x)| sums[slot as usize] += v * x),
-                None => rows.for_each(|(&slot, v)| sums[slot as usize] += v),
-            }
+        dots(&self.dense, v, sums, None);
+        self.add_other_products(v, sums);
+    }
+
+    /// The same for the columns that are not dense.
+    fn add_other_products(&self, v: &[f64], sums: &mut [f64]) {
+        let (plain, replaced) = sums.split_at_mut(self.problem().design.size());
+        scatter_add(&dummies(&self.cells), &v[..self.len], plain);
+        for (slots, values) in self.cells.iter().filter_map(|cells| Some((&cells.slots, cells.values()?))) {
+            slots.iter().zip(v).zip(values).for_each(|((&slot, v), x)| plain[slot as usize] += v * x);
         }
-        let sparse = &mut sums[design.dense.len()..];
-        for (v, (columns, values)) in v.iter().zip(self.sparse.rows()) {
-            columns.iter().zip(values).for_each(|(&j, x)| sparse[j as usize] += v * x);
-        }
-        if design.size() < sums.len() {
-            dots(&self.replaced, v, &mut sums[design.size()..]);
-        }
+        sparse_transposed_product(&self.sparse, v, &mut plain[self.dense.width()..]);
+        replaced.iter_mut().enumerate().for_each(|(k, sum)| *sum += dot(self.replaced.column(k), v));
     }
 
     /// Lays the dense columns out by row, each row times its `v`, and returns the width of a row.
     fn arrange_by_row(&mut self, v: &[f64]) -> Result<usize> {
-        let width = padded(self.problem().design.dense.len());
-        if self.by_row.len() < width * padded(self.len) {
-            self.by_row = Buffer::new(width * padded(self.span.len()))?;
+        let width = padded(self.dense.width());
+        if self.room.by_row.is_empty() {
+            self.room.by_row = Buffer::new(width * self.room.capacity)?;
         }
-        weighted_rows(&self.dense, v, &mut self.by_row);
+        weighted_rows(&self.dense, v, &mut self.room.by_row);
         Ok(width)
     }
 
@@ -109,8 +137,9 @@ impl Block<'_> {
     pub fn scatter(&mut self, v: &[f64], targets: &[u32], values: &mut [f64]) -> Result<()> {
         let (width, problem) = (self.arrange_by_row(v)?, self.problem());
         let (size, stride) = (problem.design.size(), padded(problem.basis.sums_len(&problem.design)));
-        scatter_rows(&self.by_row, width, targets, None, Target { values, stride });
-        if problem.design.dense.len() < problem.basis.sums_len(&problem.design) {
+        let rows = WeightedRows { values: &self.room.by_row, width, weights: &v[..self.len] };
+        add_cell_rows(rows, &[Cells { slots: targets, values: None }], Target { values, stride });
+        if self.dense.width() < problem.basis.sums_len(&problem.design) {
             for (i, &target) in targets.iter().enumerate() {
                 let row = &mut values[target as usize * stride..][..stride];
                 self.for_each_entry(i, |slot, x| row[slot] += v[i] * x);
@@ -120,82 +149,78 @@ impl Block<'_> {
         Ok(())
     }
 
-    /// `sums += X'WX`. This must be the block's last use: the dense columns are scaled in place.
-    pub fn add_gram(&mut self, weight: &[f64], sums: &mut GramSums) -> Result<()> {
-        let problem = self.problem();
-        for (k, sums) in sums.replaced.chunks_mut(problem.basis.sums_len(&problem.design).max(1)).enumerate() {
+    /// `sums += X'WX` and, in the same reading of the dense columns, `products += X' v`.
+    pub fn add_gram(&mut self, weight: &[f64], sums: &mut GramSums, v: &[f64], products: &mut [f64]) -> Result<()> {
+        for (k, sums) in sums.replaced.chunks_mut(products.len().max(1)).enumerate() {
             let weighted: Vec<f64> = self.replaced.column(k).iter().zip(weight).map(|(x, w)| x * w).collect();
             self.add_transposed_product(&weighted, sums);
         }
-        let gram = &mut sums.gram;
+        let (gram, room) = (&mut sums.gram, &mut self.room);
+        if room.roots.is_empty() {
+            (room.roots, room.scaled) = (Buffer::new(room.capacity)?, Panel::new(room.capacity, self.dense.width())?);
+        }
+        square_roots(weight, &mut room.roots);
+        dots(&self.dense, v, products, Some(Scaled { roots: &room.roots, panel: &mut room.scaled }));
+        add_gram(&room.scaled, &self.dense, Target { values: &mut gram.values, stride: gram.stride });
+        self.add_other_products(v, products);
         if !self.cells.is_empty() {
             self.add_cell_rows(weight, gram)?;
+        } else if self.dense.width() < gram.size {
+            self.add_sparse_rows(weight, gram);
         }
-        self.add_sparse_rows(weight, gram);
-        scale_by_root(&mut self.dense, weight);
-        add_gram(&self.dense, Target { values: &mut gram.values, stride: gram.stride });
         Ok(())
     }
 
     /// A cell against the dense columns is a row added per code, and against other cells a weighted cross-table.
     fn add_cell_rows(&mut self, weight: &[f64], gram: &mut Gram) -> Result<()> {
-        let (width, stride, head) = (self.arrange_by_row(weight)?, gram.stride, gram.head);
-        for (k, cells) in self.cells.iter().enumerate() {
-            scatter_rows(
-                &self.by_row,
-                width,
-                &cells.slots,
-                cells.values.as_deref(),
-                Target { values: &mut gram.values, stride },
-            );
-            let scaled: Option<Vec<f64>> =
-                cells.values.as_ref().map(|values| values.iter().zip(weight).map(|(x, w)| x * w).collect());
-            for other in &self.cells[..=k] {
-                let places =
-                    cells.slots.iter().zip(&other.slots).map(|(&i, &j)| i as usize * stride + head.min(j as usize));
-                let rows = places.zip(scaled.as_deref().unwrap_or(weight));
-                match &other.values {
-                    Some(values) => rows.zip(values.iter()).for_each(|((at, w), x)| gram.values[at] += w * x),
-                    None => rows.for_each(|(at, w)| gram.values[at] += w),
-                }
+        let (width, weights) = (self.arrange_by_row(weight)?, &weight[..self.len]);
+        let blocks: Vec<Cells> =
+            self.cells.iter().map(|cells| Cells { slots: &cells.slots, values: cells.values() }).collect();
+        let rows = WeightedRows { values: &self.room.by_row, width, weights };
+        add_cell_rows(rows, &blocks, Target { values: &mut gram.values, stride: gram.stride });
+        // Given an intercept, a dummy's diagonal entry is copied from that column at the end.
+        for block in blocks.iter().filter(|block| block.values.is_some() || !self.problem().design.has_intercept()) {
+            for (i, (&slot, weight)) in block.slots.iter().zip(weights).enumerate() {
+                let at = gram.index(slot as usize, slot as usize);
+                gram.values[at] += weight * block.values.map_or(1.0, |x| x[i] * x[i]);
             }
         }
         Ok(())
     }
 
-    fn add_sparse_rows(&self, weight: &[f64], gram: &mut Gram) {
-        let first = self.problem().design.dense.len();
-        for (i, (w, (columns, values))) in weight.iter().zip(self.sparse.rows()).enumerate() {
-            for (k, (&j, x)) in columns.iter().zip(values).enumerate() {
-                let (dense, sparse) =
-                    gram.values[(first + j as usize) * gram.stride..][..gram.stride].split_at_mut(first);
-                dense.iter_mut().enumerate().for_each(|(slot, entry)| *entry += w * x * self.dense.column(slot)[i]);
-                columns[..=k].iter().zip(values).for_each(|(&other, y)| sparse[other as usize] += w * x * y);
-            }
+    fn add_sparse_rows(&mut self, weight: &[f64], gram: &mut Gram) {
+        let (first, stride) = (self.dense.width(), gram.stride);
+        for slot in 0..first {
+            let weighted: Vec<f64> = (0..self.len).map(|i| weight[i] * self.dense.centred(slot, i)).collect();
+            let mut sums = vec![0.0; gram.size - first];
+            sparse_transposed_product(&self.sparse, &weighted, &mut sums);
+            sums.into_iter().enumerate().for_each(|(j, sum)| gram.values[(first + j) * stride + slot] += sum);
         }
+        let target = Target { values: &mut gram.values[first * stride + first..], stride };
+        sparse_gram(&self.sparse, weight, &mut self.room.bands, target);
     }
 
     /// `out[i] = x_i' M x_i` for the working columns.
     pub fn quadratic_form(&self, matrix: &Square, out: &mut [f64]) {
-        let (basis, first) = (&self.problem().basis, self.problem().design.dense.len());
+        let (basis, first) = (&self.problem().basis, self.dense.width());
         let mut live = vec![1.0; matrix.size];
         basis.replaced.iter().for_each(|(slot, _)| live[*slot] = 0.0);
-        let mut partial = vec![0.0; out.len()];
-        let add_product = |out: &mut [f64], a: &[f64], b: &[f64]| {
-            out.iter_mut().zip(a).zip(b).for_each(|((out, a), b)| *out += a * b)
-        };
+        let (mut partial, mut row) = (vec![0.0; out.len()], Vec::with_capacity(first));
         out.fill(0.0);
         for j in (0..first).filter(|&j| live[j] > 0.0) {
-            let mut row: Vec<f64> = matrix.row(j)[..=j].iter().zip(&live).map(|(m, live)| 2.0 * m * live).collect();
+            row.clear();
+            row.extend(matrix.row(j)[..=j].iter().zip(&live).map(|(m, live)| 2.0 * m * live));
             row[j] /= 2.0;
             combine(&self.dense, &row, &mut partial);
-            add_product(out, &partial, self.dense.column(j));
+            add_products(out, &partial, self.dense.raw(j), basis.centre[j]);
         }
         for i in 0..if first < matrix.size { self.len } else { 0 } {
+            row.clear();
+            row.extend((0..first).map(|j| 2.0 * live[j] * self.dense.centred(j, i)));
             self.for_each_entry(i, |slot, x| {
-                let row = matrix.row(slot);
-                let mut sum = 2.0 * (0..first).map(|j| row[j] * live[j] * self.dense.column(j)[i]).sum::<f64>();
-                self.for_each_entry(i, |other, y| sum += row[other] * live[other] * y);
+                let entries = matrix.row(slot);
+                let mut sum = row.iter().zip(entries).map(|(x, m)| x * m).sum::<f64>();
+                self.for_each_entry(i, |other, y| sum += entries[other] * live[other] * y);
                 out[i] += x * live[slot] * sum;
             });
         }
@@ -203,7 +228,7 @@ impl Block<'_> {
             let mut row = basis.combination(matrix.row(*slot));
             row.centred.iter_mut().for_each(|m| *m *= 2.0);
             self.product(&row, &mut partial);
-            add_product(out, &partial, self.replaced.column(k));
+            add_products(out, &partial, self.replaced.column(k), 0.0);
         }
     }
 }

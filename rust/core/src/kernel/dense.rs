@@ -1,19 +1,24 @@
-//! Products of a panel with a vector, and moves between its column and row layouts.
+//! Products of dense columns with a vector, and moves between their column and row layouts.
 
 use fearless_simd::prelude::*;
 
-use super::{LANES, Panel, load, load_raw, padded, splat, store, store_raw, transposed, vectors};
+use super::columns::prefetch;
+use super::{Columns, LANES, Panel, Turn, load, load_raw, padded, splat, store, store_raw, transposed, vectors};
 
-/// `out[at..] = panel * coefficients` for `N` vectors of rows, which stay in registers across the columns.
+/// `out[at..] = X b` for `N` vectors of rows, which stay in registers across the columns.
 #[inline(always)]
-fn combine_rows<S: Simd, const N: usize>(simd: S, panel: &Panel, coefficients: &[f64], at: usize, out: &mut [f64]) {
-    let (lanes, values) = (S::f64s::LEN, panel.values.as_ptr());
-    assert!(at + N * lanes <= panel.rows && coefficients.len() <= panel.columns);
+fn combine_rows<S: Simd, const N: usize>(simd: S, x: &Columns, coefficients: &[f64], at: usize, out: &mut [f64]) {
+    let lanes = S::f64s::LEN;
     let mut sums = [splat(simd, 0.0); N];
-    for (j, &coefficient) in coefficients.iter().enumerate() {
+    for (j, (&coefficient, &shift)) in coefficients.iter().zip(x.shifts).enumerate() {
+        let values = &x.raw(j)[at..at + N * lanes];
         for (k, sum) in sums.iter_mut().enumerate() {
-            // SAFETY: the assertion keeps the rows and the column inside the panel.
-            *sum = unsafe { load_raw(simd, values.add(j * panel.stride + at + k * lanes)) }.mul_add(coefficient, *sum);
+            *sum = (load(simd, values, k * lanes) - shift).mul_add(coefficient, *sum);
+        }
+        if let Some(ahead) = x.ahead_for(j, Turn::Combine) {
+            for line in 0..N * lanes / LANES {
+                prefetch(ahead.wrapping_add(at + line * LANES));
+            }
         }
     }
     for (k, sum) in sums.into_iter().enumerate() {
@@ -22,30 +27,56 @@ fn combine_rows<S: Simd, const N: usize>(simd: S, panel: &Panel, coefficients: &
 }
 
 kernel! {
-    /// `out = panel * coefficients`, over as many leading columns as there are coefficients.
-    pub fn combine(simd, panel: &Panel, coefficients: &[f64], out: &mut [f64]) {
-        let wide = 8 * S::f64s::LEN;
-        let whole = panel.rows / wide * wide;
-        for at in (0..whole).step_by(wide) {
-            combine_rows::<S, 8>(simd, panel, coefficients, at, out);
-        }
-        for at in vectors::<S>(panel.rows - whole) {
-            combine_rows::<S, 1>(simd, panel, coefficients, whole + at, out);
+    /// `out = X b`, over as many leading columns as there are coefficients.
+    pub fn combine(simd, x: &Columns, coefficients: &[f64], out: &mut [f64]) {
+        let mut at = 0;
+        while at < x.rows() {
+            at += S::f64s::LEN * match (x.rows() - at) / S::f64s::LEN {
+                8.. => { combine_rows::<S, 8>(simd, x, coefficients, at, out); 8 }
+                4.. => { combine_rows::<S, 4>(simd, x, coefficients, at, out); 4 }
+                _ => { combine_rows::<S, 1>(simd, x, coefficients, at, out); 1 }
+            };
         }
     }
 }
 
+/// What [`dots`] also writes, if asked: the columns with each row times its root weight.
+pub struct Scaled<'a> {
+    pub roots: &'a [f64],
+    pub panel: &'a mut Panel,
+}
+
 #[inline(always)]
-fn dot_columns<S: Simd, const N: usize>(simd: S, panel: &Panel, first: usize, vector: &[f64], sums: &mut [f64]) {
-    assert!(first + N <= panel.columns && panel.rows <= vector.len());
+fn dot_columns<S: Simd, const N: usize, const SCALE: bool>(
+    simd: S,
+    x: &Columns,
+    first: usize,
+    vector: &[f64],
+    sums: &mut [f64],
+    (roots, out, stride): (&[f64], &mut [f64], usize),
+) {
+    let (rows, mut columns, mut shifts) = (x.rows(), [vector.as_ptr(); N], [splat(simd, 0.0); N]);
+    assert!(rows <= vector.len() && (!SCALE || rows <= roots.len() && (first + N - 1) * stride + rows <= out.len()));
+    let mut ahead = [vector.as_ptr(); N];
+    for k in 0..N {
+        (columns[k], shifts[k]) = (x.raw(first + k).as_ptr(), splat(simd, x.shifts[first + k]));
+        ahead[k] = x.ahead_for(first + k, Turn::Dots).unwrap_or(ahead[k]);
+    }
     let mut dots = [splat(simd, 0.0); N];
-    let values = panel.values.as_ptr();
-    for at in vectors::<S>(panel.rows) {
-        // SAFETY: the assertion keeps the rows inside the vector, and the rows and columns inside the panel.
+    for at in vectors::<S>(rows) {
+        // SAFETY: `raw` gives `rows` values, and the assertion covers the other slices.
         unsafe {
             let v = load_raw(simd, vector.as_ptr().add(at));
-            for (k, dot) in dots.iter_mut().enumerate() {
-                *dot = load_raw(simd, values.add((first + k) * panel.stride + at)).mul_add(v, *dot);
+            let root = if SCALE { load_raw(simd, roots.as_ptr().add(at)) } else { v };
+            for k in 0..N {
+                let centred = load_raw(simd, columns[k].add(at)) - shifts[k];
+                dots[k] = centred.mul_add(v, dots[k]);
+                if SCALE {
+                    store_raw::<S>(centred * root, out.as_mut_ptr().add((first + k) * stride + at));
+                }
+                if k % 2 == 1 {
+                    prefetch(ahead[k].wrapping_add(at));
+                }
             }
         }
     }
@@ -54,18 +85,54 @@ fn dot_columns<S: Simd, const N: usize>(simd: S, panel: &Panel, first: usize, ve
     }
 }
 
-kernel! {
-    /// `sums += panel' * vector`.
-    pub fn dots(simd, panel: &Panel, vector: &[f64], sums: &mut [f64]) {
-        let mut first = 0;
-        while first < panel.columns {
-            first += match panel.columns - first {
-                8.. => { dot_columns::<S, 8>(simd, panel, first, vector, sums); 8 }
-                4.. => { dot_columns::<S, 4>(simd, panel, first, vector, sums); 4 }
-                2.. => { dot_columns::<S, 2>(simd, panel, first, vector, sums); 2 }
-                _ => { dot_columns::<S, 1>(simd, panel, first, vector, sums); 1 }
-            };
+#[inline(always)]
+fn dot_all<S: Simd, const SCALE: bool>(
+    simd: S,
+    x: &Columns,
+    v: &[f64],
+    sums: &mut [f64],
+    roots: &[f64],
+    out: &mut [f64],
+    stride: usize,
+) {
+    for first in (0..x.width()).step_by(4) {
+        match x.width() - first {
+            1 => dot_columns::<S, 1, SCALE>(simd, x, first, v, sums, (roots, out, stride)),
+            2 => dot_columns::<S, 2, SCALE>(simd, x, first, v, sums, (roots, out, stride)),
+            3 => dot_columns::<S, 3, SCALE>(simd, x, first, v, sums, (roots, out, stride)),
+            _ => dot_columns::<S, 4, SCALE>(simd, x, first, v, sums, (roots, out, stride)),
         }
+    }
+}
+
+kernel! {
+    /// `sums += X' vector`.
+    pub fn dots(simd, x: &Columns, vector: &[f64], sums: &mut [f64], scaled: Option<Scaled>) {
+        match scaled {
+            Some(Scaled { roots, panel }) => {
+                panel.resize(x.rows());
+                dot_all::<S, true>(simd, x, vector, sums, roots, &mut panel.values, panel.stride);
+            }
+            None => dot_all::<S, false>(simd, x, vector, sums, &[], &mut [], 0),
+        }
+    }
+}
+
+kernel! {
+    pub fn square_roots(simd, values: &[f64], out: &mut [f64]) {
+        for at in vectors::<S>(values.len()) {
+            store::<S>(load(simd, values, at).sqrt(), out, at);
+        }
+    }
+}
+
+kernel! {
+    pub fn sum(simd, values: &[f64]) -> f64 {
+        let mut sum = splat(simd, 0.0);
+        for vector in values.chunks_exact(S::f64s::LEN) {
+            sum += load(simd, vector, 0);
+        }
+        sum.reduce_sum()
     }
 }
 
@@ -99,34 +166,25 @@ kernel! {
 }
 
 kernel! {
-    /// Multiplies each row by the square root of its weight, in place.
-    pub fn scale_by_root(simd, panel: &mut Panel, weight: &[f64]) {
-        assert!(panel.rows <= weight.len());
-        let values = panel.values.as_mut_ptr();
-        for at in vectors::<S>(panel.rows) {
-            let root = load(simd, weight, at).sqrt();
-            for j in 0..panel.columns {
-                // SAFETY: the rows and the column are the panel's own.
-                unsafe {
-                    let place = values.add(j * panel.stride + at);
-                    store_raw::<S>(load_raw(simd, place) * root, place);
-                }
-            }
+    /// `to += a * (b - shift)`, for slices of any one length.
+    pub fn add_products(_simd, to: &mut [f64], a: &[f64], b: &[f64], shift: f64) {
+        for ((to, a), b) in to.iter_mut().zip(a).zip(b) {
+            *to += a * (b - shift);
         }
     }
 }
 
 kernel! {
-    /// Writes the panel row by row, each row times its weight and padded with zeros.
-    pub fn weighted_rows(simd, panel: &Panel, weight: &[f64], rows: &mut [f64]) {
-        let width = padded(panel.columns);
-        for at in vectors::<S>(panel.rows) {
+    /// Writes the columns row by row, each row times its weight and padded with zeros.
+    pub fn weighted_rows(simd, x: &Columns, weight: &[f64], rows: &mut [f64]) {
+        let width = padded(x.width());
+        for at in vectors::<S>(x.rows()) {
             let w = load(simd, weight, at);
             for first in vectors::<S>(width) {
                 let mut square = [splat(simd, 0.0); LANES];
                 for (k, vector) in square.iter_mut().enumerate().take(S::f64s::LEN) {
-                    if first + k < panel.columns {
-                        *vector = load(simd, &panel.values, (first + k) * panel.stride + at) * w;
+                    if first + k < x.width() {
+                        *vector = (load(simd, x.raw(first + k), at) - x.shifts[first + k]) * w;
                     }
                 }
                 for (k, row) in transposed::<S>(square).into_iter().enumerate().take(S::f64s::LEN) {
@@ -144,41 +202,23 @@ pub struct Target<'a> {
 }
 
 kernel! {
-    /// Adds row `i` of `rows`, times `factors[i]` if given, to the start of the target's row `slots[i]`.
-    pub fn scatter_rows(simd, rows: &[f64], width: usize, slots: &[u32], factors: Option<&[f64]>, target: Target) {
-        for (i, (row, &slot)) in rows.chunks_exact(width.max(1)).zip(slots).enumerate() {
-            let factor = match factors {
-                Some(factors) => factors[i],
-                None => 1.0,
-            };
-            let to = &mut target.values[slot as usize * target.stride..][..width];
-            for (to, from) in to.chunks_exact_mut(S::f64s::LEN).zip(row.chunks_exact(S::f64s::LEN)) {
-                load(simd, from, 0).mul_add(factor, load(simd, to, 0)).store_slice(to);
-            }
-        }
-    }
-}
-
-kernel! {
-    /// Moves the values whose bits are set in `keep` to the front.
-    pub fn compact(simd, values: &mut [f64], keep: &[u64]) {
+    /// Moves the values whose bits are set in `keep` to the front: those of `source` if given, and otherwise its own.
+    pub fn compact(simd, source: Option<&[f64]>, values: &mut [f64], keep: &[u64]) {
         let mut kept = 0;
         for at in vectors::<S>(values.len()) {
             let bits = keep[at / 64] >> (at % 64) & ((1 << S::f64s::LEN) - 1);
-            store::<S>(load(simd, values, at).compress(S::mask64s::from_bitmask(simd, bits)), values, kept);
+            let vector = load(simd, source.unwrap_or(values), at);
+            store::<S>(vector.compress(S::mask64s::from_bitmask(simd, bits)), values, kept);
             kept += bits.count_ones() as usize;
         }
     }
 }
 
 kernel! {
-    /// Takes each column's shift from its first `len` rows.
-    pub fn subtract(simd, panel: &mut Panel, shifts: &[f64], len: usize) {
-        for (j, &shift) in shifts.iter().enumerate() {
-            for vector in panel.column_mut(j).chunks_exact_mut(S::f64s::LEN) {
-                (load(simd, vector, 0) - shift).store_slice(vector);
-            }
+    /// `out = 1 - values` on the first `len` rows, and zero in the padding.
+    pub fn complement(_simd, values: &[f64], out: &mut [f64], len: usize) {
+        for (i, (out, value)) in out.iter_mut().zip(values).enumerate() {
+            *out = if i < len { 1.0 - value } else { 0.0 };
         }
-        panel.truncate(len);
     }
 }

@@ -2,7 +2,8 @@
 
 use fearless_simd::prelude::*;
 
-use super::{Panel, load, splat, vectors};
+use super::columns::prefetch;
+use super::{Columns, LANES, Turn, load, splat, store, vectors};
 
 kernel! {
     /// Whether every value is finite. Anything else, times zero, is NaN.
@@ -73,36 +74,48 @@ kernel! {
     }
 }
 
-/// A column's range, and a hash of its values together with their rows' keys, in any order.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
+/// A column's range, and a hash of its values together with their rows' keys, in any order. Each is kept lane by lane.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
 pub struct Digest {
-    pub low: f64,
-    pub high: f64,
-    pub hash: u64,
+    low: [f64; LANES],
+    high: [f64; LANES],
+    hash: [u64; LANES],
 }
 
 impl Digest {
-    pub const EMPTY: Self = Self { low: f64::INFINITY, high: f64::NEG_INFINITY, hash: 0 };
+    pub const EMPTY: Self = Self { low: [f64::INFINITY; LANES], high: [f64::NEG_INFINITY; LANES], hash: [0; LANES] };
 
     #[inline(always)]
+    fn include(&mut self, lane: usize, low: f64, high: f64, hash: u64) {
+        self.low[lane] = if low < self.low[lane] { low } else { self.low[lane] };
+        self.high[lane] = if high > self.high[lane] { high } else { self.high[lane] };
+        self.hash[lane] = self.hash[lane].wrapping_add(hash);
+    }
+
     pub fn add(&mut self, other: Self) {
-        self.low = self.low.min(other.low);
-        self.high = self.high.max(other.high);
-        self.hash = self.hash.wrapping_add(other.hash);
+        (0..LANES).for_each(|lane| self.include(lane, other.low[lane], other.high[lane], other.hash[lane]));
+    }
+
+    /// The least value, the greatest, and the hash.
+    pub fn total(mut self) -> (f64, f64, u64) {
+        (1..LANES).for_each(|lane| self.include(0, self.low[lane], self.high[lane], self.hash[lane]));
+        (self.low[0], self.high[0], self.hash[0])
     }
 }
 
 kernel! {
-    /// Adds as many rows as there are keys to each column's digest, and folds each value into its row's hash.
-    pub fn digest(simd, panel: &Panel, keys: &[u64], hashes: &mut [u64], digests: &mut [Digest]) {
+    /// Adds as many raw rows as there are keys to each column's digest, and folds each value into its row's hash.
+    pub fn digest(simd, x: &Columns, keys: &[u64], hashes: &mut [u64], digests: &mut [Digest]) {
         let lanes = S::f64s::LEN;
         let whole = keys.len() / lanes * lanes;
         for (j, digest) in digests.iter_mut().enumerate() {
-            let column = panel.column(j);
-            let (mut low, mut high) = (splat(simd, digest.low), splat(simd, digest.high));
-            let mut sum = S::u64s::splat(simd, 0);
+            let (column, mut ahead) = (x.raw(j), x.ahead_for(j, Turn::Digest).unwrap_or(keys.as_ptr().cast()));
+            let (mut low, mut high) = (load(simd, &digest.low, 0), load(simd, &digest.high, 0));
+            let mut sum = S::u64s::from_slice(simd, &digest.hash[..lanes]);
             let rows = keys.chunks_exact(lanes).zip(hashes.chunks_exact_mut(lanes));
             for (x, (key, hash)) in column.chunks_exact(lanes).zip(rows) {
+                prefetch(ahead);
+                ahead = ahead.wrapping_add(lanes);
                 // Adding zero makes -0.0 and 0.0 one value.
                 let x = load(simd, x, 0) + 0.0;
                 (low, high) = (low.min(x), high.max(x));
@@ -110,12 +123,47 @@ kernel! {
                 let old = S::u64s::from_slice(simd, hash);
                 (((old << 7) | (old >> 57)) + x.to_bits()).store_slice(hash);
             }
-            digest.add(Digest { low: low.reduce_min(), high: high.reduce_max(), hash: sum.reduce_sum() });
+            store::<S>(low, &mut digest.low, 0);
+            store::<S>(high, &mut digest.high, 0);
+            sum.store_slice(&mut digest.hash[..lanes]);
             for i in whole..keys.len() {
                 let x = column[i] + 0.0;
-                digest.add(Digest { low: x, high: x, hash: x.to_bits() ^ keys[i] });
-                hashes[i] = hashes[i].rotate_left(7).wrapping_add(x.to_bits());
+                digest.include(0, x, x, x.to_bits() ^ keys[i]);
+                hashes[i] = folded(hashes[i], x.to_bits());
             }
         }
+    }
+}
+
+/// A row's hash with one more value.
+#[inline(always)]
+pub fn folded(hash: u64, value: u64) -> u64 {
+    hash.rotate_left(7).wrapping_add(value)
+}
+
+kernel! {
+    /// As [`digest`] for a factor whose levels have the keys in `table`. Returns its hash.
+    pub fn digest_levels(_simd, levels: &[u32], table: &[u64], keys: &[u64], hashes: &mut [u64]) -> u64 {
+        let (last, mut sum) = (table.len().checked_sub(1).expect("a factor has levels"), 0u64);
+        for ((&level, key), hash) in levels.iter().zip(keys).zip(hashes) {
+            let own = table[last.min(level as usize)];
+            (sum, *hash) = (sum.wrapping_add(own ^ key), folded(*hash, own));
+        }
+        sum
+    }
+}
+
+kernel! {
+    /// The least and the greatest of some values, none of them NaN. The slice may have any length.
+    pub fn range(simd, values: &[f64]) -> (f64, f64) {
+        let (mut low, mut high) = (splat(simd, f64::INFINITY), splat(simd, f64::NEG_INFINITY));
+        let mut vectors = values.chunks_exact(S::f64s::LEN);
+        for vector in &mut vectors {
+            (low, high) = (low.min(load(simd, vector, 0)), high.max(load(simd, vector, 0)));
+        }
+        for &x in vectors.remainder() {
+            (low, high) = (low.min(x), high.max(x));
+        }
+        (low.reduce_min(), high.reduce_max())
     }
 }

@@ -3,6 +3,8 @@
 use std::alloc::{Layout, alloc_zeroed};
 use std::ops::{Deref, DerefMut};
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use super::{LANES, padded};
 use crate::{Error, Result};
 
@@ -24,11 +26,18 @@ pub fn zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
     if start.is_null() {
         return Err(refused());
     }
+    // Faulting in small pages would cost more than most uses of a large vector.
+    #[cfg(target_os = "linux")]
+    if layout.size() >= 4 << 20 {
+        let skip = start.cast::<u8>().align_offset(1 << 16);
+        // SAFETY: the range is inside the allocation, and this advice changes no contents.
+        unsafe { libc::madvise(start.byte_add(skip).cast(), layout.size() - skip, libc::MADV_HUGEPAGE) };
+    }
     // SAFETY: the global allocator gave room for exactly `len` values, and zero bytes are valid values of `T`.
     Ok(unsafe { Vec::from_raw_parts(start, len, len) })
 }
 
-/// Values that start on a cache line.
+/// Values that start on a cache line, unless they were deserialised. Only speed depends on that.
 #[derive(Default)]
 pub struct Buffer {
     storage: Vec<f64>,
@@ -43,6 +52,18 @@ impl Buffer {
         }
         let storage: Vec<f64> = zeros(len + LANES)?;
         Ok(Self { start: storage.as_ptr().align_offset(64).min(LANES), storage, len })
+    }
+}
+
+impl Serialize for Buffer {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        (**self).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Buffer {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        Vec::deserialize(deserializer).map(|storage| Self { start: 0, len: storage.len(), storage })
     }
 }
 
@@ -76,14 +97,6 @@ impl Panel {
         // An odd number of cache lines between columns spreads them over the cache's sets.
         let stride = padded(capacity) | LANES;
         Ok(Self { values: Buffer::new(stride * columns)?, stride, rows: padded(capacity), columns })
-    }
-
-    /// Keeps the first `len` rows and zeroes the padding after them.
-    pub fn truncate(&mut self, len: usize) {
-        self.resize(len);
-        if len < self.rows {
-            (0..self.columns).for_each(|j| self.column_mut(j)[len..].fill(0.0));
-        }
     }
 
     /// Makes room for `len` rows, whose values are left as they were.

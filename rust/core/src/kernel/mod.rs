@@ -16,16 +16,20 @@ macro_rules! kernel {
     };
 }
 
+pub mod cells;
+mod columns;
 pub mod dense;
 pub mod gram;
 pub mod inspect;
 pub mod link;
 pub mod math;
 mod memory;
+pub mod scatter;
 pub mod strided;
 #[cfg(test)]
 mod tests;
 
+pub use columns::{Columns, Turn, Turns, prefetch_bytes};
 use fearless_simd::{Level, prelude::*};
 pub use memory::{Buffer, Panel, zeros};
 

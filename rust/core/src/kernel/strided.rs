@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fearless_simd::prelude::*;
 
-use super::{LANES, Panel, splat, store_raw, transposed};
+use super::{LANES, Panel, prefetch_bytes, splat, store_raw, transposed};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar {
@@ -85,8 +85,8 @@ macro_rules! convert {
 
 kernel! {
     #[allow(clippy::unnecessary_cast)]
-    fn read_floats(_simd, from: &Strided, first: usize, shift: f64, out: &mut [f64]) {
-        convert!(from, first, out, x => x as f64 - shift)
+    fn read_floats(_simd, from: &Strided, first: usize, out: &mut [f64]) {
+        convert!(from, first, out, x => x as f64)
     }
 }
 
@@ -94,6 +94,13 @@ kernel! {
     #[allow(clippy::unnecessary_cast)]
     fn read_integers(_simd, from: &Strided, first: usize, out: &mut [i64]) {
         convert!(from, first, out, x => x as i64)
+    }
+}
+
+kernel! {
+    #[allow(clippy::unnecessary_cast)]
+    fn read_indices(_simd, from: &Strided, first: usize, out: &mut [u32]) {
+        convert!(from, first, out, x => (x as i64 as u64).min(u32::MAX.into()) as u32)
     }
 }
 
@@ -135,9 +142,9 @@ impl Strided {
         self.start.wrapping_offset(first as isize * self.stride)
     }
 
-    /// Fills `out`, of any length, with the values from `first` on, less `shift`.
-    pub fn read(&self, first: usize, shift: f64, out: &mut [f64]) {
-        read_floats(self, first, shift, out);
+    /// Fills `out`, of any length, with the values from `first` on.
+    pub fn read(&self, first: usize, out: &mut [f64]) {
+        read_floats(self, first, out);
     }
 
     /// As [`Self::read`], exactly for integers of up to 64 bits; unsigned ones wrap.
@@ -161,6 +168,34 @@ impl Strided {
             // SAFETY: `address` checks the row.
             *out = unsafe { self.address(row, 1).cast::<T>().read_unaligned() } as i64;
         })
+    }
+
+    /// The values themselves, if they are packed and aligned `f64`.
+    #[inline]
+    pub fn as_slice(&self) -> Option<&[f64]> {
+        let direct =
+            self.scalar == Scalar::F64 && self.stride == 8 && self.start.cast::<f64>().is_aligned() && self.len > 0;
+        // SAFETY: so they are, and `new` was promised that they can be read.
+        direct.then(|| unsafe { std::slice::from_raw_parts(self.start.cast(), self.len) })
+    }
+
+    /// Where `row` lies, or would. This is only fit for a prefetch.
+    #[inline]
+    pub fn place(&self, row: usize) -> *const f64 {
+        self.start.wrapping_offset(row as isize * self.stride).cast()
+    }
+
+    /// Prefetches `rows`, which need not exist, if they are packed.
+    #[inline]
+    pub fn prefetch(&self, rows: std::ops::Range<usize>) {
+        if self.is_packed() {
+            prefetch_bytes(self.place(rows.start), rows.len() * self.stride as usize);
+        }
+    }
+
+    /// As [`Self::read`], for indices. One that does not fit becomes `u32::MAX`.
+    pub fn read_indices(&self, first: usize, out: &mut [u32]) {
+        read_indices(self, first, out);
     }
 
     pub fn is_packed(&self) -> bool {
@@ -194,12 +229,18 @@ impl<'a> RowMajor<'a> {
         self.0.len()
     }
 
-    /// Reads `rows` into the panel's columns from `column` on, each less its shift.
-    pub fn read(&self, rows: std::ops::Range<usize>, shifts: &[f64], panel: &mut Panel, column: usize) {
-        let done = transpose(self, rows.start, rows.len(), shifts, panel, column);
+    /// Where `rows` lie, cut into a piece for each column.
+    pub fn places(&self, rows: std::ops::Range<usize>, places: &mut [*const f64]) {
+        let (start, step) = (self.0[0].place(rows.start), rows.len() * self.0[0].scalar.size());
+        places.iter_mut().zip(0..self.width()).for_each(|(place, k)| *place = start.wrapping_byte_add(k * step));
+    }
+
+    /// Reads `rows` into the panel's columns from `column` on.
+    pub fn read(&self, rows: std::ops::Range<usize>, panel: &mut Panel, column: usize) {
+        let done = transpose(self, rows.start, rows.len(), panel, column);
         if done < rows.len() {
             for (k, values) in self.0.iter().enumerate() {
-                values.read(rows.start + done, shifts[k], &mut panel.column_mut(column + k)[done..rows.len()]);
+                values.read(rows.start + done, &mut panel.column_mut(column + k)[done..rows.len()]);
             }
         }
     }
@@ -207,11 +248,11 @@ impl<'a> RowMajor<'a> {
 
 kernel! {
     /// Returns how many rows it read: as many as fill whole squares.
-    fn transpose(simd, from: &RowMajor, first: usize, len: usize, shifts: &[f64], panel: &mut Panel, column: usize) -> usize {
+    fn transpose(simd, from: &RowMajor, first: usize, len: usize, panel: &mut Panel, column: usize) -> usize {
         let whole = if from.width() < S::f64s::LEN { 0 } else { len / S::f64s::LEN * S::f64s::LEN };
         match from.0[0].scalar {
-            Scalar::F32 => transpose_as::<S, f32>(simd, from, first..first + whole, shifts, panel, column),
-            _ => transpose_as::<S, f64>(simd, from, first..first + whole, shifts, panel, column),
+            Scalar::F32 => transpose_as::<S, f32>(simd, from, first..first + whole, panel, column),
+            _ => transpose_as::<S, f64>(simd, from, first..first + whole, panel, column),
         }
         whole
     }
@@ -222,19 +263,17 @@ fn transpose_as<S: Simd, T: Copy + Into<f64>>(
     simd: S,
     from: &RowMajor,
     rows: std::ops::Range<usize>,
-    shifts: &[f64],
     panel: &mut Panel,
     column: usize,
 ) {
     let (lanes, width, stride) = (S::f64s::LEN, from.width(), from.0[0].stride);
     let start = from.0[0].address(rows.start, rows.len());
-    assert!(rows.len() <= panel.rows && column + width <= panel.columns && width <= shifts.len());
+    assert!(rows.len() <= panel.rows && column + width <= panel.columns);
     let out = panel.values.as_mut_ptr();
     for i in (0..rows.len()).step_by(lanes) {
         for j in (0..width).step_by(lanes) {
             // The last square overlaps the one before it rather than run past the edge.
             let j = j.min(width - lanes);
-            let shift = super::load(simd, shifts, j);
             let mut square = [splat(simd, 0.0); LANES];
             for (k, vector) in square.iter_mut().enumerate().take(lanes) {
                 let mut row = [0.0; LANES];
@@ -244,7 +283,7 @@ fn transpose_as<S: Simd, T: Copy + Into<f64>>(
                         unsafe { start.offset((i + k) as isize * stride).cast::<T>().add(j + lane).read_unaligned() }
                             .into();
                 }
-                *vector = super::load(simd, &row, 0) - shift;
+                *vector = super::load(simd, &row, 0);
             }
             for (k, vector) in transposed::<S>(square).into_iter().enumerate().take(lanes) {
                 // SAFETY: the assertion keeps these rows and columns inside the panel.

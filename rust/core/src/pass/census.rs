@@ -8,14 +8,11 @@ use super::probe::Extent;
 use super::{Local, Pass, Plan};
 use crate::Result;
 use crate::design::{Block, Design, Problem};
-use crate::kernel::dense::dot;
-use crate::kernel::inspect::{self, Digest};
+use crate::kernel::dense::sum;
+use crate::kernel::inspect::{self, Digest, folded};
 use crate::kernel::link::Counts;
 use crate::workers::Merge;
 
-/// Bits of [`Census::pulls`]: some row's likelihood rises as the coefficient rises, or as it falls.
-pub const UP: u8 = 1;
-pub const DOWN: u8 = 2;
 const MOST_MIDDLES: usize = 128;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -34,16 +31,17 @@ pub struct Census {
     /// Whether any row has several trials.
     pub grouped: bool,
     /// For each dense column, uncentred.
-    pub digests: Vec<Digest>,
-    /// For each other slot: the range of its entries, and the ways that its rows pull it.
-    extents: Vec<Extent>,
-    pub pulls: Vec<u8>,
+    digests: Vec<Digest>,
+    /// For each other slot, the range of its raw entries among the failures and among the successes.
+    extents: Vec<[Extent; 2]>,
     /// Hashes that ignore the rows' order: of whole rows, of the outcomes, and of each factor with the outcomes.
     pub fingerprint: u64,
     pub outcome_hash: u64,
     pub factor_hashes: Vec<u64>,
     /// From some blocks, a middling value of each dense column and of each block of cells.
     middles: Vec<Vec<f64>>,
+    #[serde(skip)]
+    room: Vec<u64>,
 }
 
 impl Census {
@@ -60,12 +58,12 @@ impl Census {
             binomial: 0.0,
             grouped: false,
             digests: vec![Digest::EMPTY; design.dense.len()],
-            extents: vec![Extent::EMPTY; design.size()],
-            pulls: vec![0; design.size()],
+            extents: vec![[Extent::EMPTY; 2]; design.size() - design.dense.len()],
             fingerprint: 0,
             outcome_hash: 0,
             factor_hashes: vec![0; design.factors.len()],
             middles: Vec::new(),
+            room: Vec::new(),
         }
     }
 
@@ -75,72 +73,96 @@ impl Census {
         (0..design.dense.len() + design.cells.len()).map(of).collect()
     }
 
+    /// The range of a slot's raw entries.
+    pub fn extent(&self, slot: usize) -> Extent {
+        let Some(other) = slot.checked_sub(self.digests.len()) else {
+            let (low, high, _) = self.digests[slot].total();
+            return Extent { low, high };
+        };
+        let [mut extent, successes] = self.extents[other];
+        extent.merge(successes);
+        extent
+    }
+
     /// The greatest distance of a slot's entries from `centre`.
     pub fn reach(&self, slot: usize, centre: f64) -> f64 {
-        let Extent { low, high } =
-            self.digests.get(slot).map_or(self.extents[slot], |own| Extent { low: own.low, high: own.high });
+        let Extent { low, high } = self.extent(slot);
         Extent { low: low - centre, high: high - centre }.reach()
     }
 
-    /// Adds a block that has not been centred. `level_keys` comes from [`level_keys`].
-    pub fn add(&mut self, block: &Block, level_keys: &[Vec<u64>]) {
-        self.add_totals(block);
-        let Counts { success, failure } = block.counts();
-        let mut keys = vec![0; block.len];
-        inspect::keys(success, failure, &mut keys);
-        let mut hashes = keys.clone();
-        let fold = |hashes: &mut [u64], values: &[f64]| {
-            hashes
-                .iter_mut()
-                .zip(values)
-                .for_each(|(hash, x)| *hash = hash.rotate_left(7).wrapping_add((x + 0.0).to_bits()));
-        };
-        block.offset().into_iter().for_each(|offset| fold(&mut hashes, offset));
-        self.outcome_hash = self.outcome_hash.wrapping_add(inspect::sum_mixed(&hashes));
-        inspect::digest(&block.dense, &keys, &mut hashes, &mut self.digests);
-        for ((levels, table), sum) in block.levels.iter().zip(level_keys).zip(&mut self.factor_hashes) {
-            for ((&level, key), hash) in levels.iter().zip(&keys).zip(&mut hashes) {
-                *sum = sum.wrapping_add(table[level as usize] ^ key);
-                *hash = hash.rotate_left(7).wrapping_add(table[level as usize]);
-            }
-        }
-        if self.digests.len() < self.pulls.len() {
-            self.add_entries(block, &mut hashes);
-        }
-        self.fingerprint = self.fingerprint.wrapping_add(inspect::sum_mixed(&hashes));
+    /// A hash of each dense column together with the outcomes.
+    pub fn dense_hashes(&self) -> impl Iterator<Item = u64> {
+        self.digests.iter().map(|digest| digest.total().2)
     }
 
-    fn add_entries(&mut self, block: &Block, hashes: &mut [u64]) {
-        let Counts { success, failure } = block.counts();
-        for (i, hash) in hashes.iter_mut().enumerate() {
-            let (up, down) = (u8::from(success[i] > 0.0), u8::from(failure[i] > 0.0));
-            let (positive, negative) = (up * UP + down * DOWN, up * DOWN + down * UP);
-            block.for_each_entry(i, |slot, x| {
-                let pulls = (u8::from(x > 0.0) * positive) | (u8::from(x < 0.0) * negative);
-                if pulls & !self.pulls[slot] != 0 {
-                    self.pulls[slot] |= pulls;
-                }
-                self.extents[slot].include(x);
-                *hash = hash.wrapping_add((x + 0.0).to_bits().rotate_left(32).wrapping_mul(2 * slot as u64 + 1));
-            });
+    /// In how many ways, up and down, the rows pull a cell's or a sparse column's raw coefficient. One means that it
+    /// has no finite optimum, and none that the column is zero. A dense column counts as two.
+    pub fn pulls(&self, slot: usize) -> usize {
+        slot.checked_sub(self.digests.len()).map_or(2, |other| {
+            let [failures, successes] = self.extents[other];
+            usize::from(successes.high > 0.0 || failures.low < 0.0)
+                + usize::from(successes.low < 0.0 || failures.high > 0.0)
+        })
+    }
+
+    /// `level_keys` comes from [`level_keys`].
+    pub fn add(&mut self, block: &Block, level_keys: &[Vec<u64>]) {
+        self.add_totals(block);
+        let (Counts { success, failure }, mut room) = (block.counts(), std::mem::take(&mut self.room));
+        room.resize(2 * block.len, 0);
+        let (keys, hashes) = room.split_at_mut(block.len);
+        inspect::keys(success, failure, keys);
+        hashes.copy_from_slice(keys);
+        let fold = |hashes: &mut [u64], values: &[f64]| {
+            hashes.iter_mut().zip(values).for_each(|(hash, x)| *hash = folded(*hash, (x + 0.0).to_bits()));
+        };
+        block.offset().into_iter().for_each(|offset| fold(hashes, offset));
+        self.outcome_hash = self.outcome_hash.wrapping_add(inspect::sum_mixed(hashes));
+        inspect::digest(&block.dense, keys, hashes, &mut self.digests);
+        for ((levels, table), sum) in block.levels.iter().zip(level_keys).zip(&mut self.factor_hashes) {
+            *sum = sum.wrapping_add(inspect::digest_levels(levels, table, keys, hashes));
+        }
+        block.cells.iter().for_each(|cells| fold(hashes, &cells.raw));
+        for (hash, (columns, values)) in hashes.iter_mut().zip(block.sparse.rows()) {
+            let entries = columns.iter().zip(values).filter(|entry| *entry.1 != 0.0);
+            *hash = entries.fold(*hash, |hash, (&j, x)| folded(hash, x.to_bits() ^ u64::from(j)));
+        }
+        self.fingerprint = self.fingerprint.wrapping_add(inspect::sum_mixed(hashes));
+        self.room = room;
+        if !self.extents.is_empty() {
+            self.add_entries(block);
+        }
+    }
+
+    fn add_entries(&mut self, block: &Block) {
+        let (Counts { success, failure }, first) = (block.counts(), self.digests.len());
+        // A row with both outcomes comes twice.
+        let mut rows: Vec<(usize, usize)> = (0..block.len).map(|i| (i, usize::from(success[i] > 0.0))).collect();
+        rows.extend((0..block.len).filter(|&i| success[i] * failure[i] > 0.0).map(|i| (i, 0)));
+        for cells in &block.cells {
+            let places = rows.iter().map(|&(i, side)| (i, cells.slots[i] as usize - first, side));
+            if cells.values().is_some() {
+                places.for_each(|(i, other, side)| self.extents[other][side].include(cells.raw[i]));
+            } else {
+                places.for_each(|(_, other, side)| self.extents[other][side] = Extent { low: 1.0, high: 1.0 });
+            }
+        }
+        for &(i, side) in rows.iter().filter(|_| block.cells.is_empty()) {
+            let (columns, values) = block.sparse.row(i);
+            columns.iter().zip(values).for_each(|(&j, &x)| self.extents[j as usize][side].include(x));
         }
     }
 
     fn add_totals(&mut self, block: &Block) {
-        static ONES: [f64; 256] = [1.0; 256];
-        let sum = |values: &[f64]| {
-            values[..block.len].chunks(ONES.len()).map(|part| dot(part, &ONES[..part.len()])).sum::<f64>()
-        };
         let (Counts { success, failure }, weights, outcome) =
             (block.counts(), block.weights(), &block.problem().outcome);
+        let weighted = outcome.frequency.is_some() || outcome.sampling.is_some();
         self.rows += block.len;
-        self.copies += sum(block.copies());
-        self.weight += sum(weights);
+        self.copies += if outcome.frequency.is_some() { sum(block.copies()) } else { block.len as f64 };
+        self.weight += if weighted { sum(weights) } else { block.len as f64 };
         self.successes += sum(success);
         self.failures += sum(failure);
-        let weighted = if outcome.frequency.is_some() || outcome.sampling.is_some() { block.len } else { 1 };
-        self.least_weight =
-            weights[..weighted].iter().fold(self.least_weight, |least, &w| if w < least { w } else { least });
+        self.least_weight = self.least_weight.min(if weighted { inspect::range(&weights[..block.len]).0 } else { 1.0 });
         for i in 0..if outcome.trials.is_some() { block.len } else { 0 } {
             let [y, rest] = [success[i], failure[i]].map(|count| (count / weights[i] + 0.5) as usize);
             let (saturated, binomial) = binomial_terms(y, rest);
@@ -151,11 +173,15 @@ impl Census {
     }
 
     fn add_middles(&mut self, block: &Block) {
-        let middle =
-            |values: &[f64]| median(&mut std::array::from_fn::<_, 9, _>(|k| values[(2 * k + 1) * block.len / 18]));
-        let dense = (0..self.digests.len()).map(|j| middle(block.dense.column(j)));
-        self.middles
-            .push(dense.chain(block.cells.iter().map(|cells| cells.values.as_deref().map_or(0.0, middle))).collect());
+        let middle = |values: &[f64]| {
+            // The median of three medians of three.
+            let of_three = |[a, b, c]: [f64; 3]| a.min(b).max(a.max(b).min(c));
+            of_three([0, 1, 2].map(|k| of_three([0, 3, 6].map(|j| values[(2 * (j + k) + 1) * block.len / 18]))))
+        };
+        let dense = (0..self.digests.len()).map(|j| middle(block.dense.raw(j)));
+        self.middles.push(
+            dense.chain(block.cells.iter().map(|cells| cells.values().map_or(0.0, |_| middle(&cells.raw)))).collect(),
+        );
     }
 }
 
@@ -197,8 +223,7 @@ impl Merge for Census {
         self.binomial += other.binomial;
         self.grouped |= other.grouped;
         self.digests.iter_mut().zip(other.digests).for_each(|(own, other)| own.add(other));
-        self.extents.iter_mut().zip(other.extents).for_each(|(own, other)| own.merge(other));
-        self.pulls.iter_mut().zip(other.pulls).for_each(|(own, other)| *own |= other);
+        self.extents.merge(other.extents);
         self.fingerprint = self.fingerprint.wrapping_add(other.fingerprint);
         self.outcome_hash = self.outcome_hash.wrapping_add(other.outcome_hash);
         self.factor_hashes.iter_mut().zip(other.factor_hashes).for_each(|(own, other)| *own = own.wrapping_add(other));
@@ -218,12 +243,17 @@ impl Pass for Count {
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<Census> {
         let keys = level_keys(problem);
-        let inspect = |block: &Block, census: &mut Census| {
-            census.add(block, &keys);
-            if census.middles.len() < MOST_MIDDLES / 8 {
-                census.add_middles(block);
-            }
-        };
-        rows.fold_inspecting(problem, Plan::default(), || Ok(Census::zero(problem)), Some(inspect), |_, _, _| Ok(()))
+        rows.fold(
+            problem,
+            Plan { census: true, ..Plan::default() },
+            || Ok(Census::zero(problem)),
+            |block, _, census| {
+                census.add(block, &keys);
+                if census.middles.len() < MOST_MIDDLES / 8 {
+                    census.add_middles(block);
+                }
+                block.check()
+            },
+        )
     }
 }

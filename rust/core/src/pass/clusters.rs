@@ -121,9 +121,9 @@ impl Pass for ClusterScores {
                 rows: HashMap::default(),
             })
         };
-        let plan = Plan { cycles: 20.0, sums: 4096 * width, checked: true, quadratic: false };
+        let plan = Plan { cycles: 20.0, sums: 4096 * width, ..Plan::default() };
         rows.fold(problem, plan, zero, |block, [eta, score, weight, _], sums| {
-            block.linear_predictor(&coefficients, eta);
+            block.linear_predictor(&coefficients, eta)?;
             derivatives(problem.link, Information::Expected, eta, block.counts(), score, weight);
             let own = keys.read(block.span.clone());
             let targets: Vec<u32> = (0..block.len).map(|i| sums.row_of(own[block.row(i) - block.span.start])).collect();

@@ -84,7 +84,12 @@ impl Pass for Effects {
             centred: vec![0.0; if (1..=self.slopes.len()).contains(&k) { len } else { 0 }],
         };
         let zero = || Ok(EffectSums { trials: 0.0, effects: (0..count).map(effect).collect() });
-        let plan = Plan { cycles: (count - 1) as f64 * rows.cycles(problem).0, sums: count * len, ..Plan::default() };
+        let plan = Plan {
+            products: true,
+            cycles: (count - 1) as f64 * rows.cycles(problem).0,
+            sums: count * len,
+            ..Plan::default()
+        };
         rows.fold(problem, plan, zero, |block, [eta, level, rise, spare], sums| {
             let Counts { success, failure } = block.counts();
             let trials: Vec<f64> = success.iter().zip(failure).map(|(a, b)| a + b).collect();
@@ -118,8 +123,7 @@ impl Pass for Effects {
             let actual = if self.settings.is_empty() { Vec::new() } else { block.levels.clone() };
             for (setting, effect) in self.settings.iter().zip(effects) {
                 setting.iter().for_each(|&(f, level)| block.levels[f].fill(level));
-                block.locate_cells();
-                block.derive_replaced();
+                block.derive();
                 add(block, [Curve::Probability, Curve::Density], level, rise, effect)?;
                 setting.iter().for_each(|&(f, _)| block.levels[f].clone_from(&actual[f]));
             }

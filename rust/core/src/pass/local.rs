@@ -5,12 +5,10 @@ use std::ops::Range;
 use super::{Request, Source, Sums};
 use crate::Result;
 use crate::design::{Block, Problem, Reader};
-use crate::kernel::Panel;
+use crate::kernel::{Panel, Turn, Turns};
 use crate::table::Frame;
 use crate::workers::{self, Merge, Workers};
 
-/// A block and its scratch stay in the first-level cache on narrow data, and in the second on wide.
-const BLOCK: usize = 256;
 const MOST_TASKS: usize = 256;
 const LEAST_TASK_CYCLES: f64 = 3e5;
 /// Each task zeroes and merges sums of its own, so it must do this much work for each number in them.
@@ -24,21 +22,44 @@ pub struct Local<'a> {
     every: usize,
 }
 
-/// What a pass costs beyond a linear predictor, and how it wants its blocks.
+/// What a pass does besides reading and a linear predictor.
 #[derive(Clone, Copy, Default)]
 pub struct Plan {
-    /// Whether it forms `X'WX` or something as costly.
-    pub quadratic: bool,
+    /// Whether it forms `X'v`, `X'WX`, and a census.
+    pub products: bool,
+    pub gram: bool,
+    pub census: bool,
     /// Any more cycles for each row.
     pub cycles: f64,
-    /// The size of its sums, apart from `X'WX`.
+    /// The size of its sums, apart from those.
     pub sums: usize,
-    /// Whether the values have been seen to be finite.
-    pub checked: bool,
+}
+
+impl Plan {
+    fn turns(self, dense: usize) -> Turns {
+        use Turn::*;
+        match self {
+            Self { gram: true, .. } if dense >= 21 => [Gram; 4],
+            Self { gram: true, .. } => [Combine, Gram, Gram, Dots],
+            Self { products: true, census: true, .. } => [Combine, Digest, Digest, Dots],
+            Self { products: true, .. } => [Combine, Dots, Combine, Dots],
+            Self { census: true, .. } => [Digest; 4],
+            _ => [Combine; 4],
+        }
+    }
 }
 
 /// Four vectors over a block's rows.
 pub type Scratch<'a> = [&'a mut [f64]; 4];
+
+/// How a pass is cut up.
+struct Schedule {
+    block: usize,
+    blocks: usize,
+    tasks: usize,
+    cycles: f64,
+    turns: Turns,
+}
 
 impl<'a> Local<'a> {
     pub fn new(frame: &'a Frame, workers: &'a Workers<'a>) -> Self {
@@ -47,30 +68,49 @@ impl<'a> Local<'a> {
 
     /// The cycles for each row of a pass for the score, and the further cycles for `X'WX`.
     pub fn cycles(&self, problem: &Problem) -> (f64, f64) {
-        problem.design.cycles(self.frame.sparse.as_ref().map_or(0.0, |matrix| matrix.entries_per_row()))
+        problem.design.cycles(self.entries())
     }
 
-    fn blocks(&self) -> usize {
-        self.frame.rows.div_ceil(BLOCK).div_ceil(self.every)
+    fn entries(&self) -> f64 {
+        self.frame.sparse.as_ref().map_or(0.0, |matrix| matrix.entries_per_row())
+    }
+
+    /// A narrow block stays in the first-level cache together with the next, and a wide one in the second. A sparse
+    /// `X'WX` needs many rows at once, to have several for each row of the matrix.
+    fn block_rows(&self, problem: &Problem, plan: Plan) -> usize {
+        let design = &problem.design;
+        if plan.gram && design.sparse > 256 && self.every == 1 {
+            ((1e6 / self.entries().max(8.0)) as usize).next_multiple_of(256).max(256)
+        } else if (14..=48).contains(&design.dense.len()) && self.frame.rows > 256 {
+            128
+        } else {
+            256
+        }
     }
 
     /// The rows of block `k`. A sample takes one from each stretch, at a varying place in case the data has a period.
-    fn span(&self, k: usize) -> Range<usize> {
-        let start = (k * self.every + k.wrapping_mul(0x9e3779b9) / 256 % self.every) * BLOCK;
-        start.min(self.frame.rows)..(start + BLOCK).min(self.frame.rows)
+    fn span(&self, k: usize, block: usize) -> Range<usize> {
+        let start =
+            if self.every == 1 { k } else { k * self.every + k.wrapping_mul(0x9e3779b9) / 256 % self.every } * block;
+        start.min(self.frame.rows)..(start + block).min(self.frame.rows)
     }
 
-    /// The cycles of the whole pass, and the number of tasks to cut it into.
-    fn schedule(&self, problem: &Problem, plan: Plan) -> (f64, usize) {
-        let ((score, gram), design) = (self.cycles(problem), &problem.design);
-        let quadratic = f64::from(u8::from(plan.quadratic));
-        let cycles = (self.frame.rows / self.every) as f64
-            * (score * (1 + problem.basis.replaced.len()) as f64 + quadratic * gram + plan.cycles);
-        let sums = (plan.sums + design.size()) as f64 + quadratic * (design.size() * design.head()) as f64;
-        let least = LEAST_TASK_CYCLES.max(8.0 * (BLOCK * design.dense.len()) as f64);
-        let affordable = (cycles / (CYCLES_PER_SUM * sums)).max(if cycles > 8.0 * sums { 2.0 } else { 1.0 });
-        let tasks = (affordable.min(cycles / least) as usize).clamp(1, MOST_TASKS);
-        (cycles, 1 << tasks.ilog2())
+    fn schedule(&self, problem: &Problem, plan: Plan) -> Schedule {
+        let ((score, gram), design, block) = (self.cycles(problem), &problem.design, self.block_rows(problem, plan));
+        let (gram, entries) = if plan.gram { (gram, design.size() * design.head()) } else { (0.0, 0) };
+        let per_row = score * (1 + problem.basis.replaced.len()) as f64 + gram + plan.cycles;
+        let (cycles, sums) =
+            ((self.frame.rows / self.every) as f64 * per_row, (plan.sums + design.size() + entries) as f64);
+        let least = LEAST_TASK_CYCLES.max(8.0 * (block * design.dense.len()) as f64);
+        let affordable = (cycles / (CYCLES_PER_SUM * sums)).max(if cycles > 32.0 * sums { 2.0 } else { 1.0 });
+        let tasks = 1 << (affordable.min(cycles / least) as usize).clamp(1, MOST_TASKS).ilog2();
+        Schedule {
+            block,
+            blocks: self.frame.rows.div_ceil(block).div_ceil(self.every),
+            tasks,
+            cycles,
+            turns: plan.turns(design.dense.len()),
+        }
     }
 
     /// Adds each block to sums that start as `zero`.
@@ -81,25 +121,13 @@ impl<'a> Local<'a> {
         zero: impl Fn() -> Result<T> + Sync,
         add: impl Fn(&mut Block, Scratch, &mut T) -> Result<()> + Sync,
     ) -> Result<T> {
-        self.fold_inspecting(problem, plan, zero, None::<fn(&Block, &mut T)>, add)
-    }
-
-    /// As [`Self::fold`], but `inspect` sees each block first, before it is centred.
-    pub fn fold_inspecting<T: Merge>(
-        &self,
-        problem: &Problem,
-        plan: Plan,
-        zero: impl Fn() -> Result<T> + Sync,
-        inspect: Option<impl Fn(&Block, &mut T) + Sync>,
-        add: impl Fn(&mut Block, Scratch, &mut T) -> Result<()> + Sync,
-    ) -> Result<T> {
-        let (reader, (cycles, tasks)) = (Reader::new(problem, self.frame, self.workers)?, self.schedule(problem, plan));
+        let (reader, schedule) = (Reader::new(problem, self.frame, self.workers)?, self.schedule(problem, plan));
         let task = |blocks| {
             let mut sums = zero()?;
-            self.visit(&reader, blocks, plan.checked, inspect.as_ref(), &mut sums, &add)?;
+            self.visit(&reader, &schedule, blocks, &mut |block, scratch| add(block, scratch, &mut sums))?;
             Ok(sums)
         };
-        self.workers.run(cycles, || workers::reduce(0..self.blocks(), tasks, &task))
+        self.workers.run(schedule.cycles, || workers::reduce(0..schedule.blocks, schedule.tasks, &task))
     }
 
     /// Fills `outputs`, each a value for every row of the frame, from as many leading scratch vectors. Rows that are not
@@ -111,67 +139,47 @@ impl<'a> Local<'a> {
         outputs: Vec<&mut [f64]>,
         compute: impl Fn(&mut Block, &mut Scratch) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (cycles, tasks) = self.schedule(reader.problem, Plan { quadratic: false, ..plan });
-        let run = self.blocks().div_ceil(tasks).max(1);
-        let mut parts: Vec<Vec<&mut [f64]>> = (0..self.blocks().div_ceil(run)).map(|_| Vec::new()).collect();
-        outputs.into_iter().for_each(|output| {
-            parts.iter_mut().zip(output.chunks_mut(run * BLOCK)).for_each(|(part, own)| part.push(own))
-        });
+        let schedule = self.schedule(reader.problem, plan);
+        let run = schedule.blocks.div_ceil(schedule.tasks).max(1);
+        let mut parts: Vec<Vec<&mut [f64]>> = (0..schedule.blocks.div_ceil(run)).map(|_| Vec::new()).collect();
+        for output in outputs {
+            parts.iter_mut().zip(output.chunks_mut(run * schedule.block)).for_each(|(part, own)| part.push(own));
+        }
         let task = |(k, mut outputs): (usize, Vec<&mut [f64]>)| {
-            let (first, blocks) = (k * run * BLOCK, k * run..self.blocks().min((k + 1) * run));
-            let sparse = reader.lenient || self.frame.dropped.total() > 0;
-            outputs.iter_mut().filter(|_| sparse).for_each(|output| output.fill(f64::NAN));
-            self.visit(
-                reader,
-                blocks,
-                false,
-                None::<&fn(&Block, &mut _)>,
-                &mut outputs,
-                &|block, mut scratch, outputs| {
-                    compute(block, &mut scratch)?;
-                    for (output, values) in outputs.iter_mut().zip(scratch) {
-                        if block.kept.is_empty() {
-                            output[block.span.start - first..][..block.len].copy_from_slice(&values[..block.len]);
-                        } else {
-                            (0..block.len).for_each(|i| output[block.row(i) - first] = values[i]);
-                        }
+            let (first, gaps) = (k * run * schedule.block, reader.lenient || self.frame.dropped.total() > 0);
+            outputs.iter_mut().filter(|_| gaps).for_each(|output| output.fill(f64::NAN));
+            self.visit(reader, &schedule, k * run..schedule.blocks.min((k + 1) * run), &mut |block, mut scratch| {
+                compute(block, &mut scratch)?;
+                for (output, values) in outputs.iter_mut().zip(scratch) {
+                    if block.kept.is_empty() {
+                        output[block.span.start - first..][..block.len].copy_from_slice(&values[..block.len]);
+                    } else {
+                        (0..block.len).for_each(|i| output[block.row(i) - first] = values[i]);
                     }
-                    Ok(())
-                },
-            )
+                }
+                Ok(())
+            })
         };
-        self.workers.run(cycles, || workers::map(parts.into_iter().enumerate(), task).into_iter().collect())
+        self.workers.run(schedule.cycles, || workers::map(parts.into_iter().enumerate(), task).into_iter().collect())
     }
 
-    fn visit<T>(
+    fn visit(
         &self,
         reader: &Reader,
+        schedule: &Schedule,
         blocks: Range<usize>,
-        checked: bool,
-        inspect: Option<&impl Fn(&Block, &mut T)>,
-        sums: &mut T,
-        add: &impl Fn(&mut Block, Scratch, &mut T) -> Result<()>,
+        visit: &mut dyn FnMut(&mut Block, Scratch) -> Result<()>,
     ) -> Result<()> {
-        let (capacity, centre) = (BLOCK.min(self.frame.rows), &reader.problem.basis.centre);
+        let capacity = schedule.block.min(self.frame.rows);
         let (mut block, mut scratch) = (Block::new(reader, capacity)?, Panel::new(capacity, 4)?);
-        let uncentred = inspect.map(|_| vec![0.0; centre.len()]);
-        for span in blocks.map(|k| self.span(k)).filter(|span| !span.is_empty()) {
+        block.dense.turns = schedule.turns;
+        for k in blocks {
             self.workers.check()?;
-            block.read(span, uncentred.as_ref().unwrap_or(centre))?;
-            if block.len == 0 {
-                continue;
+            block.read(self.span(k, schedule.block), self.span(k + 1, schedule.block).start)?;
+            if block.len > 0 {
+                scratch.resize(block.len);
+                visit(&mut block, scratch.split())?;
             }
-            if !checked {
-                block.check()?;
-            }
-            if let Some(inspect) = inspect {
-                inspect(&block, sums);
-                block.centre();
-            }
-            block.derive_replaced();
-            block.set_aside();
-            scratch.resize(block.len);
-            add(&mut block, scratch.split(), sums)?;
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::census::{Census, level_keys};
 use super::{Local, Pass, Plan};
 use crate::algebra::Square;
-use crate::design::{Block, GramSums, Problem};
+use crate::design::{GramSums, Problem};
 use crate::kernel::link::{Information, derivatives};
 use crate::workers::Merge;
 use crate::{Error, Result};
@@ -64,13 +64,13 @@ impl Pass for Newton {
             })
         };
         let keys = self.census.then(|| level_keys(problem));
-        let inspect = keys.as_ref().map(|keys| {
-            |block: &Block, sums: &mut NewtonSums| sums.census.iter_mut().for_each(|census| census.add(block, keys))
-        });
-        let plan = Plan { quadratic: self.information.is_some(), checked: !self.census, ..Plan::default() };
+        let plan = Plan { products: true, gram: self.information.is_some(), census: self.census, ..Plan::default() };
         let information = self.information.unwrap_or(Information::Observed);
-        rows.fold_inspecting(problem, plan, zero, inspect, |block, [eta, score, weight, spare], sums| {
-            block.linear_predictor(&coefficients, eta);
+        rows.fold(problem, plan, zero, |block, [eta, score, weight, spare], sums| {
+            block.linear_predictor(&coefficients, eta)?;
+            if let (Some(census), Some(keys)) = (&mut sums.census, &keys) {
+                census.add(block, keys);
+            }
             if let Some(inverse) = &self.penalty {
                 derivatives(problem.link, information, eta, block.counts(), score, weight);
                 block.quadratic_form(inverse, spare);
@@ -85,9 +85,12 @@ impl Pass for Newton {
             let totals = derivatives(problem.link, information, eta, block.counts(), score, weight);
             sums.log_likelihood += totals.log_likelihood;
             sums.weight += totals.weight;
-            block.add_transposed_product(score, &mut sums.score);
             sums.weighted_columns.iter_mut().for_each(|sums| block.add_transposed_product(weight, sums));
-            sums.information.as_mut().map_or(Ok(()), |gram| block.add_gram(weight, gram))
+            match &mut sums.information {
+                Some(gram) => block.add_gram(weight, gram, score, &mut sums.score)?,
+                None => block.add_transposed_product(score, &mut sums.score),
+            }
+            Ok(())
         })
     }
 }
@@ -123,7 +126,7 @@ impl Pass for Cross {
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<CrossSums> {
         let zero = || Ok(CrossSums { gram: GramSums::zeros(problem)?, rows: 0 });
-        let plan = Plan { quadratic: true, checked: !matches!(self, Self::Copies), ..Plan::default() };
+        let plan = Plan { gram: true, ..Plan::default() };
         let at = if let Self::Scores { coefficients, .. } = self {
             Some(problem.basis.combination(coefficients))
         } else {
@@ -132,7 +135,7 @@ impl Pass for Cross {
         rows.fold(problem, plan, zero, |block, [eta, score, weight, form], sums| {
             match (self, &at) {
                 (Self::Scores { leverage, .. }, Some(coefficients)) => {
-                    block.linear_predictor(coefficients, eta);
+                    block.linear_predictor(coefficients, eta)?;
                     derivatives(problem.link, Information::Expected, eta, block.counts(), score, weight);
                     if let Some((inverse, power)) = leverage {
                         block.quadratic_form(inverse, form);
@@ -149,13 +152,13 @@ impl Pass for Cross {
                         weight.iter_mut().zip(block.copies()).for_each(|(w, copies)| *w /= copies);
                     }
                 }
-                (Self::Copies, _) => weight.copy_from_slice(block.copies()),
+                (Self::Copies, _) => block.check().map(|()| weight.copy_from_slice(block.copies()))?,
                 _ => weight.fill(1.0),
             }
             weight[block.len..].fill(0.0);
             block.aside.iter().for_each(|row| weight[row.0] = 0.0);
             sums.rows += block.len - block.aside.len();
-            block.add_gram(weight, &mut sums.gram)
+            block.add_gram(weight, &mut sums.gram, weight, &mut vec![0.0; problem.basis.sums_len(&problem.design)])
         })
     }
 }

@@ -9,10 +9,11 @@ use super::{Local, Pass, Plan};
 use crate::Result;
 use crate::algebra::cone::Cone;
 use crate::design::{Directions, Problem};
+use crate::kernel::inspect::range;
 use crate::kernel::link::{Information, derivatives};
 use crate::workers::Merge;
 
-const PLAN: Plan = Plan { quadratic: false, cycles: 4.0, sums: 0, checked: true };
+const PLAN: Plan = Plan { products: false, gram: false, census: false, cycles: 4.0, sums: 0 };
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Extent {
@@ -79,12 +80,17 @@ impl Pass for Probe {
         let [coefficients, step] = [&self.coefficients, &self.step].map(|vector| problem.basis.combination(vector));
         let zero = || Ok(Probed { moves: Extent::EMPTY, margins: Extent::EMPTY, perfect: false });
         rows.fold(problem, PLAN, zero, |block, [eta, score, weight, moved], sums| {
+            block.product(&step, moved);
+            let (low, high) = range(&moved[..block.len]);
+            // The weights are needed only where they could excuse a new extreme.
+            if !self.margin && sums.moves.low <= low && high <= sums.moves.high {
+                return Ok(());
+            }
             block.product(&coefficients, eta);
             (0..block.len).filter(|_| self.margin).for_each(|i| sums.margins.include(block.margin(i, eta[i])));
             block.add_offset(eta);
             sums.perfect |= self.margin && (0..block.len).any(|i| block.is_perfect(i, eta[i]));
             derivatives(problem.link, Information::Observed, eta, block.counts(), score, weight);
-            block.product(&step, moved);
             (0..block.len).filter(|&i| weight[i] > 0.0 || score[i] != 0.0).for_each(|i| sums.moves.include(moved[i]));
             Ok(())
         })
@@ -173,7 +179,7 @@ impl Pass for Ranges {
                     for (range, counts) in ranges.iter_mut().zip([block.counts().success, block.counts().failure]) {
                         block
                             .dense
-                            .column(j)
+                            .raw(j)
                             .iter()
                             .zip(counts)
                             .filter(|row| *row.1 > 0.0)

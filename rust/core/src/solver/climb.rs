@@ -136,7 +136,7 @@ impl<'a, 'b> Climber<'a, 'b> {
 
 /// Firth's estimate, and the penalised log-likelihood there.
 pub fn firth(fit: &mut Fitting, start: Start) -> Result<(Optimum, f64)> {
-    rank::drop_zero_columns(fit, |fit, slot| fit.census.pulls[slot] == 0);
+    rank::drop_zero_columns(fit, |fit, slot| fit.census.pulls(slot) == 0);
     if rank::has_flat_column(fit) {
         rank::survey(fit)?;
     }

@@ -103,12 +103,26 @@ pub struct Fitting<'a> {
     /// The root mean square of each centred column, once a survey of the rank has measured it.
     pub scales: Vec<f64>,
     pub iterations: usize,
+    /// The largest absolute value in each centred column.
+    pub reaches: Vec<f64>,
 }
 
 impl<'a> Fitting<'a> {
     pub fn new(runner: Runner<'a>, problem: Arc<Problem>, census: Census) -> Self {
         let (dropped, scales) = (problem.design.sinks(), vec![0.0; problem.design.size()]);
-        Self { runner, problem, census, null: Echelon::default(), dropped, rank_known: false, scales, iterations: 0 }
+        let reaches =
+            problem.basis.centre.iter().enumerate().map(|(slot, &centre)| census.reach(slot, centre)).collect();
+        Self {
+            reaches,
+            runner,
+            problem,
+            census,
+            null: Echelon::default(),
+            dropped,
+            rank_known: false,
+            scales,
+            iterations: 0,
+        }
     }
 
     pub fn problem_mut(&mut self) -> &mut Problem {
@@ -125,7 +139,8 @@ impl<'a> Fitting<'a> {
     }
 
     pub fn evaluate_with(&mut self, coefficients: Vec<f64>, information: Option<Information>) -> Result<Point> {
-        let weighted_columns = information.is_some() && self.evident_constant().is_none();
+        let weighted_columns =
+            information.is_some() && self.problem.design.constant.is_empty() && self.evident_constant().is_none();
         Ok(self
             .runner
             .evaluate(None, &self.problem, Newton { coefficients, information, weighted_columns, ..Newton::default() })?
@@ -154,13 +169,14 @@ impl<'a> Fitting<'a> {
         if !constant.is_empty() {
             return Some(constant.clone().map(|slot| (slot, 1.0)).collect());
         }
-        let slot = self.census.digests.iter().position(|range| range.low == range.high && range.low != 0.0)?;
-        Some(Sparse::unit(slot).divided(self.census.digests[slot].low))
+        let ranges = (0..self.problem.design.dense.len()).map(|slot| (slot, self.census.extent(slot)));
+        let (slot, range) = ranges.into_iter().find(|(_, range)| range.low == range.high && range.low != 0.0)?;
+        Some(Sparse::unit(slot).divided(range.low))
     }
 
     /// The largest absolute value in a centred column.
     pub fn reach(&self, slot: usize) -> f64 {
-        self.census.reach(slot, self.problem.basis.centre[slot])
+        self.reaches[slot]
     }
 
     /// An upper bound on how far a working `step` moves any row's linear predictor.

@@ -11,7 +11,7 @@ use crate::{Error, Result};
 /// The fit is done when the Newton step moves no linear predictor by more than this. The weights then change by no more
 /// than this share and the standard errors by half of it, so the last pass supplies the covariance. Any bound under one
 /// also proves that the outcomes overlap, and so that the estimate is finite.
-pub const TOLERANCE: f64 = 1.5e-6;
+pub const TOLERANCE: f64 = 1.8e-6;
 /// The same for small data, unless one more step has been taken from within [`TOLERANCE`].
 const POLISHED: f64 = 1e-11;
 /// Where only rows with chances near 0 or 1 decide a coefficient, it advances by one per step, and may go to 700.
@@ -75,8 +75,8 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
             }
             Some(Verdict::Continue) | None => {}
         }
-        let wanted = judge.polishing || pace.wants_information((decrement / at.weight).abs().sqrt(), health.is_some());
-        let bound = fit.rein_in(&mut step, &at.coefficients);
+        let (typical, bound) = ((decrement / at.weight).abs().sqrt(), fit.rein_in(&mut step, &at.coefficients));
+        let wanted = judge.polishing || pace.wants_information(typical, bound, health.is_some());
         let to = line_search(&at, &step, bound, |coefficients, whole| fit.evaluate(coefficients, wanted && whole))?;
         if !wanted {
             known.learn(&at, &to);
@@ -143,8 +143,9 @@ impl Judge {
 struct Pace {
     /// What the information costs, in passes for the score.
     cost: f64,
-    /// The typical move at which the last pass should be made.
-    aim: f64,
+    tolerance: f64,
+    /// How many times the typical move the largest is taken to be, at most. Rare levels move furthest.
+    widest: f64,
     /// By how much a step is expected to shrink the next.
     rate: f64,
     last: Option<f64>,
@@ -157,7 +158,8 @@ impl Pace {
         let cost = Some(fit.information_cost()).filter(|&cost| cost > 1.5 || !fit.is_small()).unwrap_or(0.0);
         Self {
             cost,
-            aim: if fit.is_small() { POLISHED / 300.0 } else { TOLERANCE / 20.0 },
+            tolerance: if fit.is_small() { POLISHED } else { TOLERANCE },
+            widest: if fit.is_small() || !fit.problem.design.cells.is_empty() { 500.0 } else { 30.0 },
             rate,
             last: None,
             spent: 0.0,
@@ -165,7 +167,7 @@ impl Pace {
     }
 
     /// `typical` is the root mean square of the coming step's moves, and `exact` says whether that is Newton's own.
-    fn wants_information(&mut self, typical: f64, exact: bool) -> bool {
+    fn wants_information(&mut self, typical: f64, bound: f64, exact: bool) -> bool {
         // Newton's method leaves about this much of a step, times its typical move.
         const LEFT: f64 = 0.4;
         if self.cost == 0.0 {
@@ -179,8 +181,9 @@ impl Pace {
         self.last = Some(typical);
         let rate = self.rate.clamp(1e-9, 0.6);
         let next = typical * rate;
-        let passes = |rate: f64| ((self.aim / next).ln() / rate.ln()).ceil();
-        let wanted = next <= self.aim
+        let aim = self.tolerance / (bound / typical).min(self.widest);
+        let passes = |rate: f64| ((aim / next).ln() / rate.ln()).ceil();
+        let wanted = next <= aim
             || self.spent > 4.0 + 2.0 * self.cost
             || passes(rate) > self.cost + passes(rate.min(LEFT * next));
         wanted || typical.is_nan()

@@ -70,7 +70,7 @@ pub fn condition(
     let dense = fit.problem.design.dense.len();
     // A rare level that is far from its optimum has almost no curvature, and a whole Newton step would throw it further
     // off the other way while the other coefficients' gains hid that from the line search.
-    let cap = 4.0 * 1.5f64.powi(iteration as i32);
+    let cap = 2.0 * 1.5f64.powi(iteration as i32);
     let brake = |slot: usize| {
         if slot < dense || fit.dropped[slot] {
             0.0

@@ -15,7 +15,6 @@ use crate::algebra::cone::Cone;
 use crate::algebra::sparse::{CANCELLED, Echelon, combined, largest};
 use crate::design::Aside;
 use crate::model::Limits;
-use crate::pass::census::{DOWN, UP};
 use crate::pass::probe::{Project, Ranges};
 use crate::{Error, Result};
 
@@ -53,14 +52,8 @@ fn set_aside_one_sided_cells(fit: &mut Fitting, start: &mut Start) -> Result<()>
     let sinks = design.sinks();
     // A baseline can run off only if the constant can make up for it.
     let free = |slot: usize| !sinks[slot] || !design.constant.is_empty() && design.is_indicator(slot);
-    let marked: Vec<bool> = fit
-        .census
-        .pulls
-        .iter()
-        .enumerate()
-        .map(|(slot, &pulls)| (pulls == UP || pulls == DOWN) && free(slot))
-        .collect();
-    rank::drop_zero_columns(fit, |fit, slot| marked[slot] || fit.census.pulls[slot] == 0);
+    let marked: Vec<bool> = (0..sinks.len()).map(|slot| fit.census.pulls(slot) == 1 && free(slot)).collect();
+    rank::drop_zero_columns(fit, |fit, slot| marked[slot] || fit.census.pulls(slot) == 0);
     let baseline = marked.iter().zip(&sinks).any(|(marked, sink)| *marked && *sink);
     if marked.contains(&true) {
         fit.problem_mut().aside.push(Aside::Slots(marked));
@@ -154,7 +147,7 @@ fn complete(fit: &mut Fitting) -> Result<Error> {
     let pure = design.cells.iter().find(|(first, cells)| {
         cells.value.is_none()
             && cells.factors.len() == 1
-            && !fit.census.pulls[*first..=first + cells.positions.len()].contains(&(UP | DOWN))
+            && (*first..=first + cells.positions.len()).all(|slot| fit.census.pulls(slot) < 2)
     });
     let factor = pure.map(|(_, cells)| &design.factors[cells.factors[0].0].source);
     Ok(Error::Separation { expr: dense.map(|slot| &design.dense[slot]).or(factor).cloned() })

@@ -17,9 +17,8 @@ use crate::pass::newton::Newton;
 use crate::pass::{Local, Source};
 use crate::{Error, Result};
 
-/// The last sample has this share of the rows, and each before it this share of the next.
-const LAST_SAMPLE: usize = 12;
-const GROWTH: usize = 12;
+/// Where the information costs this many passes for the score, a sample computes it only once.
+const COSTLY: f64 = 6.0;
 const LEAST_SAMPLE: usize = 2048;
 /// The prior's precision for a change of one in the linear predictor.
 const PRIOR: f64 = 0.25;
@@ -39,6 +38,8 @@ impl From<Vec<f64>> for Start {
 
 /// A sample's information, which stands in for the whole until that is worth computing.
 pub struct Guess {
+    factor: Factor,
+    /// What was factored, with its ridge.
     information: Gram,
     ridge: Vec<f64>,
     /// The sum of the sample's information.
@@ -48,24 +49,31 @@ pub struct Guess {
 }
 
 impl Guess {
-    pub fn curvature(self, fit: &Fitting, at: &Point) -> Result<Curvature> {
-        let pivoting = Pivoting { ridge: &self.ridge, ..Pivoting::new(&fit.dropped, 1e-12) };
-        Ok(Curvature::new(
-            Factor::new(&self.information, pivoting, fit.runner.workers)?,
-            (at.weight / self.weight).max(1.0),
-        ))
+    pub fn curvature(mut self, fit: &Fitting, at: &Point) -> Result<Curvature> {
+        if !fit.null.0.is_empty() {
+            let pivoting = Pivoting { ridge: &self.ridge, ..Pivoting::new(&fit.dropped, 1e-12) };
+            self.factor = Factor::new(&self.information, pivoting, fit.runner.workers)?;
+        }
+        Ok(Curvature::new(self.factor, (at.weight / self.weight).max(1.0)))
     }
 }
 
 /// The sizes of the samples, smallest first.
-fn sample_sizes(rows: usize, problem: &Problem) -> Vec<usize> {
+fn sample_sizes(source: &dyn Source, problem: &Problem) -> Vec<usize> {
     // A cell's coefficient rests on its own rows, but the dense columns all draw on the same ones.
-    let least = LEAST_SAMPLE.max(8 * problem.design.dense.len()).max(4 * problem.design.size());
-    let last = (rows / LAST_SAMPLE).max(least);
-    let sizes = std::iter::successors(Some(last).filter(|last| 4 * last <= rows), |size| {
-        Some(size / GROWTH).filter(|&size| size >= least)
-    });
-    sizes.collect::<Vec<_>>().into_iter().rev().collect()
+    let (rows, dense) = (source.rows(), problem.design.dense.len());
+    let least = LEAST_SAMPLE.max(8 * dense).max(4 * problem.design.size());
+    // The last sample is larger where its information is cheap, or must stand in for many passes.
+    let share = match dense + problem.design.sparse {
+        ..=48 => 6,
+        _ if dense > 48 && information_cost(source, problem) >= COSTLY => 4,
+        _ => 10,
+    };
+    let last = Some((rows / share).max(least)).filter(|last| 3 * last <= rows);
+    let earlier = |size: &usize| Some(size / 12).filter(|&size| size >= least.max(24 * problem.design.size()));
+    let mut sizes: Vec<usize> = std::iter::successors(last, earlier).collect();
+    sizes.reverse();
+    sizes
 }
 
 /// The centred coefficients of a model that gives every row the overall odds.
@@ -94,7 +102,7 @@ pub fn overall_log_likelihood(Census { successes, failures, .. }: &Census) -> f6
 pub fn begin<'a>(mut runner: Runner<'a>, problem: Problem, given: Option<&[f64]>) -> Result<(Fitting<'a>, Start)> {
     let (source, mut problem) = (runner.source, Arc::new(problem));
     let samples: Vec<Local> =
-        sample_sizes(source.rows(), &problem).into_iter().filter_map(|rows| source.sample(rows)).collect();
+        sample_sizes(source, &problem).into_iter().filter_map(|rows| source.sample(rows)).collect();
     // Whatever is wrong with a sample is left for the census of all the rows to report.
     let mut glances =
         samples.iter().enumerate().map(|(k, sample)| (k, runner.ask(Some(sample), "sample", &problem, Count)));
@@ -124,7 +132,9 @@ pub fn begin<'a>(mut runner: Runner<'a>, problem: Problem, given: Option<&[f64]>
                 fit_samples(&mut runner, &problem, samples, &glance).unwrap_or_else(|_| cold(&problem, &glance).into())
             }
         };
-        let exact = start.guess.is_none() || information_cost(source, &problem) == 0.0;
+        // A sample knows too little about rare levels to stand in for the information.
+        let exact =
+            start.guess.is_none() || information_cost(source, &problem) == 0.0 || !problem.design.cells.is_empty();
         let information = exact.then_some(Information::Observed);
         let weighted_columns = exact && problem.design.constant.is_empty();
         let pass = Newton {
@@ -184,9 +194,10 @@ fn validated(fit: Fitting) -> Result<Fitting> {
 fn fit_samples(runner: &mut Runner, problem: &Arc<Problem>, samples: &[Local], glance: &Census) -> Result<Start> {
     let (origin, sinks, workers) = (cold(problem, glance), problem.design.sinks(), runner.workers);
     let (unit, size) = (glance.weight / glance.rows as f64, problem.design.slots.len() as f64);
-    let costly = samples.last().is_some_and(|sample| information_cost(sample, problem) > 6.0);
+    let costly = samples.last().is_some_and(|sample| information_cost(sample, problem) >= COSTLY);
     let (mut coefficients, mut ridge, mut guess) = (origin.clone(), Vec::new(), None);
-    for sample in samples {
+    for (k, sample) in samples.iter().enumerate() {
+        let is_last = k + 1 == samples.len() && (costly || problem.design.cells.is_empty());
         let mut evaluate = |coefficients, exact: bool| {
             let pass =
                 Newton { coefficients, information: exact.then_some(Information::Observed), ..Newton::default() };
@@ -196,7 +207,7 @@ fn fit_samples(runner: &mut Runner, problem: &Arc<Problem>, samples: &[Local], g
                     Some(glance.reach(slot, problem.basis.centre[slot])).filter(|&x| x > 0.0).unwrap_or(1.0)
                 };
                 let square = |slot| {
-                    if slot < glance.digests.len() {
+                    if slot < problem.design.dense.len() {
                         information.get(slot, slot) / point.weight
                     } else {
                         reach(slot).powi(2)
@@ -216,17 +227,18 @@ fn fit_samples(runner: &mut Runner, problem: &Arc<Problem>, samples: &[Local], g
         let mut last = None;
         for _ in 0..25 {
             let step = curvature.solve(&at.gradient);
-            let (decrement, exact) = (dot(&step, &at.gradient) / unit, at.information.is_some());
+            let decrement = dot(&step, &at.gradient) / unit;
             coefficients = plus(&at.coefficients, 1.0, &step);
             last = at.information.take().map(|information| (information, at.weight)).or(last);
             // Stop when what the step leaves is small beside the sample's own noise.
-            let near = decrement < 0.5 * size || decrement < 0.005 * at.weight / unit;
-            if near && exact {
+            // The last sample's information is wanted at its optimum, so there the step itself must be small.
+            let left = if is_last { decrement } else { decrement * (decrement * unit / at.weight).min(1.0) };
+            if left < 2.0 * size {
                 break;
             }
             let mut fresh = None;
             let to = line_search(&at, &step, 0.0, |coefficients, _| {
-                evaluate(coefficients, near || !costly).map(|(point, curvature)| (fresh = curvature, point).1)
+                evaluate(coefficients, !costly).map(|(point, curvature)| (fresh = curvature, point).1)
             })?;
             match fresh {
                 Some(fresh) => curvature = fresh,
@@ -234,8 +246,8 @@ fn fit_samples(runner: &mut Runner, problem: &Arc<Problem>, samples: &[Local], g
             }
             at = to;
         }
-        guess = last.map(|(information, weight)| (information, weight, (size / sample.rows() as f64).sqrt()));
+        let (factor, error) = (curvature.factor, (size / sample.rows() as f64).sqrt());
+        guess = last.map(|(information, weight)| Guess { factor, information, ridge: ridge.clone(), weight, error });
     }
-    let guess = guess.map(|(information, weight, error)| Guess { information, ridge, weight, error });
     Ok(Start { coefficients, point: None, guess })
 }

@@ -192,27 +192,32 @@ impl Numbers {
         }
     }
 
+    /// The rows of the chunk that holds `row`, and its values if they are plain numbers.
+    pub fn chunk_at(&self, row: usize) -> (Range<usize>, Option<&Strided>) {
+        let k = self.ends.partition_point(|&end| end <= row);
+        let values = if let Values::Fixed(values, 1.0) = &self.chunks[k].values { Some(values) } else { None };
+        (if k == 0 { 0 } else { self.ends[k - 1] }..self.ends[k], values)
+    }
+
     /// Each chunk that `rows` touch, with the first row's place in it and the part of `rows` that it holds.
     fn pieces(&self, rows: Range<usize>) -> impl Iterator<Item = (&Chunk, usize, Range<usize>)> {
         pieces(&self.ends, rows).map(|(k, skip, part)| (&self.chunks[k], skip, part))
     }
 
-    /// Fills `out` with the values from `first` on, less `shift`. Values under nulls are arbitrary.
-    pub fn read(&self, first: usize, shift: f64, out: &mut [f64]) {
+    /// Fills `out` with the values from `first` on. Values under nulls are arbitrary.
+    pub fn read(&self, first: usize, out: &mut [f64]) {
         for (chunk, skip, part) in self.pieces(first..first + out.len()) {
             let out = &mut out[part];
             match &chunk.values {
-                Values::Fixed(values, 1.0) => values.read(skip, shift, out),
+                Values::Fixed(values, 1.0) => values.read(skip, out),
                 Values::Fixed(values, divisor) => {
-                    values.read(skip, 0.0, out);
-                    out.iter_mut().for_each(|x| *x = *x / divisor - shift);
+                    values.read(skip, out);
+                    out.iter_mut().for_each(|x| *x /= divisor);
                 }
                 Values::Bits(bits) => {
                     let words = bits.inner().bit_chunks(bits.offset() + skip, out.len());
                     for (out, word) in out.chunks_mut(64).zip(words.iter_padded()) {
-                        out.iter_mut()
-                            .enumerate()
-                            .for_each(|(i, x)| *x = [0.0 - shift, 1.0 - shift][(word >> i & 1) as usize]);
+                        out.iter_mut().enumerate().for_each(|(i, x)| *x = f64::from((word >> i) as u8 & 1));
                     }
                 }
             }
@@ -220,7 +225,7 @@ impl Numbers {
     }
 
     fn read_with_nulls(&self, first: usize, out: &mut [f64]) {
-        self.read(first, 0.0, out);
+        self.read(first, out);
         self.for_each_null(first..first + out.len(), |i| out[i] = f64::NAN);
     }
 

@@ -138,6 +138,16 @@ impl Expr {
         if let Self::Column(j) = self { Some(*j) } else { None }
     }
 
+    /// Adds the columns that this reads to `found`.
+    pub fn list_columns(&self, found: &mut Vec<usize>) {
+        match self {
+            Self::Column(j) | Self::Compare(_, j, _) => found.push(*j),
+            Self::Number(_) => {}
+            Self::Unary(_, x) | Self::Series { x, .. } => x.list_columns(found),
+            Self::Binary(_, a, b) => [a, b].into_iter().for_each(|x| x.list_columns(found)),
+        }
+    }
+
     /// The number of operations, as a guide to the cost.
     pub fn size(&self) -> usize {
         match self {

@@ -62,7 +62,7 @@ impl Frame {
             return Ok(Dropped::default());
         }
         let columns: Vec<_> = self.columns.iter().map(|column| column.take_with_nulls(rows)).collect();
-        Ok(self.screen.apply(&columns, None, rows.len(), workers)?.1)
+        Ok(Screen { trusted: Vec::new(), ..(*self.screen).clone() }.apply(&columns, None, rows.len(), workers)?.1)
     }
 
     /// A copy of `rows`, which ascend and are all used, with the codes that these `factors` have here.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::kernel::scatter::falls;
 use crate::kernel::strided::Strided;
 use crate::{Error, Result};
 
@@ -16,7 +17,7 @@ pub struct Csr {
 #[derive(Default)]
 pub struct SparseRows {
     starts: Vec<i64>,
-    columns: Vec<i64>,
+    pub columns: Vec<u32>,
     pub values: Vec<f64>,
 }
 
@@ -39,37 +40,42 @@ impl Csr {
         out.starts.iter_mut().for_each(|start| *start -= first);
         out.columns.resize((end - first) as usize, 0);
         out.values.resize((end - first) as usize, 0.0);
-        self.columns.read_integers(first as usize, &mut out.columns);
-        self.values.read(first as usize, 0.0, &mut out.values);
+        self.columns.read_indices(first as usize, &mut out.columns);
+        self.values.read(first as usize, &mut out.values);
         // Indices may fall only where a row begins. Counting falls over the whole block vectorises.
-        let falls =
-            out.columns.iter().zip(out.columns.iter().skip(1)).filter(|(a, b)| (**b as i32) <= (**a as i32)).count();
-        let allowed = out
-            .starts
-            .windows(2)
-            .filter(|w| 0 < w[0] && w[0] < w[1] && out.columns[w[0] as usize] <= out.columns[w[0] as usize - 1]);
-        let outside = out.columns.iter().fold(0, |signs, &j| signs | j | (self.width as i64 - 1).wrapping_sub(j)) < 0;
-        if outside || falls != allowed.count() { Err(Error::SparseIndices { row: rows.start }) } else { Ok(()) }
+        let (falls, greatest) = falls(&out.columns);
+        let beginnings = out.starts.windows(2).filter(|w| 0 < w[0] && w[0] < w[1]).map(|w| w[0] as usize);
+        let allowed = beginnings.filter(|&at| out.columns[at] <= out.columns[at - 1]).count();
+        if greatest as usize >= self.width || falls != allowed {
+            Err(Error::SparseIndices { row: rows.start })
+        } else {
+            Ok(())
+        }
     }
 }
 
 impl SparseRows {
     /// The columns and the values of each row.
-    pub fn rows(&self) -> impl Iterator<Item = (&[i64], &[f64])> {
+    #[inline]
+    pub fn rows(&self) -> impl Iterator<Item = (&[u32], &[f64])> {
         (0..self.starts.len().saturating_sub(1)).map(|i| self.row(i))
     }
 
     #[inline]
-    pub fn row(&self, i: usize) -> (&[i64], &[f64]) {
-        let entries = self.starts[i] as usize..self.starts[i + 1] as usize;
-        (&self.columns[entries.clone()], &self.values[entries])
+    pub fn entries(&self, i: usize) -> Range<usize> {
+        self.starts[i] as usize..self.starts[i + 1] as usize
+    }
+
+    #[inline]
+    pub fn row(&self, i: usize) -> (&[u32], &[f64]) {
+        (&self.columns[self.entries(i)], &self.values[self.entries(i)])
     }
 
     /// Keeps the rows at `positions`, which ascend.
     pub fn keep(&mut self, positions: &[u32]) {
         let mut end = 0;
         for (kept, &i) in positions.iter().enumerate() {
-            let entries = self.starts[i as usize] as usize..self.starts[i as usize + 1] as usize;
+            let entries = self.entries(i as usize);
             self.columns.copy_within(entries.clone(), end);
             self.values.copy_within(entries.clone(), end);
             self.starts[kept] = end as i64;

@@ -1,0 +1,178 @@
+//! A problem bound to a frame: where each part of a block is read from. One is shared by all the blocks of a pass.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::{Aside, Problem, Projector};
+use crate::Result;
+use crate::kernel::dense::compact;
+use crate::kernel::strided::{RowMajor, Strided};
+use crate::kernel::{Columns, padded, prefetch_bytes};
+use crate::table::{Codes, Column, Expr, Frame, Label, Numbers};
+use crate::workers::Workers;
+
+/// In place of a level: the label is missing, or not among the design's.
+pub(super) const UNSEEN: u32 = u32::MAX;
+
+const WORTH_PREFETCHING: usize = 1 << 14;
+
+/// Where dense columns come from.
+enum Run<'a> {
+    Constant(f64),
+    Plain(&'a Numbers),
+    RowMajor(RowMajor<'a>),
+    Computed(&'a Expr),
+}
+
+/// The chunk of a column that was last read from.
+#[derive(Clone, Default)]
+pub(super) struct Window<'a> {
+    rows: Range<usize>,
+    chunk: Option<&'a Strided>,
+    /// Its values, if they need no conversion.
+    direct: &'a [f64],
+}
+
+pub struct Reader<'a> {
+    pub problem: &'a Problem,
+    pub frame: &'a Frame,
+    /// Each with its first slot.
+    runs: Vec<(usize, Run<'a>)>,
+    /// For each factor, the frame's codes and the level of each code.
+    pub(super) factors: Vec<(Arc<Codes>, Vec<u32>)>,
+    /// The other numeric columns that are read, as long as they are in one piece.
+    others: Vec<&'a Strided>,
+    pub(super) replacements: Vec<Vec<f64>>,
+    pub(super) projectors: Vec<Projector<'a>>,
+    /// Whether a row with an unseen level is dropped. Otherwise it is an error.
+    pub lenient: bool,
+}
+
+impl<'a> Reader<'a> {
+    pub fn new(problem: &'a Problem, frame: &'a Frame, workers: &Workers) -> Result<Self> {
+        let (design, mut runs) = (&*problem.design, Vec::with_capacity(problem.design.dense.len()));
+        for (slot, expr) in design.dense.iter().enumerate() {
+            let Some(Column::Numbers(numbers)) = expr.column().map(|j| &frame.columns[j]) else {
+                runs.push((slot, if let Expr::Number(x) = expr { Run::Constant(*x) } else { Run::Computed(expr) }));
+                continue;
+            };
+            match (numbers.as_strided(), runs.last_mut()) {
+                (Some(values), Some((_, Run::RowMajor(run)))) if run.adjoins(values) => run.push(values),
+                (Some(values), _) if !values.is_packed() => runs.push((slot, Run::RowMajor(RowMajor::new(values)))),
+                _ => runs.push((slot, Run::Plain(numbers))),
+            }
+        }
+        let factors = design.factors.iter().map(|factor| {
+            let codes = frame.codes(&factor.source, workers)?;
+            let levels: HashMap<&Label, u32> = factor.levels.iter().zip(0..).collect();
+            let known = codes.labels.iter().map(|label| *levels.get(label).unwrap_or(&UNSEEN));
+            let table = std::iter::once(UNSEEN).chain(known).collect();
+            Ok((codes, table))
+        });
+        let projectors = problem.aside.iter().filter_map(|rule| match rule {
+            Aside::Along(directions) => Some(directions.projector(design.size())),
+            _ => None,
+        });
+        let (mut others, outcome) = (Vec::new(), &problem.outcome);
+        if frame.rows > WORTH_PREFETCHING {
+            let computed =
+                runs.iter().filter_map(|run| if let Run::Computed(expr) = run.1 { Some(expr) } else { None });
+            let roles = [&outcome.successes, &outcome.trials, &outcome.frequency, &outcome.sampling, &design.offset];
+            let values = design.cells.iter().map(|block| &block.1.value).chain(roles).flatten();
+            computed.chain(values).for_each(|expr| expr.list_columns(&mut others));
+            others.sort_unstable();
+            others.dedup();
+        }
+        let whole =
+            |j: usize| if let Column::Numbers(numbers) = &frame.columns[j] { numbers.as_strided() } else { None };
+        Ok(Self {
+            problem,
+            others: others.into_iter().filter_map(whole).collect(),
+            frame,
+            runs,
+            factors: factors.collect::<Result<_>>()?,
+            replacements: problem.basis.replaced.iter().map(|(_, column)| column.to_dense(design.size())).collect(),
+            projectors: projectors.collect(),
+            lenient: false,
+        })
+    }
+
+    /// Prefetches what the dense kernels do not.
+    pub(super) fn prefetch(&self, rows: Range<usize>) {
+        self.others.iter().for_each(|values| values.prefetch(rows.clone()));
+        self.factors
+            .iter()
+            .for_each(|(codes, _)| prefetch_bytes(codes.codes.as_ptr().wrapping_add(rows.start), 4 * rows.len()));
+    }
+
+    /// Room for the dense columns, with the constants filled in, and a window on each.
+    pub(super) fn dense(&self, capacity: usize) -> Result<(Columns<'a>, Vec<Window<'a>>)> {
+        let mut dense = Columns::new(capacity, &self.problem.basis.centre[..self.problem.design.dense.len()])?;
+        for (slot, run) in &self.runs {
+            if let Run::Constant(x) = run {
+                dense.own.column_mut(*slot).fill(*x);
+            }
+        }
+        Ok((dense, vec![Window::default(); self.runs.len()]))
+    }
+
+    /// Reads the `len` rows of `span` that are in `keep`, or all if that is empty. The next block starts at `next`.
+    pub(super) fn read_dense(
+        &self,
+        (span, next): (Range<usize>, usize),
+        (keep, len): (&[u64], usize),
+        dense: &mut Columns<'a>,
+        windows: &mut [Window<'a>],
+    ) {
+        dense.own.resize(span.len());
+        let whole = keep.is_empty() && len == padded(len);
+        let finish = |column: &mut [f64], source: Option<&[f64]>| {
+            if !keep.is_empty() {
+                compact(source, column, keep);
+            }
+            if len < padded(len) {
+                column[len..padded(len)].fill(0.0);
+            }
+        };
+        for ((slot, run), window) in self.runs.iter().zip(windows) {
+            match run {
+                Run::Constant(_) => {}
+                Run::Plain(numbers) => {
+                    if !window.rows.contains(&span.start) {
+                        let (rows, chunk) = numbers.chunk_at(span.start);
+                        *window = Window { rows, chunk, direct: chunk.and_then(Strided::as_slice).unwrap_or_default() };
+                    }
+                    let skip = span.start - window.rows.start;
+                    let direct = window.direct.get(skip..skip + padded(span.len()));
+                    if let Some(values) = direct.filter(|_| whole) {
+                        dense.ahead[*slot] = values.as_ptr().wrapping_add(next - span.start);
+                        dense.lend(*slot, values);
+                        continue;
+                    }
+                    window
+                        .chunk
+                        .into_iter()
+                        .for_each(|chunk| dense.ahead[*slot] = chunk.place(next - window.rows.start));
+                    dense.lend(*slot, &[]);
+                    let direct = direct.filter(|_| !keep.is_empty());
+                    if direct.is_none() {
+                        numbers.read(span.start, &mut dense.own.column_mut(*slot)[..span.len()]);
+                    }
+                    finish(dense.own.column_mut(*slot), direct);
+                }
+                Run::RowMajor(run) => {
+                    run.read(span.clone(), &mut dense.own, *slot);
+                    run.places(next..next + span.len(), &mut dense.ahead[*slot..]);
+                    (*slot..slot + run.width()).for_each(|slot| finish(dense.own.column_mut(slot), None));
+                }
+                Run::Computed(expr) => {
+                    expr.evaluate(&self.frame.columns, span.clone(), dense.own.column_mut(*slot));
+                    finish(dense.own.column_mut(*slot), None);
+                }
+            }
+        }
+        dense.own.resize(len);
+    }
+}
