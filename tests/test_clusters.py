@@ -219,6 +219,12 @@ def test_results_for_each_row_are_refused(engine, table, method):
         getattr(lf.fit("y ~ x", table), method)(engine.frame([table]))
 
 
+def test_influence_is_refused_before_any_round(engine, table, monkeypatch):
+    monkeypatch.setattr("logitfast.sources.cluster.Cluster.ask", lambda *_: pytest.fail("the rows were read"))
+    with pytest.raises(lf.DataError, match="without collecting the rows"):
+        lf.fit("y ~ x", table).influence(engine.frame([table]))
+
+
 def test_spark_without_its_jvm_fits_through_the_public_interface(spark, table, monkeypatch):
     monkeypatch.setattr("logitfast.sources.spark_jvm.has_jvm", lambda frame: False)
     monkeypatch.setattr("logitfast.sources.spark.FAN_IN", 2)

@@ -68,7 +68,6 @@ def test_unused_rows_keep_their_places(streamed):
     assert fit.predict_interval(table).lower.isna().equals(table.x.isna())
 
 
-@pytest.mark.xfail(strict=True, reason="with_outcomes lets where skip partitions, so their rows have no place")
 def test_influence_of_files_keeps_the_rows_that_where_skips(table, tmp_path):
     table = table.sort_values("h", ignore_index=True)
     pq.write_to_dataset(pa.table(table), tmp_path, partition_cols=["h"])

@@ -47,10 +47,7 @@ def test_groups_equal_their_own_fits_under_every_option(options):
     assert_each_group_equals_its_fit(fits, "y ~ x * g", table, "h", **options)
 
 
-TRUSTING = pytest.mark.xfail(strict=True, reason="Frame::dropped_among does not search trusted columns for NaN")
-
-
-@pytest.mark.parametrize("limit", [pytest.param(None, marks=TRUSTING), "2MB"])
+@pytest.mark.parametrize("limit", [None, "2MB"])
 def test_uneven_groups_of_several_keys_with_gaps(limit):
     table = with_gaps(make_table(150_000)).assign(big=lambda own: own.u > 0.45)
     data, options = pa.table(table).to_reader(8_000) if limit else table, {"where": "z > 35", "cluster": "site"}

@@ -104,6 +104,12 @@ def test_published_levels_that_include_the_baseline_tell_an_unseen_one(params):
         model.predict({"g": ["new"], "x": [0]})
 
 
+@pytest.mark.parametrize("params", [[1, 2], np.ones(2), None, "x"])
+def test_published_coefficients_need_names(params):
+    with pytest.raises(lf.DataError, match="must map names to coefficients"):
+        lf.Model.from_params(params)
+
+
 def test_two_levels_cannot_both_be_the_baseline():
     with pytest.raises(lf.DataError, match="no coefficient for 'a', 'c'"):
         lf.Model.from_params({"g[T.b]": 1}).predict(DATA, unseen="nan")

@@ -17,12 +17,12 @@ from .errors import (
     SeparationWarning,
 )
 from .fitting import fit, fit_arrays, fit_groups
-from .probability import expit, logit, odds, odds_ratio
 from .results.fit import Fit
 from .results.model import Model
 
 if TYPE_CHECKING:
     from .groups import GroupFits
+    from .probability import expit, logit, odds, odds_ratio
     from .results.saving import load
     from .sources.csv_options import csv
 
@@ -50,14 +50,19 @@ __all__ = [
     "odds_ratio",
 ]
 
-_ON_FIRST_USE = {"GroupFits": ".groups", "load": ".results.saving", "csv": ".sources.csv_options"}
+_ON_FIRST_USE = {
+    "GroupFits": ".groups",
+    "csv": ".sources.csv_options",
+    "load": ".results.saving",
+    **dict.fromkeys(("expit", "logit", "odds", "odds_ratio"), ".probability"),
+}
 
 
 def __getattr__(name: str) -> Any:
     if name == "plot":
         return importlib.import_module(".plot", __name__)
     if name in _ON_FIRST_USE:
-        return getattr(importlib.import_module(_ON_FIRST_USE[name], __name__), name)
+        return globals().setdefault(name, getattr(importlib.import_module(_ON_FIRST_USE[name], __name__), name))
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -16,7 +16,8 @@ from .layout import Layout, layout_of, needs_of
 from .learning import Learnt, learn, missing_by_column, warn_of_lookalikes
 from .results.fit import Fit
 from .results.model import Model
-from .results.record import Method, Record
+from .results.notes import warnings_of
+from .results.record import Method, Record, check_link
 from .sources.arrays import Arrays, Matrix
 from .sources.dispatch import open_source
 from .sources.source import Settings, Source
@@ -143,19 +144,16 @@ def _open(
 
 
 def _fit(spec: Spec, source: Source, choices: _Choices) -> Fit:
-    def solve(layout: Layout, source: Source, learnt: Learnt, method: Method, options: Mapping[str, Any]) -> Fit:
-        estimate = learnt.problem.fit(learnt.rows, options)
-        missing = missing_by_column(layout, learnt.dropped) if learnt.dropped["missing"] else {}
-        return Fit(
-            Record(learnt.encoding, estimate, learnt.outcomes, method, learnt.dropped["missing"], missing),
-            source.settings,
-            source.files,
-        )
-
-    result = _solve(spec, source, choices, solve)
-    for category, message in result._warnings():
+    record = _solve(spec, source, choices, _fit_whole)
+    for category, message in warnings_of(record):
         warnings.warn(message, category, stacklevel=3)
-    return result
+    return Fit(record, source.settings, source.files)
+
+
+def _fit_whole(layout: Layout, _: Source, learnt: Learnt, method: Method, options: Mapping[str, Any]) -> Record:
+    estimate, n_missing = learnt.problem.fit(learnt.rows, options), learnt.dropped["missing"]
+    missing = missing_by_column(layout, learnt.dropped) if n_missing else {}
+    return Record(learnt.encoding, estimate, learnt.outcomes, method, n_missing, missing)
 
 
 def _solve(
@@ -172,28 +170,21 @@ def _solve(
             check_names(set(columns_of(spec.mentioned)) - set(spec.columns), source.names())
         layout = layout_of(spec, spec.columns, source.types(spec.columns), tuple(spec.roles))
         state: dict[str, Any] = {}
-        encodings: list[Encoding] = []
         names: list[str] = []
 
-        def job(screen: _core.Screen) -> T:
+        def job(screen: _core.Screen) -> tuple[T, Encoding]:
             learnt = learn(layout, source, screen, choices.event, method.link, state)
-            encodings[:], names[:] = [learnt.encoding], learnt.encoding.names
-            return solve(
-                layout,
-                source,
-                learnt,
-                method,
-                _options(layout, learnt.encoding, method, choices.start, source.settings),
-            )
+            names[:] = learnt.encoding.names
+            options = _options(layout, learnt.encoding, method, choices.start, source.settings)
+            return solve(layout, source, learnt, method, options), learnt.encoding
 
-        result = layout.run(source, job, state, names)
-    warn_of_lookalikes(encodings[0], stacklevel=4)
+        result, encoding = layout.run(source, job, state, names)
+    warn_of_lookalikes(encoding, stacklevel=4)
     return result
 
 
 def _method(spec: Spec, link: str, firth: bool, cov_type: str | None) -> Method:
-    if link not in ("logit", "probit"):
-        raise DataError(f'link must be "logit" or "probit", not {link!r}')
+    check_link(link)
     if not (cov_type is None or cov_type in _COVARIANCES or (cov_type == "cluster" and "cluster" in spec.roles)):
         raise DataError(
             f"cov_type must be one of {listing(_COVARIANCES)}, not {cov_type!r}; cluster= gives clustered errors"
@@ -219,9 +210,8 @@ def _checked_method(clustered: bool, sampled: bool, link: str, firth: bool, cov_
 def _options(
     layout: Layout, encoding: Encoding, method: Method, start: Model | None, settings: Settings
 ) -> dict[str, Any]:
-    limit = settings.limit()
     if len(encoding.names) > 150:
-        _check_memory(encoding, method, limit)
+        _check_memory(encoding, method, settings.limit())
     options: dict[str, Any] = {"firth": method.firth, "budget": settings.budget()}
     if method.cov_type == "cluster":
         options["covariance"] = {"clustered": layout.lowering.values(layout.roles["cluster"].source)}

@@ -104,12 +104,8 @@ class GroupFits(Mapping[Any, Fit]):
 class _LazyFits(Sequence[Fit | None]):
     def __init__(self, groups: _core.Groups, layout: Layout, source: Source, learnt: Learnt, method: Method) -> None:
         self._groups, self._layout, self._method = groups, layout, method
-        self._encoding, self._outcomes, self._settings, self._files = (
-            learnt.encoding,
-            learnt.outcomes,
-            source.settings,
-            source.files,
-        )
+        self._encoding, self._outcomes = learnt.encoding, learnt.outcomes
+        self._settings, self._files = source.settings, source.files
 
     def __len__(self) -> int:
         return len(self._groups)

@@ -10,8 +10,7 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from . import _core
-from .errors import DataError, TooLargeError
-from .faults import explain
+from .errors import DataError, LogitfastError, TooLargeError
 from .formula.expression import Atom, Node
 from .formula.lowering import Expr, Lowering, State
 from .formula.spec import WEIGHTS, Spec, columns_of
@@ -86,14 +85,20 @@ class Layout:
                 pass
             except _core.Fault as fault:
                 if fault.args[0]["kind"] in ("separation", "convergence", "memory"):
-                    raise explain(fault, self, source, state, names) from None
+                    raise self.explain(fault, source, state, names) from None
         try:
             return job(thorough)
         except _core.Fault as fault:
             if fault.args[0]["kind"] == "sparse_indices" and isinstance(source, Arrays) and not source.canonical:
                 source.canonical = True
                 return self.run(source, job, state, names)
-            raise explain(fault, self, source, state, names) from None
+            raise self.explain(fault, source, state, names) from None
+
+    def explain(self, fault: _core.Fault, source: Source, state: State | None, names: Sequence[str]) -> LogitfastError:
+        """The error that words a fault of the core."""
+        from .faults import explain
+
+        return explain(fault, self, source, state, names)
 
 
 @lru_cache(maxsize=64)

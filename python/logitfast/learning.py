@@ -97,6 +97,8 @@ def missing_by_column(layout: Layout, dropped: Mapping[str, Any]) -> dict[str, i
 
 
 def _levels(layout: Layout, source: Source, tallies: Mapping[Atom, Mapping[str, Any]]) -> Levels:
+    if not tallies:
+        return ()
     if any(tally["count"] > MOST_COEFFICIENTS for tally in tallies.values()):
         code_terms(layout.spec.terms, {atom.name: tally["count"] for atom, tally in tallies.items()})
     levels = []

@@ -10,7 +10,6 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path, PurePosixPath
 
 from .errors import DataError
 
@@ -37,7 +36,7 @@ def limit_bytes(memory_limit: int | str | None) -> int:
 
 @functools.cache
 def _default() -> int:
-    return min([*_machine_limits(), *_cgroup_limits(Path("/"))]) // 2
+    return min([*_machine_limits(), *_cgroup_limits("/")]) // 2
 
 
 if sys.platform == "win32":
@@ -60,10 +59,10 @@ else:
             yield address_space
 
 
-def _cgroup_limits(root: Path) -> Iterator[int]:
+def _cgroup_limits(root: str) -> Iterator[int]:
     """The limits of this process's control groups and of their ancestors, any of which may be the one that binds."""
     try:
-        memberships = (root / "proc/self/cgroup").read_text().splitlines()
+        memberships = _read(root, "proc/self/cgroup").splitlines()
     except OSError:
         return
     for membership in memberships:
@@ -74,8 +73,14 @@ def _cgroup_limits(root: Path) -> Iterator[int]:
             mount, names = "sys/fs/cgroup/memory", ["memory.limit_in_bytes"]
         else:
             continue
-        group = PurePosixPath(path.lstrip("/"))
-        for folder in (group, *group.parents):
+        folders = [folder for folder in path.split("/") if folder]
+        for depth in range(len(folders), -1, -1):
             for name in names:
                 with suppress(OSError, ValueError):  # absent, or "max"
-                    yield int((root / mount / folder / name).read_text())
+                    yield int(_read(root, mount, *folders[:depth], name))
+
+
+def _read(*path: str) -> str:
+    """Without pathlib, which is slow to import."""
+    with open(os.path.join(*path)) as file:
+        return file.read()

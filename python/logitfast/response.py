@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +45,8 @@ def _meanings(labels: Sequence[Label]) -> list[bool] | None:
 
 def choose(layout: Layout, source: Source, labels: list[Label], event: Any) -> tuple[Outcomes, tuple[Label, ...]]:
     """The outcomes of a fit whose response has these `labels`, and those of them that are the event."""
+    if event is None and (everyday := _everyday(layout, tuple(labels))):
+        return everyday
     assert layout.spec.response is not None
     name, node = layout.spec.response.name, layout.spec.response.source
     kind, meanings = layout.lowering.kind(node), _meanings(labels)
@@ -65,8 +68,6 @@ def choose(layout: Layout, source: Source, labels: list[Label], event: Any) -> t
         if not found:
             raise DataError(f"event={event!r} is not a label of {name!r}, which holds {listing(labels)}")
         flags = [meaning == meanings[found[0]] for meaning in meanings] if meanings else [found[0] == 0, found[0] == 1]
-    elif meanings:
-        flags = meanings
     elif ranked:
         flags = [label == source.order(node.value).arrange(name, labels)[1] for label in labels]
     else:
@@ -75,6 +76,18 @@ def choose(layout: Layout, source: Source, labels: list[Label], event: Any) -> t
             f"the response {name!r} holds {labels[0]!r} and {labels[1]!r}; say which is the event, "
             f"as in event={labels[1]!r}{counts}"
         )
+    return _split(labels, flags, kind)
+
+
+@lru_cache(maxsize=64)
+def _everyday(layout: Layout, labels: tuple[Label, ...]) -> tuple[Outcomes, tuple[Label, ...]] | None:
+    """The choice that the labels make by themselves, if some say yes and the rest say no."""
+    assert layout.spec.response is not None
+    meanings = _meanings(labels) or []
+    return _split(labels, meanings, layout.lowering.kind(layout.spec.response.source)) if len({*meanings}) > 1 else None
+
+
+def _split(labels: Sequence[Label], flags: Sequence[bool], kind: str) -> tuple[Outcomes, tuple[Label, ...]]:
     shown = [labels[flags.index(flag)] for flag in (True, False)]
     outcomes = Outcomes(*(bool(label) if kind == "boolean" else label for label in shown))
     return outcomes, tuple(label for label, flag in zip(labels, flags, strict=True) if flag)

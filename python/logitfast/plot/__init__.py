@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..errors import DataError, LogitfastError
 from ..results.access import with_outcomes
+from ..results.discrimination import one_outcome
 from ..results.fit import Fit
 from ..results.record import Record, critical
 from . import points
@@ -66,7 +67,7 @@ def roc(fit: Fit, data: Any, ax: Axes | None = None) -> Axes:
     record = _record(fit)
     found = with_outcomes(record, data, fit._settings, lambda seen: points.roc(record, seen))
     if found is None:
-        raise DataError("these rows have only one outcome, so there is nothing to rank")
+        raise one_outcome()
     return drawing.roc(_axes(ax), found)
 
 

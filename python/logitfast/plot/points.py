@@ -14,7 +14,7 @@ from ..errors import DataError, listing
 from ..formula.lowering import folded, number
 from ..formula.parser import MOST_COEFFICIENTS
 from ..results.access import Observed
-from ..results.discrimination import quantile_edges
+from ..results.discrimination import area, filled_bins, quantile_bins, roc_points
 from ..results.record import Record
 from ..sources.labels import Label, days, printed, tagged, untagged
 
@@ -52,30 +52,18 @@ class Roc(NamedTuple):
 
 def roc(record: Record, seen: Observed) -> Roc | None:
     """None if the rows have only one outcome."""
-    scored = record.estimate.scored(seen.outcome)
-    area = scored.auc(seen.rows, seen.budget)
-    if math.isnan(area):
-        return None
-    bins = np.array([[0.0] * 4, *reversed(scored.bins(seen.rows, scored.edges(seen.rows, 998)))])
-    tpr, fpr = bins[:, :2].cumsum(axis=0).T
-    return Roc(fpr / fpr[-1], tpr / tpr[-1], area)
+    found = roc_points(record, seen)
+    return None if found is None else Roc(found.fpr, found.tpr, area(record, seen))
 
 
 def calibration(record: Record, seen: Observed, groups: int | None, z: float) -> Proportions:
-    scored = record.estimate.scored(seen.outcome)
-    bins = _filled(scored, seen, quantile_edges(scored, seen, _groups(record, groups)))
+    bins = quantile_bins(record.estimate.scored(seen.outcome), seen, _groups(record, groups))
     return _proportions(record, bins[2] / (bins[0] + bins[1]), bins, z)
 
 
 def _groups(record: Record, asked: int | None) -> int:
     """Five trials or more in each."""
     return min(max(int(record.scaled("successes", "failures") // 5), 2), 10) if asked is None else asked
-
-
-def _filled(scored: _core.Scored, seen: Observed, edges: Sequence[float]) -> np.ndarray:
-    """Rows of successes, failures, expected successes and sums of the value, for the bins that hold anything."""
-    bins = np.array(scored.bins(seen.rows, edges)).T
-    return bins[:, bins[0] + bins[1] > 0]
 
 
 def _proportions(record: Record, x: np.ndarray, bins: np.ndarray, z: float) -> Proportions:
@@ -138,7 +126,7 @@ def curve(record: Record, seen: Observed, name: str, values: Mapping[str, Any], 
     scored = _core.Scored(_core.Problem(blueprint, seen.outcome, "logit"), unit)
     bins = _few_values(scored, seen) if groups is None else None
     if bins is None:
-        bins = _filled(scored, seen, quantile_edges(scored, seen, _groups(record, groups)))
+        bins = quantile_bins(scored, seen, _groups(record, groups))
     low, high = scored.quantiles(seen.rows, [0.0, 1.0], seen.budget)
     grid = np.linspace(low, high, _GRID)
     return Curve(
@@ -149,7 +137,7 @@ def curve(record: Record, seen: Observed, name: str, values: Mapping[str, Any], 
 def _few_values(scored: _core.Scored, seen: Observed) -> np.ndarray | None:
     """A bin for each value, if there are only a few."""
     edges = scored.edges(seen.rows, 1000)
-    return _filled(scored, seen, edges) if len(edges) <= _FEW_VALUES else None
+    return filled_bins(scored, seen, edges) if len(edges) <= _FEW_VALUES else None
 
 
 def _means(bins: np.ndarray) -> np.ndarray:
@@ -165,7 +153,7 @@ def _by_level(
         "cells": [{"factors": [(0, False)], "value": None, "positions": codes}],
         "factors": [{"source": _column(record, name), "levels": list(map(tagged, levels))}],
     }
-    bins = _filled(_core.Scored(_core.Problem(blueprint, seen.outcome, "logit"), codes), seen, codes[1:])
+    bins = filled_bins(_core.Scored(_core.Problem(blueprint, seen.outcome, "logit"), codes), seen, codes[1:])
     shown = bins[:, np.sort(np.argsort(-bins[0] - bins[1], kind="stable")[:_MOST_LEVELS])]
     own = [levels[round(code)] for code in _means(shown)]
     x, names = np.arange(len(own), dtype=float), [printed(level, record.encoding.types[name].kind) for level in own]

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from .. import _core, response
 from ..errors import DataError, listing
-from ..faults import explain
 from ..formula.lowering import State
 from ..formula.spec import WEIGHTS, Spec, columns_of
 from ..layout import Layout, layout_of, needs_of
 from ..learning import require_rows, response_variables
 from ..sources.arrays import Arrays, Matrix, is_matrix
-from ..sources.dispatch import open_source
+from ..sources.dispatch import open_cluster, open_source
 from ..sources.frames import Held, hold
 from ..sources.kinds import ColumnType
 from ..sources.labels import untagged
@@ -58,7 +56,7 @@ class Opened(NamedTuple):
         try:
             yield from each(self.layout.screens[0])
         except _core.Fault as fault:
-            raise explain(fault, self.layout, source, self.state, self.names) from None
+            raise self.layout.explain(fault, source, self.state, self.names) from None
 
     def per_row(self, outputs: int, compute: Callable[[_core.Frame], np.ndarray]) -> np.ndarray:
         """An array with a row for each of the `outputs` and a column for each row of the data."""
@@ -135,7 +133,7 @@ def _layout(
     return layout_of(spec, columns, types, roles)
 
 
-def _open_outcomes(record: Record, data: Any, settings: Settings) -> tuple[Source, Layout]:
+def _open_outcomes(record: Record, data: Any, settings: Settings, pruned: bool) -> tuple[Source, Layout]:
     spec, fitted = record.spec, record.encoding.types
     assert spec.response is not None
     required = tuple(role for role in ("offset", *WEIGHTS) if role in spec.roles)
@@ -146,7 +144,7 @@ def _open_outcomes(record: Record, data: Any, settings: Settings) -> tuple[Sourc
 
     def opened(roles: Sequence[str], filtered: bool) -> Source:
         kinds = {name: fitted[name].kind for name in spec.predictors}
-        return open_source(data, lambda: replace(needs_of(spec, columns(roles), filtered), kinds=kinds), settings)
+        return open_source(data, lambda: needs_of(spec, columns(roles), filtered and pruned, kinds=kinds), settings)
 
     if spec.arrays:
         if not (isinstance(data, tuple | list) and len(data) in (2, 3)):
@@ -177,9 +175,13 @@ class Observed(NamedTuple):
     budget: int
 
 
-def with_outcomes(record: Record, data: Any, settings: Settings, job: Callable[[Observed], T]) -> T:
-    """Run `job` on the rows of `data` that the fit would use."""
-    source, layout = _open_outcomes(record, data, settings)
+def with_outcomes(
+    record: Record, data: Any, settings: Settings, job: Callable[[Observed], T], *, per_row: bool = False
+) -> T:
+    """Run `job` on the rows of `data` that the fit would use. For a result `per_row`, no partition is skipped."""
+    if per_row and (cluster := open_cluster(data, settings)) is not None:
+        cluster.refuse_rows()
+    source, layout = _open_outcomes(record, data, settings, pruned=not per_row)
     opened = Opened(source, layout, record.encoding.state, record.encoding.names)
     request = _core.Request.scan(response_variables(layout))
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -42,17 +43,43 @@ class Classification:
         )
 
 
-def _histogram(
-    record: Record, data: Any, settings: Settings, cut: Callable[[_core.Scored, Observed], list[float]]
-) -> tuple[list[float], np.ndarray]:
-    """The edges that `cut` chooses, and rows of the successes, failures and expected successes in each bin."""
+class RocPoints(NamedTuple):
+    """Points of the curve, by falling threshold on the linear predictor."""
 
-    def job(seen: Observed) -> tuple[list[float], np.ndarray]:
-        scored = record.estimate.scored(seen.outcome)
-        edges = cut(scored, seen)
-        return edges, np.array(scored.bins(seen.rows, edges)).T[:3] / record.statistics["mean_weight"]
+    edges: np.ndarray
+    fpr: np.ndarray
+    tpr: np.ndarray
 
-    return with_outcomes(record, data, settings, job)
+
+def filled_bins(scored: _core.Scored, seen: Observed, edges: Sequence[float]) -> np.ndarray:
+    """Rows of successes, failures, expected successes and sums of the value, for the bins that hold anything."""
+    bins = np.array(scored.bins(seen.rows, edges)).T
+    return bins[:, bins[0] + bins[1] > 0]
+
+
+def confusion(record: Record, seen: Observed, cutoff: float) -> np.ndarray:
+    """Counts of observed by predicted outcome, with the event second."""
+    probit = record.method.link == "probit" and 0 < cutoff < 1
+    edge = -_core.critical(2 * cutoff) if probit else float(logit(cutoff))
+    successes, failures = np.array(record.estimate.scored(seen.outcome).bins(seen.rows, [edge])).T[:2]
+    return np.asarray(np.array([failures, successes]) / record.statistics["mean_weight"])
+
+
+def roc_points(record: Record, seen: Observed) -> RocPoints | None:
+    """None if the rows have only one outcome."""
+    scored = record.estimate.scored(seen.outcome)
+    edges = scored.edges(seen.rows, _MOST_POINTS - 2)
+    successes, failures = np.array(scored.bins(seen.rows, edges))[::-1].T[:2]
+    if not (successes.any() and failures.any()):
+        return None
+    filled = successes + failures > 0
+    tpr, fpr = (np.cumsum(np.r_[0, counts[filled]]) for counts in (successes, failures))
+    return RocPoints(np.r_[-math.inf, edges][::-1][filled], fpr / fpr[-1], tpr / tpr[-1])
+
+
+def area(record: Record, seen: Observed) -> float:
+    """NaN if the rows have only one outcome."""
+    return record.estimate.scored(seen.outcome).auc(seen.rows, seen.budget)
 
 
 def _share(part: float, whole: float) -> float:
@@ -66,12 +93,10 @@ def _counts(values: np.ndarray) -> np.ndarray:
 def classification(record: Record, data: Any, settings: Settings, cutoff: float) -> Classification:
     if not (is_finite(cutoff) and 0 <= cutoff <= 1):
         raise DataError(f"cutoff is a probability from 0 to 1, not {cutoff!r}")
-    edge = float(logit(cutoff))
-    if record.method.link == "probit" and 0 < cutoff < 1:
-        edge = -_core.critical(2 * cutoff)
-    _, (successes, failures, _) = _histogram(record, data, settings, lambda *_: [edge])
+    counts = with_outcomes(record, data, settings, lambda seen: confusion(record, seen, cutoff))
+    failures, successes = counts
     labels = [record.outcomes.other, record.outcomes.event]
-    table = tables.frame(_counts(np.array([failures, successes])), labels, labels)
+    table = tables.frame(_counts(counts), labels, labels)
     events, others = successes.sum(), failures.sum()
     return Classification(
         table.rename_axis(index="observed", columns="predicted"),
@@ -83,49 +108,42 @@ def classification(record: Record, data: Any, settings: Settings, cutoff: float)
     )
 
 
-def _one_outcome() -> DataError:
+def one_outcome() -> DataError:
     return DataError("these rows have only one outcome, so there is nothing to rank")
 
 
 def auc(record: Record, data: Any, settings: Settings) -> float:
-    area = with_outcomes(
-        record, data, settings, lambda seen: record.estimate.scored(seen.outcome).auc(seen.rows, seen.budget)
-    )
-    if math.isnan(area):
-        raise _one_outcome()
-    return area
+    found = with_outcomes(record, data, settings, partial(area, record))
+    if math.isnan(found):
+        raise one_outcome()
+    return found
 
 
 def roc(record: Record, data: Any, settings: Settings) -> pd.DataFrame:
-    edges, (successes, failures, _) = _histogram(
-        record, data, settings, lambda scored, seen: scored.edges(seen.rows, _MOST_POINTS - 2)
-    )
-    if not (successes.any() and failures.any()):
-        raise _one_outcome()
-    lowest = np.array([-math.inf, *edges])
+    if (found := with_outcomes(record, data, settings, partial(roc_points, record))) is None:
+        raise one_outcome()
+    edges = found.edges
     thresholds = (
-        expit(lowest)
+        expit(edges)
         if record.method.link == "logit"
-        else np.where(lowest < 0, 0, 1) - np.copysign(_core.two_sided(lowest) / 2, lowest)
+        else np.where(edges < 0, 0, 1) - np.copysign(_core.two_sided(edges) / 2, edges)
     )
-    filled = (successes + failures > 0)[::-1]
-    tpr, fpr = (np.cumsum(np.r_[0, counts[::-1][filled]]) for counts in (successes, failures))
-    return tables.frame(
-        {"threshold": np.r_[math.inf, thresholds[::-1][filled]], "fpr": fpr / fpr[-1], "tpr": tpr / tpr[-1]}
-    )
+    return tables.frame({"threshold": np.r_[math.inf, thresholds], "fpr": found.fpr, "tpr": found.tpr})
 
 
-def quantile_edges(scored: _core.Scored, seen: Observed, groups: int) -> list[float]:
-    """Edges that put a value equal to a quantile in the lower group, as R's `cut` does."""
+def quantile_bins(scored: _core.Scored, seen: Observed, groups: int) -> np.ndarray:
+    """`filled_bins` of about equal size. A value equal to a quantile is in the lower one, as with R's `cut`."""
     if not (isinstance(groups, int | np.integer) and 2 <= groups <= _MOST_POINTS):
         raise DataError(f"groups must be a whole number from 2 to {_MOST_POINTS}, not {groups!r}")
     quantiles = scored.quantiles(seen.rows, [k / groups for k in range(1, groups)], seen.budget)
-    return sorted({math.nextafter(x, math.inf) for x in quantiles if not math.isnan(x)})
+    return filled_bins(scored, seen, sorted({math.nextafter(x, math.inf) for x in quantiles if not math.isnan(x)}))
 
 
 def calibration(record: Record, data: Any, settings: Settings, groups: int) -> pd.DataFrame:
-    _, bins = _histogram(record, data, settings, lambda scored, seen: quantile_edges(scored, seen, groups))
-    events, others, expected = bins[:, bins[0] + bins[1] > 0]
+    bins = with_outcomes(
+        record, data, settings, lambda seen: quantile_bins(record.estimate.scored(seen.outcome), seen, groups)
+    )
+    events, others, expected, _ = bins / record.statistics["mean_weight"]
     size = events + others
     columns = {"n": _counts(size), "events": _counts(events), "expected": expected}
     return tables.frame({**columns, "predicted": expected / size, "observed": events / size}, range(1, len(size) + 1))

@@ -9,16 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _core
+from .. import _core, results
 from ..sources.source import Settings
-from . import discrimination, effects, hypotheses, notes, rowwise, tables
-from .access import Opened, open_predictors
+from . import tables
 from .model import Model
 from .record import Record
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from .access import Opened
+    from .discrimination import Classification
     from .summary import Summary
 
 
@@ -35,9 +36,7 @@ class Fit(Model):
         object.__setattr__(self, "_files", files)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from .saving import dumps, unpickle
-
-        return unpickle, (dumps(self._record), self._settings)
+        return results.saving.unpickle, (results.saving.dumps(self._record), self._settings)
 
     def __str__(self) -> str:
         return str(self.summary())
@@ -48,16 +47,10 @@ class Fit(Model):
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()
 
-    def _warnings(self) -> list[tuple[type[Warning], str]]:
-        return notes.warnings_of(self._record)
-
     def _open(self, data: Any, settings: Settings, offset: Any, keep: Sequence[str] = ()) -> Opened:
         encoding = self._record.encoding
-        return Opened(
-            *open_predictors(encoding.spec, encoding.types, data, settings, offset, keep),
-            encoding.state,
-            encoding.names,
-        )
+        source, layout = results.access.open_predictors(encoding.spec, encoding.types, data, settings, offset, keep)
+        return results.access.Opened(source, layout, encoding.state, encoding.names)
 
     def _predictor(self, opened: Opened, kind: str, lenient: bool) -> Callable[[_core.Frame], np.ndarray]:
         scored = self._record.estimate.scored({})
@@ -203,9 +196,7 @@ class Fit(Model):
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The fit in words and tables, as text that a notebook shows as HTML."""
-        from .summary import summarise
-
-        return summarise(self._record, alpha)
+        return results.summary.summarise(self._record, alpha)
 
     def contrast(self, weights: Mapping[str, float], alpha: float = 0.05) -> pd.Series:
         """A weighted sum of coefficients, such as `{"g[T.b]": 1, "g[T.c]": -1}`, with its test and odds ratio."""
@@ -213,70 +204,64 @@ class Fit(Model):
 
     def wald_tests(self) -> pd.DataFrame:
         """A type II Wald test of each term: `chi2`, `df` and `p_value`."""
-        return hypotheses.wald_tests(self._record, self._settings)
+        return results.hypotheses.wald_tests(self._record, self._settings)
 
     def lr_tests(self, data: Any) -> pd.DataFrame:
         """A type II likelihood-ratio test of each term. `data` must hold the rows of this fit."""
-        return hypotheses.lr_tests(self._record, data, self._settings)
+        return results.hypotheses.lr_tests(self._record, data, self._settings)
 
     def lr_test(self, smaller: Fit) -> pd.Series:
         """The likelihood-ratio test against a nested fit of the same rows: `chi2`, `df` and `p_value`."""
-        from .nesting import lr_test
-
-        return lr_test(self._record, getattr(smaller, "_record", None))
+        return results.nesting.lr_test(self._record, getattr(smaller, "_record", None))
 
     def profile_conf_int(
         self, data: Any, alpha: float = 0.05, terms: str | Sequence[str] | None = None
     ) -> pd.DataFrame:
         """Profile-likelihood limits of all coefficients or of `terms`. `data` must hold the rows of this fit."""
-        return hypotheses.profile_limits(self._record, data, self._settings, alpha, terms)
+        return results.hypotheses.profile_limits(self._record, data, self._settings, alpha, terms)
 
     def marginal_effects(self, data: Any, alpha: float = 0.05) -> pd.DataFrame:
         """The average change in probability per unit of each number, and from each baseline to each other level."""
-        return effects.marginal_effects(self._record, data, self._settings, alpha)
+        return results.effects.marginal_effects(self._record, data, self._settings, alpha)
 
     def vif(self) -> pd.Series:
         """The generalised variance inflation factor of each term."""
-        return hypotheses.vif(self._record, self._settings)
+        return results.hypotheses.vif(self._record, self._settings)
 
     def predict_interval(
         self, data: Any, alpha: float = 0.05, unseen: str = "error", *, offset: Any = None
     ) -> pd.DataFrame:
         """Each row's `probability`, with `lower` and `upper` limits mapped back from the scale of the link."""
-        return rowwise.intervals(self._record, self._open(data, self._settings, offset), data, alpha, unseen)
+        return results.rowwise.intervals(self._record, self._open(data, self._settings, offset), data, alpha, unseen)
 
     def influence(self, data: Any) -> pd.DataFrame:
         """Each row's `pearson` and `deviance` residual, `leverage` and `cooks_distance`."""
-        return rowwise.influence(self._record, data, self._settings)
+        return results.rowwise.influence(self._record, data, self._settings)
 
-    def classification(self, data: Any, cutoff: float = 0.5) -> discrimination.Classification:
+    def classification(self, data: Any, cutoff: float = 0.5) -> Classification:
         """How often the outcome is guessed right, taking a probability of `cutoff` or more as the event."""
-        return discrimination.classification(self._record, data, self._settings, cutoff)
+        return results.discrimination.classification(self._record, data, self._settings, cutoff)
 
     def auc(self, data: Any) -> float:
         """The exact area under the ROC curve."""
-        return discrimination.auc(self._record, data, self._settings)
+        return results.discrimination.auc(self._record, data, self._settings)
 
     def roc(self, data: Any) -> pd.DataFrame:
         """Up to 1,000 exact points of the ROC curve: `threshold`, `fpr` and `tpr`."""
-        return discrimination.roc(self._record, data, self._settings)
+        return results.discrimination.roc(self._record, data, self._settings)
 
     def calibration(self, data: Any, groups: int = 10) -> pd.DataFrame:
         """Predicted against observed proportions, in groups of about equal size by rising probability."""
-        return discrimination.calibration(self._record, data, self._settings, groups)
+        return results.discrimination.calibration(self._record, data, self._settings, groups)
 
     def hosmer_lemeshow(self, data: Any, groups: int = 10) -> pd.Series:
         """The Hosmer-Lemeshow test on the groups of `calibration`: `chi2`, `df` and `p_value`."""
-        return discrimination.hosmer_lemeshow(self._record, data, self._settings, groups)
+        return results.discrimination.hosmer_lemeshow(self._record, data, self._settings, groups)
 
     def report(self, data: Any, path: str | os.PathLike[str], alpha: float = 0.05) -> None:
         """Write one self-contained HTML page of tables and plots. It needs matplotlib."""
-        from .report import write_report
-
-        write_report(self._record, data, self._settings, path, self._files, alpha)
+        results.report.write_report(self._record, data, self._settings, path, self._files, alpha)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as JSON, for `logitfast.load`."""
-        from .saving import save
-
-        save(self._record, path, self._files)
+        results.saving.save(self._record, path, self._files)

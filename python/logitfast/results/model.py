@@ -42,6 +42,10 @@ class Model(ABC):
         """A model from coefficients named as a fit names them, such as `{"Intercept": -4.12, "sales": 0.00019}`."""
         from .published import Published
 
+        if not hasattr(params, "items"):
+            raise DataError(
+                f'params must map names to coefficients, such as {{"Intercept": -4.1}}, not {params!r:.200}'
+            )
         return Published({str(name): value for name, value in params.items()}, link)
 
     @property

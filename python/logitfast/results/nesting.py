@@ -59,7 +59,7 @@ def _hashes(record: Record) -> dict[Hashable, int]:
         if any(atom.node.is_stateful() for atom in term)
     }
     dense = {encoding.names[position]: value for position, value in fingerprint["dense"] if position not in learnt}
-    factors = {
+    factors: dict[Hashable, int] = {
         factor.atom.source: value for factor, value in zip(encoding.factors, fingerprint["factors"], strict=True)
     }
     return {None: fingerprint["outcome"], **dense, **factors}

@@ -22,6 +22,7 @@ from ..sources.labels import Label, days, untagged
 from ..sources.source import Settings
 from .access import Opened, open_predictors
 from .model import Model
+from .record import check_link
 from .tables import series
 
 if TYPE_CHECKING:
@@ -78,8 +79,7 @@ class Published(Model):
     _terms: list[list[_Part]]
 
     def __init__(self, params: Mapping[str, float], link: str) -> None:
-        if link not in ("logit", "probit"):
-            raise DataError(f'link must be "logit" or "probit", not {link!r}')
+        check_link(link)
         if not 0 < len(params) <= MOST_COEFFICIENTS:
             raise DataError(f"a model has from 1 to {MOST_COEFFICIENTS:,} coefficients, not {len(params):,}")
         terms = [[] if name.casefold() in _INTERCEPTS else list(_parts(name)) for name in params]

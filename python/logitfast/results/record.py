@@ -117,6 +117,11 @@ class Record:
         }
 
 
+def check_link(link: str) -> None:
+    if link not in ("logit", "probit"):
+        raise DataError(f'link must be "logit" or "probit", not {link!r}')
+
+
 def whole(x: float) -> float:
     """An int where that loses nothing."""
     return int(x) if float(x).is_integer() else x

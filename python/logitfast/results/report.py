@@ -20,6 +20,7 @@ from ..plot import drawing, points
 from ..sources.source import Settings
 from . import summary
 from .access import Observed, with_outcomes
+from .discrimination import confusion
 from .record import Record, critical
 from .summary import Table, count, escaped, fixed
 
@@ -58,10 +59,9 @@ def write_report(
 
     def gather(seen: Observed) -> _Seen:
         files.extend(seen.opened.source.files)
-        successes, failures = np.array(record.estimate.scored(seen.outcome).bins(seen.rows, [0.0])).T[:2]
         held = points.typical(record, seen)
         return _Seen(
-            np.array([failures, successes]) / record.statistics["mean_weight"],
+            confusion(record, seen, 0.5),
             points.roc(record, seen),
             points.calibration(record, seen, None, z),
             [points.curve(record, seen, name, held, None, z) for name in columns_of(record.spec.atoms)[:_MOST_CURVES]],

@@ -34,6 +34,5 @@ def influence(record: Record, data: Any, settings: Settings) -> pd.DataFrame:
     def job(seen: Observed) -> np.ndarray:
         return seen.opened.per_row(4, lambda frame: record.estimate.influence(frame, seen.outcome))
 
-    return _table(
-        with_outcomes(record, data, settings, job), ["pearson", "deviance", "leverage", "cooks_distance"], data
-    )
+    values = with_outcomes(record, data, settings, job, per_row=True)
+    return _table(values, ["pearson", "deviance", "leverage", "cooks_distance"], data)

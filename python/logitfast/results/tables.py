@@ -11,7 +11,7 @@ import numpy as np
 
 from .. import _core
 from ..errors import DataError, listing
-from ..formula.encoding import Encoding
+from ..formula.encoding import Encoding, term_name
 from ..formula.spec import columns_of
 from .record import Record, critical, is_finite, z_scores
 
@@ -98,7 +98,7 @@ def _lone_position(encoding: Encoding, name: str) -> int:
     for term in terms:
         if term is not own and set(columns_of(term)) & set(columns_of(own)):
             raise DataError(
-                f"{name!r} is also in {':'.join(atom.name for atom in term)!r}, so no one odds ratio describes "
+                f"{name!r} is also in {term_name(term)!r}, so no one odds ratio describes "
                 "a change in it; use contrast() or marginal_effects(data)"
             )
     return encoding.positions[name]

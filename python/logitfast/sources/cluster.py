@@ -106,7 +106,7 @@ class Cluster(Source):
     def locate(self, row: int) -> str:
         return place(row)
 
-    def _refuse(self) -> NoReturn:
+    def refuse_rows(self) -> NoReturn:
         self.close()
         raise DataError(
             f"this gives a result for each row, so it cannot run on a {self.engine} DataFrame without collecting the "
@@ -114,10 +114,10 @@ class Cluster(Source):
         )
 
     def frames(self, columns: tuple[str, ...], screen: _core.Screen, keep: Sequence[str] = ()) -> Iterator[Part]:
-        self._refuse()
+        self.refuse_rows()
 
     def kept_schema(self, keep: Sequence[str]) -> pa.Schema:
-        self._refuse()
+        self.refuse_rows()
 
 
 class Rounds:

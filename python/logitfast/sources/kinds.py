@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from .. import _core
 from ..errors import DataError
 from .labels import Label
 from .reader import Kind
@@ -138,8 +139,6 @@ class DeclaredOrder:
 def _labels(dictionary: pa.Array) -> tuple[Label, ...]:
     kind = dictionary.type
     if pa.types.is_temporal(kind):
-        from .. import _core
-
         frame = _core.Frame(len(dictionary), [pa.table([dictionary], names=[""])], _core.Screen({}), 1)
         return tuple(frame.evaluate({"column": 0}).tolist())
     return tuple((dictionary.cast(pa.float64()) if pa.types.is_decimal(kind) else dictionary).to_pylist())

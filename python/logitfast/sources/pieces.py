@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, Self
 import pyarrow as pa
 
 from .. import _core
-from ..errors import DataError, LogitfastError
+from ..errors import LogitfastError
 from .frames import ArrowTable, table_frame
 from .kinds import readable
-from .sampling import _RUN, Sampler, _runs
+from .sampling import Sample
 from .source import Settings, shifted
-from .tables import conform, is_text, joined, table_of, value_type, widen
+from .tables import common_schema, conform, is_text, table_of
 
 _STRIDE = 1 << 48
 """Rows are numbered as if every partition had this many, so that no worker needs the lengths of the others."""
@@ -68,45 +68,6 @@ def _prepared(column: pa.ChunkedArray) -> Any:
         kind = pa.dictionary(pa.int32(), column.type.value_type, ordered=True)
         return conform(pa.table([column], [""]), pa.schema([("", kind)]), "").column(0)
     return column.dictionary_encode() if is_text(column.type) else column
-
-
-def common_schema(a: pa.Schema, b: pa.Schema, where: tuple[str, str] = ("one partition", "another")) -> pa.Schema:
-    """Types that hold the values of both."""
-    kinds = list(map(widen, a.types, b.types))
-    for name, kind, one, other in zip(a.names, kinds, a.types, b.types, strict=True):
-        if kind is None:
-            raise DataError(
-                f"column {name!r} is {value_type(one)} in {where[0]}, but {value_type(other)} in {where[1]}; "
-                "convert it to one type throughout"
-            )
-    return pa.schema(zip(a.names, kinds, strict=True))
-
-
-class Sample(Sampler):
-    """At most a sixteenth of some rows. Two samples merge at the lower of their rates."""
-
-    def __init__(self, table: pa.Table, most_bytes: int) -> None:
-        super().__init__(most_bytes)
-        self._pieces = [table.schema.empty_table()]
-        self.add(table.slice(0, table.num_rows - table.num_rows % self._period))
-
-    def _halve(self) -> None:
-        self._pieces, self._period = [_runs(self.table(), 0, 2 * _RUN)], 2 * self._period
-
-    def shrink(self, parts: int = 1) -> None:
-        """Thin it until so many like it would fit the budget."""
-        while sum(map(len, self._pieces)) > _RUN and parts * sum(t.nbytes for t in self._pieces) > self._most_bytes:
-            self._halve()
-
-    def merge(self, other: Sample) -> None:
-        while self._period != other._period:
-            (self if self._period < other._period else other)._halve()
-        schema = common_schema(self._pieces[0].schema, other._pieces[0].schema)
-        self._pieces = [conform(table, schema, "a partition") for table in self._pieces + other._pieces]
-        self.shrink()
-
-    def rows(self) -> pa.Table:
-        return joined(self._pieces)
 
 
 @dataclass

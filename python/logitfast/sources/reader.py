@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Literal, NamedTuple, Protocol
 
 import pyarrow as pa
@@ -11,15 +11,14 @@ import pyarrow as pa
 Kind = Literal["number", "boolean", "date", "label"]
 
 
-@dataclass(frozen=True)
-class Needs:
+class Needs(NamedTuple):
     """What the caller will ask of a source. Sources without types of their own (CSV) are guided by it."""
 
     columns: Sequence[str]
     """The columns that the formula and the options name. `Reader.names` spells them this way."""
     factors: frozenset[str] = frozenset()
     """Columns used only as categories (`C(zip)`, clusters, groups), where words may stand among numbers."""
-    kinds: Mapping[str, Kind] = field(default_factory=dict)
+    kinds: Mapping[str, Kind] = MappingProxyType({})
     """What each column was when the model was fitted. Empty while fitting."""
     verbatim: frozenset[str] = frozenset()
     """Columns that are only passed through to the output, and must lose nothing on the way ("007")."""

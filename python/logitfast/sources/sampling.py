@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from .tables import joined, table_of
+from .tables import common_schema, conform, joined, table_of
 
 _RUN = 32
 
@@ -29,13 +29,39 @@ class Sampler:
         self._pieces.append(piece)
         self._nbytes += piece.nbytes
         while self._nbytes > self._most_bytes and sum(map(len, self._pieces)) > _RUN:
-            self._pieces = [_runs(self.table(), 0, 2 * _RUN)]
-            self._period *= 2
-            self._nbytes = self._pieces[0].nbytes
+            self._halve()
+
+    def _halve(self) -> None:
+        self._pieces, self._period = [_runs(self.table(), 0, 2 * _RUN)], 2 * self._period
+        self._nbytes = self._pieces[0].nbytes
 
     def table(self) -> pa.Table:
         self._pieces = [joined(self._pieces)]
         return self._pieces[0]
+
+
+class Sample(Sampler):
+    """At most a sixteenth of some rows. Two samples merge at the lower of their rates."""
+
+    def __init__(self, table: pa.Table, most_bytes: int) -> None:
+        super().__init__(most_bytes)
+        self._pieces = [table.schema.empty_table()]
+        self.add(table.slice(0, table.num_rows - table.num_rows % self._period))
+
+    def shrink(self, parts: int = 1) -> None:
+        """Thin it until so many like it would fit the budget."""
+        while sum(map(len, self._pieces)) > _RUN and parts * sum(t.nbytes for t in self._pieces) > self._most_bytes:
+            self._halve()
+
+    def merge(self, other: Sample) -> None:
+        while self._period != other._period:
+            (self if self._period < other._period else other)._halve()
+        schema = common_schema(self._pieces[0].schema, other._pieces[0].schema)
+        self._pieces = [conform(table, schema, "a partition") for table in self._pieces + other._pieces]
+        self.shrink()
+
+    def rows(self) -> pa.Table:
+        return joined(self._pieces)
 
 
 def _runs(table: pa.Table, first_row: int, period: int) -> pa.Table:

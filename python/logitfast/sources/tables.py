@@ -83,6 +83,18 @@ def widen(a: pa.DataType, b: pa.DataType) -> pa.DataType | None:
         return None
 
 
+def common_schema(a: pa.Schema, b: pa.Schema, where: tuple[str, str] = ("one partition", "another")) -> pa.Schema:
+    """Types that hold the values of both."""
+    kinds = list(map(widen, a.types, b.types))
+    for name, kind, one, other in zip(a.names, kinds, a.types, b.types, strict=True):
+        if kind is None:
+            raise DataError(
+                f"column {name!r} is {value_type(one)} in {where[0]}, but {value_type(other)} in {where[1]}; "
+                "convert it to one type throughout"
+            )
+    return pa.schema(zip(a.names, kinds, strict=True))
+
+
 def table_of(columns: Sequence[Any], names: Sequence[str], rows: int) -> pa.Table:
     """A table that keeps its number of rows even without columns."""
     return pa.table(list(columns), names=list(names)) if names else pa.table([pa.nulls(rows)], names=[""]).select([])

@@ -1,0 +1,22 @@
+import subprocess
+import sys
+
+import logitfast as lf
+
+
+def test_a_fit_loads_no_analysis_reader_or_optional_library():
+    code = (
+        "import sys, numpy, logitfast;"
+        "logitfast.fit_arrays(numpy.arange(4.0)[:, None], numpy.array([0, 1, 0, 1]));"
+        "print(*sys.modules)"
+    )
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    own = [f"results.{name}" for name in lf.results.__all__] + ["faults", "groups", "plot", "sources.opening"]
+    assert "logitfast.fitting" in loaded
+    assert not loaded & {"pandas", "scipy", "matplotlib", "pyarrow.compute", *(f"logitfast.{name}" for name in own)}
+
+
+def test_every_public_name_can_be_reached():
+    assert [name for name in lf.__all__ if not hasattr(lf, name)] == []
+    assert not hasattr(lf, "absent")
+    assert not hasattr(lf.results, "absent")
