@@ -134,3 +134,17 @@ def test_wald_test_on_as_many_degrees_as_clusters_is_refused(table):
     assert np.isnan([fit.llr, fit.llr_pvalue]).all()
     with pytest.raises(lf.DataError, match=r"'g'.*2 clusters"):
         fit.wald_tests()
+
+
+def test_cluster_ids_that_floats_cannot_tell_apart_are_refused(table):
+    import decimal
+
+    ids = table.assign(long=[decimal.Decimal(10**17 + site) for site in table.site])
+    with pytest.raises(lf.DataError, match="int64 or to text"):
+        lf.fit("y ~ x", ids, cluster="long")
+    with pytest.raises(lf.DataError, match="int64 or to text"):
+        lf.fit("y ~ C(long)", ids)
+    with pytest.raises(lf.DataError, match="not a finite number"):
+        lf.fit("y ~ x", table, cluster="log(site - 3)")
+    with pytest.raises(lf.DataError, match="infinite level"):
+        lf.fit("y ~ level", table.assign(level=table.w.replace(3, np.inf).astype("category")))

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 use crate::algebra::cholesky::Cholesky;
 use crate::algebra::sparse::{CANCELLED, Echelon, combined, largest, transposed};
-use crate::algebra::{Sparse, Square};
+use crate::algebra::{Sparse, Square, dot};
 use crate::design::{Design, Outcome, Problem};
 use crate::model::Model;
 use crate::pass::census::Census;
@@ -159,9 +159,7 @@ impl Estimate {
 
     /// What each slot's coefficient is in place of a finite number, if anything.
     fn exceptions(&self) -> Vec<Option<f64>> {
-        let limit = |slot: usize| {
-            self.divergence.get(slot).filter(|along| !along.is_empty()).map(|along| self.model.limits.cone.limit(along))
-        };
+        let limit = |slot: usize| self.divergence.get(slot).and_then(|_| self.limit(&Sparse::unit(slot)));
         let mut exceptions: Vec<_> = (0..self.readout.len()).map(limit).collect();
         self.aliased.pivots().chain(self.withheld.iter().copied()).for_each(|slot| exceptions[slot] = Some(f64::NAN));
         exceptions
@@ -230,7 +228,7 @@ impl Estimate {
             let values: Vec<f64> = rows.iter().map(|row| row.1.dot(&self.model.coefficients)).collect();
             let mut solved = values.clone();
             factor.solve(&mut solved);
-            Ok(if factor.skipped.contains(&true) { f64::NAN } else { crate::solver::step::dot(&values, &solved) })
+            Ok(if factor.skipped.contains(&true) { f64::NAN } else { dot(&values, &solved) })
         })
     }
 }

@@ -126,10 +126,6 @@ pub fn reduce<T: Merge>(
     Ok(sums)
 }
 
-impl Merge for () {
-    fn merge(&mut self, (): Self) {}
-}
-
 /// `to += from`, in parallel if they are long.
 pub fn add(to: &mut [f64], from: &[f64]) {
     const PIECE: usize = 1 << 17;

@@ -6,7 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Sparse;
+use super::{Sparse, dot};
 use crate::workers::Merge;
 
 /// A vector of length one that comes this close to the cone is in it.
@@ -93,10 +93,6 @@ impl Merge for Cone {
     }
 }
 
-fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
-
 fn norm(a: &[f64]) -> f64 {
     dot(a, a).sqrt()
 }
@@ -110,7 +106,7 @@ struct Span {
 
 impl Span {
     /// The part of `vector` outside the span, and the coordinates of the rest. Projecting twice removes the rounding.
-    fn split(&self, mut vector: Vec<f64>) -> (Vec<f64>, Vec<f64>) {
+    fn project(&self, mut vector: Vec<f64>) -> (Vec<f64>, Vec<f64>) {
         let mut coordinates = vec![0.0; self.q.len()];
         for _ in 0..2 {
             for (q, coordinate) in self.q.iter().zip(&mut coordinates) {
@@ -123,7 +119,7 @@ impl Span {
     }
 
     fn push(&mut self, vector: Vec<f64>) {
-        let (outside, mut coordinates) = self.split(vector);
+        let (outside, mut coordinates) = self.project(vector);
         let length = norm(&outside);
         coordinates.push(length);
         self.q.push(outside.iter().map(|x| x / length).collect());
@@ -132,7 +128,7 @@ impl Span {
 
     /// The residual and the weights of the least-squares fit.
     fn fit(&self, target: &[f64]) -> (Vec<f64>, Vec<f64>) {
-        let (residual, mut weights) = self.split(target.to_vec());
+        let (residual, mut weights) = self.project(target.to_vec());
         for (k, column) in self.r.iter().enumerate().rev() {
             weights[k] /= column[k];
             (0..k).for_each(|i| weights[i] -= weights[k] * column[i]);

@@ -1,4 +1,4 @@
-//! Algebra on coefficients: nothing here grows with the rows.
+//! Algebra on coefficients. Nothing here sees a row.
 
 pub mod cholesky;
 pub mod cone;
@@ -11,3 +11,13 @@ pub use factor::{Factor, Pivoting};
 pub use gram::Gram;
 pub use sparse::Sparse;
 pub use square::Square;
+
+/// For vectors of coefficients, which are mostly too short to repay a vector kernel.
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b)
+}
+
+/// `a + factor * b`.
+pub fn plus(a: &[f64], factor: f64, b: &[f64]) -> Vec<f64> {
+    a.iter().zip(b).map(|(a, b)| a + factor * b).collect()
+}

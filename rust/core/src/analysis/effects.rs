@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use crate::Result;
+use crate::algebra::{dot, plus};
 use crate::design::Problem;
 use crate::estimate::Estimate;
 use crate::pass::Source;
 use crate::pass::effects::{Effect, Effects, Slope};
-use crate::solver::step::{dot, plus};
 use crate::table::Expr;
 
 /// The levels that every row is given in turn, baseline first; each a list of factors with their levels.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::algebra::Sparse;
+use crate::algebra::{Sparse, plus};
 use crate::design::Problem;
 use crate::estimate::{Estimate, Restriction};
 use crate::pass::Source;
@@ -10,7 +10,6 @@ use crate::pass::census::Count;
 use crate::solver::climb::Climber;
 use crate::solver::fitting::{Fitting, Runner};
 use crate::solver::start::cold;
-use crate::solver::step::plus;
 use crate::workers::Workers;
 use crate::{Error, Result};
 

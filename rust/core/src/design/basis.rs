@@ -66,9 +66,14 @@ impl Basis {
     /// Moves the replacements' sums into their slots.
     pub fn settle(&self, mut sums: Vec<f64>) -> Vec<f64> {
         let size = sums.len() - self.replaced.len();
-        self.replaced.iter().enumerate().for_each(|(k, (slot, _))| sums[*slot] = sums[size + k]);
+        self.settle_in_place(&mut sums, size);
         sums.truncate(size);
         sums
+    }
+
+    /// The same for sums over `size` slots, leaving what follows them.
+    pub fn settle_in_place(&self, sums: &mut [f64], size: usize) {
+        self.replaced.iter().enumerate().for_each(|(k, (slot, _))| sums[*slot] = sums[size + k]);
     }
 
     /// The working column in `slot`, as a centred combination.

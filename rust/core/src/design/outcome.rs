@@ -21,7 +21,11 @@ pub(super) fn panel(capacity: usize) -> Result<Panel> {
 impl Block<'_> {
     #[inline]
     pub fn counts(&self) -> Counts<'_> {
-        Counts { success: self.outcome.column(SUCCESS), failure: self.outcome.column(FAILURE) }
+        Counts {
+            success: self.outcome.column(SUCCESS),
+            failure: self.outcome.column(FAILURE),
+            ahead: self.dense.ahead_for_link(),
+        }
     }
 
     pub fn counts_mut(&mut self) -> [&mut [f64]; 2] {
@@ -123,7 +127,7 @@ impl Block<'_> {
     /// How far `eta` is on the side of row `i`'s outcome. A row with both outcomes has no side.
     #[inline]
     pub fn margin(&self, i: usize, eta: f64) -> f64 {
-        let Counts { success, failure } = self.counts();
+        let Counts { success, failure, .. } = self.counts();
         f64::min(
             if success[i] > 0.0 { eta } else { f64::INFINITY },
             if failure[i] > 0.0 { -eta } else { f64::INFINITY },

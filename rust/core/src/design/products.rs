@@ -214,14 +214,14 @@ impl Block<'_> {
             combine(&self.dense, &row, &mut partial);
             add_products(out, &partial, self.dense.raw(j), basis.centre[j]);
         }
-        for i in 0..if first < matrix.size { self.len } else { 0 } {
+        for (i, out) in out.iter_mut().enumerate().take(if first < matrix.size { self.len } else { 0 }) {
             row.clear();
             row.extend((0..first).map(|j| 2.0 * live[j] * self.dense.centred(j, i)));
             self.for_each_entry(i, |slot, x| {
                 let entries = matrix.row(slot);
                 let mut sum = row.iter().zip(entries).map(|(x, m)| x * m).sum::<f64>();
                 self.for_each_entry(i, |other, y| sum += entries[other] * live[other] * y);
-                out[i] += x * live[slot] * sum;
+                *out += x * live[slot] * sum;
             });
         }
         for (k, (slot, _)) in basis.replaced.iter().enumerate() {

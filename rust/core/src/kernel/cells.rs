@@ -31,7 +31,7 @@ kernel! {
     /// Adds everything left of the diagonal. The slots of every block but the last must be columns of the target.
     pub fn add_cell_rows(simd, rows: WeightedRows, blocks: &[Cells], target: Target) {
         let len = rows.weights.len();
-        assert!(rows.width % LANES == 0 && rows.width <= target.stride && len * rows.width <= rows.values.len());
+        assert!(rows.width.is_multiple_of(LANES) && rows.width <= target.stride && len * rows.width <= rows.values.len());
         for (k, block) in blocks.iter().enumerate() {
             let mut greatest = 0;
             for &slot in &block.slots[..len] {
@@ -70,8 +70,9 @@ unsafe fn add<S: Simd, const N: usize>(simd: S, rows: WeightedRows, blocks: &[Ce
         unsafe {
             let later = (i + AHEAD).min(len - 1);
             let ahead = matrix.add(*blocks[count - 1].slots.get_unchecked(later) as usize * target.stride);
-            prefetch(ahead);
-            prefetch(ahead.wrapping_add(rows.width.saturating_sub(LANES)));
+            for line in 0..(rows.width / LANES).min(4) {
+                prefetch(ahead.add(line * LANES));
+            }
             for other in &blocks[..count - 1] {
                 prefetch(ahead.add(*other.slots.get_unchecked(later) as usize));
             }

@@ -14,9 +14,10 @@ pub enum Turn {
     Dots,
     Digest,
     Gram,
+    Link,
 }
 
-/// Column `j` takes entry `j % 4`. Only odd entries may be `Dots`.
+/// Column `j` takes entry `j % 4`. Only odd entries may be `Dots`, and only the first `Link`.
 pub type Turns = [Turn; 4];
 
 /// The values are raw; kernels take each column's shift off as they load it. The padding is finite but otherwise
@@ -67,6 +68,12 @@ impl<'a> Columns<'a> {
     #[inline]
     pub fn centred(&self, j: usize, i: usize) -> f64 {
         self.raw(j)[i] - self.shifts[j]
+    }
+
+    /// Every fourth of these is for the link to prefetch.
+    #[inline]
+    pub fn ahead_for_link(&self) -> &[*const f64] {
+        if self.turns[0] == Turn::Link { &self.ahead } else { &[] }
     }
 
     /// Where column `j` goes on, if it is this kernel's turn to prefetch that.

@@ -6,6 +6,7 @@
 use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::columns::prefetch;
 use super::math::{exp_negative, ln, ln_1p_unit, polynomial};
 use super::{load, splat, store, vectors};
 
@@ -89,6 +90,8 @@ fn tails<S: Simd, const PROBIT: bool>(simd: S, a: S::f64s) -> (Tail<S>, Tail<S>)
 pub struct Counts<'a> {
     pub success: &'a [f64],
     pub failure: &'a [f64],
+    /// See [`super::Columns::ahead_for_link`].
+    pub ahead: &'a [*const f64],
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -108,6 +111,9 @@ fn derivatives_for<S: Simd, const PROBIT: bool>(
 ) -> Totals {
     let (mut log_likelihood, mut total) = (splat(simd, 0.0), splat(simd, 0.0));
     for at in vectors::<S>(eta.len()) {
+        for columns in counts.ahead.chunks(4) {
+            prefetch(columns[0].wrapping_add(at));
+        }
         let (eta, success, failure) =
             (load(simd, eta, at), load(simd, counts.success, at), load(simd, counts.failure, at));
         let (up, a) = (eta.simd_ge(0.0), eta.abs());

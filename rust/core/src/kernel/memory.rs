@@ -8,11 +8,13 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::{LANES, padded};
 use crate::{Error, Result};
 
-/// Numbers for which all-zero bytes are the value zero.
-pub trait Zeroable: Copy {}
-impl Zeroable for f64 {}
-impl Zeroable for u32 {}
-impl Zeroable for u64 {}
+/// # Safety
+/// All-zero bytes must be a valid value, and the type must not be empty.
+pub unsafe trait Zeroable: Copy {}
+// SAFETY: for each of these they are the number zero.
+unsafe impl Zeroable for f64 {}
+unsafe impl Zeroable for u32 {}
+unsafe impl Zeroable for u64 {}
 
 /// `len` zeros, or an error where `vec!` would abort the process. Pages that are never touched cost nothing.
 pub fn zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
@@ -52,6 +54,24 @@ impl Buffer {
         }
         let storage: Vec<f64> = zeros(len + LANES)?;
         Ok(Self { start: storage.as_ptr().align_offset(64).min(LANES), storage, len })
+    }
+}
+
+impl Buffer {
+    /// Changes the length; new values are zero.
+    pub fn resize(&mut self, len: usize) -> Result<()> {
+        if self.start + len > self.storage.len() {
+            let mut larger = Self::new(2 * len)?;
+            larger[..self.len].copy_from_slice(self);
+            *self = Self { len: self.len, ..larger };
+        }
+        self.storage[self.start + self.len.min(len)..self.start + len].fill(0.0);
+        self.len = len;
+        Ok(())
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
     }
 }
 

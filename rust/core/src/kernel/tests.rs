@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use fearless_simd::{Level, Simd};
 
-use super::dense::{self, Target};
+use super::cells::{Cells, WeightedRows, add_cell_rows};
+use super::dense::{self, Scaled, Target};
 use super::inspect::{self, Digest, mix};
 use super::link::{self, Counts, Curve, Information, Link};
 use super::strided::{RowMajor, Scalar, Strided};
-use super::{Panel, gram, math, padded};
+use super::{Columns, Panel, Turn, gram, math, padded, scatter};
+use crate::table::{Csr, SparseRows};
 
 thread_local! {
     pub static FORCED: Cell<Option<Level>> = const { Cell::new(None) };
@@ -48,8 +50,18 @@ fn panel(len: usize, columns: usize) -> Panel {
     panel
 }
 
-fn naive_dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
+static SHIFTS: [f64; 400] = [0.25; 400];
+
+/// Even columns are in the panel and odd ones lent, and every kernel has a turn to prefetch.
+fn columns(len: usize, width: usize) -> Columns<'static> {
+    let mut columns = Columns::new(len, &SHIFTS[..width]).unwrap();
+    (columns.own, columns.turns) = (panel(len, width), [Turn::Combine, Turn::Dots, Turn::Gram, Turn::Digest]);
+    (1..width).step_by(2).for_each(|j| columns.lend(j, values(len, 500 + j).leak()));
+    columns
+}
+
+fn total(len: usize, term: impl Fn(usize) -> f64) -> f64 {
+    (0..len).map(term).sum()
 }
 
 #[track_caller]
@@ -61,30 +73,45 @@ fn assert_near(got: f64, want: f64, relative: f64, absolute: f64) {
 #[test]
 fn products_with_a_vector() {
     for_each_length(|len| {
-        for columns in [1, 2, 7, 15, 17] {
-            let (x, b, v) = (panel(len, columns), values(columns, 77), values(len, 88));
-            let (mut eta, mut sums) = (vec![9.0; padded(len)], vec![1.0; columns]);
-            dense::combine(&x, &b[..columns], &mut eta);
-            dense::dots(&x, &v, &mut sums);
-            (0..len).for_each(|i| assert_near(eta[i], (0..columns).map(|j| x.column(j)[i] * b[j]).sum(), 0.0, 1e-14));
-            (0..columns).for_each(|j| assert_near(sums[j], 1.0 + naive_dot(x.column(j), &v), 0.0, 1e-13));
+        for width in [1, 2, 7, 16, 17] {
+            let (x, b, v) = (columns(len, width), values(width, 77), values(len, 88));
+            let (mut eta, mut sums) = (vec![9.0; padded(len)], vec![1.0; width]);
+            dense::combine(&x, &b[..width], &mut eta);
+            dense::dots(&x, &v, &mut sums, None);
+            (0..len).for_each(|i| assert_near(eta[i], total(width, |j| x.centred(j, i) * b[j]), 0.0, 1e-14));
+            (0..width).for_each(|j| assert_near(sums[j], 1.0 + total(len, |i| x.centred(j, i) * v[i]), 0.0, 1e-13));
         }
-        let (a, b) = (&values(len, 1)[..len], &values(len, 2)[..len]);
-        assert_near(dense::dot(a, b), naive_dot(a, b), 0.0, 1e-13);
-        let mut sum = a.to_vec();
-        dense::add_multiple(&mut sum, 3.0, b);
-        (0..len).for_each(|i| assert_eq!(sum[i], a[i] + 3.0 * b[i]));
     });
 }
 
-fn check_gram(len: usize, columns: usize) {
-    let (x, w, stride) = (panel(len, columns), weights(len), columns + 3);
-    let (mut scaled, mut sums) = (panel(len, columns), vec![1.0; columns * stride]);
-    dense::scale_by_root(&mut scaled, &w);
-    gram::add_gram(&scaled, Target { values: &mut sums, stride });
+#[test]
+fn vector_arithmetic() {
+    for_each_length(|len| {
+        let (padded_a, b) = (values(len, 1), &values(len, 2)[..len]);
+        let (a, mut rest) = (&padded_a[..len], vec![9.0; padded(len)]);
+        assert_near(dense::dot(a, b), total(len, |i| a[i] * b[i]), 0.0, 1e-13);
+        assert_near(dense::sum(&padded_a), a.iter().sum(), 0.0, 1e-13);
+        let mut sum = a.to_vec();
+        dense::add_multiple(&mut sum, 3.0, b);
+        dense::add_products(&mut sum, a, b, 0.5);
+        (0..len).for_each(|i| assert_eq!(sum[i], a[i] + 3.0 * b[i] + a[i] * (b[i] - 0.5)));
+        dense::complement(&padded_a, &mut rest, len);
+        (0..padded(len)).for_each(|i| assert_eq!(rest[i], if i < len { 1.0 - a[i] } else { 0.0 }));
+        assert_eq!(inspect::range(a), (a.iter().copied().fold(9.0, f64::min), a.iter().copied().fold(-9.0, f64::max)));
+    });
+}
+
+fn check_gram(len: usize, width: usize) {
+    let (x, w, stride) = (columns(len, width), weights(len), width + 3);
+    let (mut scaled, mut roots, mut sums) = (panel(len, width), w.clone(), vec![1.0; width * stride]);
+    let mut products = vec![0.0; width];
+    dense::square_roots(&w, &mut roots);
+    dense::dots(&x, &w, &mut products, Some(Scaled { roots: &roots, panel: &mut scaled }));
+    gram::add_gram(&scaled, &x, Target { values: &mut sums, stride });
+    (0..width).for_each(|j| assert_near(products[j], total(len, |r| w[r] * x.centred(j, r)), 0.0, 1e-12));
     for (at, &got) in sums.iter().enumerate() {
         let (i, j) = (at / stride, at % stride);
-        let want: f64 = if j <= i { (0..len).map(|r| w[r] * x.column(i)[r] * x.column(j)[r]).sum() } else { 0.0 };
+        let want = if j <= i { total(len, |r| w[r] * x.centred(i, r) * x.centred(j, r)) } else { 0.0 };
         assert_near(got, 1.0 + want, 0.0, 1e-12);
     }
 }
@@ -99,35 +126,104 @@ fn the_triangle_across_bands_and_strips() {
     for_each_length(|len| [130, 387].into_iter().filter(|_| len == 256).for_each(|columns| check_gram(len, columns)));
 }
 
+/// Blocks of three cells each, from slot `first` on.
+fn cell_slots(len: usize, blocks: usize, first: usize) -> Vec<Vec<u32>> {
+    (0..blocks)
+        .map(|k| (0..len).map(|i| (first + 3 * k) as u32 + (mix((i + 7 * k) as u64) % 3) as u32).collect())
+        .collect()
+}
+
 #[test]
-fn rows_scattered_by_slot() {
+fn the_rows_of_cells() {
     for_each_length(|len| {
-        for columns in [1, 8, 11] {
-            let (x, w, factors, width) = (panel(len, columns), weights(len), values(len, 5), padded(columns));
-            let slots: Vec<u32> = (0..len as u32).map(|i| i * i % 3).collect();
-            let (mut rows, mut sums) = (vec![9.0; padded(len) * width], vec![0.0; 3 * (width + 1)]);
+        for (dense, count, valued) in
+            [(1, 1, false), (8, 2, true), (11, 3, false), (0, 4, false), (2, 5, false), (3, 6, false), (9, 7, false)]
+        {
+            let (x, w, numbers, slots) =
+                (columns(len, dense), weights(len), values(len, 5), cell_slots(len, count, dense));
+            let blocks: Vec<Cells> =
+                slots.iter().map(|slots| Cells { slots, values: valued.then_some(&numbers[..]) }).collect();
+            let (size, width) = (dense + 3 * count, padded(dense));
+            let (mut rows, mut sums) = (vec![9.0; padded(len) * width], vec![0.0; size * padded(size)]);
             dense::weighted_rows(&x, &w, &mut rows);
-            dense::scatter_rows(&rows, width, &slots, Some(&factors), Target { values: &mut sums, stride: width + 1 });
+            let rows = WeightedRows { values: &rows, width, weights: &w[..len] };
+            add_cell_rows(rows, &blocks, Target { values: &mut sums, stride: padded(size) });
+            let entry = |j: usize, i: usize| match j.checked_sub(dense) {
+                None => x.centred(j, i),
+                Some(cell) => f64::from(slots[cell / 3][i] as usize == j) * if valued { numbers[i] } else { 1.0 },
+            };
             for (at, &got) in sums.iter().enumerate() {
-                let (slot, j) = (at / (width + 1), at % (width + 1));
-                let own = (0..len).filter(|&i| slots[i] as usize == slot && j < columns);
-                assert_near(got, own.map(|i| w[i] * factors[i] * x.column(j)[i]).sum(), 0.0, 1e-13);
+                let (a, b) = (at / padded(size), at % padded(size));
+                assert_near(
+                    got,
+                    if dense <= a && b < a { total(len, |i| w[i] * entry(a, i) * entry(b, i)) } else { 0.0 },
+                    0.0,
+                    1e-13,
+                );
             }
         }
     });
 }
 
 #[test]
-fn compaction_and_centring() {
+fn gathers_and_scatters_by_slot() {
+    for_each_length(|len| {
+        for count in 1..8 {
+            let (slots, table, v) = (cell_slots(len, count, 0), values(3 * count, 1), values(len, 2));
+            let (slots, mut gathered, mut sums) =
+                (slots.iter().map(|own| &own[..]).collect::<Vec<_>>(), vec![0.0; len], vec![0.0; 3 * count]);
+            scatter::gather_add(&table, &slots, &mut gathered);
+            scatter::scatter_add(&slots, &v[..len], &mut sums);
+            (0..len).for_each(|i| assert_near(gathered[i], total(count, |k| table[slots[k][i] as usize]), 0.0, 1e-14));
+            (0..3 * count).for_each(|j| {
+                assert_near(sums[j], total(len, |i| v[i] * f64::from(slots[j / 3][i] as usize == j)), 0.0, 1e-13)
+            });
+        }
+        let (levels, mut slots) = (cell_slots(len, 1, 0).remove(0), vec![10; len]);
+        scatter::advance(&mut slots, &levels, 1, 4, 18);
+        (0..len).for_each(|i| assert_eq!(slots[i], [18, 10, 14][levels[i] as usize]));
+    });
+}
+
+#[test]
+fn sparse_products_across_bands() {
+    const WIDTH: usize = 600;
+    for_each_length(|len| {
+        let entries = |i: usize| (0..WIDTH).filter(move |j| mix((i * WIDTH + j + 1) as u64).is_multiple_of(150));
+        let indices: Vec<u32> = (0..len).flat_map(entries).map(|j| j as u32).collect();
+        let starts: Vec<u32> =
+            (0..=len).scan(0, |end, i| Some(std::mem::replace(end, *end + entries(i).count() as u32))).collect();
+        let numbers = Strided::packed(values(indices.len(), 1).into(), Scalar::F64);
+        let [starts, columns] = [starts, indices].map(|indices| Strided::packed(indices.into(), Scalar::U32));
+        let (mut rows, w, b) = (SparseRows::default(), weights(len), values(WIDTH, 2));
+        Csr { starts, columns, values: numbers, width: WIDTH }.read(0..len, &mut rows).unwrap();
+        let (mut gram, mut eta, mut sums) = (vec![0.0; WIDTH * WIDTH], vec![0.0; len], vec![0.0; WIDTH]);
+        scatter::sparse_gram(&rows, &w, &mut Vec::new(), Target { values: &mut gram, stride: WIDTH });
+        scatter::sparse_product(&rows, &b, &mut eta);
+        scatter::sparse_transposed_product(&rows, &w, &mut sums);
+        for (i, (_, values)) in rows.rows().enumerate() {
+            for (j, x) in entries(i).zip(values) {
+                (eta[i], sums[j]) = (eta[i] - b[j] * x, sums[j] - w[i] * x);
+                entries(i)
+                    .zip(values)
+                    .filter(|other| other.0 <= j)
+                    .for_each(|(k, y)| gram[j * WIDTH + k] -= w[i] * x * y);
+            }
+        }
+        assert!(gram.iter().chain(&eta).chain(&sums).all(|left| left.abs() < 1e-13));
+    });
+}
+
+#[test]
+fn compaction() {
     for_each_length(|len| {
         let (x, mut keep) = (values(len, 1), vec![0u64; len.div_ceil(64)]);
         (0..len).filter(|&i| x[i] > -0.3).for_each(|i| keep[i / 64] |= 1 << (i % 64));
-        let (want, mut got): (Vec<f64>, _) = (x[..len].iter().copied().filter(|&x| x > -0.3).collect(), x.clone());
-        dense::compact(&mut got, &keep);
-        assert_eq!(got[..want.len()], want);
-        let mut centred = panel(len, 2);
-        dense::subtract(&mut centred, &[0.5, 2.0], len);
-        (0..padded(len)).for_each(|i| assert_eq!(centred.column(1)[i], if i < len { x[i] - 2.0 } else { 0.0 }));
+        let want: Vec<f64> = x[..len].iter().copied().filter(|&x| x > -0.3).collect();
+        for (source, mut got) in [(None, x.clone()), (Some(&x[..]), vec![9.0; x.len()])] {
+            dense::compact(source, &mut got, &keep);
+            assert_eq!(got[..want.len()], want);
+        }
     });
 }
 
@@ -149,16 +245,20 @@ fn inspections() {
 #[test]
 fn digests() {
     for_each_length(|len| {
-        let (x, mut keys, mut digests) = (panel(len, 3), vec![0; len], [Digest::EMPTY; 3]);
-        inspect::keys(x.column(0), x.column(1), &mut keys);
-        let (mut hashes, mut naive, mut want) = (keys.clone(), keys.clone(), [Digest::EMPTY; 3]);
+        let (x, mut keys, mut digests) = (columns(len, 4), vec![0; len], [Digest::EMPTY; 4]);
+        inspect::keys(x.raw(0), x.raw(1), &mut keys);
+        let (mut hashes, mut naive) = (keys.clone(), keys.clone());
         inspect::digest(&x, &keys, &mut hashes, &mut digests);
-        for (j, i) in (0..3).flat_map(|j| (0..len).map(move |i| (j, i))) {
-            let value = x.column(j)[i];
-            want[j].add(Digest { low: value, high: value, hash: value.to_bits() ^ keys[i] });
-            naive[i] = naive[i].rotate_left(7).wrapping_add(value.to_bits());
+        let mut fold = |bits: &dyn Fn(usize) -> u64| {
+            (0..len).for_each(|i| naive[i] = naive[i].rotate_left(7).wrapping_add(bits(i)));
+            (0..len).map(|i| bits(i) ^ keys[i]).fold(0, u64::wrapping_add)
+        };
+        for (j, digest) in digests.into_iter().enumerate() {
+            let (low, high) = inspect::range(&x.raw(j)[..len]);
+            assert_eq!(digest.total(), (low, high, fold(&|i| x.raw(j)[i].to_bits())));
         }
-        assert_eq!((digests, &hashes), (want, &naive));
+        let (levels, table) = (cell_slots(len, 1, 0).remove(0), [mix(1), mix(2), mix(3)]);
+        assert_eq!(inspect::digest_levels(&levels, &table, &keys, &mut hashes), fold(&|i| table[levels[i] as usize]));
         assert_eq!(inspect::sum_mixed(&hashes), naive.into_iter().map(mix).fold(0, u64::wrapping_add));
     });
 }
@@ -246,7 +346,7 @@ fn derivatives_of_the_likelihood() {
                 link,
                 kind,
                 &eta,
-                Counts { success: &success, failure: &failure },
+                Counts { success: &success, failure: &failure, ahead: &[] },
                 &mut score,
                 &mut weight,
             );
@@ -299,19 +399,18 @@ fn reading_any_type_and_stride() {
             ];
             for columns in &matrices {
                 let (mut reals, mut integers, last) = (vec![0.0; len], vec![0; len], &columns[width - 1]);
-                last.read(2, 0.5, &mut reals);
+                last.read(2, &mut reals);
                 last.read_integers(2, &mut integers);
                 (0..len).for_each(|i| {
-                    assert_eq!((reals[i] + 0.5, integers[i] as usize), (integers[i] as f64, (i + 3) * width - 1))
+                    assert_eq!((reals[i], integers[i] as usize), (integers[i] as f64, (i + 3) * width - 1))
                 });
             }
             for columns in &matrices[..2] {
-                let (mut run, mut out, shifts) = (RowMajor::new(&columns[0]), panel(len, width + 1), values(width, 4));
+                let (mut run, mut out) = (RowMajor::new(&columns[0]), panel(len, width + 1));
                 columns[1..].iter().for_each(|column| run.push(column));
-                run.read(2..len + 2, &shifts, &mut out, 1);
-                (0..len * width).for_each(|at| {
-                    assert_eq!(out.column(1 + at % width)[at / width], (at + 2 * width) as f64 - shifts[at % width])
-                });
+                run.read(2..len + 2, &mut out, 1);
+                (0..len * width)
+                    .for_each(|at| assert_eq!(out.column(1 + at % width)[at / width], (at + 2 * width) as f64));
             }
         }
     });

@@ -108,7 +108,7 @@ impl Census {
     /// `level_keys` comes from [`level_keys`].
     pub fn add(&mut self, block: &Block, level_keys: &[Vec<u64>]) {
         self.add_totals(block);
-        let (Counts { success, failure }, mut room) = (block.counts(), std::mem::take(&mut self.room));
+        let (Counts { success, failure, .. }, mut room) = (block.counts(), std::mem::take(&mut self.room));
         room.resize(2 * block.len, 0);
         let (keys, hashes) = room.split_at_mut(block.len);
         inspect::keys(success, failure, keys);
@@ -135,7 +135,7 @@ impl Census {
     }
 
     fn add_entries(&mut self, block: &Block) {
-        let (Counts { success, failure }, first) = (block.counts(), self.digests.len());
+        let (Counts { success, failure, .. }, first) = (block.counts(), self.digests.len());
         // A row with both outcomes comes twice.
         let mut rows: Vec<(usize, usize)> = (0..block.len).map(|i| (i, usize::from(success[i] > 0.0))).collect();
         rows.extend((0..block.len).filter(|&i| success[i] * failure[i] > 0.0).map(|i| (i, 0)));
@@ -154,7 +154,7 @@ impl Census {
     }
 
     fn add_totals(&mut self, block: &Block) {
-        let (Counts { success, failure }, weights, outcome) =
+        let (Counts { success, failure, .. }, weights, outcome) =
             (block.counts(), block.weights(), &block.problem().outcome);
         let weighted = outcome.frequency.is_some() || outcome.sampling.is_some();
         self.rows += block.len;

@@ -7,12 +7,12 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Local, Pass, Plan};
+use crate::Result;
 use crate::design::Problem;
 use crate::kernel::link::{Information, derivatives};
-use crate::kernel::padded;
-use crate::table::Expr;
+use crate::kernel::{Buffer, padded};
+use crate::table::{Expr, Keys};
 use crate::workers::Merge;
-use crate::{Error, Result};
 
 /// The keys whose top `depth` bits are `prefix`.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -48,7 +48,9 @@ pub struct Clusters {
     pub width: usize,
     /// The key of each row of `scores` but the first, which takes whatever is out of range.
     pub keys: Vec<u64>,
-    pub scores: Vec<f64>,
+    pub scores: Buffer,
+    /// Whether memory ran out, which leaves the rest meaningless.
+    pub exhausted: bool,
     /// The inverse of `keys`. It is rebuilt after a journey.
     #[serde(skip)]
     rows: HashMap<u64, u32>,
@@ -60,18 +62,19 @@ impl Clusters {
         if !self.range.holds(key) {
             return 0;
         }
-        *self.rows.entry(key).or_insert_with(|| {
-            self.keys.push(key);
-            self.keys.len() as u32
-        })
+        self.rows.get(&key).copied().unwrap_or_else(|| self.add_key(key))
+    }
+
+    #[cold]
+    fn add_key(&mut self, key: u64) -> u32 {
+        self.keys.push(key);
+        self.rows.insert(key, self.keys.len() as u32);
+        self.keys.len() as u32
     }
 
     /// Adds rows of zeros for new keys.
     fn grow(&mut self) -> Result<()> {
-        let len = (self.keys.len() + 1) * self.width;
-        self.scores.try_reserve(len - self.scores.len()).map_err(|_| Error::Memory { bytes: 8 * len })?;
-        self.scores.resize(len, 0.0);
-        Ok(())
+        self.scores.resize((self.keys.len() + 1) * self.width)
     }
 
     /// Narrows the range to at least `depth`, and until the clusters are few enough.
@@ -93,13 +96,17 @@ impl Merge for Clusters {
         if self.rows.len() < self.keys.len() {
             self.rows = self.keys.iter().copied().zip(1..).collect();
         }
-        self.narrow(other.range.depth);
-        for (&key, from) in other.keys.iter().zip(other.scores.chunks(self.width).skip(1)) {
-            let at = self.row_of(key) as usize * self.width;
-            match self.scores.get_mut(at..at + self.width) {
-                Some(to) => to.iter_mut().zip(from).for_each(|(to, from)| *to += from),
-                None => self.scores.extend(from),
-            }
+        if !self.exhausted {
+            self.narrow(other.range.depth);
+        }
+        let rows: Vec<usize> = other.keys.iter().map(|&key| self.row_of(key) as usize).collect();
+        // A merge cannot fail, so a lack of memory is left for the solver to find.
+        self.exhausted |= other.exhausted || self.grow().is_err();
+        if self.exhausted {
+            return self.keys.clear();
+        }
+        for (row, from) in rows.into_iter().zip(other.scores.chunks(self.width).skip(1)) {
+            self.scores[row * self.width..].iter_mut().zip(from).for_each(|(to, from)| *to += from);
         }
         self.narrow(0);
     }
@@ -117,16 +124,25 @@ impl Pass for ClusterScores {
                 most,
                 width,
                 keys: Vec::new(),
-                scores: vec![0.0; width],
+                scores: Buffer::new(width)?,
+                exhausted: false,
                 rows: HashMap::default(),
             })
         };
-        let plan = Plan { cycles: 20.0, sums: 4096 * width, ..Plan::default() };
+        let plan = Plan { link: true, cycles: 20.0, sums: 8192 * width, ..Plan::default() };
         rows.fold(problem, plan, zero, |block, [eta, score, weight, _], sums| {
             block.linear_predictor(&coefficients, eta)?;
             derivatives(problem.link, Information::Expected, eta, block.counts(), score, weight);
+            if matches!(keys, Keys::Reals(..)) {
+                let mut values = vec![0.0; padded(block.span.len())];
+                block.evaluate(&self.cluster, &mut values)?;
+                self.cluster.column().iter().try_for_each(|&j| rows.frame.columns[j].require_distinct(&values))?;
+            }
             let own = keys.read(block.span.clone());
-            let targets: Vec<u32> = (0..block.len).map(|i| sums.row_of(own[block.row(i) - block.span.start])).collect();
+            let mut targets = vec![0; block.len];
+            for (i, target) in targets.iter_mut().enumerate() {
+                *target = sums.row_of(own[block.row(i) - block.span.start]);
+            }
             sums.grow()?;
             block.scatter(score, &targets, &mut sums.scores)?;
             sums.narrow(0);

@@ -91,7 +91,7 @@ impl Pass for Effects {
             ..Plan::default()
         };
         rows.fold(problem, plan, zero, |block, [eta, level, rise, spare], sums| {
-            let Counts { success, failure } = block.counts();
+            let Counts { success, failure, .. } = block.counts();
             let trials: Vec<f64> = success.iter().zip(failure).map(|(a, b)| a + b).collect();
             sums.trials += trials.iter().sum::<f64>();
             // Adds a curve to the effect, and its derivative, left in `rise` and weighted, to the gradient.

@@ -62,12 +62,46 @@ impl Merge for Binned {
     }
 }
 
-/// Finds each value's bin. All the searches advance a level at a time, so that none waits for its own last comparison.
-fn locate(tree: &[f64], values: &[f64], bins: &mut [usize]) {
-    bins.fill(0);
-    for level in (0..(tree.len() + 1).ilog2()).rev() {
-        let half = 1 << level;
-        bins.iter_mut().zip(values).for_each(|(bin, x)| *bin += half * usize::from(tree[*bin + half - 1] <= *x));
+/// Finds bins without a branch: a table of equal cells gives the first edge that a value could pass, and a binary search
+/// of fixed depth does the rest. The cell is a rising function of the value, so rounding cannot misplace one.
+struct Locator {
+    low: f64,
+    scale: f64,
+    /// For each cell, the edges in earlier cells.
+    guide: Vec<u32>,
+    depth: u32,
+    /// Padded with NaN, which no value passes.
+    edges: Vec<f64>,
+}
+
+impl Locator {
+    fn new(edges: &[f64]) -> Self {
+        let finite = || edges.iter().copied().filter(|edge| edge.is_finite());
+        let (low, high, cells) =
+            (finite().next().unwrap_or(0.0), finite().next_back().unwrap_or(0.0), 4 * edges.len() + 1);
+        let scale = Some(cells as f64 / (high - low)).filter(|scale| scale.is_normal()).unwrap_or(1.0);
+        let mut locator = Self { low, scale, guide: vec![0; cells], depth: 0, edges: edges.to_vec() };
+        let mut counts = vec![0u32; cells];
+        edges.iter().for_each(|&edge| counts[locator.cell(edge)] += 1);
+        (1..cells).for_each(|cell| locator.guide[cell] = locator.guide[cell - 1] + counts[cell - 1]);
+        locator.depth = (counts.into_iter().max().unwrap_or(0) + 1).next_power_of_two().ilog2();
+        locator.edges.resize(edges.len() + (1 << locator.depth), f64::NAN);
+        locator
+    }
+
+    #[inline]
+    fn cell(&self, x: f64) -> usize {
+        (((x - self.low) * self.scale) as u32 as usize).min(self.guide.len() - 1)
+    }
+
+    fn locate(&self, values: &[f64], bins: &mut Vec<usize>) {
+        bins.clear();
+        bins.extend(values.iter().map(|&x| self.guide[self.cell(x)] as usize));
+        for half in (0..self.depth).rev().map(|level| 1 << level) {
+            bins.iter_mut()
+                .zip(values)
+                .for_each(|(bin, x)| *bin += half * usize::from(self.edges[*bin + half - 1] <= *x));
+        }
     }
 }
 
@@ -75,40 +109,38 @@ impl Pass for Histogram {
     type Sums = Binned;
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<Binned> {
-        let (scorer, count) = (self.model.scorer(problem, false), self.edges.len() + 1);
-        // No value is at or above NaN, so it pads the edges to a complete tree.
-        let mut tree = self.edges.clone();
-        tree.resize(count.next_power_of_two() - 1, f64::NAN);
+        let (scorer, locator, count) =
+            (self.model.scorer(problem, false), Locator::new(&self.edges), self.edges.len() + 1);
         let zero =
             || Ok(Binned { bins: vec![Bin::default(); count], points: vec![vec![Vec::new()]; self.listed.len()] });
-        let sums = count * if self.listed.is_empty() { 5 } else { 100 };
-        rows.fold(
-            problem,
-            Plan { cycles: 20.0, sums, ..Plan::default() },
-            zero,
-            |block, [eta, probability, ..], sums| {
-                scorer.score(block, eta)?;
-                curve(problem.link, Curve::Probability, eta, probability);
-                let (Counts { success, failure }, mut places) = (block.counts(), vec![0; block.len]);
-                locate(&tree, eta, &mut places);
-                for (i, k) in places.into_iter().enumerate().filter(|place| !eta[place.0].is_nan()) {
-                    let (bin, trials) = (&mut sums.bins[k], success[i] + failure[i]);
-                    bin.rows += 1;
-                    bin.successes += success[i];
-                    bin.failures += failure[i];
-                    bin.expected += trials * probability[i];
-                    bin.total += trials * eta[i];
-                    if self.listed.get(k) == Some(&true) {
-                        let (run, value) = (&mut sums.points[k][0], eta[i] + 0.0);
-                        if success[i] * failure[i] > 0.0 {
-                            run.extend([(value, success[i]), (value, -failure[i])]);
-                        } else {
-                            run.push((value, success[i] - failure[i]));
-                        }
+        let plan =
+            Plan { cycles: 20.0, sums: count * if self.listed.is_empty() { 20 } else { 200 }, ..Plan::default() };
+        rows.fold(problem, plan, zero, |block, [eta, probability, ..], sums| {
+            scorer.score(block, eta)?;
+            curve(problem.link, Curve::Probability, eta, probability);
+            let (Counts { success, failure, .. }, mut places) = (block.counts(), Vec::new());
+            locator.locate(&eta[..block.len], &mut places);
+            let rows = || places.iter().zip(&*eta).zip(success.iter().zip(failure)).filter(|((_, x), _)| !x.is_nan());
+            for (i, (&k, &x)) in places.iter().zip(&*eta).enumerate().filter(|(_, (_, x))| !x.is_nan()) {
+                let (bin, trials) = (&mut sums.bins[k], success[i] + failure[i]);
+                *bin = Bin {
+                    rows: bin.rows + 1,
+                    successes: bin.successes + success[i],
+                    failures: bin.failures + failure[i],
+                    expected: bin.expected + trials * probability[i],
+                    total: bin.total + trials * x,
+                };
+            }
+            if !self.listed.is_empty() {
+                for ((&k, x), (&success, &failure)) in rows().filter(|((k, _), _)| self.listed[**k]) {
+                    if success * failure > 0.0 {
+                        sums.points[k][0].extend([(x + 0.0, success), (x + 0.0, -failure)]);
+                    } else {
+                        sums.points[k][0].push((x + 0.0, success - failure));
                     }
                 }
-                Ok(())
-            },
-        )
+            }
+            Ok(())
+        })
     }
 }

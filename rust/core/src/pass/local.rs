@@ -25,7 +25,8 @@ pub struct Local<'a> {
 /// What a pass does besides reading and a linear predictor.
 #[derive(Clone, Copy, Default)]
 pub struct Plan {
-    /// Whether it forms `X'v`, `X'WX`, and a census.
+    /// Whether it forms the derivatives of the link, `X'v`, `X'WX`, and a census.
+    pub link: bool,
     pub products: bool,
     pub gram: bool,
     pub census: bool,
@@ -39,11 +40,13 @@ impl Plan {
     fn turns(self, dense: usize) -> Turns {
         use Turn::*;
         match self {
-            Self { gram: true, .. } if dense >= 21 => [Gram; 4],
-            Self { gram: true, .. } => [Combine, Gram, Gram, Dots],
-            Self { products: true, census: true, .. } => [Combine, Digest, Digest, Dots],
+            Self { gram: true, link: false, .. } => [Combine, Gram, Gram, Dots],
+            Self { gram: true, .. } if dense >= 18 => [Link, Gram, Gram, Gram],
+            Self { gram: true, .. } => [Link, Gram, Gram, Dots],
+            Self { products: true, census: true, .. } => [Link, Digest, Digest, Dots],
             Self { products: true, .. } => [Combine, Dots, Combine, Dots],
             Self { census: true, .. } => [Digest; 4],
+            Self { link: true, .. } => [Link, Combine, Combine, Combine],
             _ => [Combine; 4],
         }
     }

@@ -30,7 +30,7 @@ pub trait Source {
     /// The rows themselves, if they are in memory. Otherwise reaching them is taken to cost more than any arithmetic.
     fn resident(&self) -> Option<Local<'_>>;
 
-    /// About this many rows, or fewer, from all over the input.
+    /// Roughly this many rows, from all over the input.
     fn sample(&self, rows: usize) -> Option<Local<'_>>;
 }
 

@@ -64,7 +64,13 @@ impl Pass for Newton {
             })
         };
         let keys = self.census.then(|| level_keys(problem));
-        let plan = Plan { products: true, gram: self.information.is_some(), census: self.census, ..Plan::default() };
+        let plan = Plan {
+            link: true,
+            products: true,
+            gram: self.information.is_some(),
+            census: self.census,
+            ..Plan::default()
+        };
         let information = self.information.unwrap_or(Information::Observed);
         rows.fold(problem, plan, zero, |block, [eta, score, weight, spare], sums| {
             block.linear_predictor(&coefficients, eta)?;
@@ -126,7 +132,7 @@ impl Pass for Cross {
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<CrossSums> {
         let zero = || Ok(CrossSums { gram: GramSums::zeros(problem)?, rows: 0 });
-        let plan = Plan { gram: true, ..Plan::default() };
+        let plan = Plan { link: matches!(self, Self::Scores { .. }), gram: true, ..Plan::default() };
         let at = if let Self::Scores { coefficients, .. } = self {
             Some(problem.basis.combination(coefficients))
         } else {

@@ -8,7 +8,7 @@ mod rank;
 mod sandwich;
 mod separation;
 pub(crate) mod start;
-pub(crate) mod step;
+mod step;
 
 use std::sync::Arc;
 
@@ -59,7 +59,7 @@ fn maximise<'a>(runner: Runner<'a>, problem: Problem, start: Option<&[f64]>) -> 
 fn maximise_finite(runner: Runner, problem: Problem) -> Result<(Fitting, Optimum)> {
     let (mut fit, start) = start::begin(runner, problem, None)?;
     match newton::maximise(&mut fit, start, true)? {
-        newton::Ending::Optimum(optimum) => Ok((fit, optimum)),
+        newton::Ending::Optimum(optimum) => Ok((fit, *optimum)),
         newton::Ending::Drifting { .. } => Err(Error::Convergence),
     }
 }

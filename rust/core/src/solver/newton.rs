@@ -3,13 +3,13 @@
 use super::fitting::Fitting;
 use super::rank::{self, Health};
 use super::start::Start;
-use super::step::{Curvature, Point, dot, line_search, plus};
-use crate::algebra::Factor;
+use super::step::{Curvature, Point, line_search};
+use crate::algebra::{Factor, dot, plus};
 use crate::pass::probe::Probe;
 use crate::{Error, Result};
 
 /// The fit is done when the Newton step moves no linear predictor by more than this. The weights then change by no more
-/// than this share and the standard errors by half of it, so the last pass supplies the covariance. Any bound under one
+/// than this share and the standard errors by half of it, so the last pass supplies the covariance. So small a move
 /// also proves that the outcomes overlap, and so that the estimate is finite.
 pub const TOLERANCE: f64 = 1.8e-6;
 /// The same for small data, unless one more step has been taken from within [`TOLERANCE`].
@@ -25,7 +25,7 @@ pub struct Optimum {
 }
 
 pub enum Ending {
-    Optimum(Optimum),
+    Optimum(Box<Optimum>),
     /// The likelihood has all but stopped rising, yet the working `step` still moves some rows, by up to `moved`.
     /// If `split`, the coefficients put every row on its own side.
     Drifting {
@@ -65,10 +65,10 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
         match health.map(|health| judge.verdict(fit, &at, &step, health, iteration)).transpose()? {
             Some(Verdict::Converged) => {
                 let (coefficients, value) = (plus(&at.coefficients, 1.0, &step), at.value + decrement / 2.0);
-                return Ok(Ending::Optimum(Optimum {
+                return Ok(Ending::Optimum(Box::new(Optimum {
                     point: Point { coefficients, value, ..at },
                     factor: known.factor,
-                }));
+                })));
             }
             Some(Verdict::Drifting { moved, split }) => {
                 return Ok(Ending::Drifting { coefficients: at.coefficients, step, moved, split });

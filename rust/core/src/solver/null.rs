@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use super::fitting::{Fitting, Runner};
 use super::newton::Optimum;
-use super::start::{overall, overall_log_likelihood};
-use super::step::dot;
+use super::start::{overall, plain_log_likelihood};
 use crate::Result;
-use crate::algebra::Sparse;
+use crate::algebra::{Sparse, dot};
 use crate::design::{Blueprint, Problem};
 use crate::estimate::Restriction;
 use crate::pass::probe::Probe;
@@ -37,10 +36,9 @@ pub fn constant(fit: &mut Fitting, optimum: &Optimum) -> Result<Option<Sparse>> 
 /// The null model's log-likelihood, and the same model in the fit's working coordinates.
 pub fn fit(fit: &mut Fitting, constant: Option<&Sparse>) -> Result<(f64, Vec<f64>)> {
     let Problem { design, outcome, link, .. } = &*fit.problem;
-    let (value, intercept) = match (&design.offset, constant) {
-        (None, Some(_)) => (overall_log_likelihood(&fit.census), overall(*link, &fit.census)),
-        (None, None) => (-(fit.census.successes + fit.census.failures) * std::f64::consts::LN_2, 0.0),
-        (Some(offset), _) => {
+    let (value, intercept) = match &design.offset {
+        None => (plain_log_likelihood(&fit.census, constant.is_some()), overall(*link, &fit.census)),
+        Some(offset) => {
             let dense = constant.map(|_| (0, Expr::Number(1.0))).into_iter().collect();
             let design = Arc::new(Blueprint { dense, offset: Some(offset.clone()), ..Blueprint::default() }.into());
             let runner = Runner::new(fit.runner.source, fit.runner.workers);

@@ -44,8 +44,7 @@ pub fn covariance(
 
 /// The sum of the outer products of the clusters' scores, and their number.
 fn clustered(fit: &mut Fitting, coefficients: &[f64], cluster: &Expr, budget: usize) -> Result<(Square, usize)> {
-    let (size, replaced) =
-        (coefficients.len(), fit.problem.basis.replaced.iter().map(|entry| entry.0).collect::<Vec<_>>());
+    let (size, problem) = (coefficients.len(), fit.problem.clone());
     // Several tasks hold sums at once, and a growing vector briefly holds two copies.
     let most_clusters = budget / (8 * (8 * fit.problem.basis.sums_len(&fit.problem.design) + 100));
     let (mut filling, mut count, mut next) = (None, 0, Some(KeyRange::default()));
@@ -54,11 +53,12 @@ fn clustered(fit: &mut Fitting, coefficients: &[f64], cluster: &Expr, budget: us
             "sandwich",
             ClusterScores { cluster: cluster.clone(), coefficients: coefficients.to_vec(), range, most_clusters },
         )?;
+        if sums.exhausted {
+            return Err(Error::Memory { bytes: budget });
+        }
         (count, next) = (count + sums.keys.len(), sums.range.next());
         let part = fit.runner.workers.run((sums.scores.len() * size) as f64 / 8.0, || {
-            for row in sums.scores.chunks_mut(sums.width) {
-                replaced.iter().enumerate().for_each(|(k, &slot)| row[slot] = row[size + k]);
-            }
+            sums.scores.chunks_mut(sums.width).for_each(|row| problem.basis.settle_in_place(row, size));
             Square::from_outer_products(size, &sums.scores[sums.width..], sums.width)
         });
         filling.merge(Some(part?));

@@ -25,8 +25,8 @@ pub fn maximise(fit: &mut Fitting, mut start: Start) -> Result<(Optimum, Limits)
     set_aside_one_sided_cells(fit, &mut start)?;
     for _ in 0..MOST_ROUNDS {
         match newton::maximise(fit, start, false)? {
-            Ending::Optimum(optimum) if fit.problem.aside.is_empty() => return Ok((optimum, Limits::default())),
-            Ending::Optimum(optimum) => return settle(fit, optimum),
+            Ending::Optimum(optimum) if fit.problem.aside.is_empty() => return Ok((*optimum, Limits::default())),
+            Ending::Optimum(optimum) => return settle(fit, *optimum),
             Ending::Drifting { split: true, .. }
                 if fit.problem.aside.iter().all(|rule| matches!(rule, Aside::Slots(_))) =>
             {
@@ -115,7 +115,7 @@ fn settle(fit: &mut Fitting, mut optimum: Optimum) -> Result<(Optimum, Limits)> 
         fit.rank_known = true;
         let start = fit.restart(centred)?;
         match newton::maximise(fit, start, true)? {
-            Ending::Optimum(found) => optimum = found,
+            Ending::Optimum(found) => optimum = *found,
             Ending::Drifting { .. } => break,
         }
     }

@@ -1,14 +1,14 @@
 //! Where Newton's method begins: the centre of the columns, the census, and coefficients fitted on growing samples.
 //!
 //! A sample only supplies a start. It is fitted under a weak prior, so that it cannot be separated or singular, and a
-//! start that turns out worse than no coefficients at all is thrown away.
+//! start that turns out clearly worse than the overall odds is thrown away.
 
 use std::sync::Arc;
 
 use super::fitting::{Fitting, Runner, information_cost};
-use super::step::{Curvature, Point, dot, line_search, plus};
+use super::step::{Curvature, Point, line_search};
 use crate::algebra::sparse::Echelon;
-use crate::algebra::{Factor, Gram, Pivoting, Sparse};
+use crate::algebra::{Factor, Gram, Pivoting, Sparse, dot, plus};
 use crate::design::{Basis, Problem};
 use crate::distribution::critical;
 use crate::kernel::link::{Information, Link};
@@ -93,8 +93,11 @@ pub fn overall(link: Link, Census { successes, failures, .. }: &Census) -> f64 {
     }
 }
 
-/// The log-likelihood of the overall odds.
-pub fn overall_log_likelihood(Census { successes, failures, .. }: &Census) -> f64 {
+/// The log-likelihood of the overall odds or, without a `constant`, of even odds.
+pub fn plain_log_likelihood(Census { successes, failures, .. }: &Census, constant: bool) -> f64 {
+    if !constant {
+        return -(successes + failures) * std::f64::consts::LN_2;
+    }
     -successes * (failures / successes).ln_1p() - failures * (successes / failures).ln_1p()
 }
 
@@ -162,11 +165,7 @@ pub fn begin<'a>(mut runner: Runner<'a>, problem: Problem, given: Option<&[f64]>
 
 /// Whether a point is clearly worse than the cold start.
 fn is_poor(fit: &mut Fitting, point: &Point) -> Result<bool> {
-    let mut plain = if fit.problem.design.constant.is_empty() {
-        -(fit.census.successes + fit.census.failures) * std::f64::consts::LN_2
-    } else {
-        overall_log_likelihood(&fit.census)
-    };
+    let mut plain = plain_log_likelihood(&fit.census, !fit.problem.design.constant.is_empty());
     let worse = |plain: f64| point.value.is_nan() || point.value < 1.25 * plain;
     if fit.problem.design.offset.is_some() && worse(plain) {
         plain = fit.evaluate(cold(&fit.problem, &fit.census), false)?.value;

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use crate::algebra::{Factor, Gram};
+use crate::algebra::{Factor, Gram, dot, plus};
 use crate::{Error, Result};
 
 /// An objective at some working coefficients.
@@ -14,15 +14,6 @@ pub struct Point {
     pub weight: f64,
     pub information: Option<Gram>,
     pub weighted_columns: Option<Vec<f64>>,
-}
-
-pub fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + a * b)
-}
-
-/// `a + factor * b`.
-pub fn plus(a: &[f64], factor: f64, b: &[f64]) -> Vec<f64> {
-    a.iter().zip(b).map(|(a, b)| a + factor * b).collect()
 }
 
 /// A factored information matrix, perhaps from other rows or other coefficients, corrected by the steps taken since

@@ -3,7 +3,6 @@
 //! Each thread codes a run of rows with a dictionary of its own; the dictionaries are then merged in order and the runs
 //! renumbered. Numbers and short strings are looked up as one 128-bit word, which avoids comparing bytes.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -15,7 +14,6 @@ use foldhash::{HashMap, HashMapExt};
 
 use super::column::{integer_label, pieces, unsupported};
 use super::{Column, Expr, Label, Numbers};
-use crate::kernel::inspect::mix;
 use crate::kernel::{padded, zeros};
 use crate::workers::{self, Workers};
 use crate::{Error, Result};
@@ -139,7 +137,7 @@ impl<'a> Coder<'a> {
                 };
                 if *known == UNSEEN {
                     match &numbers {
-                        Some(numbers) => *code = numbers.label(entry).map_or(0, |label| self.number(label)),
+                        Some(numbers) => *code = numbers.label(entry)?.map_or(0, |label| self.number(label)),
                         None => self.array(values, entry, std::slice::from_mut(code))?,
                     }
                     *known = *code + 1;
@@ -246,6 +244,7 @@ impl Codes {
                     numbers.for_each_null(first..first + out.len(), |i| out[i] = 0);
                 } else {
                     expr.evaluate(columns, first..first + out.len(), &mut real[..padded(out.len())]);
+                    expr.column().iter().try_for_each(|&j| columns[j].require_distinct(&real[..out.len()]))?;
                     for (code, &x) in out.iter_mut().zip(&real) {
                         *code = if x.is_finite() {
                             coder.word(u128::from(x.to_bits()) | REAL, || Label::number(x))
@@ -284,40 +283,5 @@ pub(super) fn exact_integers<'a>(
     match expr.column().map(|j| &columns[j]) {
         Some(Column::Numbers(numbers)) => Some((numbers, numbers.integers()?)),
         _ => None,
-    }
-}
-
-/// Reads [`Label::key`] of each row without coding the column, which may have millions of labels.
-pub enum Keys<'a> {
-    Labels(&'a Codes, Vec<u64>),
-    Integers(&'a Numbers),
-    Reals(&'a Expr, &'a [Column]),
-}
-
-impl<'a> Keys<'a> {
-    pub(super) fn new(expr: &'a Expr, columns: &'a [Column]) -> Self {
-        match (expr.column().map(|j| &columns[j]), exact_integers(expr, columns)) {
-            (Some(Column::Labels(codes)), _) => {
-                Self::Labels(codes, std::iter::once(0).chain(codes.labels.iter().map(Label::key)).collect())
-            }
-            (_, Some((numbers, _))) => Self::Integers(numbers),
-            _ => Self::Reals(expr, columns),
-        }
-    }
-
-    pub fn read(&self, rows: Range<usize>) -> Vec<u64> {
-        match self {
-            Self::Labels(codes, keys) => codes.codes[rows].iter().map(|&code| keys[code as usize]).collect(),
-            Self::Integers(numbers) => {
-                let mut whole = vec![0; rows.len()];
-                numbers.read_integers(rows.start, &mut whole);
-                whole.into_iter().map(|x| mix(x as u64)).collect()
-            }
-            Self::Reals(expr, columns) => {
-                let mut real = vec![0.0; padded(rows.len())];
-                expr.evaluate(columns, rows.clone(), &mut real);
-                real[..rows.len()].iter().map(|&x| Label::number(x).key()).collect()
-            }
-        }
     }
 }

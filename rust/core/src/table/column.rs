@@ -66,6 +66,11 @@ impl Column {
         }
     }
 
+    /// Fails if `values`, read from here to serve as labels, may stand for several.
+    pub fn require_distinct(&self, values: &[f64]) -> Result<()> {
+        if let Self::Numbers(numbers) = self { numbers.require_distinct(values) } else { Ok(()) }
+    }
+
     pub fn has_nulls(&self) -> bool {
         match self {
             Self::Numbers(numbers) => numbers.has_nulls,
@@ -257,16 +262,26 @@ impl Numbers {
     }
 
     /// The label of one value, or none if it is missing.
-    pub(super) fn label(&self, row: usize) -> Option<Label> {
+    pub(super) fn label(&self, row: usize) -> Result<Option<Label>> {
         let (mut real, mut integer) = ([0.0], [0]);
         self.read_with_nulls(row, &mut real);
-        real[0].is_finite().then(|| match self.integers() {
+        Ok(Some(match self.integers() {
+            _ if real[0].is_nan() => return Ok(None),
+            _ if real[0].is_infinite() => return Err(Error::malformed("a categorical column has an infinite level")),
             Some(scalar) => {
                 self.read_integers(row, &mut integer);
                 integer_label(integer[0], scalar)
             }
-            None => Label::number(real[0]),
-        })
+            None => self.require_distinct(&real).map(|()| Label::number(real[0]))?,
+        }))
+    }
+
+    /// Fails if these `values` of a decimal column, which are to serve as labels, may have lost digits as floats.
+    fn require_distinct(&self, values: &[f64]) -> Result<()> {
+        if self.scalars().next() == Some(Scalar::I128) && values.iter().any(|x| x.abs() >= 2f64.powi(53)) {
+            return Err(Error::malformed("decimal ids this long cannot be told apart; cast them to int64 or to text"));
+        }
+        Ok(())
     }
 
     fn take(&self, rows: &[u32]) -> Self {

@@ -4,14 +4,16 @@ mod codes;
 mod column;
 mod expr;
 mod frame;
+mod keys;
 mod label;
 mod screen;
 mod sparse;
 
-pub use codes::{Codes, Keys};
+pub use codes::Codes;
 pub use column::{Column, Input, Numbers};
 pub use expr::{Binary, Expr, Unary};
 pub use frame::Frame;
+pub use keys::Keys;
 pub use label::Label;
 pub use screen::{Dropped, Mask, Screen};
 pub use sparse::{Csr, SparseRows};
