@@ -1,5 +1,6 @@
 """logitfast in a fresh process: the command line, and the import."""
 
+import os
 import subprocess
 import sys
 import sysconfig
@@ -12,7 +13,9 @@ PROGRAM = Path(sysconfig.get_path("scripts")) / "logitfast"
 
 
 def _run(*command) -> str:
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    """With bytecode cached, as it is for an installed package."""
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=environment).stdout
 
 
 def fit(data: Data, kind: str):

@@ -74,9 +74,9 @@ class Layout:
     def run(
         self, source: Source, job: Callable[[_core.Screen], T], state: State | None = None, names: Sequence[str] = ()
     ) -> T:
-        """Run `job` and word its faults. Large data in memory is first assumed to hold no NaN, which saves a read."""
+        """Run `job` and word its faults. Large data is first assumed to hold no NaN, which saves a read."""
         thorough, trusting = self.screens
-        if trusting is not None and source.resident_rows >= _WORTH_TRUSTING:
+        if trusting is not None and source.known_rows >= _WORTH_TRUSTING:
             try:
                 return job(trusting)
             except TooLargeError:

@@ -25,7 +25,9 @@ class _MissingExtraError(LogitfastError, ImportError):
 try:
     from . import drawing
 except ModuleNotFoundError as error:
-    raise _MissingExtraError("plots and reports need matplotlib; run pip install 'logitfast[plot]'") from error
+    raise _MissingExtraError(
+        "plots and reports need matplotlib (the extra logitfast[plot]); run pip install matplotlib"
+    ) from error
 
 
 def curve(

@@ -56,7 +56,7 @@ class Matrix:
         for name, own in zip(names, table.types(names), strict=True):
             if own.kind == "label" or own.categorical:
                 raise DataError(f"column {name!r} of X holds labels; lf.fit with a formula codes them for you")
-        self.rows, self.width, self.parts = table.resident_rows, len(names), table.parts(names)
+        self.rows, self.width, self.parts = table.known_rows, len(names), table.parts(names)
 
     def csr(self, canonical: bool) -> Csr:
         """The rows compressed. Sorting the indices takes a copy, so that is done only if the core finds it needed."""

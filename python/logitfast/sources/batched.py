@@ -24,6 +24,7 @@ class Batched(Source):
         super().__init__(settings)
         self.reader, self.files = reader, reader.files
         self.opens_once = not (reader.rereadable or reader.files)
+        self.known_rows = reader.rows or 0
         self.store: Store | None = None
         self._orders: defaultdict[str, DeclaredOrder] = defaultdict(DeclaredOrder)
         self._starts: list[tuple[int, str, int]] = []
@@ -65,22 +66,39 @@ class Batched(Source):
         except _core.Fault as fault:
             raise shifted(fault, first_row) from None
 
-    def scan(self, columns: tuple[str, ...], screen: _core.Screen, request: _core.Request) -> tuple[Rows, Scanned]:
+    def _fill(self, store: Store, screen: _core.Screen, request: _core.Request) -> Scanned | None:
+        """Read everything once, scanning it unless it fits. A fault waits, so that a scan can be repeated."""
         total: list[_core.Sums] = []
+        faults: list[_core.Fault] = []
 
         def visit(batch: Batch) -> None:
-            sums = _run(self.part(batch.table, screen, self._note(batch)), request)
-            total[:] = [total[0].merge(sums) if total else sums]
+            first_row = self._note(batch)
+            try:
+                if not faults:
+                    sums = _run(self.part(batch.table, screen, first_row), request)
+                    total[:] = [total[0].merge(sums) if total else sums]
+            except _core.Fault as fault:
+                faults.append(fault)
 
+        store.fill(visit)
+        if faults:
+            raise faults[0]
+        if not store.complete:
+            return total[0].scanned()
+        for batch in store.kept:
+            self._note(batch)
+        return None
+
+    def scan(self, columns: tuple[str, ...], screen: _core.Screen, request: _core.Request) -> tuple[Rows, Scanned]:
         if self.store is None:
             self.store = Store(self.reader, columns, self.settings.limit(), self.settings.progress)
-            self.store.fill(visit)
-            if not self.store.complete:
-                scanned = total[0].scanned()
+            if (scanned := self._fill(self.store, screen, request)) is not None:
                 return Streamed(self, self.store, screen, scanned["rows"]), scanned
-            for batch in self.store.kept:
-                self._note(batch)
-            self.resident_rows = self.store.rows
+        if not self.store.complete:
+            streamed = Streamed(self, self.store, screen, 0)
+            scanned = streamed.run(request).scanned()
+            streamed.rows = scanned["rows"]
+            return streamed, scanned
         tables = [batch.table for batch in self.store.kept] or [self.reader.schema(columns).empty_table()]
         frame = self.part(pa.concat_tables(tables), screen, 0).frame
         return frame, frame.run(request).scanned()

@@ -31,7 +31,7 @@ class Held(Source):
         """The columns, whose `types` have been asked for, as arrays and tables that the core reads."""
 
     def frame(self, columns: tuple[str, ...], screen: _core.Screen) -> _core.Frame:
-        return _core.Frame(self.resident_rows, self.parts(columns), screen, self.settings.thread_count())
+        return _core.Frame(self.known_rows, self.parts(columns), screen, self.settings.thread_count())
 
     @abstractmethod
     def arrow(self, columns: Sequence[str]) -> pa.Table:
@@ -54,7 +54,7 @@ class Held(Source):
 class ArrowTable(Held):
     def __init__(self, table: pa.Table, settings: Settings) -> None:
         super().__init__(settings)
-        self.table, self.resident_rows = table, table.num_rows
+        self.table, self.known_rows = table, table.num_rows
 
     def names(self) -> Sequence[str]:
         return visible_names(self.table.schema)
@@ -92,7 +92,7 @@ class Columns(Held):
         super().__init__(settings)
         self.data = data
         self._columns: dict[str, Column] = {}
-        self.resident_rows = self._length()
+        self.known_rows = self._length()
 
     def _length(self) -> int:
         for values in self.data.values():
@@ -140,11 +140,11 @@ class Columns(Held):
 
     def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
         types = tuple(map(self.type_of, columns))
-        self.resident_rows = len(self._columns[columns[0]]) if columns else self.resident_rows
+        self.known_rows = len(self._columns[columns[0]]) if columns else self.known_rows
         for name in columns:
-            if len(self._columns[name]) != self.resident_rows:
+            if len(self._columns[name]) != self.known_rows:
                 raise DataError(
-                    f"the columns differ in length: {columns[0]!r} has {self.resident_rows:,} rows "
+                    f"the columns differ in length: {columns[0]!r} has {self.known_rows:,} rows "
                     f"and {name!r} has {len(self._columns[name]):,}"
                 )
         return types

@@ -71,8 +71,8 @@ class Source(ABC):
     """The local files that are read."""
     opens_once = True
     """Whether opening the data again could lose rows, or would gain nothing."""
-    resident_rows = 0
-    """The number of rows, if the caller holds them in memory."""
+    known_rows = 0
+    """The number of rows, if that is known unread and they can be scanned again."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

@@ -97,10 +97,11 @@ pub fn join<A: Send, B: Send>(a: impl FnOnce() -> A + Send, b: impl FnOnce() -> 
 
 /// Applies `f` to each item, keeping their order.
 pub fn map<T: Send, R: Send>(items: impl IntoIterator<Item = T>, f: impl Fn(T) -> R + Sync + Send) -> Vec<R> {
-    if in_pool() {
-        items.into_iter().collect::<Vec<_>>().into_par_iter().with_max_len(1).map(f).collect()
+    let items = items.into_iter();
+    if items.size_hint().1.is_none_or(|most| most > 1) && in_pool() {
+        items.collect::<Vec<_>>().into_par_iter().with_max_len(1).map(f).collect()
     } else {
-        items.into_iter().map(f).collect()
+        items.map(f).collect()
     }
 }
 

@@ -4,6 +4,7 @@ pub(crate) mod climb;
 pub(crate) mod fitting;
 mod newton;
 mod null;
+mod pace;
 mod rank;
 mod sandwich;
 mod separation;

@@ -1,10 +1,12 @@
 //! Newton's method for the log-likelihood, with cheap quasi-Newton steps where `X'WX` is the main cost.
 
 use super::fitting::Fitting;
+use super::pace::Pace;
 use super::rank::{self, Health};
 use super::start::Start;
 use super::step::{Curvature, Point, line_search};
 use crate::algebra::{Factor, dot, plus};
+use crate::pass::newton::Newton;
 use crate::pass::probe::Probe;
 use crate::{Error, Result};
 
@@ -13,7 +15,7 @@ use crate::{Error, Result};
 /// also proves that the outcomes overlap, and so that the estimate is finite.
 pub const TOLERANCE: f64 = 1.8e-6;
 /// The same for small data, unless one more step has been taken from within [`TOLERANCE`].
-const POLISHED: f64 = 1e-11;
+pub const POLISHED: f64 = 1e-11;
 /// Where only rows with chances near 0 or 1 decide a coefficient, it advances by one per step, and may go to 700.
 const MOST_ITERATIONS: usize = 1000;
 const SUSPICIOUS_ITERATIONS: usize = 200;
@@ -75,6 +77,7 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
             }
             Some(Verdict::Continue) | None => {}
         }
+        pace.refined = health == Some(Health::Sound) && refine(fit, &at, &known, &mut step, decrement)?;
         let (typical, bound) = ((decrement / at.weight).abs().sqrt(), fit.rein_in(&mut step, &at.coefficients));
         let wanted = judge.polishing || pace.wants_information(typical, bound, health.is_some());
         let to = line_search(&at, &step, bound, |coefficients, whole| fit.evaluate(coefficients, wanted && whole))?;
@@ -85,6 +88,28 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
         (at, repairs) = (to, 0);
     }
     Err(Error::Convergence)
+}
+
+/// Adds the next term of the series to a Newton step (Chebyshev's method), as a sample estimates it. That often saves a
+/// pass, and like any sample it can only affect the time.
+fn refine(fit: &mut Fitting, at: &Point, curvature: &Curvature, step: &mut Vec<f64>, decrement: f64) -> Result<bool> {
+    let (source, wanted) = (fit.runner.source, 1500 * fit.problem.design.size());
+    let typical = (decrement / at.weight).sqrt();
+    let worthwhile = 24 * wanted <= source.rows() && (TOLERANCE..0.1).contains(&typical);
+    let wanted = if source.resident().is_some() { wanted } else { source.rows() };
+    let Some(sample) = source.sample(wanted).filter(|_| worthwhile) else { return Ok(false) };
+    let mut score = |length: f64| {
+        let pass = Newton { coefficients: plus(&at.coefficients, length, step), ..Newton::default() };
+        fit.runner.evaluate(Some(&sample), &fit.problem, pass).map(|found| found.0)
+    };
+    let (before, here, after) = (score(-1.0)?, score(0.0)?, score(1.0)?);
+    let bend = curvature.solve(&plus(&plus(&before.gradient, 1.0, &after.gradient), -2.0, &here.gradient));
+    let refined = plus(step, 0.5 * at.weight / here.weight, &bend);
+    let credible = (dot(&refined, &at.gradient) / decrement - 1.0).abs() < 0.1;
+    if credible {
+        *step = refined;
+    }
+    Ok(credible)
 }
 
 enum Verdict {
@@ -119,6 +144,8 @@ impl Judge {
         // The columns' ranges bound the moves for nothing. A pass measures them, where that might change the verdict.
         let promising =
             decrement < at.weight * (TOLERANCE / 3.0).powi(2) && !fit.is_small() || decrement < 1e-16 * flat;
+        // Where reading is the main cost, another step costs no more than that pass and is sure to help.
+        let promising = promising && (fit.runner.source.resident().is_some() || self.previous < flat * 1e-6);
         let mut moved = fit.bound(step);
         if suspect && health != Health::Sound || moved > TOLERANCE && (suspect || promising) {
             let probe = Probe { coefficients: at.coefficients.clone(), step: step.to_vec(), margin: suspect };
@@ -136,56 +163,5 @@ impl Judge {
             (true, false) => Ok(Verdict::Converged),
             (false, _) => Ok(Verdict::Continue),
         }
-    }
-}
-
-/// Chooses, pass by pass, between the score alone and the information too.
-struct Pace {
-    /// What the information costs, in passes for the score.
-    cost: f64,
-    tolerance: f64,
-    /// How many times the typical move the largest is taken to be, at most. Rare levels move furthest.
-    widest: f64,
-    /// By how much a step is expected to shrink the next.
-    rate: f64,
-    last: Option<f64>,
-    /// Passes for the score since the last with the information.
-    spent: f64,
-}
-
-impl Pace {
-    fn new(fit: &Fitting, rate: f64) -> Self {
-        let cost = Some(fit.information_cost()).filter(|&cost| cost > 1.5 || !fit.is_small()).unwrap_or(0.0);
-        Self {
-            cost,
-            tolerance: if fit.is_small() { POLISHED } else { TOLERANCE },
-            widest: if fit.is_small() || !fit.problem.design.cells.is_empty() { 500.0 } else { 30.0 },
-            rate,
-            last: None,
-            spent: 0.0,
-        }
-    }
-
-    /// `typical` is the root mean square of the coming step's moves, and `exact` says whether that is Newton's own.
-    fn wants_information(&mut self, typical: f64, bound: f64, exact: bool) -> bool {
-        // Newton's method leaves about this much of a step, times its typical move.
-        const LEFT: f64 = 0.4;
-        if self.cost == 0.0 {
-            return true;
-        }
-        (self.rate, self.spent) = match self.last {
-            _ if exact => (LEFT * typical, 0.0),
-            Some(last) => (typical / last, self.spent + 1.0),
-            None => (self.rate.max(LEFT * typical), 1.0),
-        };
-        self.last = Some(typical);
-        let rate = self.rate.clamp(1e-9, 0.6);
-        let next = typical * rate;
-        let aim = self.tolerance / (bound / typical).min(self.widest);
-        let passes = |rate: f64| ((aim / next).ln() / rate.ln()).ceil();
-        let wanted = next <= aim
-            || self.spent > 4.0 + 2.0 * self.cost
-            || passes(rate) > self.cost + passes(rate.min(LEFT * next));
-        wanted || typical.is_nan()
     }
 }

@@ -63,12 +63,8 @@ fn sample_sizes(source: &dyn Source, problem: &Problem) -> Vec<usize> {
     // A cell's coefficient rests on its own rows, but the dense columns all draw on the same ones.
     let (rows, dense) = (source.rows(), problem.design.dense.len());
     let least = LEAST_SAMPLE.max(8 * dense).max(4 * problem.design.size());
-    // The last sample is larger where its information is cheap, or must stand in for many passes.
-    let share = match dense + problem.design.sparse {
-        ..=48 => 6,
-        _ if dense > 48 && information_cost(source, problem) >= COSTLY => 4,
-        _ => 10,
-    };
+    // Where the last sample's information must stand in for many passes, it pays to make it good.
+    let share = if dense > 48 && information_cost(source, problem) >= COSTLY { 4 } else { 10 };
     let last = Some((rows / share).max(least)).filter(|last| 3 * last <= rows);
     let earlier = |size: &usize| Some(size / 12).filter(|&size| size >= least.max(24 * problem.design.size()));
     let mut sizes: Vec<usize> = std::iter::successors(last, earlier).collect();
