@@ -46,7 +46,7 @@ def prefetch(items: Iterable[T]) -> Generator[T, None, None]:
 class Store:
     """Some columns of a reader: first `kept`, in memory, then `rest()`. Call `fill` once, before anything else.
 
-    Of the limit, five eighths go to kept batches, an eighth to the sample, and a quarter to batches in flight.
+    Of the limit, half goes to kept batches, an eighth to the sample, and the rest to batches in flight.
     """
 
     def __init__(self, reader: Reader, columns: Sequence[str], memory_limit: int, progress: bool | None) -> None:
@@ -87,7 +87,7 @@ class Store:
             for batch in track(source, self._reader.rows, "reading", self._progress):
                 self.rows += batch.table.num_rows
                 self.nbytes += batch.table.nbytes
-                if self.nbytes <= self._limit * 5 // 8:
+                if self.nbytes <= self._limit // 2:
                     self.kept.append(batch)
                     continue
                 if self.complete:

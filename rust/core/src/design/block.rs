@@ -8,7 +8,7 @@ use super::{Problem, Reader};
 use crate::kernel::dense::compact;
 use crate::kernel::inspect::all_finite;
 use crate::kernel::scatter::{advance, look_up};
-use crate::kernel::{Buffer, Columns, Panel, padded};
+use crate::kernel::{Buffer, Columns, Panel, padded, prefetch_bytes};
 use crate::table::{Expr, SparseRows};
 use crate::{Error, Result};
 
@@ -105,7 +105,7 @@ impl<'a> Block<'a> {
                 .unwrap_or_default(),
         );
         self.span = span;
-        self.read_levels()?;
+        self.read_levels(next)?;
         if self.len > 0 {
             self.reader.read_dense(
                 (self.span.clone(), next),
@@ -164,11 +164,12 @@ impl<'a> Block<'a> {
         self.len = if self.keep.is_empty() { self.span.len() } else { self.kept.len() };
     }
 
-    fn read_levels(&mut self) -> Result<()> {
+    fn read_levels(&mut self, next: usize) -> Result<()> {
         self.list_kept();
         for (f, (codes, table)) in self.reader.factors.iter().enumerate() {
             let (own, levels) = (&codes.codes[self.span.clone()], &mut self.levels[f]);
             levels.resize(self.len, 0);
+            prefetch_bytes(codes.codes.as_ptr().wrapping_add(next), size_of_val(own));
             let bits = if self.keep.is_empty() {
                 look_up(table, own, levels)
             } else {
@@ -176,7 +177,7 @@ impl<'a> Block<'a> {
             };
             if bits == UNSEEN {
                 self.drop_unseen(f)?;
-                return self.read_levels();
+                return self.read_levels(next);
             }
         }
         Ok(())

@@ -9,7 +9,7 @@ use super::{Aside, Problem, Projector};
 use crate::Result;
 use crate::kernel::dense::compact;
 use crate::kernel::strided::{RowMajor, Strided};
-use crate::kernel::{Columns, padded, prefetch_bytes};
+use crate::kernel::{Columns, padded};
 use crate::table::{Codes, Column, Expr, Frame, Label, Numbers};
 use crate::workers::Workers;
 
@@ -99,12 +99,9 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Prefetches what the dense kernels do not.
+    /// Prefetches the numbers that the dense kernels do not.
     pub(super) fn prefetch(&self, rows: Range<usize>) {
         self.others.iter().for_each(|values| values.prefetch(rows.clone()));
-        self.factors
-            .iter()
-            .for_each(|(codes, _)| prefetch_bytes(codes.codes.as_ptr().wrapping_add(rows.start), 4 * rows.len()));
     }
 
     /// Room for the dense columns, with the constants filled in, and a window on each.

@@ -15,9 +15,10 @@ pub enum Turn {
     Digest,
     Gram,
     Link,
+    Rows,
 }
 
-/// Column `j` takes entry `j % 4`. Only odd entries may be `Dots`, and only the first `Link`.
+/// Column `j` takes entry `j % 4`. Only odd entries may be `Dots` or `Rows`, and only the first `Link`.
 pub type Turns = [Turn; 4];
 
 /// The values are raw; kernels take each column's shift off as they load it. The padding is finite but otherwise

@@ -177,18 +177,30 @@ kernel! {
 kernel! {
     /// Writes the columns row by row, each row times its weight and padded with zeros.
     pub fn weighted_rows(simd, x: &Columns, weight: &[f64], rows: &mut [f64]) {
-        let width = padded(x.width());
-        for at in vectors::<S>(x.rows()) {
-            let w = load(simd, weight, at);
-            for first in vectors::<S>(width) {
-                let mut square = [splat(simd, 0.0); LANES];
-                for (k, vector) in square.iter_mut().enumerate().take(S::f64s::LEN) {
-                    if first + k < x.width() {
-                        *vector = (load(simd, x.raw(first + k), at) - x.shifts[first + k]) * w;
+        let (width, len) = (padded(x.width()), x.rows());
+        assert!(len <= weight.len() && len * width <= rows.len());
+        for first in vectors::<S>(width) {
+            let live = x.width().saturating_sub(first).min(S::f64s::LEN);
+            let (mut columns, mut ahead, mut shifts) = ([weight.as_ptr(); LANES], [weight.as_ptr(); LANES], [0.0; LANES]);
+            for k in 0..live {
+                (columns[k], shifts[k]) = (x.raw(first + k).as_ptr(), x.shifts[first + k]);
+                ahead[k] = x.ahead_for(first + k, Turn::Rows).unwrap_or(ahead[k]);
+            }
+            for at in vectors::<S>(len) {
+                // SAFETY: `raw` gives `len` values, and the assertion covers the other slices.
+                unsafe {
+                    let (w, mut square) = (load_raw(simd, weight.as_ptr().add(at)), [splat(simd, 0.0); LANES]);
+                    for k in 0..S::f64s::LEN {
+                        if k < live {
+                            square[k] = (load_raw(simd, columns[k].add(at)) - shifts[k]) * w;
+                        }
+                        if k % 2 == 1 {
+                            prefetch(ahead[k].wrapping_add(at));
+                        }
                     }
-                }
-                for (k, row) in transposed::<S>(square).into_iter().enumerate().take(S::f64s::LEN) {
-                    store::<S>(row, rows, (at + k) * width + first);
+                    for (k, &row) in transposed::<S>(square)[..S::f64s::LEN].iter().enumerate() {
+                        store_raw::<S>(row, rows.as_mut_ptr().add((at + k) * width + first));
+                    }
                 }
             }
         }

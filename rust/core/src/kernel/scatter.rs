@@ -18,12 +18,14 @@ kernel! {
 
 // The next two are left scalar: on many processors, a vector gather is slower than the loads that it stands for.
 
-/// `out[i] = table[indices[i]]`. Returns the union of their bits.
+/// `out[i] = table[indices[i]]`, for slices of one length. Returns the union of their bits.
 pub fn look_up(table: &[u32], indices: &[u32], out: &mut [u32]) -> u32 {
-    out.iter_mut().zip(indices).fold(0, |bits, (out, &index)| {
-        *out = table[index as usize];
-        bits | *out
-    })
+    let ((groups, rest), (from, tail)) = (out.as_chunks_mut::<8>(), indices.as_chunks::<8>());
+    for (out, indices) in groups.iter_mut().zip(from) {
+        (0..8).for_each(|k| out[k] = table[indices[k] as usize]);
+    }
+    rest.iter_mut().zip(tail).for_each(|(out, &index)| *out = table[index as usize]);
+    out.iter().fold(0, |bits, out| bits | out)
 }
 
 /// `out[i] += table[slots[k][i]]` for every `k`.

@@ -129,7 +129,7 @@ impl Pass for ClusterScores {
                 rows: HashMap::default(),
             })
         };
-        let plan = Plan { link: true, cycles: 20.0, sums: 8192 * width, ..Plan::default() };
+        let plan = Plan { link: true, keyed: true, cycles: 20.0, sums: 8192 * width, ..Plan::default() };
         rows.fold(problem, plan, zero, |block, [eta, score, weight, _], sums| {
             block.linear_predictor(&coefficients, eta)?;
             derivatives(problem.link, Information::Expected, eta, block.counts(), score, weight);
@@ -138,11 +138,11 @@ impl Pass for ClusterScores {
                 block.evaluate(&self.cluster, &mut values)?;
                 self.cluster.column().iter().try_for_each(|&j| rows.frame.columns[j].require_distinct(&values))?;
             }
-            let own = keys.read(block.span.clone());
-            let mut targets = vec![0; block.len];
-            for (i, target) in targets.iter_mut().enumerate() {
-                *target = sums.row_of(own[block.row(i) - block.span.start]);
+            let mut own = keys.read(block.span.clone());
+            if !block.kept.is_empty() {
+                own = block.kept.iter().map(|&i| own[i as usize]).collect();
             }
+            let targets: Vec<u32> = own.into_iter().map(|key| sums.row_of(key)).collect();
             sums.grow()?;
             block.scatter(score, &targets, &mut sums.scores)?;
             sums.narrow(0);

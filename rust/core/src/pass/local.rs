@@ -25,11 +25,12 @@ pub struct Local<'a> {
 /// What a pass does besides reading and a linear predictor.
 #[derive(Clone, Copy, Default)]
 pub struct Plan {
-    /// Whether it forms the derivatives of the link, `X'v`, `X'WX`, and a census.
+    /// Whether it forms the derivatives of the link, `X'v`, `X'WX`, a census, and sums by key.
     pub link: bool,
     pub products: bool,
     pub gram: bool,
     pub census: bool,
+    pub keyed: bool,
     /// Any more cycles for each row.
     pub cycles: f64,
     /// The size of its sums, apart from those.
@@ -45,6 +46,7 @@ impl Plan {
             Self { gram: true, .. } => [Link, Gram, Gram, Dots],
             Self { products: true, census: true, .. } => [Link, Digest, Digest, Dots],
             Self { products: true, .. } => [Combine, Dots, Combine, Dots],
+            Self { keyed: true, .. } => [Link, Rows, Combine, Rows],
             Self { census: true, .. } => [Digest; 4],
             Self { link: true, .. } => [Link, Combine, Combine, Combine],
             _ => [Combine; 4],

@@ -13,7 +13,8 @@ use crate::kernel::inspect::range;
 use crate::kernel::link::{Information, derivatives};
 use crate::workers::Merge;
 
-const PLAN: Plan = Plan { link: false, products: false, gram: false, census: false, cycles: 4.0, sums: 0 };
+const PLAN: Plan =
+    Plan { link: false, products: false, gram: false, census: false, keyed: false, cycles: 4.0, sums: 0 };
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Extent {

@@ -57,7 +57,7 @@ fn set_aside_one_sided_cells(fit: &mut Fitting, start: &mut Start) -> Result<()>
     let baseline = marked.iter().zip(&sinks).any(|(marked, sink)| *marked && *sink);
     if marked.contains(&true) {
         fit.problem_mut().aside.push(Aside::Slots(marked));
-        start.point = None;
+        (start.point, start.guess) = (None, None);
     }
     if baseline || rank::has_flat_column(fit) {
         rank::survey(fit)?;

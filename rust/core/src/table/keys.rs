@@ -31,6 +31,7 @@ impl<'a> Keys<'a> {
             Self::Integers(numbers) => {
                 let mut whole = vec![0; rows.len()];
                 numbers.read_integers(rows.start, &mut whole);
+                numbers.as_strided().into_iter().for_each(|values| values.prefetch(rows.end..rows.end + rows.len()));
                 whole.into_iter().map(|x| mix(x as u64)).collect()
             }
             Self::Reals(expr, columns) => {
