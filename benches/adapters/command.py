@@ -6,6 +6,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import pyarrow.parquet
+
 from benches.adapters import Outcome
 from benches.data import Data
 
@@ -35,10 +37,12 @@ def fit(data: Data, kind: str):
 
 
 def predict(data: Data, copies: int = 1):
-    model = data.folder / "model.json"
-    if not model.exists():
-        fit(data, "parquet")()
-    files = data.files(copies)
+    """The model is fitted here and on a few rows, so that the peak memory of child processes is the scoring's own."""
+    import logitfast
+
+    model, files = data.folder / "scorer.json", data.files(copies)
+    with pyarrow.parquet.ParquetFile(files[0], pre_buffer=False, buffer_size=1 << 16) as file:
+        logitfast.fit(data.formula, next(file.iter_batches(5000))).save(model)
     return lambda: _run(PROGRAM, "predict", model, *files, "-o", data.folder / "scored.parquet")
 
 

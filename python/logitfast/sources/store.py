@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 def batch_bytes(memory_limit: int) -> int:
     """A batch size at which the few batches in flight are a small part of the limit."""
-    return min(max(memory_limit // 16, 1 << 14), 1 << 25)
+    return min(max(memory_limit // 24, 1 << 14), 1 << 25)
 
 
 def prefetch(items: Iterable[T]) -> Generator[T, None, None]:
