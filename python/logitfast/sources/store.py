@@ -34,9 +34,10 @@ def prefetch(items: Iterable[T]) -> Generator[T, None, None]:
 
     try:
         with ThreadPoolExecutor(1, "logitfast-prefetch") as pool:
-            pending = pool.submit(fetch)
+            # With a second fetch queued, the thread never waits for the caller to wake up and ask.
+            pending, queued = pool.submit(fetch), pool.submit(fetch)
             while ready := pending.result():
-                pending = pool.submit(fetch)
+                pending, queued = queued, pool.submit(fetch)
                 yield ready.pop()
     finally:
         if isinstance(iterator, Generator) and not getattr(iterator, "gi_running", False):
