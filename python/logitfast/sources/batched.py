@@ -11,12 +11,11 @@ from contextlib import closing
 import pyarrow as pa
 
 from .. import _core
-from ..progress import track
 from .frames import dictionaries, table_frame
 from .kinds import ColumnType, DeclaredOrder, column_type
 from .reader import Batch, Reader
 from .source import Part, Rows, Scanned, Settings, Source, shifted
-from .store import Store, batch_bytes, prefetch
+from .store import Store, read_once
 
 
 class Batched(Source):
@@ -107,9 +106,9 @@ class Batched(Source):
         if self.store is not None:
             yield from (self.part(table, screen, first_row) for table, first_row in stored(self.store))
             return
-        batches = self.reader.batches(list(dict.fromkeys([*columns, *keep])), batch_bytes(self.settings.limit()))
-        with closing(prefetch(batches) if self.reader.rereadable else (batch for batch in batches)) as source:
-            for batch in track(source, self.reader.rows, "scoring", self.settings.progress):
+        wanted, settings = list(dict.fromkeys([*columns, *keep])), self.settings
+        with closing(read_once(self.reader, wanted, settings.limit(), "scoring", settings.progress)) as batches:
+            for batch in batches:
                 part = self.part(batch.table.select(columns), screen, self._note(batch))
                 yield part._replace(kept=batch.table.select(keep).columns)
 

@@ -44,6 +44,16 @@ def prefetch(items: Iterable[T]) -> Generator[T, None, None]:
             iterator.close()
 
 
+def read_once(
+    reader: Reader, columns: Sequence[str], memory_limit: int, label: str, progress: bool | None
+) -> Generator[Batch, None, None]:
+    """A reader's batches from the start, with a progress bar."""
+    batches = reader.batches(columns, batch_bytes(memory_limit))
+    # A stream stays on the caller's thread: its producer may be tied to it, or may block until Ctrl-C.
+    with closing(prefetch(batches) if reader.rereadable else (batch for batch in batches)) as source:
+        yield from track(source, reader.rows, label, progress)
+
+
 class Store:
     """Some columns of a reader: first `kept`, in memory, then `rest()`. Call `fill` once, before anything else.
 
@@ -81,11 +91,8 @@ class Store:
             sampler.add(batch.table)
             visit(batch)
 
-        batches = self._reader.batches(self._columns, batch_bytes(self._limit))
-        # A stream stays on the caller's thread: its producer may be tied to it, or may block until Ctrl-C.
-        source = prefetch(batches) if self._reader.rereadable else (batch for batch in batches)
-        with closing(source):
-            for batch in track(source, self._reader.rows, "reading", self._progress):
+        with closing(read_once(self._reader, self._columns, self._limit, "reading", self._progress)) as batches:
+            for batch in batches:
                 self.rows += batch.table.num_rows
                 self.nbytes += batch.table.nbytes
                 if self.nbytes <= self._limit // 2:
