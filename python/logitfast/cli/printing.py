@@ -85,10 +85,7 @@ def print_groups(groups: GroupFits, form: str, alpha: float) -> None:
 def _coefficients(
     terms: Sequence[str], params: np.ndarray, bse: np.ndarray, link: str, alpha: float
 ) -> dict[str, list[Any]]:
-    columns = tables.wald_columns(params, bse, alpha)
-    if link == "logit":
-        odds = tables.odds_columns(params, bse, alpha)
-        columns |= {"odds_ratio": odds["odds_ratio"], **{f"odds_ratio_{end}": odds[end] for end in ("lower", "upper")}}
+    columns = tables.link_columns(params, bse, link, alpha)
     return {"term": list(terms), **{name: values.tolist() for name, values in columns.items()}}
 
 

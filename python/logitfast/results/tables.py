@@ -70,6 +70,15 @@ def odds_columns(values: np.ndarray, errors: np.ndarray, alpha: float) -> dict[s
         }
 
 
+def link_columns(values: np.ndarray, errors: np.ndarray, link: str, alpha: float) -> dict[str, np.ndarray]:
+    """`wald_columns`, and for the logit link the odds ratio with its limits."""
+    columns = wald_columns(values, errors, alpha)
+    if link == "logit":
+        odds = odds_columns(values, errors, alpha)
+        columns |= {"odds_ratio": odds["odds_ratio"], **{f"odds_ratio_{end}": odds[end] for end in ("lower", "upper")}}
+    return columns
+
+
 def _numbers_by_name(given: Any, what: str, example: str) -> dict[str, float]:
     """A dict or a Series, checked."""
     if not (hasattr(given, "items") and all(is_finite(x) for _, x in given.items())):
@@ -117,14 +126,7 @@ def contrast(record: Record, weights: Mapping[str, float], alpha: float) -> pd.S
         raise DataError("a contrast needs a weight other than zero")
     aliased = any(position in record.aliased for position, _ in pairs)
     value, error = np.array([(math.nan, math.nan) if aliased else record.estimate.combination(pairs)]).T
-    figures = wald_columns(value, error, alpha)
-    if record.method.link == "logit":
-        odds = odds_columns(value, error, alpha)
-        figures |= {
-            "odds_ratio": odds["odds_ratio"],
-            "odds_ratio_lower": odds["lower"],
-            "odds_ratio_upper": odds["upper"],
-        }
+    figures = link_columns(value, error, record.method.link, alpha)
     return series({name: values[0] for name, values in figures.items()})
 
 
