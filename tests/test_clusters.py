@@ -344,8 +344,8 @@ def test_merged_samples_stay_within_their_budget_and_span_the_rows():
     sample = pieces.Sample(rows[:900_000], 50_000)
     for start in range(900_000, len(rows), 20_000):
         sample.merge(pieces.Sample(rows[start : start + 20_000], 50_000))
-    assert 12_500 < sample.rows().nbytes <= 50_000
-    assert sample.rows()["k"].to_numpy().mean() == pytest.approx(len(rows) / 2, rel=0.1)
+    assert 12_500 < sample.table().nbytes <= 50_000
+    assert sample.table()["k"].to_numpy().mean() == pytest.approx(len(rows) / 2, rel=0.1)
 
 
 @pytest.mark.parametrize(("granted", "threads", "want"), [("", None, 1), ("1", 8, 1), ("2", None, 2), ("2", 1, 1)])

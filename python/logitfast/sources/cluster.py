@@ -94,7 +94,7 @@ class Cluster(Source):
         question = Pass(self._schema(columns), screen, request, self.settings)
         answer = self.ask(columns, replace(question, sample_bytes=sample_bytes))
         assert answer.sums is not None and answer.sample is not None
-        scanned, rows, self._orders = answer.sums.scanned(), answer.sample.rows(), list(answer.orders)
+        scanned, rows, self._orders = answer.sums.scanned(), answer.sample.table(), list(answer.orders)
         sample = table_frame(rows, screen, threads) if rows.num_rows >= _LEAST_SAMPLE_ROWS else None
         return Rounds(self, question, scanned["rows"], threads, sample), scanned
 

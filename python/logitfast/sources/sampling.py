@@ -60,9 +60,6 @@ class Sample(Sampler):
         self._pieces = [conform(table, schema, "a partition") for table in self._pieces + other._pieces]
         self.shrink()
 
-    def rows(self) -> pa.Table:
-        return joined(self._pieces)
-
 
 def _runs(table: pa.Table, first_row: int, period: int) -> pa.Table:
     """A copy of the rows that begin each period, for a table that starts at `first_row`."""
