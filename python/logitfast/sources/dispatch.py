@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from .frames import hold
+from .frames import hold, is_from
 from .reader import Needs
 from .source import Settings, Source
 
@@ -28,12 +27,12 @@ def open_source(data: object, needs: Callable[[], Needs], settings: Settings) ->
 
 
 def open_cluster(data: object, settings: Settings) -> Cluster | None:
-    """The source for a Dask or Spark frame, which `data` cannot be unless its engine is already imported."""
-    if isinstance(data, getattr(sys.modules.get("dask.dataframe"), "DataFrame", ())):
+    """The source for a Dask or Spark frame, or None if `data` is something else."""
+    if is_from(data, "dask.dataframe", "DataFrame"):
         from .dask import DaskFrame
 
         return DaskFrame(data, settings)
-    if isinstance(data, getattr(sys.modules.get("pyspark.sql"), "DataFrame", ())):
+    if is_from(data, "pyspark.sql", "DataFrame"):
         from .spark import SparkFrame
         from .spark_jvm import JvmFrame, has_jvm
 

@@ -179,13 +179,18 @@ class PolarsFrame(Columns):
         return self.data.get_column(label, default=None)
 
 
+def is_from(data: object, module: str, name: str) -> bool:
+    """Whether `data` is of a library's class, which it cannot be unless the library is already imported."""
+    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+
+
 def hold(data: object, settings: Settings) -> Held | None:
     """The source for a table in memory, or None if `data` is something else."""
     if isinstance(data, pa.Table):
         return ArrowTable(data, settings)
-    if isinstance(data, getattr(sys.modules.get("pandas"), "DataFrame", ())):
+    if is_from(data, "pandas", "DataFrame"):
         return PandasFrame(data, settings)
-    if isinstance(data, getattr(sys.modules.get("polars"), "DataFrame", ())):
+    if is_from(data, "polars", "DataFrame"):
         return PolarsFrame(data, settings)
     if isinstance(data, pa.RecordBatch):
         return ArrowTable(pa.Table.from_batches([data]), settings)

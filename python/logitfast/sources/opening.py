@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from ..errors import DataError
 from . import streams
 from .csv_options import Csv
+from .frames import is_from
 from .reader import Needs, Reader
 from .tables import value_type
 
@@ -34,22 +35,17 @@ def open_reader(data: object, needs: Needs) -> Reader:
         return _open_files([data], needs)
     if isinstance(data, list | tuple) and all(isinstance(item, str | os.PathLike | Csv) for item in data):
         return _open_files(data, needs)
-    if _is(data, "polars", "LazyFrame"):
+    if is_from(data, "polars", "LazyFrame"):
         return streams.polars_query(data, sys.modules["polars"], needs)
-    if _is(data, "duckdb", "DuckDBPyRelation"):
+    if is_from(data, "duckdb", "DuckDBPyRelation"):
         return streams.duckdb_query(data, needs)
-    if _is(data, "pyarrow.dataset", "Dataset") or _is(data, "pyarrow.dataset", "Scanner"):
+    if is_from(data, "pyarrow.dataset", "Dataset") or is_from(data, "pyarrow.dataset", "Scanner"):
         from .datasets import dataset_reader, scanner_reader
 
-        return (dataset_reader if _is(data, "pyarrow.dataset", "Dataset") else scanner_reader)(data, needs)
+        return (dataset_reader if is_from(data, "pyarrow.dataset", "Dataset") else scanner_reader)(data, needs)
     if hasattr(data, "__arrow_c_stream__"):
         return streams.arrow_stream(data, needs)
     raise DataError(f"cannot read data of type {type(data).__name__}; pass {_ACCEPTED}")
-
-
-def _is(data: object, module: str, name: str) -> bool:
-    """Whether `data` is of a library's class, which it cannot be unless the library is already imported."""
-    return isinstance(data, getattr(sys.modules.get(module), name, ()))
 
 
 def _open_files(items: Sequence[str | os.PathLike[str] | Csv], needs: Needs) -> Reader:
