@@ -23,7 +23,7 @@ from .results.fit import Fit
 from .results.record import Method, Record
 from .sources.batched import Streamed, stored
 from .sources.frames import table_frame
-from .sources.labels import Label, native, untagged
+from .sources.labels import Label, native
 from .sources.source import Source
 from .sources.tables import value_type
 
@@ -37,12 +37,17 @@ _MICROSECONDS = 86_400_000_000
 class _Figures(NamedTuple):
     """A row for each group, whether or not it has a fit."""
 
-    keys: list[tuple[Any, ...]]
+    labels: list[list[Any]]
+    """The keys, as a list for each `by` column."""
     counts: np.ndarray
     """Observations, deviance, and the numbers of aliased and of separated coefficients."""
     params: np.ndarray
     bse: np.ndarray
     reasons: dict[int, str]
+
+    @property
+    def keys(self) -> list[tuple[Any, ...]]:
+        return list(zip(*self.labels, strict=True))
 
 
 class GroupFits(Mapping[Any, Fit]):
@@ -55,14 +60,14 @@ class GroupFits(Mapping[Any, Fit]):
         return GroupFits, (self._by, self._terms, self._figures, list(self._fits))
 
     def __repr__(self) -> str:
-        return f"<logitfast.GroupFits by {', '.join(self._by)}: {len(self):,} of {len(self._figures.keys):,} fitted>"
+        return f"<logitfast.GroupFits by {', '.join(self._by)}: {len(self):,} of {len(self._fits):,} fitted>"
 
     @cached_property
     def _places(self) -> dict[Any, int]:
         return {key if len(key) > 1 else key[0]: k for k, key in enumerate(self._figures.keys)}
 
     def __len__(self) -> int:
-        return len(self._figures.keys) - len(self._figures.reasons)
+        return len(self._fits) - len(self._figures.reasons)
 
     def __iter__(self) -> Iterator[Any]:
         return (key for key, k in self._places.items() if k not in self._figures.reasons)
@@ -75,7 +80,10 @@ class GroupFits(Mapping[Any, Fit]):
     def _index(self) -> pd.MultiIndex:
         import pandas as pd
 
-        return pd.MultiIndex.from_arrays(list(map(list, zip(*self._figures.keys, strict=True))), names=self._by)
+        if len(self._by) > 1:
+            return pd.MultiIndex.from_arrays(self._figures.labels, names=self._by)
+        (keys,) = self._figures.labels  # sorted and distinct already
+        return pd.MultiIndex([keys], [np.arange(len(keys))], names=self._by, verify_integrity=False)
 
     def coef_table(self, alpha: float = 0.05) -> pd.DataFrame:
         """The columns of `Fit.coef_table`, indexed by the keys and the term. A group without a fit has NaN."""
@@ -122,16 +130,14 @@ class _LazyFits(Sequence[Fit | None]):
 def fit_each(layout: Layout, source: Source, learnt: Learnt, method: Method, options: Mapping[str, Any]) -> GroupFits:
     by, names = [layout.lowering.values(atom.node) for atom in layout.spec.by], learnt.encoding.names
     groups = learnt.problem.fit_groups(_frames(learnt, by), by, options)
-    labels = [_keys(layout, source, atom, list(map(untagged, groups.keys(k)))) for k, atom in enumerate(layout.spec.by)]
+    labels = [_keys(layout, source, atom, groups.keys(k)) for k, atom in enumerate(layout.spec.by)]
     worded: dict[str, str] = {}
     reasons = {}
     for index, fault in groups.failures():
         if (key := repr(fault)) not in worded:
             worded[key] = str(explain(fault, layout, source, learnt.encoding.state, names))
         reasons[index] = worded[key]
-    figures = _Figures(
-        list(zip(*labels, strict=True)), groups.figures().reshape(-1, 4), *groups.coefficients(len(names)), reasons
-    )
+    figures = _Figures(labels, groups.figures().reshape(-1, 4), *groups.coefficients(), reasons)
     return GroupFits(
         [atom.name for atom in layout.spec.by], names, figures, _LazyFits(groups, layout, source, learnt, method)
     )
@@ -149,7 +155,7 @@ def _keys(layout: Layout, source: Source, atom: Atom, labels: list[Label]) -> li
         if pa.types.is_timestamp(stored) or pa.types.is_duration(stored):
             unit = pa.duration("us") if kind == "number" else pa.timestamp("us", stored.tz)
             return list(pa.array([round(Fraction(days) * _MICROSECONDS) for days in labels], unit).to_pylist())
-    return [native(label, kind) for label in labels]
+    return [native(label, kind) for label in labels] if kind in ("date", "boolean") else labels
 
 
 def _frames(learnt: Learnt, by: list[Any]) -> Iterator[_core.Frame]:

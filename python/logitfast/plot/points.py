@@ -14,7 +14,7 @@ from ..errors import DataError, listing
 from ..formula.lowering import folded, number
 from ..formula.parser import MOST_COEFFICIENTS
 from ..results.access import Observed
-from ..results.discrimination import area, filled_bins, quantile_bins, roc_points
+from ..results.discrimination import area, filled, quantile_bins, roc_points
 from ..results.record import Record
 from ..sources.labels import Label, days, printed, tagged, untagged
 
@@ -137,7 +137,7 @@ def curve(record: Record, seen: Observed, name: str, values: Mapping[str, Any], 
 def _few_values(scored: _core.Scored, seen: Observed) -> np.ndarray | None:
     """A bin for each value, if there are only a few."""
     edges = scored.edges(seen.rows, 1000)
-    return filled_bins(scored, seen, edges) if len(edges) <= _FEW_VALUES else None
+    return filled(scored.bins(seen.rows, edges)) if len(edges) <= _FEW_VALUES else None
 
 
 def _means(bins: np.ndarray) -> np.ndarray:
@@ -153,7 +153,7 @@ def _by_level(
         "cells": [{"factors": [(0, False)], "value": None, "positions": codes}],
         "factors": [{"source": _column(record, name), "levels": list(map(tagged, levels))}],
     }
-    bins = filled_bins(_core.Scored(_core.Problem(blueprint, seen.outcome, "logit"), codes), seen, codes[1:])
+    bins = filled(_core.Scored(_core.Problem(blueprint, seen.outcome, "logit"), codes).bins(seen.rows, codes[1:]))
     shown = bins[:, np.sort(np.argsort(-bins[0] - bins[1], kind="stable")[:_MOST_LEVELS])]
     own = [levels[round(code)] for code in _means(shown)]
     x, names = np.arange(len(own), dtype=float), [printed(level, record.encoding.types[name].kind) for level in own]

@@ -51,10 +51,10 @@ class RocPoints(NamedTuple):
     tpr: np.ndarray
 
 
-def filled_bins(scored: _core.Scored, seen: Observed, edges: Sequence[float]) -> np.ndarray:
+def filled(bins: Sequence[Sequence[float]]) -> np.ndarray:
     """Rows of successes, failures, expected successes and sums of the value, for the bins that hold anything."""
-    bins = np.array(scored.bins(seen.rows, edges)).T
-    return bins[:, bins[0] + bins[1] > 0]
+    rows = np.array(bins).T
+    return rows[:, rows[0] + rows[1] > 0]
 
 
 def confusion(record: Record, seen: Observed, cutoff: float) -> np.ndarray:
@@ -72,9 +72,9 @@ def roc_points(record: Record, seen: Observed) -> RocPoints | None:
     successes, failures = np.array(scored.bins(seen.rows, edges))[::-1].T[:2]
     if not (successes.any() and failures.any()):
         return None
-    filled = successes + failures > 0
-    tpr, fpr = (np.cumsum(np.r_[0, counts[filled]]) for counts in (successes, failures))
-    return RocPoints(np.r_[-math.inf, edges][::-1][filled], fpr / fpr[-1], tpr / tpr[-1])
+    used = successes + failures > 0
+    tpr, fpr = (np.cumsum(np.r_[0, counts[used]]) for counts in (successes, failures))
+    return RocPoints(np.r_[-math.inf, edges][::-1][used], fpr / fpr[-1], tpr / tpr[-1])
 
 
 def area(record: Record, seen: Observed) -> float:
@@ -132,11 +132,10 @@ def roc(record: Record, data: Any, settings: Settings) -> pd.DataFrame:
 
 
 def quantile_bins(scored: _core.Scored, seen: Observed, groups: int) -> np.ndarray:
-    """`filled_bins` of about equal size. A value equal to a quantile is in the lower one, as with R's `cut`."""
+    """`filled` bins of about equal size. A value equal to a quantile is in the lower one, as with R's `cut`."""
     if not (isinstance(groups, int | np.integer) and 2 <= groups <= _MOST_POINTS):
         raise DataError(f"groups must be a whole number from 2 to {_MOST_POINTS}, not {groups!r}")
-    quantiles = scored.quantiles(seen.rows, [k / groups for k in range(1, groups)], seen.budget)
-    return filled_bins(scored, seen, sorted({math.nextafter(x, math.inf) for x in quantiles if not math.isnan(x)}))
+    return filled(scored.groups(seen.rows, int(groups), seen.budget))
 
 
 def calibration(record: Record, data: Any, settings: Settings, groups: int) -> pd.DataFrame:

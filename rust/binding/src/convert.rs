@@ -1,7 +1,7 @@
 //! Plain data and errors across the boundary.
 
 use logitfast_core::Error;
-use numpy::{PyArray1, PyArrayMethods};
+use numpy::{IntoPyArray, PyArray1, PyArrayMethods};
 use pyo3::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -12,6 +12,14 @@ pyo3::create_exception!(
     pyo3::exceptions::PyException,
     "A core error, as a dict of its fields."
 );
+
+pub type Vector<'py> = Bound<'py, PyArray1<f64>>;
+
+/// The first and the second of each pair.
+pub fn unzipped(py: Python, pairs: impl IntoIterator<Item = (f64, f64)>) -> (Vector, Vector) {
+    let (first, second): (Vec<f64>, Vec<f64>) = pairs.into_iter().unzip();
+    (first.into_pyarray(py), second.into_pyarray(py))
+}
 
 pub fn fault(py: Python, error: Error) -> PyErr {
     to_python(py, &error).map_or_else(|other| other, |fields| Fault::new_err((fields.unbind(),)))

@@ -10,18 +10,16 @@ use logitfast_core::estimate;
 use logitfast_core::pass::effects::Slope;
 use logitfast_core::pass::rows::PerRow;
 use logitfast_core::saved::{Saved, triangle};
-use numpy::{IntoPyArray, PyArray1};
+use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
-use crate::convert::{Plain, filled, to_python};
+use crate::convert::{Plain, Vector, filled, to_python, unzipped};
 use crate::frame::Frame;
 use crate::scored::Scored;
 use crate::source::{with_source, with_workers};
 
 #[pyclass(frozen, module = "logitfast._core")]
 pub struct Estimate(pub Arc<estimate::Estimate>);
-
-type Vector<'py> = Bound<'py, PyArray1<f64>>;
 
 impl Estimate {
     fn slots(&self, positions: &[usize]) -> Vec<usize> {
@@ -45,8 +43,7 @@ impl Estimate {
 impl Estimate {
     /// The coefficients and their standard errors.
     fn coefficients<'py>(&self, py: Python<'py>) -> (Vector<'py>, Vector<'py>) {
-        let (values, errors) = self.0.coefficients();
-        (values.into_pyarray(py), errors.into_pyarray(py))
+        unzipped(py, self.0.coefficients())
     }
 
     /// The aliased coefficients, and the separated ones.
@@ -140,9 +137,9 @@ impl Estimate {
         positions: Vec<usize>,
         z: f64,
     ) -> PyResult<Option<Vec<[f64; 2]>>> {
-        let (values, separated) = (self.0.coefficients().0, self.0.faults().1);
+        let (values, separated) = (self.0.coefficients(), self.0.faults().1);
         self.refit(source, outcome.0, |mut refit| {
-            positions.iter().map(|&k| refit.profile(k, values[k], separated.contains(&k), z)).collect()
+            positions.iter().map(|&k| refit.profile(k, values[k].0, separated.contains(&k), z)).collect()
         })
     }
 

@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use logitfast_core::analysis::moments;
 use logitfast_core::design::{self, Blueprint, Outcome};
-use logitfast_core::groups::{Group, fit_groups};
+use logitfast_core::groups::fit_groups;
 use logitfast_core::kernel::link::Link;
 use logitfast_core::saved::Saved;
 use logitfast_core::solver::{self, Options};
 use logitfast_core::table::Expr;
-use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
+use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
-use crate::convert::{Plain, fault, to_python};
+use crate::convert::{Plain, fault};
 use crate::estimate::Estimate;
 use crate::frame::Frame;
+use crate::groups::Groups;
 use crate::source::{with_source, with_workers};
 
 #[pyclass(frozen, module = "logitfast._core")]
@@ -49,7 +50,7 @@ impl Problem {
             })?);
         }
         groups.sort_unstable_by(|a, b| a.key.cmp(&b.key));
-        Ok(Groups(groups))
+        Ok(Groups { problem: self.0.clone(), groups })
     }
 
     /// The least value, a rough median and the greatest value of each dense column.
@@ -74,67 +75,5 @@ impl Problem {
         let estimate =
             saved.0.restore(self.0.design.clone(), inverse.as_slice()?, sandwich).map_err(|error| fault(py, error))?;
         Ok(Estimate(Arc::new(estimate)))
-    }
-}
-
-#[pyclass(frozen, module = "logitfast._core")]
-pub struct Groups(Vec<Group>);
-
-type Vector<'py> = Bound<'py, PyArray1<f64>>;
-
-#[pymethods]
-impl Groups {
-    fn __len__(&self) -> usize {
-        self.0.len()
-    }
-
-    /// The labels of one key column.
-    fn keys<'py>(&self, py: Python<'py>, column: usize) -> PyResult<Bound<'py, PyAny>> {
-        to_python(py, &self.0.iter().map(|group| group.key.get(column)).collect::<Vec<_>>())
-    }
-
-    /// One group's estimate, if it has one, and its dropped rows.
-    fn get<'py>(&self, py: Python<'py>, index: usize) -> PyResult<(Option<Estimate>, Bound<'py, PyAny>)> {
-        let group = self.0.get(index).ok_or_else(|| pyo3::exceptions::PyIndexError::new_err(index))?;
-        Ok((group.fit.as_ref().ok().cloned().map(Estimate), to_python(py, &group.dropped)?))
-    }
-
-    /// The index and the fault of each group that has no estimate.
-    fn failures<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        to_python(
-            py,
-            &self
-                .0
-                .iter()
-                .enumerate()
-                .filter_map(|(k, group)| Some((k, group.fit.as_ref().err()?)))
-                .collect::<Vec<_>>(),
-        )
-    }
-
-    /// For each group: its observations, deviance, and numbers of aliased and of separated coefficients.
-    fn figures<'py>(&self, py: Python<'py>) -> Vector<'py> {
-        let figures = |group: &Group| match &group.fit {
-            Ok(estimate) => {
-                let (aliased, separated) = estimate.faults();
-                [group.observations, estimate.statistics.deviance(), aliased.len() as f64, separated.len() as f64]
-            }
-            Err(_) => [group.observations, f64::NAN, 0.0, 0.0],
-        };
-        self.0.iter().flat_map(figures).collect::<Vec<_>>().into_pyarray(py)
-    }
-
-    /// Each group's `count` coefficients, and their standard errors.
-    fn coefficients<'py>(&self, py: Python<'py>, count: usize) -> (Vector<'py>, Vector<'py>) {
-        let (mut values, mut errors) = (Vec::new(), Vec::new());
-        for group in &self.0 {
-            let own = group
-                .fit
-                .as_ref()
-                .map_or_else(|_| (vec![f64::NAN; count], vec![f64::NAN; count]), |estimate| estimate.coefficients());
-            values.extend(own.0);
-            errors.extend(own.1);
-        }
-        (values.into_pyarray(py), errors.into_pyarray(py))
     }
 }

@@ -4,6 +4,7 @@ mod convert;
 mod estimate;
 mod fitting;
 mod frame;
+mod groups;
 mod input;
 mod scored;
 mod source;
@@ -19,9 +20,11 @@ mod _core {
     #[pymodule_export]
     use crate::estimate::Estimate;
     #[pymodule_export]
-    use crate::fitting::{Groups, Problem};
+    use crate::fitting::Problem;
     #[pymodule_export]
     use crate::frame::{Frame, Request, Screen, Sums};
+    #[pymodule_export]
+    use crate::groups::Groups;
     #[pymodule_export]
     use crate::scored::Scored;
 

@@ -7,6 +7,7 @@ use logitfast_core::design;
 use logitfast_core::kernel::link::Curve;
 use logitfast_core::model::Model;
 use logitfast_core::pass::Local;
+use logitfast_core::pass::histogram::Bin;
 use logitfast_core::pass::rows::PerRow;
 use numpy::PyArray1;
 use pyo3::prelude::*;
@@ -20,6 +21,11 @@ use crate::source::{with_source, with_workers};
 pub struct Scored {
     pub problem: Arc<design::Problem>,
     pub model: Arc<Model>,
+}
+
+/// Each bin's successes, failures, expected successes and sum of the values.
+fn figures(bins: Vec<Bin>) -> Vec<[f64; 4]> {
+    bins.iter().map(|bin| [bin.successes, bin.failures, bin.expected, bin.total]).collect()
 }
 
 impl Scored {
@@ -66,11 +72,14 @@ impl Scored {
         self.per_row(py, frame, PerRow::Curve(curve.0), lenient)
     }
 
-    /// Successes, failures, expected successes and the sum of the values, between each pair of edges and beyond them.
+    /// The [`figures`] between each pair of edges and beyond them, with nothing expected.
     fn bins(&self, source: &Bound<PyAny>, edges: Vec<f64>) -> PyResult<Vec<[f64; 4]>> {
-        self.rank(source, 0, |ranks| {
-            Ok(ranks.bins(&edges)?.iter().map(|bin| [bin.successes, bin.failures, bin.expected, bin.total]).collect())
-        })
+        self.rank(source, 0, |ranks| ranks.bins(&edges).map(figures))
+    }
+
+    /// The [`figures`] of `groups` of about equal size.
+    fn groups(&self, source: &Bound<PyAny>, groups: usize, budget: usize) -> PyResult<Vec<[f64; 4]>> {
+        self.rank(source, budget, |ranks| ranks.groups(groups).map(figures))
     }
 
     /// Up to `most` values that cut the rows about evenly.

@@ -25,7 +25,7 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    pub fn new(design: &Design, census: &Census) -> Self {
+    fn new(design: &Design, census: &Census) -> Self {
         let dense =
             census.dense_hashes().zip(&design.positions).filter_map(|(hash, position)| Some(((*position)?, hash)));
         Self {
@@ -63,6 +63,21 @@ pub struct Statistics {
 }
 
 impl Statistics {
+    /// What the census settles. The rest is left at its default.
+    pub fn of_rows(design: &Design, census: &Census) -> Self {
+        Self {
+            observations: census.copies,
+            mean_weight: census.weight / census.copies,
+            successes: census.successes,
+            failures: census.failures,
+            grouped: census.grouped,
+            saturated: census.saturated,
+            binomial: census.binomial,
+            fingerprint: Fingerprint::new(design, census),
+            ..Self::default()
+        }
+    }
+
     /// With sampling weights scaled to a mean of one.
     pub fn deviance(&self) -> f64 {
         (2.0 * (self.saturated - self.log_likelihood) / self.mean_weight).max(0.0)
@@ -82,6 +97,11 @@ pub fn working_restrictions(restrictions: &[Restriction], readout: &[Sparse]) ->
         });
     }
     echelon
+}
+
+/// The value of a working functional, and its standard error.
+pub fn value_and_error(row: &Sparse, coefficients: &[f64], covariance: &Square) -> (f64, f64) {
+    (row.dot(coefficients), covariance.between(row, row).max(0.0).sqrt())
 }
 
 pub struct Estimate {
@@ -166,13 +186,13 @@ impl Estimate {
     }
 
     /// Each coefficient and its standard error, in term order.
-    pub fn coefficients(&self) -> (Vec<f64>, Vec<f64>) {
+    pub fn coefficients(&self) -> Vec<(f64, f64)> {
         let exceptions = self.exceptions();
         let one = |&slot: &usize| match (exceptions[slot], &self.readout[slot]) {
             (Some(value), _) => (value, f64::NAN),
-            (None, row) => (row.dot(&self.model.coefficients), self.covariance().between(row, row).max(0.0).sqrt()),
+            (None, row) => value_and_error(row, &self.model.coefficients, self.covariance()),
         };
-        self.problem.design.slots.iter().map(one).unzip()
+        self.problem.design.slots.iter().map(one).collect()
     }
 
     /// The positions of the aliased coefficients, and of those that separation drives off.
@@ -205,8 +225,7 @@ impl Estimate {
         if let Some(limit) = self.limit(raw) {
             return (limit, f64::NAN);
         }
-        let row = combined(raw, &self.readout, 0.0);
-        (row.dot(&self.model.coefficients), self.covariance().between(&row, &row).max(0.0).sqrt())
+        value_and_error(&combined(raw, &self.readout, 0.0), &self.model.coefficients, self.covariance())
     }
 
     /// The Wald chi-square of a hypothesis. It is NaN if that involves an infinite coefficient, or if the covariance is

@@ -9,6 +9,7 @@ use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, MatMut, MatRef, Par};
 
+use super::Gram;
 use super::square::{PANEL, Square};
 use crate::Result;
 use crate::kernel::dense::{add_multiple, dot};
@@ -18,120 +19,170 @@ use crate::workers;
 /// Below this size, plain loops beat the set-up of a blocked product.
 const SMALL: usize = 24;
 
+#[derive(Clone, Default)]
 pub struct Cholesky {
     pub size: usize,
     /// Column-major. The upper triangle is arbitrary.
     lower: Vec<f64>,
     /// What was left of each diagonal entry after the earlier columns.
     pub pivots: Vec<f64>,
+    /// One over each diagonal entry of the factor.
+    reciprocals: Vec<f64>,
     pub skipped: Vec<bool>,
 }
 
 impl Cholesky {
     /// Factors the column-major lower triangle `lower`.
-    pub fn new(mut lower: Vec<f64>, floors: &[f64]) -> Self {
-        let size = floors.len();
-        let (mut pivots, mut skipped) = (vec![0.0; size], vec![false; size]);
+    pub fn new(lower: Vec<f64>, floors: &[f64]) -> Self {
+        let mut factor = Self { lower, ..Self::empty(floors.len()) };
+        factor.eliminate(floors.len(), |j| floors[j]);
+        factor
+    }
+
+    /// For [`Self::renew_and_solve`].
+    pub fn empty(size: usize) -> Self {
+        Self {
+            size,
+            lower: Vec::new(),
+            pivots: vec![0.0; size],
+            reciprocals: vec![0.0; size],
+            skipped: vec![false; size],
+        }
+    }
+
+    /// Factors another matrix of this size in the same memory, and solves with it. Each floor is a `share` of its
+    /// diagonal entry.
+    pub fn renew_and_solve(&mut self, gram: &Gram, share: f64, x: &mut [f64]) {
+        #[inline(always)]
+        fn sized(own: &mut Cholesky, size: usize, gram: &Gram, share: f64, x: &mut [f64]) {
+            let (values, lower) = (&*gram.values, &mut own.lower[..size * size]);
+            (0..size).for_each(|j| (j..size).for_each(|i| lower[j * size + i] = values[i * gram.stride + j]));
+            own.eliminate(size, |j| share * values[j * gram.stride + j]);
+            own.substitute(size, &mut x[..size]);
+        }
+        self.lower.resize(self.size * self.size, 0.0);
+        // A size that the compiler knows unrolls the loops, which is most of the time on the smallest matrices.
+        match self.size {
+            2 => sized(self, 2, gram, share, x),
+            3 => sized(self, 3, gram, share, x),
+            4 => sized(self, 4, gram, share, x),
+            5 => sized(self, 5, gram, share, x),
+            6 => sized(self, 6, gram, share, x),
+            size => sized(self, size, gram, share, x),
+        }
+    }
+
+    #[inline(always)]
+    fn eliminate(&mut self, size: usize, floor: impl Fn(usize) -> f64) {
+        let (lower, pivots) = (&mut self.lower[..size * size], &mut self.pivots[..size]);
+        let (reciprocals, skipped) = (&mut self.reciprocals[..size], &mut self.skipped[..size]);
         for first in (0..size).step_by(PANEL) {
             let end = size.min(first + PANEL);
             let (panel, later) = lower[first * size..].split_at_mut((end - first) * size);
             for j in first..end {
                 let (column, others) = panel[(j - first) * size..].split_at_mut(size);
                 pivots[j] = column[j];
-                skipped[j] = pivots[j].is_nan() || pivots[j] <= floors[j];
+                skipped[j] = pivots[j].is_nan() || pivots[j] <= floor(j);
                 if skipped[j] {
                     column[j..end].fill(0.0);
-                    column[j] = 1.0;
+                    (column[j], reciprocals[j]) = (1.0, 0.0);
                     continue;
                 }
-                let root = pivots[j].sqrt();
-                column[j..end].iter_mut().for_each(|x| *x /= root);
-                for (k, other) in (j + 1..).zip(others.chunks_mut(size)) {
-                    other[k..end].iter_mut().zip(&column[k..end]).for_each(|(x, below)| *x -= column[k] * below);
+                // The next pivot waits only for this division, and not for the root.
+                let inverse = pivots[j].recip();
+                for k in j + 1..end {
+                    let (other, share) = (&mut others[(k - j - 1) * size..][k..end], column[k] * inverse);
+                    other.iter_mut().zip(&column[k..end]).for_each(|(x, below)| *x -= share * below);
                 }
+                reciprocals[j] = pivots[j].sqrt() * inverse;
+                column[j..end].iter_mut().for_each(|x| *x *= reciprocals[j]);
             }
             if end < size {
                 update_later_columns(panel, later, size, first, &skipped[first..end]);
             }
         }
-        Self { size, lower, pivots, skipped }
-    }
-
-    fn column(&self, j: usize) -> &[f64] {
-        &self.lower[j * self.size..][..self.size]
     }
 
     /// Solves the system without the skipped columns, whose entries become zero.
     pub fn solve(&self, x: &mut [f64]) {
-        for j in 0..self.size {
-            let (column, (own, later)) = (self.column(j), x.split_at_mut(j + 1));
-            own[j] = if self.skipped[j] { 0.0 } else { own[j] / column[j] };
+        self.substitute(self.size, x);
+    }
+
+    #[inline(always)]
+    fn substitute(&self, size: usize, x: &mut [f64]) {
+        for j in 0..size {
+            let (column, (own, later)) = (&self.lower[j * size..][..size], x.split_at_mut(j + 1));
+            own[j] = if self.skipped[j] { 0.0 } else { own[j] * self.reciprocals[j] };
             if later.len() < SMALL {
                 later.iter_mut().zip(&column[j + 1..]).for_each(|(x, below)| *x -= own[j] * below);
             } else {
                 add_multiple(later, -own[j], &column[j + 1..]);
             }
         }
-        self.solve_transposed(x);
+        self.substitute_back(size, x);
     }
 
-    /// Back-substitution over as many leading columns as `x` has entries.
-    fn solve_transposed(&self, x: &mut [f64]) {
+    /// Over as many leading columns as `x` has entries.
+    #[inline(always)]
+    fn substitute_back(&self, size: usize, x: &mut [f64]) {
         for j in (0..x.len()).rev() {
-            let (later, below) = (&x[j + 1..], &self.column(j)[j + 1..x.len()]);
-            let known =
-                if later.len() < SMALL { later.iter().zip(below).map(|(a, b)| a * b).sum() } else { dot(later, below) };
-            x[j] = if self.skipped[j] { 0.0 } else { (x[j] - known) / self.column(j)[j] };
+            let (later, below) = (&x[j + 1..], &self.lower[j * size..][j + 1..x.len()]);
+            let known = if later.len() < SMALL {
+                later.iter().zip(below).rev().map(|(a, b)| a * b).sum()
+            } else {
+                dot(later, below)
+            };
+            x[j] = if self.skipped[j] { 0.0 } else { (x[j] - known) * self.reciprocals[j] };
         }
     }
 
     /// The regression of column `j` on the columns kept before it.
     pub fn regression(&self, j: usize) -> Vec<f64> {
-        let mut coefficients: Vec<f64> = (0..j).map(|k| self.column(k)[j]).collect();
-        self.solve_transposed(&mut coefficients);
+        let mut coefficients: Vec<f64> = (0..j).map(|k| self.lower[k * self.size + j]).collect();
+        self.substitute_back(self.size, &mut coefficients);
         coefficients
     }
 
+    /// [`Self::inverse`] of a small matrix, which leaves the factor as it is.
+    pub fn inverse_by_solves(&self) -> Result<Square> {
+        let mut inverse = Square::zeros(self.size)?;
+        for (j, column) in inverse.values.chunks_mut(self.size.max(1)).enumerate() {
+            column[j] = 1.0;
+            self.solve(column);
+        }
+        Ok(inverse.mirrored())
+    }
+
     /// The inverse, exactly symmetric. No column may have been skipped.
-    pub fn inverse(&self) -> Result<Square> {
-        let size = self.size;
-        let mut inverse = Square::zeros(size)?;
-        if size <= SMALL {
-            for (j, column) in inverse.values.chunks_mut(size.max(1)).enumerate() {
-                column[j] = 1.0;
-                self.solve(column);
-            }
-        } else {
-            let lower = MatRef::from_column_major_slice(&self.lower, size, size);
-            let mut root: Vec<f64> = zeros(size * size)?;
-            for_each_panel(&mut root, size, 0, |first, mut panel| {
-                (0..panel.ncols()).for_each(|j| panel[(j, j)] = 1.0);
-                solve_lower_triangular_in_place(lower.get(first.., first..), panel, Par::Seq);
-            });
-            let root = MatRef::from_column_major_slice(&root, size, size);
-            for_each_panel(&mut inverse.values, size, 0, |first, panel| {
-                use BlockStructure::{Rectangular, TriangularUpper};
-                let (left, right) =
-                    (root.get(first.., first..).transpose(), root.get(first.., first..first + panel.ncols()));
-                triangular::matmul(
-                    panel,
-                    Rectangular,
-                    Accum::Replace,
-                    left,
-                    TriangularUpper,
-                    right,
-                    Rectangular,
-                    1.0,
-                    Par::Seq,
-                );
-            });
+    pub fn inverse(mut self) -> Result<Square> {
+        if self.size <= SMALL {
+            return self.inverse_by_solves();
         }
-        for first in (0..size).step_by(32) {
-            for j in first..size {
-                (first..j.min(first + 32)).for_each(|i| inverse.values[j * size + i] = inverse.values[i * size + j]);
-            }
-        }
-        Ok(inverse)
+        let (size, mut values) = (self.size, zeros(self.size * self.size)?);
+        let lower = MatRef::from_column_major_slice(&self.lower, size, size);
+        for_each_panel(&mut values, size, 0, |first, mut panel| {
+            (0..panel.ncols()).for_each(|j| panel[(j, j)] = 1.0);
+            solve_lower_triangular_in_place(lower.get(first.., first..), panel, Par::Seq);
+        });
+        // The factor's own memory takes the result, since fresh pages cost a good part of the arithmetic.
+        let root = MatRef::from_column_major_slice(&values, size, size);
+        for_each_panel(&mut self.lower, size, 0, |first, panel| {
+            use BlockStructure::{Rectangular, TriangularUpper};
+            let (left, right) =
+                (root.get(first.., first..).transpose(), root.get(first.., first..first + panel.ncols()));
+            triangular::matmul(
+                panel,
+                Rectangular,
+                Accum::Replace,
+                left,
+                TriangularUpper,
+                right,
+                Rectangular,
+                1.0,
+                Par::Seq,
+            );
+        });
+        Ok(Square { size, values: self.lower }.mirrored())
     }
 }
 

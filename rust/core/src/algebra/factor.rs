@@ -29,6 +29,7 @@ impl<'a> Pivoting<'a> {
     }
 }
 
+#[derive(Clone)]
 pub struct Factor {
     size: usize,
     head: Vec<usize>,
@@ -116,10 +117,10 @@ impl Factor {
     }
 
     /// The inverse, exactly symmetric and zero in the dropped columns. No column may have been skipped.
-    pub fn inverse(&self, workers: &Workers) -> Result<Square> {
+    pub fn inverse(mut self, workers: &Workers) -> Result<Square> {
         let (width, length) = (self.head.len(), self.tail.len());
         workers.run((self.size * self.size) as f64 * (4.0 + width as f64 / 20.0), || {
-            let inner = self.cholesky.inverse()?;
+            let inner = std::mem::take(&mut self.cholesky).inverse()?;
             if width == self.size {
                 return Ok(inner);
             }

@@ -50,6 +50,23 @@ impl Square {
         Ok(Self { size, values: product(columns, columns.transpose())? })
     }
 
+    /// Copies the upper triangle over the lower.
+    pub(super) fn mirrored(mut self) -> Self {
+        let size = self.size;
+        if size <= 32 {
+            (0..size).for_each(|i| (0..i).for_each(|j| self.values[i * size + j] = self.values[j * size + i]));
+            return self;
+        }
+        let rows = self.values.chunks_mut(size).enumerate().map(|(i, row)| row.split_at_mut(i));
+        let (mut lower, upper): (Vec<&mut [f64]>, Vec<&mut [f64]>) = rows.unzip();
+        workers::map(lower.chunks_mut(32), |rows| {
+            for (j, column) in upper.iter().enumerate().take(rows[rows.len() - 1].len()) {
+                rows.iter_mut().filter(|row| j < row.len()).for_each(|row| row[j] = column[row.len() - j]);
+            }
+        });
+        self
+    }
+
     #[inline]
     pub fn row(&self, i: usize) -> &[f64] {
         &self.values[i * self.size..][..self.size]

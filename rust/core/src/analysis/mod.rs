@@ -2,5 +2,6 @@
 
 pub mod effects;
 pub mod moments;
+mod points;
 pub mod ranks;
 pub mod refit;

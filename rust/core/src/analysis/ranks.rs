@@ -1,19 +1,24 @@
 //! Exact order statistics of a linear predictor, in bounded memory: quantiles and the area under the ROC curve.
 //!
 //! A sample supplies the edges of a histogram, a pass fills it exactly, and only the bins that the answer depends on
-//! are then listed and sorted, as many at a time as the budget allows.
+//! are then listed, as many at a time as the budget allows. Where memory is no concern, the first pass already lists
+//! the bins that the sample expects to matter, and is usually the only one.
 
 use std::sync::Arc;
 
+use super::points::{concordant, select, sort, sweep, weight};
 use crate::Result;
 use crate::design::Problem;
 use crate::model::Model;
 use crate::pass::Source;
-use crate::pass::histogram::{Bin, Histogram, Point};
-use crate::workers::{self, Workers};
+use crate::pass::histogram::{Bin, Binned, Histogram, Point, bins_of};
+use crate::workers::{self, Merge, Workers};
 
-const SAMPLE: usize = 1 << 14;
+const SAMPLE: usize = 1 << 15;
 const EDGES: usize = 255;
+/// A quantile is looked for within so many standard errors of the sample's, if there are no more than so many.
+const BRACKET: f64 = 3.5;
+const MOST_BRACKETS: usize = 20;
 
 pub struct Ranks<'a> {
     pub source: &'a dyn Source,
@@ -24,16 +29,37 @@ pub struct Ranks<'a> {
     pub budget: usize,
 }
 
-/// The order of floats as an order of integers.
-fn key(point: &Point) -> i64 {
-    let bits = point.0.to_bits() as i64;
-    bits ^ ((bits >> 63) as u64 >> 1) as i64
+/// A filled histogram. Some of its bins may have been listed.
+struct Filled {
+    edges: Vec<f64>,
+    bins: Vec<Bin>,
+    listed: Vec<bool>,
+    sums: Binned,
+    /// Whether the weights are sampling weights.
+    sampled: bool,
 }
 
-fn sorted(runs: Vec<Vec<Point>>) -> Vec<Point> {
-    let mut points = runs.concat();
-    points.sort_unstable_by_key(key);
-    points
+impl Filled {
+    /// Whether bin `k` can hold only one value.
+    fn is_single(&self, k: usize) -> bool {
+        is_single(&self.edges, k)
+    }
+
+    /// Where each share falls among the rows repeated by their weights, as R's default has it, and the weight of one
+    /// repeat. None if no row has a value.
+    fn places(&self, shares: &[f64]) -> Option<(Vec<f64>, f64)> {
+        let rows = self.sums.rows[..self.bins.len()].iter().sum::<usize>() as f64;
+        let total: f64 = self.bins.iter().map(Bin::weight).sum();
+        // Sampling weights have no scale of their own, and frequencies under one repeat nothing.
+        let unit = if self.sampled || total < rows { total / rows } else { 1.0 };
+        // The nudge keeps a whole place, such as 0.7 of 90, from rounding down into the gap before its row.
+        let place = |share: &f64| share * (total / unit - 1.0) * (1.0 + 4.0 * f64::EPSILON);
+        (rows > 0.0).then(|| (shares.iter().map(place).collect(), unit))
+    }
+}
+
+fn is_single(edges: &[f64], k: usize) -> bool {
+    k > 0 && edges.get(k).copied().unwrap_or(f64::INFINITY) == edges[k - 1].next_up()
 }
 
 fn running_totals(values: impl Iterator<Item = f64>) -> Vec<f64> {
@@ -41,23 +67,33 @@ fn running_totals(values: impl Iterator<Item = f64>) -> Vec<f64> {
 }
 
 impl Ranks<'_> {
-    fn pass(&self, edges: &[f64], listed: Vec<bool>) -> Histogram {
-        Histogram { model: self.model.clone(), edges: edges.to_vec(), listed }
+    fn pass(&self, edges: &[f64], expected: bool, listed: Vec<bool>) -> Histogram {
+        Histogram { model: self.model.clone(), edges: edges.to_vec(), expected, listed }
     }
 
+    /// Without the expected successes.
     pub fn bins(&self, edges: &[f64]) -> Result<Vec<Bin>> {
-        Ok(self.source.ask(&self.problem, self.pass(edges, Vec::new()))?.bins)
+        Ok(self.source.ask(&self.problem, self.pass(edges, false, Vec::new()))?.bins())
+    }
+
+    fn fill(&self, edges: Vec<f64>, expected: bool, listed: impl Fn(&[f64], usize) -> bool) -> Result<Filled> {
+        let listed: Vec<bool> = (0..=edges.len()).map(|k| listed(&edges, k) && !is_single(&edges, k)).collect();
+        let sums = self.source.ask(&self.problem, self.pass(&edges, expected, listed.clone()))?;
+        Ok(Filled { edges, bins: sums.bins(), listed, sums, sampled: self.problem.outcome.sampling.is_some() })
+    }
+
+    fn sample(&self, rows: usize) -> Result<Vec<Point>> {
+        let ask = |source: &dyn Source| source.ask(&self.problem, self.pass(&[], false, vec![true]));
+        // A fault in a sample is left for the pass over all the rows to report.
+        let listed = self.source.sample(rows).and_then(|sample| ask(&sample).ok());
+        Ok(listed.map_or_else(|| ask(self.source), Ok)?.points[0].concat())
     }
 
     /// Up to `most` values that cut the rows about evenly, ascending: every value, if there are no more than that. With
     /// `isolate`, a value that fills a whole bin is followed by its successor, and so gets a bin to itself.
     pub fn edges(&self, most: usize, isolate: bool) -> Result<Vec<f64>> {
-        let sample = self.source.sample(SAMPLE);
-        // A fault in a sample is left for the pass over all the rows to report.
-        let listed =
-            sample.and_then(|sample| (&sample as &dyn Source).ask(&self.problem, self.pass(&[], vec![true])).ok());
-        let mut listed = listed.map_or_else(|| self.source.ask(&self.problem, self.pass(&[], vec![true])), Ok)?;
-        let points = sorted(listed.points.remove(0));
+        let mut points = self.sample(SAMPLE / 2)?;
+        sort(&mut points);
         let mut distinct: Vec<f64> = points.iter().map(|point| point.0).collect();
         distinct.dedup();
         // Bins that are to be listed should hold equally many rows, and the others equal weights.
@@ -76,25 +112,50 @@ impl Ranks<'_> {
         Ok(edges)
     }
 
-    /// Lists the `wanted` bins, and returns `visit` of each one's sorted points in order.
+    /// A histogram that is fit for finding these shares in.
+    fn fill_around(&self, shares: &[f64], expected: bool) -> Result<Filled> {
+        if self.source.rows() <= SAMPLE {
+            return self.fill(Vec::new(), expected, |_, _| true);
+        }
+        if !self.all_fit() || shares.len() > MOST_BRACKETS {
+            return self.fill(self.edges(EDGES, true)?, expected, |_, _| false);
+        }
+        let mut points = self.sample(SAMPLE)?;
+        let (total, count) = (weight(&points), points.len() as f64);
+        let bracket =
+            |share: &f64| [-BRACKET, BRACKET].map(|z| total * (share + z * (share * (1.0 - share) / count).sqrt()));
+        let mut ends: Vec<f64> = shares.iter().flat_map(bracket).filter(|_| count > 0.0).collect();
+        ends.sort_unstable_by(f64::total_cmp);
+        select(&mut points, &mut ends);
+        let brackets = ends.as_chunks::<2>().0;
+        let mut edges: Vec<f64> = brackets.iter().flat_map(|&[low, high]| [low, high.next_up()]).collect();
+        edges.sort_unstable_by(f64::total_cmp);
+        edges.dedup();
+        let inside = |x: f64| brackets.iter().any(|&[low, high]| low <= x && x <= high);
+        self.fill(edges, expected, |edges, k| k > 0 && inside(edges[k - 1]))
+    }
+
+    /// Returns `visit` of the points of each `wanted` bin in order, listing those that have not been.
     fn visit<T: Send>(
         &self,
-        edges: &[f64],
-        bins: &[Bin],
+        filled: &mut Filled,
         wanted: &[usize],
-        visit: impl Fn(usize, &[Point]) -> T + Sync,
+        visit: impl Fn(usize, Vec<Point>) -> T + Sync,
     ) -> Result<Vec<T>> {
         let (mut results, mut rest) = (Vec::new(), wanted);
         while !rest.is_empty() {
             let mut rows = 0;
-            let fit = rest.iter().take_while(|&&k| (rows += bins[k].rows, rows).1 <= self.capacity()).count();
+            let fit = rest.iter().take_while(|&&k| (rows += filled.sums.rows[k], rows).1 <= self.capacity()).count();
             let now;
             (now, rest) = rest.split_at(fit.max(1));
-            let listed = (0..=edges.len()).map(|k| now.contains(&k)).collect();
-            let mut points = self.source.ask(&self.problem, self.pass(edges, listed))?.points;
-            let runs: Vec<_> = now.iter().map(|&k| (k, std::mem::take(&mut points[k]))).collect();
+            if !now.iter().all(|&k| filled.listed[k]) {
+                filled.listed = (0..filled.bins.len()).map(|k| now.contains(&k)).collect();
+                filled.sums.points =
+                    self.source.ask(&self.problem, self.pass(&filled.edges, false, filled.listed.clone()))?.points;
+            }
+            let runs: Vec<_> = now.iter().map(|&k| (k, std::mem::take(&mut filled.sums.points[k]))).collect();
             results.extend(
-                self.workers.run(30.0 * rows as f64, || Ok(workers::map(runs, |(k, runs)| visit(k, &sorted(runs)))))?,
+                self.workers.run(30.0 * rows as f64, || Ok(workers::map(runs, |(k, runs)| visit(k, runs.concat()))))?,
             );
         }
         Ok(results)
@@ -105,87 +166,80 @@ impl Ranks<'_> {
         (self.budget / (3 * size_of::<Point>())).max(SAMPLE)
     }
 
-    /// Quantiles as R's default has them, of the rows repeated by their weights. NaN if no row has a value.
-    pub fn quantiles(&self, shares: &[f64]) -> Result<Vec<f64>> {
-        let edges = if self.source.rows() > SAMPLE { self.edges(EDGES, true)? } else { Vec::new() };
-        let bins = self.bins(&edges)?;
+    fn all_fit(&self) -> bool {
+        self.source.rows() <= self.capacity()
+    }
+
+    /// For ascending `targets` of weight: the value at each, and the rows above one such value and up to the next.
+    fn cut(&self, mut filled: Filled, targets: &[f64]) -> Result<(Vec<f64>, Vec<Bin>)> {
+        let (edges, bins) = (filled.edges.clone(), filled.bins.clone());
         let ends = running_totals(bins.iter().map(Bin::weight));
-        let (total, rows) = (ends[edges.len()], bins.iter().map(|bin| bin.rows).sum::<usize>() as f64);
-        let Some(last) = bins.iter().rposition(|bin| bin.rows > 0) else { return Ok(vec![f64::NAN; shares.len()]) };
-        // Sampling weights have no scale of their own, and frequencies under one repeat nothing.
-        let unit = if self.problem.outcome.sampling.is_some() || total < rows { total / rows } else { 1.0 };
-        // The nudge keeps a whole place, such as 0.7 of 90, from rounding down into the gap before its row.
-        let places: Vec<f64> =
-            shares.iter().map(|share| share * (total / unit - 1.0) * (1.0 + 4.0 * f64::EPSILON)).collect();
-        let targets: Vec<f64> =
-            places.iter().flat_map(|place| [0.5, 1.5].map(|past| (place.floor() + past) * unit)).collect();
+        let last = bins.iter().rposition(|bin| bin.weight() > 0.0).unwrap_or(0);
         let homes: Vec<usize> =
             targets.iter().map(|target| ends.partition_point(|end| end <= target).min(last)).collect();
-        let wanted: Vec<usize> = (0..=last).filter(|k| homes.contains(k) && !is_single(&edges, *k)).collect();
-        let found = self.visit(&edges, &bins, &wanted, |k, points| {
-            let start = ends[k] - bins[k].weight();
-            let at = |target: f64| {
-                let mut end = start;
-                points
-                    .iter()
-                    .find(|point| (end += point.1.abs(), end).1 > target)
-                    .or(points.last())
-                    .map_or(f64::NAN, |point| point.0)
-            };
-            (0..targets.len()).filter(|&t| homes[t] == k).map(|t| (t, at(targets[t]))).collect::<Vec<_>>()
-        })?;
-        let mut values: Vec<f64> =
-            homes.iter().map(|&k| if is_single(&edges, k) { edges[k - 1] } else { f64::NAN }).collect();
-        found.into_iter().flatten().for_each(|(t, value)| values[t] = value);
-        let between = |(pair, place): (&[f64], &f64)| match place.fract() {
-            share if share == 0.0 || pair[0] == pair[1] || pair[0].is_infinite() => pair[0],
-            share => pair[0] + share * (pair[1] - pair[0]).min(f64::MAX),
+        let within =
+            |k: usize| &targets[homes.partition_point(|&home| home < k)..homes.partition_point(|&home| home <= k)];
+        let wanted: Vec<usize> = (0..=last).filter(|&k| !within(k).is_empty() && !filled.is_single(k)).collect();
+        let link = self.problem.link;
+        let split = |k: usize, mut points: Vec<Point>| {
+            let mut values: Vec<f64> = within(k).iter().map(|target| target - (ends[k] - bins[k].weight())).collect();
+            if points.is_empty() {
+                return Err(crate::Error::malformed("the rows changed between two readings"));
+            }
+            select(&mut points, &mut values);
+            // Nothing lies above an infinite value, which has no successor to say so.
+            let above: Vec<f64> = values.iter().filter(|x| **x < f64::INFINITY).map(|x| x.next_up()).collect();
+            Ok((bins_of(&points, &above, link), values))
         };
-        Ok(values.chunks(2).zip(&places).map(between).collect())
+        let mut found = self.visit(&mut filled, &wanted, split)?.into_iter();
+        let (mut values, mut pieces) = (Vec::new(), vec![Bin::default(); targets.len() + 1]);
+        for (k, &bin) in bins.iter().enumerate() {
+            let split = if wanted.contains(&k) { found.next() } else { None };
+            let (parts, own) =
+                split.unwrap_or_else(|| Ok((vec![bin], within(k).iter().map(|_| edges[k - 1]).collect())))?;
+            pieces[values.len()..].iter_mut().zip(parts).for_each(|(piece, part)| piece.merge(part));
+            values.extend(own);
+        }
+        Ok((values, pieces))
+    }
+
+    /// Quantiles as R's default has them, of the rows repeated by their weights. NaN if no row has a value.
+    pub fn quantiles(&self, shares: &[f64]) -> Result<Vec<f64>> {
+        let filled = self.fill_around(shares, false)?;
+        let Some((places, unit)) = filled.places(shares) else { return Ok(vec![f64::NAN; shares.len()]) };
+        let around = |place: &f64| [0.5, 1.5].map(|past| (place.floor() + past) * unit);
+        let mut targets: Vec<f64> = places.iter().flat_map(around).collect();
+        targets.sort_unstable_by(f64::total_cmp);
+        let values = self.cut(filled, &targets)?.0;
+        let between = |place: &f64| {
+            let [low, high] = around(place).map(|target| values[targets.partition_point(|&other| other < target)]);
+            match place.fract() {
+                share if share == 0.0 || low == high || low.is_infinite() => low,
+                share => low + share * (high - low).min(f64::MAX),
+            }
+        };
+        Ok(places.iter().map(between).collect())
+    }
+
+    /// The rows between quantiles that make so many `groups`, some perhaps empty. A value equal to a quantile is in the
+    /// lower group.
+    pub fn groups(&self, groups: usize) -> Result<Vec<Bin>> {
+        let shares: Vec<f64> = (1..groups).map(|k| k as f64 / groups as f64).collect();
+        let filled = self.fill_around(&shares, true)?;
+        let Some((places, unit)) = filled.places(&shares) else { return Ok(vec![Bin::default(); groups]) };
+        // No row lies between a quantile and the value below it.
+        Ok(self.cut(filled, &places.iter().map(|place| (place.floor() + 0.5) * unit).collect::<Vec<_>>())?.1)
     }
 
     /// The chance that a success outranks a failure, with ties counted half.
     pub fn auc(&self) -> Result<f64> {
         let edges = if self.source.rows() > SAMPLE { self.edges(EDGES, true)? } else { Vec::new() };
-        let (bins, within) = if self.source.rows() <= self.capacity() {
-            let all = self.source.ask(&self.problem, self.pass(&edges, vec![true; edges.len() + 1]))?;
-            let within = self.workers.run(30.0 * self.source.rows() as f64, || {
-                Ok(workers::map(all.points, |runs| concordant(&sorted(runs))))
-            })?;
-            (all.bins, within)
-        } else {
-            let bins = self.bins(&edges)?;
-            let (tied, wanted): (Vec<usize>, _) =
-                (0..bins.len()).partition(|&k| is_single(&edges, k) || bins[k].successes * bins[k].failures == 0.0);
-            let mut within = self.visit(&edges, &bins, &wanted, |_, points| concordant(points))?;
-            within.extend(tied.into_iter().map(|k| bins[k].successes * bins[k].failures / 2.0));
-            (bins, within)
-        };
-        let (across, successes, failures) = sweep(bins.iter().map(|bin| (bin.successes, bin.failures)), 0.0);
-        Ok((across + within.iter().sum::<f64>()) / (successes * failures))
+        let mut filled = self.fill(edges, false, |_, _| self.all_fit())?;
+        let pairs: Vec<f64> = filled.bins.iter().map(|bin| bin.successes * bin.failures).collect();
+        let (tied, wanted): (Vec<usize>, _) = (0..pairs.len()).partition(|&k| filled.is_single(k) || pairs[k] == 0.0);
+        let within = self.visit(&mut filled, &wanted, |_, points| concordant(points))?;
+        let within: f64 = tied.into_iter().map(|k| pairs[k] / 2.0).chain(within).sum();
+        let (across, successes, failures) = sweep(filled.bins.iter().map(|bin| (bin.successes, bin.failures)), 0.0);
+        Ok((across + within) / (successes * failures))
     }
-}
-
-/// Whether bin `k` can hold only one value.
-fn is_single(edges: &[f64], k: usize) -> bool {
-    k > 0 && edges.get(k).copied().unwrap_or(f64::INFINITY) == edges[k - 1].next_up()
-}
-
-/// Over groups of successes and failures in rising order: the pairs with the success higher, with those inside a group
-/// counted as `tie`; and the two totals.
-fn sweep(groups: impl Iterator<Item = (f64, f64)>, tie: f64) -> (f64, f64, f64) {
-    groups.fold((0.0, 0.0, 0.0), |(pairs, successes, below), (up, down)| {
-        (pairs + up * (below + tie * down), successes + up, below + down)
-    })
-}
-
-fn concordant(points: &[Point]) -> f64 {
-    let ties = points.chunk_by(|a, b| a.0 == b.0);
-    sweep(
-        ties.map(|tied| {
-            tied.iter().fold((0.0, 0.0), |(up, down), point| (up + point.1.max(0.0), down - point.1.min(0.0)))
-        }),
-        0.5,
-    )
-    .0
 }

@@ -7,7 +7,7 @@ use super::reader::{UNSEEN, Window};
 use super::{Problem, Reader};
 use crate::kernel::dense::compact;
 use crate::kernel::inspect::all_finite;
-use crate::kernel::scatter::{advance, look_up};
+use crate::kernel::scatter::{advance, less_one, look_up};
 use crate::kernel::{Buffer, Columns, Panel, padded, prefetch_bytes};
 use crate::table::{Expr, SparseRows};
 use crate::{Error, Result};
@@ -40,8 +40,9 @@ pub struct Block<'a> {
     pub replaced: Panel,
     pub levels: Vec<Vec<u32>>,
     pub cells: Vec<CellRows>,
-    pub sparse: SparseRows,
+    pub sparse: SparseRows<'a>,
     pub(super) outcome: Panel,
+    pub(super) single: bool,
     /// Rows that are set aside, with the successes and failures that they had.
     pub aside: Vec<(usize, f64, f64)>,
     pub(super) room: Room,
@@ -67,6 +68,7 @@ impl<'a> Block<'a> {
             cells: cells.collect::<Result<_>>()?,
             sparse: SparseRows::default(),
             outcome: super::outcome::panel(capacity)?,
+            single: false,
             aside: Vec::new(),
             room: Room::new(capacity),
         })
@@ -95,7 +97,7 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// Reads the used rows of `span`, which starts at a multiple of 64. The next block will start at `next`.
+    /// Reads the used rows of `span`, which starts at a multiple of 64 unless all rows are used. The next block will start at `next`.
     pub fn read(&mut self, span: Range<usize>, next: usize) -> Result<()> {
         self.keep.clear();
         self.keep.extend(
@@ -170,10 +172,11 @@ impl<'a> Block<'a> {
             let (own, levels) = (&codes.codes[self.span.clone()], &mut self.levels[f]);
             levels.resize(self.len, 0);
             prefetch_bytes(codes.codes.as_ptr().wrapping_add(next), size_of_val(own));
-            let bits = if self.keep.is_empty() {
-                look_up(table, own, levels)
-            } else {
-                look_up(table, &self.kept.iter().map(|&i| own[i as usize]).collect::<Vec<_>>(), levels)
+            let kept: Vec<u32> = self.kept.iter().map(|&i| own[i as usize]).collect();
+            let own = if self.keep.is_empty() { own } else { &kept };
+            let bits = match table {
+                Some(table) => look_up(table, own, levels),
+                None => less_one(own, levels),
             };
             if bits == UNSEEN {
                 self.drop_unseen(f)?;

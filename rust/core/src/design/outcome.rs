@@ -24,11 +24,13 @@ impl Block<'_> {
         Counts {
             success: self.outcome.column(SUCCESS),
             failure: self.outcome.column(FAILURE),
+            single: self.single,
             ahead: self.dense.ahead_for_link(),
         }
     }
 
     pub fn counts_mut(&mut self) -> [&mut [f64]; 2] {
+        self.single = false;
         self.outcome.split()
     }
 
@@ -73,6 +75,7 @@ impl Block<'_> {
             let weight = if outcome.sampling.is_some() { &*weight } else { &*copies };
             [success, failure].into_iter().for_each(|counts| scale(counts, weight));
         }
+        self.single = outcome.trials.is_none() && outcome.sampling.is_none() && outcome.frequency.is_none();
         self.outcome = panel;
         Ok(())
     }

@@ -44,6 +44,13 @@ impl Problem {
         Self { basis: Basis::raw(&design), design, outcome, link, aside: Vec::new() }
     }
 
+    /// The numbers that are read beside the dense columns.
+    pub fn other_numbers(&self) -> impl Iterator<Item = &Expr> {
+        let Outcome { successes, trials, frequency, sampling } = &*self.outcome;
+        let roles = [successes, trials, frequency, sampling, &self.design.offset];
+        self.design.cells.iter().map(|block| &block.1.value).chain(roles).flatten()
+    }
+
     /// A problem with no columns, for passes that only need the rows.
     pub fn bare() -> Self {
         Self::new(Arc::new(super::Blueprint::default().into()), Arc::default(), Link::Logit)

@@ -7,13 +7,14 @@ use super::{Block, Combination, Problem};
 use crate::Result;
 use crate::algebra::{Gram, Square};
 use crate::kernel::cells::{Cells, WeightedRows, add_cell_rows};
-use crate::kernel::dense::{
-    Scaled, Target, add_multiple, add_products, combine, dot, dots, square_roots, weighted_rows,
-};
-use crate::kernel::gram::add_gram;
+use crate::kernel::combine::combine;
+use crate::kernel::dense::{Scaled, Target, add_multiple, add_products, dot, dots, weighted_rows};
+use crate::kernel::gram::{Precision, Tiled, add_gram};
 use crate::kernel::inspect::all_finite;
-use crate::kernel::scatter::{Entry, gather_add, scatter_add, sparse_gram, sparse_product, sparse_transposed_product};
-use crate::kernel::{Buffer, Panel, padded};
+use crate::kernel::quadratic::quadratic_form;
+use crate::kernel::scatter::{gather_add, scatter_add};
+use crate::kernel::sparse_gram::Sorter;
+use crate::kernel::{Buffer, narrow, padded, sparse};
 use crate::workers::Merge;
 
 /// `X'WX` of the centred columns, and beside it the product of each replaced column with all the others.
@@ -21,14 +22,21 @@ use crate::workers::Merge;
 pub struct GramSums {
     gram: Gram,
     replaced: Vec<f64>,
+    precision: Precision,
 }
 
 impl GramSums {
-    pub fn zeros(Problem { design, basis, .. }: &Problem) -> Result<Self> {
+    pub fn zeros(Problem { design, basis, .. }: &Problem, precision: Precision) -> Result<Self> {
         Ok(Self {
             gram: Gram::zeros(design.size(), design.head())?,
             replaced: vec![0.0; basis.replaced.len() * basis.sums_len(design)],
+            precision,
         })
+    }
+
+    /// The sums so far, which are `X'WX` itself if all columns are dense and none is replaced.
+    pub fn gram_mut(&mut self) -> &mut Gram {
+        &mut self.gram
     }
 
     /// `X'WX` of the working columns.
@@ -59,9 +67,9 @@ pub(super) struct Room {
     capacity: usize,
     /// The dense columns row by row; scaled by the root weights; and those roots.
     by_row: Buffer,
-    scaled: Panel,
+    scaled: Tiled,
     roots: Buffer,
-    bands: Vec<Vec<Entry>>,
+    sorter: Sorter,
 }
 
 impl Room {
@@ -78,13 +86,16 @@ fn dummies(cells: &[CellRows]) -> Vec<&[u32]> {
 impl Block<'_> {
     /// `out = X b` for the centred columns.
     pub fn centred_product(&self, coefficients: &[f64], out: &mut [f64]) {
-        let (dense, sparse) = coefficients.split_at(self.dense.width());
+        let (dense, others) = coefficients.split_at(self.dense.width());
         combine(&self.dense, dense, out);
+        if others.is_empty() {
+            return;
+        }
         gather_add(coefficients, &dummies(&self.cells), &mut out[..self.len]);
         for (slots, values) in self.cells.iter().filter_map(|cells| Some((&cells.slots, cells.values()?))) {
             out.iter_mut().zip(slots).zip(values).for_each(|((out, &slot), x)| *out += coefficients[slot as usize] * x);
         }
-        sparse_product(&self.sparse, sparse, out);
+        sparse::product(&self.sparse, others, out);
     }
 
     /// `out = X b` for the working columns.
@@ -114,12 +125,15 @@ impl Block<'_> {
 
     /// The same for the columns that are not dense.
     fn add_other_products(&self, v: &[f64], sums: &mut [f64]) {
+        if sums.len() == self.dense.width() {
+            return;
+        }
         let (plain, replaced) = sums.split_at_mut(self.problem().design.size());
         scatter_add(&dummies(&self.cells), &v[..self.len], plain);
         for (slots, values) in self.cells.iter().filter_map(|cells| Some((&cells.slots, cells.values()?))) {
             slots.iter().zip(v).zip(values).for_each(|((&slot, v), x)| plain[slot as usize] += v * x);
         }
-        sparse_transposed_product(&self.sparse, v, &mut plain[self.dense.width()..]);
+        sparse::transposed_product(&self.sparse, v, &mut plain[self.dense.width()..]);
         replaced.iter_mut().enumerate().for_each(|(k, sum)| *sum += dot(self.replaced.column(k), v));
     }
 
@@ -156,12 +170,18 @@ impl Block<'_> {
             self.add_transposed_product(&weighted, sums);
         }
         let (gram, room) = (&mut sums.gram, &mut self.room);
-        if room.roots.is_empty() {
-            (room.roots, room.scaled) = (Buffer::new(room.capacity)?, Panel::new(room.capacity, self.dense.width())?);
+        let target = Target { values: &mut gram.values, stride: gram.stride };
+        if self.dense.width() <= narrow::WIDEST {
+            narrow::add_narrow_gram(&self.dense, weight, v, products, target);
+        } else {
+            if room.roots.is_empty() {
+                room.roots = Buffer::new(room.capacity)?;
+                room.scaled = Tiled::new(room.capacity, self.dense.width(), sums.precision)?;
+            }
+            let scaled = Scaled { weights: weight, roots: &mut room.roots, panel: &mut room.scaled };
+            dots(&self.dense, v, products, Some(scaled));
+            add_gram(&room.scaled, &self.dense, target);
         }
-        square_roots(weight, &mut room.roots);
-        dots(&self.dense, v, products, Some(Scaled { roots: &room.roots, panel: &mut room.scaled }));
-        add_gram(&room.scaled, &self.dense, Target { values: &mut gram.values, stride: gram.stride });
         self.add_other_products(v, products);
         if !self.cells.is_empty() {
             self.add_cell_rows(weight, gram)?;
@@ -193,27 +213,24 @@ impl Block<'_> {
         for slot in 0..first {
             let weighted: Vec<f64> = (0..self.len).map(|i| weight[i] * self.dense.centred(slot, i)).collect();
             let mut sums = vec![0.0; gram.size - first];
-            sparse_transposed_product(&self.sparse, &weighted, &mut sums);
+            sparse::transposed_product(&self.sparse, &weighted, &mut sums);
             sums.into_iter().enumerate().for_each(|(j, sum)| gram.values[(first + j) * stride + slot] += sum);
         }
         let target = Target { values: &mut gram.values[first * stride + first..], stride };
-        sparse_gram(&self.sparse, weight, &mut self.room.bands, target);
+        self.room.sorter.add_gram(&self.sparse, gram.size - first, weight, target);
     }
 
     /// `out[i] = x_i' M x_i` for the working columns.
     pub fn quadratic_form(&self, matrix: &Square, out: &mut [f64]) {
         let (basis, first) = (&self.problem().basis, self.dense.width());
+        if first == matrix.size && basis.replaced.is_empty() {
+            return quadratic_form(&self.dense, &matrix.values, out);
+        }
         let mut live = vec![1.0; matrix.size];
         basis.replaced.iter().for_each(|(slot, _)| live[*slot] = 0.0);
+        let entry = |at: usize| matrix.row(at / first)[at % first] * live[at / first] * live[at % first];
+        quadratic_form(&self.dense, &(0..first * first).map(entry).collect::<Vec<_>>(), out);
         let (mut partial, mut row) = (vec![0.0; out.len()], Vec::with_capacity(first));
-        out.fill(0.0);
-        for j in (0..first).filter(|&j| live[j] > 0.0) {
-            row.clear();
-            row.extend(matrix.row(j)[..=j].iter().zip(&live).map(|(m, live)| 2.0 * m * live));
-            row[j] /= 2.0;
-            combine(&self.dense, &row, &mut partial);
-            add_products(out, &partial, self.dense.raw(j), basis.centre[j]);
-        }
         for (i, out) in out.iter_mut().enumerate().take(if first < matrix.size { self.len } else { 0 }) {
             row.clear();
             row.extend((0..first).map(|j| 2.0 * live[j] * self.dense.centred(j, i)));
@@ -228,7 +245,7 @@ impl Block<'_> {
             let mut row = basis.combination(matrix.row(*slot));
             row.centred.iter_mut().for_each(|m| *m *= 2.0);
             self.product(&row, &mut partial);
-            add_products(out, &partial, self.replaced.column(k), 0.0);
+            add_products(out, &partial, self.replaced.column(k));
         }
     }
 }

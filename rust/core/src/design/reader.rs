@@ -40,8 +40,8 @@ pub struct Reader<'a> {
     pub frame: &'a Frame,
     /// Each with its first slot.
     runs: Vec<(usize, Run<'a>)>,
-    /// For each factor, the frame's codes and the level of each code.
-    pub(super) factors: Vec<(Arc<Codes>, Vec<u32>)>,
+    /// For each factor, the frame's codes and the level of each code, unless that is the code less one.
+    pub(super) factors: Vec<(Arc<Codes>, Option<Vec<u32>>)>,
     /// The other numeric columns that are read, as long as they are in one piece.
     others: Vec<&'a Strided>,
     pub(super) replacements: Vec<Vec<f64>>,
@@ -66,22 +66,23 @@ impl<'a> Reader<'a> {
         }
         let factors = design.factors.iter().map(|factor| {
             let codes = frame.codes(&factor.source, workers)?;
+            if *codes.labels == *factor.levels {
+                return Ok((codes, None));
+            }
             let levels: HashMap<&Label, u32> = factor.levels.iter().zip(0..).collect();
             let known = codes.labels.iter().map(|label| *levels.get(label).unwrap_or(&UNSEEN));
             let table = std::iter::once(UNSEEN).chain(known).collect();
-            Ok((codes, table))
+            Ok((codes, Some(table)))
         });
         let projectors = problem.aside.iter().filter_map(|rule| match rule {
             Aside::Along(directions) => Some(directions.projector(design.size())),
             _ => None,
         });
-        let (mut others, outcome) = (Vec::new(), &problem.outcome);
+        let mut others = Vec::new();
         if frame.rows > WORTH_PREFETCHING {
             let computed =
                 runs.iter().filter_map(|run| if let Run::Computed(expr) = run.1 { Some(expr) } else { None });
-            let roles = [&outcome.successes, &outcome.trials, &outcome.frequency, &outcome.sampling, &design.offset];
-            let values = design.cells.iter().map(|block| &block.1.value).chain(roles).flatten();
-            computed.chain(values).for_each(|expr| expr.list_columns(&mut others));
+            computed.chain(problem.other_numbers()).for_each(|expr| expr.list_columns(&mut others));
             others.sort_unstable();
             others.dedup();
         }

@@ -15,6 +15,7 @@ pub enum Turn {
     Digest,
     Gram,
     Link,
+    Quadratic,
     Rows,
 }
 
@@ -27,20 +28,20 @@ pub struct Columns<'a> {
     pub own: Panel,
     /// Empty for a column that is in the panel.
     lent: Vec<&'a [f64]>,
-    pub(super) shifts: &'a [f64],
+    pub shifts: Vec<f64>,
     /// Where each column goes on. These are only hints, and need not be valid.
     pub ahead: Vec<*const f64>,
     pub turns: Turns,
 }
 
 impl<'a> Columns<'a> {
-    pub fn new(capacity: usize, shifts: &'a [f64]) -> Result<Self> {
+    pub fn new(capacity: usize, shifts: &[f64]) -> Result<Self> {
         let (own, width) = (Panel::new(capacity, shifts.len())?, shifts.len());
         Ok(Self {
             ahead: vec![own.values.as_ptr(); width],
             own,
             lent: vec![&[]; width],
-            shifts,
+            shifts: shifts.to_vec(),
             turns: [Turn::Combine; 4],
         })
     }
@@ -77,6 +78,14 @@ impl<'a> Columns<'a> {
         if self.turns[0] == Turn::Link { &self.ahead } else { &[] }
     }
 
+    /// As [`Self::ahead_for`]. But the linear predictor is the first to read a lent column, so one that is still
+    /// `to_come` in its sweep is fetched just in time.
+    #[inline(always)]
+    pub(super) fn ahead_for_combine(&self, j: usize, to_come: bool) -> Option<*const f64> {
+        let ahead = self.ahead_for(j, Turn::Combine)?;
+        Some(if to_come && !self.lent[j].is_empty() { self.lent[j].as_ptr() } else { ahead })
+    }
+
     /// Where column `j` goes on, if it is this kernel's turn to prefetch that.
     #[inline(always)]
     pub(super) fn ahead_for(&self, j: usize, turn: Turn) -> Option<*const f64> {
@@ -91,16 +100,32 @@ pub fn prefetch_bytes<T>(start: *const T, len: usize) {
 }
 
 #[inline(always)]
-#[allow(unused_variables)]
 pub(super) fn prefetch<T>(address: *const T) {
+    prefetch_to::<T, true>(address);
+}
+
+/// Fetches only as far as an outer cache, where more requests can wait at once.
+#[inline(always)]
+pub(super) fn prefetch_far<T>(address: *const T) {
+    prefetch_to::<T, false>(address);
+}
+
+#[inline(always)]
+#[allow(unused_variables)]
+fn prefetch_to<T, const NEAR: bool>(address: *const T) {
     // SAFETY: a prefetch reads nothing and cannot fault, and every x86-64 processor has it.
     #[cfg(target_arch = "x86_64")]
     unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T2, _mm_prefetch};
+        if NEAR { _mm_prefetch::<_MM_HINT_T0>(address.cast()) } else { _mm_prefetch::<_MM_HINT_T2>(address.cast()) }
     }
     // SAFETY: as above.
     #[cfg(target_arch = "aarch64")]
     unsafe {
-        std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        if NEAR {
+            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        } else {
+            std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        }
     }
 }

@@ -1,78 +1,62 @@
-//! Products of dense columns with a vector, and moves between their column and row layouts.
+//! Products of vectors with dense columns and with each other, and moves between their column and row layouts.
 
 use fearless_simd::prelude::*;
 
 use super::columns::prefetch;
-use super::{Columns, LANES, Panel, Turn, load, load_raw, padded, splat, store, store_raw, transposed, vectors};
+use super::gram::{Precision, TILE, Tiled};
+use super::{Columns, LANES, Turn, load, load_raw, padded, splat, store, store_raw, transposed, vectors};
 
-/// `out[at..] = X b` for `N` vectors of rows, which stay in registers across the columns.
-#[inline(always)]
-fn combine_rows<S: Simd, const N: usize>(simd: S, x: &Columns, coefficients: &[f64], at: usize, out: &mut [f64]) {
-    let lanes = S::f64s::LEN;
-    let mut sums = [splat(simd, 0.0); N];
-    for (j, (&coefficient, &shift)) in coefficients.iter().zip(x.shifts).enumerate() {
-        let values = &x.raw(j)[at..at + N * lanes];
-        for (k, sum) in sums.iter_mut().enumerate() {
-            *sum = (load(simd, values, k * lanes) - shift).mul_add(coefficient, *sum);
-        }
-        if let Some(ahead) = x.ahead_for(j, Turn::Combine) {
-            for line in 0..N * lanes / LANES {
-                prefetch(ahead.wrapping_add(at + line * LANES));
-            }
-        }
-    }
-    for (k, sum) in sums.into_iter().enumerate() {
-        store::<S>(sum, out, at + k * lanes);
-    }
-}
-
-kernel! {
-    /// `out = X b`, over as many leading columns as there are coefficients.
-    pub fn combine(simd, x: &Columns, coefficients: &[f64], out: &mut [f64]) {
-        let mut at = 0;
-        while at < x.rows() {
-            at += S::f64s::LEN * match (x.rows() - at) / S::f64s::LEN {
-                8.. => { combine_rows::<S, 8>(simd, x, coefficients, at, out); 8 }
-                4.. => { combine_rows::<S, 4>(simd, x, coefficients, at, out); 4 }
-                _ => { combine_rows::<S, 1>(simd, x, coefficients, at, out); 1 }
-            };
-        }
-    }
-}
-
-/// What [`dots`] also writes, if asked: the columns with each row times its root weight.
+/// What [`dots`] also writes, if asked: the columns with each row times its root weight, for [`super::gram`].
 pub struct Scaled<'a> {
-    pub roots: &'a [f64],
-    pub panel: &'a mut Panel,
+    pub weights: &'a [f64],
+    /// Room for the weights' roots.
+    pub roots: &'a mut [f64],
+    pub panel: &'a mut Tiled,
 }
 
+/// `PACKED` rows go to each cell of `out`: none, one exactly, or two roughly.
 #[inline(always)]
-fn dot_columns<S: Simd, const N: usize, const SCALE: bool>(
+fn dot_columns<S: Simd, const N: usize, const PACKED: usize>(
     simd: S,
     x: &Columns,
     first: usize,
     vector: &[f64],
     sums: &mut [f64],
-    (roots, out, stride): (&[f64], &mut [f64], usize),
+    (weights, roots, out, stride): (&[f64], &mut [f64], &mut [f64], usize),
 ) {
     let (rows, mut columns, mut shifts) = (x.rows(), [vector.as_ptr(); N], [splat(simd, 0.0); N]);
-    assert!(rows <= vector.len() && (!SCALE || rows <= roots.len() && (first + N - 1) * stride + rows <= out.len()));
+    assert!(rows <= vector.len());
+    assert!(
+        PACKED == 0
+            || rows <= weights.len().min(roots.len())
+                && rows <= PACKED * stride
+                && (first + TILE) * stride <= out.len()
+    );
     let mut ahead = [vector.as_ptr(); N];
     for k in 0..N {
         (columns[k], shifts[k]) = (x.raw(first + k).as_ptr(), splat(simd, x.shifts[first + k]));
         ahead[k] = x.ahead_for(first + k, Turn::Dots).unwrap_or(ahead[k]);
     }
-    let mut dots = [splat(simd, 0.0); N];
+    let (mut dots, lanes) = ([splat(simd, 0.0); N], S::f64s::LEN);
     for at in vectors::<S>(rows) {
-        // SAFETY: `raw` gives `rows` values, and the assertion covers the other slices.
+        // SAFETY: `raw` gives `rows` values, and the assertions cover the other slices.
         unsafe {
             let v = load_raw(simd, vector.as_ptr().add(at));
-            let root = if SCALE { load_raw(simd, roots.as_ptr().add(at)) } else { v };
+            // The first columns take the roots, whose slow unit then works beside the others.
+            if PACKED > 0 && first == 0 {
+                store_raw::<S>(load_raw(simd, weights.as_ptr().add(at)).sqrt(), roots.as_mut_ptr().add(at));
+            }
+            let root = if PACKED > 0 { load_raw(simd, roots.as_ptr().add(at)) } else { v };
             for k in 0..N {
                 let centred = load_raw(simd, columns[k].add(at)) - shifts[k];
                 dots[k] = centred.mul_add(v, dots[k]);
-                if SCALE {
-                    store_raw::<S>(centred * root, out.as_mut_ptr().add((first + k) * stride + at));
+                let (scaled, column) = (centred * root, out.as_mut_ptr().wrapping_add(first * stride + k * lanes));
+                if PACKED == 1 {
+                    store_raw::<S>(scaled, column.add(TILE * at));
+                } else if PACKED == 2 {
+                    let singles = scaled.narrow(scaled);
+                    let to = column.cast::<f32>().add(TILE * at - (TILE - 1) * (at & lanes));
+                    std::ptr::copy_nonoverlapping(singles.as_slice().as_ptr(), to, lanes);
                 }
                 if k % 2 == 1 {
                     prefetch(ahead[k].wrapping_add(at));
@@ -86,21 +70,19 @@ fn dot_columns<S: Simd, const N: usize, const SCALE: bool>(
 }
 
 #[inline(always)]
-fn dot_all<S: Simd, const SCALE: bool>(
+fn dot_all<S: Simd, const PACKED: usize>(
     simd: S,
     x: &Columns,
     v: &[f64],
     sums: &mut [f64],
-    roots: &[f64],
-    out: &mut [f64],
-    stride: usize,
+    (weights, roots, out, stride): (&[f64], &mut [f64], &mut [f64], usize),
 ) {
-    for first in (0..x.width()).step_by(4) {
+    for first in (0..x.width()).step_by(TILE) {
         match x.width() - first {
-            1 => dot_columns::<S, 1, SCALE>(simd, x, first, v, sums, (roots, out, stride)),
-            2 => dot_columns::<S, 2, SCALE>(simd, x, first, v, sums, (roots, out, stride)),
-            3 => dot_columns::<S, 3, SCALE>(simd, x, first, v, sums, (roots, out, stride)),
-            _ => dot_columns::<S, 4, SCALE>(simd, x, first, v, sums, (roots, out, stride)),
+            1 => dot_columns::<S, 1, PACKED>(simd, x, first, v, sums, (weights, roots, out, stride)),
+            2 => dot_columns::<S, 2, PACKED>(simd, x, first, v, sums, (weights, roots, out, stride)),
+            3 => dot_columns::<S, 3, PACKED>(simd, x, first, v, sums, (weights, roots, out, stride)),
+            _ => dot_columns::<S, 4, PACKED>(simd, x, first, v, sums, (weights, roots, out, stride)),
         }
     }
 }
@@ -108,20 +90,11 @@ fn dot_all<S: Simd, const SCALE: bool>(
 kernel! {
     /// `sums += X' vector`.
     pub fn dots(simd, x: &Columns, vector: &[f64], sums: &mut [f64], scaled: Option<Scaled>) {
-        match scaled {
-            Some(Scaled { roots, panel }) => {
-                panel.resize(x.rows());
-                dot_all::<S, true>(simd, x, vector, sums, roots, &mut panel.values, panel.stride);
-            }
-            None => dot_all::<S, false>(simd, x, vector, sums, &[], &mut [], 0),
-        }
-    }
-}
-
-kernel! {
-    pub fn square_roots(simd, values: &[f64], out: &mut [f64]) {
-        for at in vectors::<S>(values.len()) {
-            store::<S>(load(simd, values, at).sqrt(), out, at);
+        let Some(Scaled { weights, roots, panel }) = scaled else { return dot_all::<S, 0>(simd, x, vector, sums, (&[], &mut [], &mut [], 0)) };
+        panel.resize(x.rows());
+        match panel.precision {
+            Precision::Exact => dot_all::<S, 1>(simd, x, vector, sums, (weights, roots, &mut panel.values, panel.rows)),
+            Precision::Rough => dot_all::<S, 2>(simd, x, vector, sums, (weights, roots, &mut panel.values, panel.rows)),
         }
     }
 }
@@ -166,10 +139,10 @@ kernel! {
 }
 
 kernel! {
-    /// `to += a * (b - shift)`, for slices of any one length.
-    pub fn add_products(_simd, to: &mut [f64], a: &[f64], b: &[f64], shift: f64) {
+    /// `to += a * b`, for slices of any one length.
+    pub fn add_products(_simd, to: &mut [f64], a: &[f64], b: &[f64]) {
         for ((to, a), b) in to.iter_mut().zip(a).zip(b) {
-            *to += a * (b - shift);
+            *to += a * b;
         }
     }
 }

@@ -1,29 +1,66 @@
-//! The lower triangle of `X'X` for a panel.
+//! The lower triangle of `X'X` for a block's scaled columns.
 //!
 //! Plainly, entry `(i, j)` is the dot product of columns `i` and `j`. The tricks:
 //!
 //! - A tile of up to 4 x 4 entries is summed at once, so each vector loaded is used four times. Tiles on the diagonal
 //!   and at the edge compute only the entries that exist.
+//! - The four columns of a tile take turns in memory, a vector each, so a tile reads two plain streams.
 //! - A tile's sixteen vectors are summed across their lanes together, by a transposing tree.
 //! - Columns go in bands that stay in the second-level cache while all later columns stream past them.
 //! - A very wide panel is cut into strips of output rows, which threads share without a copy of the matrix each.
+//! - A rough panel holds two single-precision rows in each cell. Only the arithmetic differs, and it is twice as fast.
 
 use std::ops::Range;
 
 use fearless_simd::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::columns::prefetch;
 use super::dense::Target;
-use super::{Columns, Panel, Turn, load_raw, splat, vectors};
-use crate::workers;
+use super::{Buffer, Columns, LANES, Turn, load_raw, padded, splat, vectors};
+use crate::{Result, workers};
 
-const TILE: usize = 4;
+pub(super) const TILE: usize = 4;
 const BAND_BYTES: usize = 256 << 10;
 const STRIP: usize = 64;
 const WORTH_STRIPS: usize = 384;
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Precision {
+    #[default]
+    Exact,
+    /// Good to about seven digits, unless it overflows. It may steer a step, but no result rests on it.
+    Rough,
+}
+
+/// Columns as [`super::dense::dots`] writes them and [`add_gram`] reads them.
+#[derive(Default)]
+pub struct Tiled {
+    pub(super) values: Buffer,
+    columns: usize,
+    pub(super) precision: Precision,
+    /// The cells of one column.
+    pub(super) rows: usize,
+}
+
+impl Tiled {
+    pub fn new(capacity: usize, columns: usize, precision: Precision) -> Result<Self> {
+        let values = Buffer::new(padded(capacity) * columns.next_multiple_of(TILE))?;
+        Ok(Self { values, columns, precision, rows: 0 })
+    }
+
+    /// Makes room for `rows`, a multiple of [`LANES`], and clears any padding after them.
+    pub(super) fn resize(&mut self, rows: usize) {
+        self.rows = if self.precision == Precision::Rough { padded(rows / 2) } else { rows };
+        let used = &mut self.values[..self.rows * self.columns.next_multiple_of(TILE)];
+        if self.precision == Precision::Rough && 2 * self.rows > rows {
+            used.chunks_mut(TILE * self.rows).for_each(|tile| tile[TILE * (self.rows - LANES)..].fill(0.0));
+        }
+    }
+}
+
 /// Adds the lower triangle of `panel' * panel` to the target, and takes its turn to prefetch `source`.
-pub fn add_gram(panel: &Panel, source: &Columns, target: Target) {
+pub fn add_gram(panel: &Tiled, source: &Columns, target: Target) {
     let (columns, stride) = (panel.columns, target.stride);
     if columns < WORTH_STRIPS {
         return add_strip(panel, Some(source), 0..columns, target);
@@ -35,48 +72,72 @@ pub fn add_gram(panel: &Panel, source: &Columns, target: Target) {
 
 kernel! {
     /// The target holds output rows `strip` only, which starts at a multiple of the tile.
-    fn add_strip(simd, panel: &Panel, source: Option<&Columns>, strip: Range<usize>, target: Target) {
-        let band = (BAND_BYTES / (8 * panel.stride)).next_multiple_of(TILE).max(TILE);
-        let mut next = Next { source, column: 0 };
-        for first in (0..strip.end).step_by(band) {
-            for i in (strip.start.max(first)..strip.end).step_by(TILE) {
-                let mut out = Target { values: &mut target.values[(i - strip.start) * target.stride..], ..target };
-                let across = first..(first + band).min(i + 1);
-                match strip.end - i {
-                    1 => add_tile_row::<S, 1>(simd, panel, i, across, &mut next, &mut out),
-                    2 => add_tile_row::<S, 2>(simd, panel, i, across, &mut next, &mut out),
-                    3 => add_tile_row::<S, 3>(simd, panel, i, across, &mut next, &mut out),
-                    _ => add_tile_row::<S, 4>(simd, panel, i, across, &mut next, &mut out),
-                }
+    fn add_strip(simd, panel: &Tiled, source: Option<&Columns>, strip: Range<usize>, target: Target) {
+        match panel.precision {
+            Precision::Exact => add_bands::<S, false>(simd, panel, source, strip, target),
+            Precision::Rough => add_bands::<S, true>(simd, panel, source, strip, target),
+        }
+    }
+}
+
+#[inline(always)]
+fn add_bands<S: Simd, const ROUGH: bool>(
+    simd: S,
+    panel: &Tiled,
+    source: Option<&Columns>,
+    strip: Range<usize>,
+    target: Target,
+) {
+    let band = (BAND_BYTES / (8 * panel.rows.max(1))).next_multiple_of(TILE).max(TILE);
+    let mut next = Next::new(source, panel);
+    for first in (0..strip.end).step_by(band) {
+        for i in (strip.start.max(first)..strip.end).step_by(TILE) {
+            let mut out = Target { values: &mut target.values[(i - strip.start) * target.stride..], ..target };
+            let across = first..(first + band).min(i + 1);
+            match strip.end - i {
+                1 => add_tile_row::<S, ROUGH, 1>(simd, panel, i, across, &mut next, &mut out),
+                2 => add_tile_row::<S, ROUGH, 2>(simd, panel, i, across, &mut next, &mut out),
+                3 => add_tile_row::<S, ROUGH, 3>(simd, panel, i, across, &mut next, &mut out),
+                _ => add_tile_row::<S, ROUGH, 4>(simd, panel, i, across, &mut next, &mut out),
             }
         }
     }
 }
 
-/// Hands each tile one column to prefetch.
+/// Hands each tile a piece of a column to prefetch, as small as the number of tiles allows.
 struct Next<'a> {
     source: Option<&'a Columns<'a>>,
-    column: usize,
+    /// A column has two to this power pieces.
+    halvings: u32,
+    piece: usize,
 }
 
-impl Next<'_> {
+impl<'a> Next<'a> {
+    #[inline(always)]
+    fn new(source: Option<&'a Columns<'a>>, panel: &Tiled) -> Self {
+        Self { source, halvings: (panel.columns / 24).clamp(1, 8).ilog2(), piece: 0 }
+    }
+
     #[inline(always)]
     fn take(&mut self) -> Option<*const f64> {
         let source = self.source?;
-        while self.column < source.ahead.len() {
-            self.column += 1;
-            if let Some(ahead) = source.ahead_for(self.column - 1, Turn::Gram) {
-                return Some(ahead);
+        while self.piece >> self.halvings < source.ahead.len() {
+            let column = self.piece >> self.halvings;
+            if let Some(ahead) = source.ahead_for(column, Turn::Gram) {
+                self.piece += 1;
+                let before = self.piece - 1 - (column << self.halvings);
+                return Some(ahead.wrapping_add((before * source.rows()) >> self.halvings));
             }
+            self.piece += 1 << self.halvings;
         }
         None
     }
 }
 
 #[inline(always)]
-fn add_tile_row<S: Simd, const ROWS: usize>(
+fn add_tile_row<S: Simd, const ROUGH: bool, const ROWS: usize>(
     simd: S,
-    panel: &Panel,
+    panel: &Tiled,
     i: usize,
     across: Range<usize>,
     next: &mut Next,
@@ -85,47 +146,65 @@ fn add_tile_row<S: Simd, const ROWS: usize>(
     // Sixteen sums and their operands need 32 registers, which x86 has only with AVX-512.
     let roomy = S::f64s::LEN == 8 || cfg!(target_arch = "aarch64");
     for j in across.step_by(TILE) {
-        let ahead = next.take().unwrap_or(panel.values.as_ptr());
+        let ahead = match next.take() {
+            Some(start) => (start, (8 * S::f64s::LEN) >> next.halvings),
+            None => (panel.values.as_ptr(), 0),
+        };
         if j == i {
-            add_tile::<S, ROWS, ROWS, true>(simd, panel, i, j, ahead, out);
+            add_tile::<S, ROUGH, ROWS, ROWS, true>(simd, panel, i, j, ahead, out);
         } else if roomy || ROWS < 4 {
-            add_tile::<S, ROWS, TILE, false>(simd, panel, i, j, ahead, out);
+            add_tile::<S, ROUGH, ROWS, TILE, false>(simd, panel, i, j, ahead, out);
         } else {
-            add_tile::<S, ROWS, 2, false>(simd, panel, i, j, ahead, out);
-            add_tile::<S, ROWS, 2, false>(simd, panel, i, j + 2, ahead, out);
+            add_tile::<S, ROUGH, ROWS, 2, false>(simd, panel, i, j, ahead, out);
+            add_tile::<S, ROUGH, ROWS, 2, false>(simd, panel, i, j + 2, ahead, out);
         }
     }
 }
 
+/// It prefetches from `ahead` on, `step` bytes for each vector of the source's rows.
 #[inline(always)]
-fn add_tile<S: Simd, const ROWS: usize, const COLUMNS: usize, const DIAGONAL: bool>(
+fn add_tile<S: Simd, const ROUGH: bool, const ROWS: usize, const COLUMNS: usize, const DIAGONAL: bool>(
     simd: S,
-    panel: &Panel,
+    panel: &Tiled,
     i: usize,
     j: usize,
-    ahead: *const f64,
+    (mut ahead, step): (*const f64, usize),
     out: &mut Target,
 ) {
-    assert!(i + ROWS <= panel.columns && j + COLUMNS <= panel.columns);
-    let values = panel.values.as_ptr();
+    assert!(
+        i + ROWS <= panel.columns
+            && j + COLUMNS <= panel.columns
+            && i % TILE + ROWS <= TILE
+            && j % TILE + COLUMNS <= TILE
+    );
+    // Where a column's first vector lies. Those to the end of its tile follow it.
+    let start = |j: usize| panel.values.as_ptr().wrapping_add(j / TILE * TILE * panel.rows + j % TILE * S::f64s::LEN);
+    let (lefts, rights) = (start(i), start(j));
     let mut sums = [splat(simd, 0.0); TILE * TILE];
     for at in vectors::<S>(panel.rows) {
-        prefetch(ahead.wrapping_add(at));
+        for _ in 0..1 + usize::from(ROUGH) {
+            prefetch(ahead);
+            ahead = ahead.wrapping_byte_add(step);
+        }
         let mut right = [splat(simd, 0.0); COLUMNS];
         for (c, vector) in right.iter_mut().enumerate() {
-            // SAFETY: the assertion keeps the column inside the panel, and `at` is one of its rows.
-            *vector = unsafe { load_raw(simd, values.add((j + c) * panel.stride + at)) };
+            // SAFETY: the assertion keeps the column inside its tile, and `resize` checked that the tile has this row.
+            *vector = unsafe { load_raw(simd, rights.add(TILE * at + c * S::f64s::LEN)) };
         }
         for r in 0..ROWS {
             // SAFETY: as above.
             let left =
-                if DIAGONAL { right[r] } else { unsafe { load_raw(simd, values.add((i + r) * panel.stride + at)) } };
+                if DIAGONAL { right[r] } else { unsafe { load_raw(simd, lefts.add(TILE * at + r * S::f64s::LEN)) } };
             for c in 0..if DIAGONAL { r + 1 } else { COLUMNS } {
-                sums[r * TILE + c] = left.mul_add(right[c], sums[r * TILE + c]);
+                let sum = &mut sums[r * TILE + c];
+                *sum = match ROUGH {
+                    true => pairs::<S>(left).mul_add(pairs::<S>(right[c]), pairs::<S>(*sum)).bitcast(),
+                    false => left.mul_add(right[c], *sum),
+                };
             }
         }
     }
-    let totals = sum_lanes::<S>(sums);
+    let totals = sum_lanes::<S, ROUGH>(sums);
     for r in 0..ROWS {
         let row = &mut out.values[r * out.stride + j..][..if DIAGONAL { r + 1 } else { COLUMNS }];
         for (entry, total) in row.iter_mut().zip(&totals[r * TILE..]) {
@@ -135,17 +214,27 @@ fn add_tile<S: Simd, const ROWS: usize, const COLUMNS: usize, const DIAGONAL: bo
 }
 
 #[inline(always)]
-fn sum_lanes<S: Simd>(mut sums: [S::f64s; TILE * TILE]) -> [f64; TILE * TILE] {
+fn pairs<S: Simd>(cells: S::f64s) -> S::f32s {
+    cells.bitcast()
+}
+
+#[inline(always)]
+pub(super) fn sum_lanes<S: Simd, const ROUGH: bool>(mut sums: [S::f64s; TILE * TILE]) -> [f64; TILE * TILE] {
     let mut count = sums.len();
     for _ in 0..S::f64s::LEN.ilog2() {
         count /= 2;
         for k in 0..count {
             let (even, odd) = sums[2 * k].deinterleave(sums[2 * k + 1]);
-            sums[k] = even + odd;
+            sums[k] = if ROUGH { (pairs::<S>(even) + pairs::<S>(odd)).bitcast() } else { even + odd };
         }
     }
     let mut totals = [0.0; TILE * TILE];
-    for (to, vector) in totals.chunks_exact_mut(S::f64s::LEN).zip(sums) {
+    for (to, mut vector) in totals.chunks_exact_mut(S::f64s::LEN).zip(sums) {
+        if ROUGH {
+            let (low, high) = pairs::<S>(vector).widen();
+            let (even, odd) = low.deinterleave(high);
+            vector = even + odd;
+        }
         vector.store_slice(to);
     }
     totals

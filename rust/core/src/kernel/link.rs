@@ -19,8 +19,9 @@ pub enum Link {
 }
 
 /// The curvature that the weights measure. They are the same for the logit.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Information {
+    #[default]
     Observed,
     Expected,
 }
@@ -32,11 +33,31 @@ struct Tail<S: Simd> {
     hazard: S::f64s,
 }
 
+/// Prefetches row `at` of every eighth column from `first` on.
+#[inline(always)]
+fn prefetch_eighths(ahead: &[*const f64], mut first: usize, at: usize) {
+    while let Some(column) = ahead.get(first) {
+        prefetch(column.wrapping_add(at));
+        first += 8;
+    }
+}
+
+/// Writes the exponential that each row's tails rest on. Its long chain of operations gets a loop to itself, so that
+/// the processor can keep more rows in flight. It takes its turn to prefetch from `ahead`.
+#[inline(always)]
+fn decays<S: Simd, const PROBIT: bool>(simd: S, eta: &[f64], ahead: &[*const f64], out: &mut [f64]) {
+    for (k, (eta, out)) in eta.chunks_exact(S::f64s::LEN).zip(out.chunks_exact_mut(S::f64s::LEN)).enumerate() {
+        prefetch_eighths(ahead, 0, k * S::f64s::LEN);
+        let eta = load(simd, eta, 0);
+        exp_negative(simd, if PROBIT { eta * eta * -0.5 } else { -eta.abs() }).store_slice(out);
+    }
+}
+
 /// The likelier and the rarer outcome at `a = |eta|`.
 #[inline(always)]
-fn tails<S: Simd, const PROBIT: bool>(simd: S, a: S::f64s) -> (Tail<S>, Tail<S>) {
+fn tails<S: Simd, const PROBIT: bool>(simd: S, a: S::f64s, decay: S::f64s) -> (Tail<S>, Tail<S>) {
     if !PROBIT {
-        let odds = exp_negative(simd, -a);
+        let odds = decay;
         let likely = splat(simd, 1.0) / (odds + 1.0);
         let (rare, ln_likely) = (odds * likely, -ln_1p_unit(simd, odds));
         return (
@@ -75,8 +96,7 @@ fn tails<S: Simd, const PROBIT: bool>(simd: S, a: S::f64s) -> (Tail<S>, Tail<S>)
     const PEAK_DENSITY: f64 = 0.3989422804014327;
     let inverse = splat(simd, 1.0) / (a + 5.0);
     let scaled = polynomial(simd, inverse.mul_add(-10.0, 1.0), &SCALED_TAIL) * inverse;
-    let exponent = a * a * -0.5;
-    let bell = exp_negative(simd, exponent);
+    let (exponent, bell) = (a * a * -0.5, decay);
     let rare = bell * scaled;
     let likely = -rare + 1.0;
     (
@@ -90,6 +110,8 @@ fn tails<S: Simd, const PROBIT: bool>(simd: S, a: S::f64s) -> (Tail<S>, Tail<S>)
 pub struct Counts<'a> {
     pub success: &'a [f64],
     pub failure: &'a [f64],
+    /// Whether each row's two counts add up to one or to zero.
+    pub single: bool,
     /// See [`super::Columns::ahead_for_link`].
     pub ahead: &'a [*const f64],
 }
@@ -100,8 +122,13 @@ pub struct Totals {
     pub weight: f64,
 }
 
+/// A product of this many factors between one and two is finite.
+const MOST_FACTORS: usize = 1000;
+
+/// With `SINGLE` trials and the logit, each row's likelihood has the divisor `1 + exp(-|eta|)`. These are multiplied, and
+/// one logarithm is taken at the end. What is kept is the product's excess over one, so that small terms keep their digits.
 #[inline(always)]
-fn derivatives_for<S: Simd, const PROBIT: bool>(
+fn derivatives_for<S: Simd, const PROBIT: bool, const SINGLE: bool>(
     simd: S,
     observed: bool,
     eta: &[f64],
@@ -110,16 +137,24 @@ fn derivatives_for<S: Simd, const PROBIT: bool>(
     weight: &mut [f64],
 ) -> Totals {
     let (mut log_likelihood, mut total) = (splat(simd, 0.0), splat(simd, 0.0));
-    for at in vectors::<S>(eta.len()) {
-        for columns in counts.ahead.chunks(4) {
-            prefetch(columns[0].wrapping_add(at));
-        }
-        let (eta, success, failure) =
-            (load(simd, eta, at), load(simd, counts.success, at), load(simd, counts.failure, at));
+    let mut excess = splat(simd, 0.0);
+    let len = eta.len();
+    let (successes, failures, score, weight) =
+        (&counts.success[..len], &counts.failure[..len], &mut score[..len], &mut weight[..len]);
+    decays::<S, PROBIT>(simd, eta, counts.ahead, weight);
+    for at in (0..len / S::f64s::LEN).map(|k| k * S::f64s::LEN) {
+        prefetch_eighths(counts.ahead, 4, at);
+        let (eta, success, failure) = (load(simd, eta, at), load(simd, successes, at), load(simd, failures, at));
         let (up, a) = (eta.simd_ge(0.0), eta.abs());
-        let (likely, rare) = tails::<S, PROBIT>(simd, a);
+        let decay = load(simd, weight, at);
+        let (likely, rare) = tails::<S, PROBIT>(simd, a, decay);
         let (hits, misses) = (up.select(success, failure), up.select(failure, success));
-        log_likelihood += hits.mul_add(likely.ln_mass, misses * rare.ln_mass);
+        if SINGLE {
+            let odds = decay * (success + failure);
+            (excess, log_likelihood) = (excess.mul_add(odds, excess + odds), log_likelihood - misses * a);
+        } else {
+            log_likelihood += hits.mul_add(likely.ln_mass, misses * rare.ln_mass);
+        }
         let outward = hits * likely.hazard - misses * rare.hazard;
         let w = if PROBIT && observed {
             // The second factor lies between 0.6 and 1, but cancels when `a` is in the millions.
@@ -130,6 +165,9 @@ fn derivatives_for<S: Simd, const PROBIT: bool>(
         total += w;
         store::<S>(up.select(outward, -outward), score, at);
         store::<S>(w, weight, at);
+    }
+    if SINGLE {
+        log_likelihood -= excess.simd_le(1.0).select(ln_1p_unit(simd, excess), ln(simd, excess + 1.0));
     }
     Totals { log_likelihood: log_likelihood.reduce_sum(), weight: total.reduce_sum() }
 }
@@ -147,8 +185,11 @@ kernel! {
     ) -> Totals {
         let observed = information == Information::Observed;
         match link {
-            Link::Logit => derivatives_for::<S, false>(simd, observed, eta, counts, score, weight),
-            Link::Probit => derivatives_for::<S, true>(simd, observed, eta, counts, score, weight),
+            Link::Logit if counts.single && eta.len() <= MOST_FACTORS * S::f64s::LEN => {
+                derivatives_for::<S, false, true>(simd, observed, eta, counts, score, weight)
+            }
+            Link::Logit => derivatives_for::<S, false, false>(simd, observed, eta, counts, score, weight),
+            Link::Probit => derivatives_for::<S, true, false>(simd, observed, eta, counts, score, weight),
         }
     }
 }
@@ -170,10 +211,11 @@ pub enum Curve {
 
 #[inline(always)]
 fn curve_for<S: Simd, const PROBIT: bool>(simd: S, curve: Curve, eta: &[f64], out: &mut [f64]) {
+    decays::<S, PROBIT>(simd, eta, &[], out);
     for at in vectors::<S>(eta.len()) {
         let eta = load(simd, eta, at);
         let (up, a) = (eta.simd_ge(0.0), eta.abs());
-        let (likely, rare) = tails::<S, PROBIT>(simd, a);
+        let (likely, rare) = tails::<S, PROBIT>(simd, a, load(simd, out, at));
         let density = likely.mass * likely.hazard;
         let value = match curve {
             Curve::Probability => up.select(likely.mass, rare.mass),
@@ -197,6 +239,19 @@ kernel! {
             (Link::Logit, Curve::Probability) => curve_for::<S, false>(simd, Curve::Probability, eta, out),
             (Link::Logit, _) => curve_for::<S, false>(simd, curve, eta, out),
             (Link::Probit, _) => curve_for::<S, true>(simd, curve, eta, out),
+        }
+    }
+}
+
+kernel! {
+    /// The limits at `z` standard errors from each `eta`, or NaN where that is not finite. `upper` comes in with the
+    /// variances.
+    pub fn widen(simd, eta: &[f64], z: f64, lower: &mut [f64], upper: &mut [f64]) {
+        for at in vectors::<S>(eta.len()) {
+            let eta = load(simd, eta, at);
+            let spread = eta.is_finite().select(load(simd, upper, at).max(0.0).sqrt() * z, splat(simd, f64::NAN));
+            store::<S>(eta - spread, lower, at);
+            store::<S>(eta + spread, upper, at);
         }
     }
 }

@@ -16,15 +16,22 @@ macro_rules! kernel {
     };
 }
 
+pub mod bins;
+pub mod buckets;
 pub mod cells;
 mod columns;
+pub mod combine;
 pub mod dense;
 pub mod gram;
 pub mod inspect;
 pub mod link;
 pub mod math;
 mod memory;
+pub mod narrow;
+pub mod quadratic;
 pub mod scatter;
+pub mod sparse;
+pub mod sparse_gram;
 pub mod strided;
 #[cfg(test)]
 mod tests;
@@ -35,6 +42,9 @@ pub use memory::{Buffer, Panel, zeros};
 
 /// The lanes of the widest vector.
 pub const LANES: usize = 8;
+
+/// From so many dense columns on, a block outgrows the first-level cache whatever its length.
+pub const WIDE: usize = 48;
 
 pub fn padded(len: usize) -> usize {
     len.next_multiple_of(LANES)

@@ -1,22 +1,18 @@
-//! Kernels that go through indices, for cells and for sparse rows. Their slices may have any length.
-
-use super::columns::prefetch;
-use super::dense::Target;
-use crate::table::SparseRows;
+//! Kernels that go through the slots of cells. Their slices may have any length.
 
 kernel! {
-    /// How many indices are no greater than the one before, and the greatest of all.
-    pub fn falls(_simd, indices: &[u32]) -> (usize, u32) {
-        let (mut falls, mut greatest) = (0u32, indices.first().copied().unwrap_or(0));
-        for (before, &index) in indices.iter().zip(indices.get(1..).unwrap_or_default()) {
-            falls += u32::from(index <= *before);
-            greatest = greatest.max(index);
+    /// [`look_up`] in a table that holds each index less one, wrapping round.
+    pub fn less_one(_simd, indices: &[u32], out: &mut [u32]) -> u32 {
+        let mut bits = 0;
+        for (out, index) in out.iter_mut().zip(indices) {
+            *out = index.wrapping_sub(1);
+            bits |= *out;
         }
-        (falls as usize, greatest)
+        bits
     }
 }
 
-// The next two are left scalar: on many processors, a vector gather is slower than the loads that it stands for.
+// The next are left scalar: on many processors, a vector gather is slower than the loads that it stands for.
 
 /// `out[i] = table[indices[i]]`, for slices of one length. Returns the union of their bits.
 pub fn look_up(table: &[u32], indices: &[u32], out: &mut [u32]) -> u32 {
@@ -54,60 +50,6 @@ pub fn scatter_add(slots: &[&[u32]], values: &[f64], sums: &mut [f64]) {
     for slots in slots.chunks(5) {
         [side_by_side::<1>, side_by_side::<2>, side_by_side::<3>, side_by_side::<4>, side_by_side::<5>]
             [slots.len() - 1](slots, values, sums);
-    }
-}
-
-/// `out[i] += row i' coefficients`.
-pub fn sparse_product(rows: &SparseRows, coefficients: &[f64], out: &mut [f64]) {
-    for (out, (columns, values)) in out.iter_mut().zip(rows.rows()) {
-        *out += columns.iter().zip(values).fold(0.0, |sum, (&j, x)| sum + coefficients[j as usize] * x);
-    }
-}
-
-/// `sums += rows' v`.
-pub fn sparse_transposed_product(rows: &SparseRows, v: &[f64], sums: &mut [f64]) {
-    for (v, (columns, values)) in v.iter().zip(rows.rows()) {
-        columns.iter().zip(values).for_each(|(&j, x)| sums[j as usize] += v * x);
-    }
-}
-
-/// One entry of a block of sparse rows: the entries from the start of its row to itself, and its weighted value.
-#[derive(Clone, Copy, Default)]
-pub struct Entry {
-    start: u32,
-    end: u32,
-    weighted: f64,
-}
-
-/// Adds the lower triangle of `rows' W rows` to a target that starts at their first column.
-///
-/// Row by row, every product would land on a different cache line of a matrix that fits no cache. So the target is cut
-/// into bands that do fit, and the entries are dealt to the bands that their products go to.
-pub fn sparse_gram(rows: &SparseRows, weight: &[f64], bands: &mut Vec<Vec<Entry>>, target: Target) {
-    const AHEAD: usize = 16;
-    // Half a megabyte of the triangle to a band.
-    let band_of = |j: usize| (j * j) >> 17;
-    bands.resize_with(band_of(target.stride) + 1, Vec::new);
-    for (i, (w, (columns, values))) in weight.iter().zip(rows.rows()).enumerate() {
-        let start = rows.entries(i).start as u32;
-        for (end, (&j, x)) in (start + 1..).zip(columns.iter().zip(values)) {
-            bands[band_of(j as usize)].push(Entry { start, end, weighted: w * x });
-        }
-    }
-    for band in bands {
-        for (at, &Entry { start, end, weighted }) in band.iter().enumerate() {
-            if let Some(ahead) = band.get(at + AHEAD) {
-                for place in [ahead.start, ahead.end - 1] {
-                    prefetch(rows.columns.as_ptr().wrapping_add(place as usize));
-                    prefetch(rows.values.as_ptr().wrapping_add(place as usize));
-                }
-            }
-            let (columns, values) =
-                (&rows.columns[start as usize..end as usize], &rows.values[start as usize..end as usize]);
-            let sums = &mut target.values[columns[columns.len() - 1] as usize * target.stride..];
-            columns.iter().zip(values).for_each(|(&k, x)| sums[k as usize] += weighted * x);
-        }
-        band.clear();
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use fearless_simd::prelude::*;
 
-use super::columns::prefetch;
+use super::columns::{prefetch, prefetch_far};
 use super::{LANES, Panel, prefetch_bytes, splat, store_raw, transposed};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -155,8 +155,11 @@ impl Strided {
 
     /// The values at `rows`.
     #[allow(clippy::unnecessary_cast)]
-    pub fn gather(&self, rows: impl Iterator<Item = usize>, out: &mut [f64]) {
+    pub fn gather(&self, rows: impl Iterator<Item = usize> + Clone, out: &mut [f64]) {
+        const AHEAD: usize = 128;
+        let mut ahead = rows.clone().skip(AHEAD);
         with_type!(self.scalar, T => for (row, out) in rows.zip(out) {
+            ahead.next().into_iter().for_each(|row| prefetch_far(self.place(row)));
             // SAFETY: `address` checks the row.
             *out = unsafe { self.address(row, 1).cast::<T>().read_unaligned() } as f64;
         })
@@ -174,10 +177,19 @@ impl Strided {
     /// The values themselves, if they are packed and aligned `f64`.
     #[inline]
     pub fn as_slice(&self) -> Option<&[f64]> {
-        let direct =
-            self.scalar == Scalar::F64 && self.stride == 8 && self.start.cast::<f64>().is_aligned() && self.len > 0;
-        // SAFETY: so they are, and `new` was promised that they can be read.
-        direct.then(|| unsafe { std::slice::from_raw_parts(self.start.cast(), self.len) })
+        self.in_place().filter(|_| self.scalar == Scalar::F64)
+    }
+
+    /// The same for 32-bit indices. A negative one reads as a large one.
+    pub fn as_indices(&self) -> Option<&[u32]> {
+        self.in_place().filter(|_| matches!(self.scalar, Scalar::I32 | Scalar::U32))
+    }
+
+    #[inline]
+    fn in_place<T: arrow_buffer::ArrowNativeType>(&self) -> Option<&[T]> {
+        let fits = self.scalar.size() == size_of::<T>() && self.start.cast::<T>().is_aligned() && self.len > 0;
+        // SAFETY: `new` was promised that these bytes can be read, and any bytes are a value of a native type.
+        (fits && self.is_packed()).then(|| unsafe { std::slice::from_raw_parts(self.start.cast(), self.len) })
     }
 
     /// Where `row` lies, or would. This is only fit for a prefetch.

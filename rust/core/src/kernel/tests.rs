@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use fearless_simd::{Level, Simd};
 
+use super::bins::{self, Locator};
 use super::cells::{Cells, WeightedRows, add_cell_rows};
 use super::dense::{self, Scaled, Target};
+use super::gram::{Precision, Tiled};
 use super::inspect::{self, Digest, mix};
 use super::link::{self, Counts, Curve, Information, Link};
+use super::sparse_gram::Sorter;
 use super::strided::{RowMajor, Scalar, Strided};
-use super::{Columns, Panel, Turn, gram, math, padded, scatter};
+use super::{Columns, Panel, Turn, combine, gram, math, narrow, padded, quadratic, scatter, sparse};
 use crate::table::{Csr, SparseRows};
 
 thread_local! {
@@ -73,10 +76,10 @@ fn assert_near(got: f64, want: f64, relative: f64, absolute: f64) {
 #[test]
 fn products_with_a_vector() {
     for_each_length(|len| {
-        for width in [1, 2, 7, 16, 17] {
+        for width in [0, 1, 2, 3, 6, 7, 16, 17, 49] {
             let (x, b, v) = (columns(len, width), values(width, 77), values(len, 88));
             let (mut eta, mut sums) = (vec![9.0; padded(len)], vec![1.0; width]);
-            dense::combine(&x, &b[..width], &mut eta);
+            combine::combine(&x, &b[..width], &mut eta);
             dense::dots(&x, &v, &mut sums, None);
             (0..len).for_each(|i| assert_near(eta[i], total(width, |j| x.centred(j, i) * b[j]), 0.0, 1e-14));
             (0..width).for_each(|j| assert_near(sums[j], 1.0 + total(len, |i| x.centred(j, i) * v[i]), 0.0, 1e-13));
@@ -93,27 +96,104 @@ fn vector_arithmetic() {
         assert_near(dense::sum(&padded_a), a.iter().sum(), 0.0, 1e-13);
         let mut sum = a.to_vec();
         dense::add_multiple(&mut sum, 3.0, b);
-        dense::add_products(&mut sum, a, b, 0.5);
-        (0..len).for_each(|i| assert_eq!(sum[i], a[i] + 3.0 * b[i] + a[i] * (b[i] - 0.5)));
+        dense::add_products(&mut sum, a, b);
+        (0..len).for_each(|i| assert_eq!(sum[i], a[i] + 3.0 * b[i] + a[i] * b[i]));
         dense::complement(&padded_a, &mut rest, len);
         (0..padded(len)).for_each(|i| assert_eq!(rest[i], if i < len { 1.0 - a[i] } else { 0.0 }));
         assert_eq!(inspect::range(a), (a.iter().copied().fold(9.0, f64::min), a.iter().copied().fold(-9.0, f64::max)));
     });
 }
 
+/// By each kernel that takes this width.
 fn check_gram(len: usize, width: usize) {
-    let (x, w, stride) = (columns(len, width), weights(len), width + 3);
-    let (mut scaled, mut roots, mut sums) = (panel(len, width), w.clone(), vec![1.0; width * stride]);
-    let mut products = vec![0.0; width];
-    dense::square_roots(&w, &mut roots);
-    dense::dots(&x, &w, &mut products, Some(Scaled { roots: &roots, panel: &mut scaled }));
-    gram::add_gram(&scaled, &x, Target { values: &mut sums, stride });
-    (0..width).for_each(|j| assert_near(products[j], total(len, |r| w[r] * x.centred(j, r)), 0.0, 1e-12));
-    for (at, &got) in sums.iter().enumerate() {
-        let (i, j) = (at / stride, at % stride);
-        let want = if j <= i { total(len, |r| w[r] * x.centred(i, r) * x.centred(j, r)) } else { 0.0 };
-        assert_near(got, 1.0 + want, 0.0, 1e-12);
+    let (x, w, v, stride) = (columns(len, width), weights(len), values(len, 88), width + 3);
+    let narrow = (width <= narrow::WIDEST).then_some((None, 1e-12));
+    for (precision, error) in
+        [(Some(Precision::Exact), 1e-12), (Some(Precision::Rough), 3e-5)].into_iter().chain(narrow)
+    {
+        let (mut sums, mut products) = (vec![1.0; width * stride], vec![0.0; width]);
+        let target = Target { values: &mut sums, stride };
+        if let Some(precision) = precision {
+            let mut panel = Tiled::new(len + 8, width, precision).unwrap();
+            panel.values.fill(9.0);
+            dense::dots(&x, &v, &mut products, Some(Scaled { weights: &w, roots: &mut w.clone(), panel: &mut panel }));
+            gram::add_gram(&panel, &x, target);
+        } else {
+            narrow::add_narrow_gram(&x, &w, &v, &mut products, target);
+        }
+        (0..width).for_each(|j| assert_near(products[j], total(len, |r| v[r] * x.centred(j, r)), 0.0, 1e-12));
+        for (at, &got) in sums.iter().enumerate() {
+            let (i, j) = (at / stride, at % stride);
+            let want = if j <= i { total(len, |r| w[r] * x.centred(i, r) * x.centred(j, r)) } else { 0.0 };
+            assert_near(got, 1.0 + want, 0.0, error);
+        }
     }
+}
+
+#[test]
+fn quadratic_forms() {
+    for_each_length(|len| {
+        for width in [0, 1, 3, 4, 6, 13] {
+            let (x, entries, mut forms) = (columns(len, width), values(width * width, 7), vec![9.0; padded(len)]);
+            let entry = |at: usize| entries[at] + entries[at % width * width + at / width];
+            quadratic::quadratic_form(&x, &(0..width * width).map(entry).collect::<Vec<_>>(), &mut forms);
+            for (i, &got) in forms[..len].iter().enumerate() {
+                let want = total(width * width, |at| x.centred(at / width, i) * entry(at) * x.centred(at % width, i));
+                assert_near(got, want, 0.0, 1e-13);
+            }
+        }
+    });
+}
+
+#[test]
+fn bins_among_few_edges_and_many() {
+    for_each_length(|len| {
+        for count in [0, 1, 9, 100] {
+            let (mut x, mut edges, mut places) = (values(len, 1), values(count, 1)[..count].to_vec(), Vec::new());
+            edges.sort_by(f64::total_cmp);
+            x[len / 2] = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0][len % 4];
+            Locator::new(&edges).locate(&x, &mut places);
+            let bin = |x: f64| if x.is_nan() { count + 1 } else { edges.iter().filter(|&&edge| edge <= x).count() };
+            (0..len).for_each(|i| assert_eq!(places[i] as usize, bin(x[i])));
+
+            let (success, failure, chance, value) = (weights(len), weights(len), values(len, 4), values(len, 5));
+            let mut tallies = vec![[[0.0; 4]; bins::COPIES]; count + 2];
+            let counts = Counts { success: &success, failure: &failure, single: false, ahead: &[] };
+            bins::tally(&places, counts, &chance, &value, &mut tallies);
+            for (k, part) in (0..count + 2).flat_map(|k| (0..4).map(move |part| (k, part))) {
+                let term = |i: usize| {
+                    success[i] * [1.0, 1.0, 2.0 * chance[i], 2.0 * value[i]][part] * f64::from(bin(x[i]) == k)
+                };
+                assert_near(tallies[k].iter().map(|copy| copy[part]).sum(), total(len, term), 0.0, 1e-12);
+            }
+        }
+    });
+}
+
+#[test]
+fn limits_about_a_predictor() {
+    for_each_length(|len| {
+        let (mut eta, variance) = (values(len, 1), values(len, 2));
+        let (mut lower, mut upper) = (vec![9.0; padded(len)], variance.clone());
+        eta[len / 2] = f64::INFINITY;
+        link::widen(&eta, 2.0, &mut lower, &mut upper);
+        for i in 0..len {
+            let spread = if i == len / 2 { f64::NAN } else { 2.0 * variance[i].max(0.0).sqrt() };
+            assert_near(lower[i], eta[i] - spread, 0.0, 0.0);
+            assert_near(upper[i], eta[i] + spread, 0.0, 0.0);
+        }
+    });
+}
+
+#[test]
+fn one_logarithm_keeps_the_digits_of_all_but_certain_rows() {
+    for_each_length(|len| {
+        let (eta, success) = (vec![40.0; padded(len)], weights(len).iter().map(|x| x.ceil()).collect::<Vec<_>>());
+        let [failure, mut score, mut weight] = [(); 3].map(|()| vec![0.0; padded(len)]);
+        let counts = Counts { success: &success, failure: &failure, single: true, ahead: &[] };
+        let totals = link::derivatives(Link::Logit, Information::Observed, &eta, counts, &mut score, &mut weight);
+        assert_near(totals.log_likelihood, -(len as f64) * (-40f64).exp(), 1e-13, 0.0);
+    });
 }
 
 #[test]
@@ -180,13 +260,16 @@ fn gathers_and_scatters_by_slot() {
             });
         }
         let (levels, mut slots) = (cell_slots(len, 1, 0).remove(0), vec![10; len]);
+        let [mut found, mut shifted] = [vec![9; len], vec![9; len]];
+        assert_eq!(scatter::look_up(&[u32::MAX, 0, 1], &levels, &mut found), scatter::less_one(&levels, &mut shifted));
+        (0..len).for_each(|i| assert_eq!([found[i], shifted[i]], [levels[i].wrapping_sub(1); 2]));
         scatter::advance(&mut slots, &levels, 1, 4, 18);
         (0..len).for_each(|i| assert_eq!(slots[i], [18, 10, 14][levels[i] as usize]));
     });
 }
 
 #[test]
-fn sparse_products_across_bands() {
+fn sparse_products_across_strips() {
     const WIDTH: usize = 600;
     for_each_length(|len| {
         let entries = |i: usize| (0..WIDTH).filter(move |j| mix((i * WIDTH + j + 1) as u64).is_multiple_of(150));
@@ -195,12 +278,19 @@ fn sparse_products_across_bands() {
             (0..=len).scan(0, |end, i| Some(std::mem::replace(end, *end + entries(i).count() as u32))).collect();
         let numbers = Strided::packed(values(indices.len(), 1).into(), Scalar::F64);
         let [starts, columns] = [starts, indices].map(|indices| Strided::packed(indices.into(), Scalar::U32));
+        let matrix = Csr { starts, columns, values: numbers, width: WIDTH };
         let (mut rows, w, b) = (SparseRows::default(), weights(len), values(WIDTH, 2));
-        Csr { starts, columns, values: numbers, width: WIDTH }.read(0..len, &mut rows).unwrap();
+        matrix.read(0..len, &mut rows).unwrap();
         let (mut gram, mut eta, mut sums) = (vec![0.0; WIDTH * WIDTH], vec![0.0; len], vec![0.0; WIDTH]);
-        scatter::sparse_gram(&rows, &w, &mut Vec::new(), Target { values: &mut gram, stride: WIDTH });
-        scatter::sparse_product(&rows, &b, &mut eta);
-        scatter::sparse_transposed_product(&rows, &w, &mut sums);
+        let mut margins = vec![[0.0; 2]; WIDTH];
+        Sorter::default().add_gram(&rows, WIDTH, &w, Target { values: &mut gram, stride: WIDTH });
+        sparse::product(&rows, &b, &mut eta);
+        sparse::transposed_product(&rows, &w, &mut sums);
+        sparse::add_margins(&rows, &w, &mut margins);
+        for (j, [sum, squares]) in margins.into_iter().enumerate() {
+            assert_near(sum, sums[j], 0.0, 1e-13);
+            assert_near(squares, gram[j * WIDTH + j], 1e-13, 0.0);
+        }
         for (i, (_, values)) in rows.rows().enumerate() {
             for (j, x) in entries(i).zip(values) {
                 (eta[i], sums[j]) = (eta[i] - b[j] * x, sums[j] - w[i] * x);
@@ -336,17 +426,19 @@ fn infinite_predictors_give_limits() {
 #[test]
 fn derivatives_of_the_likelihood() {
     for_each_length(|len| {
-        let (success, failure): (_, Vec<f64>) = (weights(len), values(len, 3).iter().map(|x| x.max(0.0)).collect());
-        for ((link, eta, error), kind) in predictors(len)
-            .into_iter()
-            .flat_map(|case| [(case.clone(), Information::Expected), (case, Information::Observed)])
+        let counted: [Vec<f64>; 2] = [weights(len), values(len, 3).iter().map(|x| x.max(0.0)).collect()];
+        let trial = |side: f64| values(len, 3).iter().map(|x| f64::from(x * side > 0.1)).collect();
+        let (single, kinds) = ([1.0, -1.0].map(trial), [Information::Expected, Information::Observed]);
+        let cases = predictors(len).into_iter().flat_map(|case| kinds.map(|kind| (case.clone(), kind)));
+        for (((link, eta, error), kind), (single, [success, failure])) in
+            cases.flat_map(|case| [(case.clone(), (false, &counted)), (case, (true, &single))])
         {
             let (mut score, mut weight) = (vec![0.0; eta.len()], vec![0.0; eta.len()]);
             let totals = link::derivatives(
                 link,
                 kind,
                 &eta,
-                Counts { success: &success, failure: &failure, ahead: &[] },
+                Counts { success, failure, single, ahead: &[] },
                 &mut score,
                 &mut weight,
             );

@@ -11,6 +11,7 @@ use crate::design::{Block, Design, Problem};
 use crate::kernel::dense::sum;
 use crate::kernel::inspect::{self, Digest, folded};
 use crate::kernel::link::Counts;
+use crate::kernel::sparse::for_each_entry;
 use crate::workers::Merge;
 
 const MOST_MIDDLES: usize = 128;
@@ -34,6 +35,10 @@ pub struct Census {
     digests: Vec<Digest>,
     /// For each other slot, the range of its raw entries among the failures and among the successes.
     extents: Vec<[Extent; 2]>,
+    /// For each sparse column, one past the last of the earlier columns that share a row with it.
+    pub overlaps: Vec<u32>,
+    /// The most entries in a sparse row.
+    pub longest: usize,
     /// Hashes that ignore the rows' order: of whole rows, of the outcomes, and of each factor with the outcomes.
     pub fingerprint: u64,
     pub outcome_hash: u64,
@@ -59,6 +64,8 @@ impl Census {
             grouped: false,
             digests: vec![Digest::EMPTY; design.dense.len()],
             extents: vec![[Extent::EMPTY; 2]; design.size() - design.dense.len()],
+            overlaps: vec![0; design.sparse],
+            longest: 0,
             fingerprint: 0,
             outcome_hash: 0,
             factor_hashes: vec![0; design.factors.len()],
@@ -123,18 +130,15 @@ impl Census {
             *sum = sum.wrapping_add(inspect::digest_levels(levels, table, keys, hashes));
         }
         block.cells.iter().for_each(|cells| fold(hashes, &cells.raw));
-        for (hash, (columns, values)) in hashes.iter_mut().zip(block.sparse.rows()) {
-            let entries = columns.iter().zip(values).filter(|entry| *entry.1 != 0.0);
-            *hash = entries.fold(*hash, |hash, (&j, x)| folded(hash, x.to_bits() ^ u64::from(j)));
-        }
+        self.add_sparse(block, hashes);
         self.fingerprint = self.fingerprint.wrapping_add(inspect::sum_mixed(hashes));
         self.room = room;
-        if !self.extents.is_empty() {
-            self.add_entries(block);
+        if !block.cells.is_empty() {
+            self.add_cells(block);
         }
     }
 
-    fn add_entries(&mut self, block: &Block) {
+    fn add_cells(&mut self, block: &Block) {
         let (Counts { success, failure, .. }, first) = (block.counts(), self.digests.len());
         // A row with both outcomes comes twice.
         let mut rows: Vec<(usize, usize)> = (0..block.len).map(|i| (i, usize::from(success[i] > 0.0))).collect();
@@ -147,9 +151,23 @@ impl Census {
                 places.for_each(|(_, other, side)| self.extents[other][side] = Extent { low: 1.0, high: 1.0 });
             }
         }
-        for &(i, side) in rows.iter().filter(|_| block.cells.is_empty()) {
-            let (columns, values) = block.sparse.row(i);
-            columns.iter().zip(values).for_each(|(&j, &x)| self.extents[j as usize][side].include(x));
+    }
+
+    /// Adds the sparse entries, and folds them into their rows' hashes.
+    fn add_sparse(&mut self, block: &Block, hashes: &mut [u64]) {
+        let (Counts { success, failure, .. }, width) = (block.counts(), self.overlaps.len());
+        let (extents, overlaps) = (&mut self.extents[..width], &mut self.overlaps[..]);
+        for (i, (hash, row)) in hashes.iter_mut().zip(block.sparse.rows()).enumerate() {
+            let (side, mut own, mut before) = (usize::from(success[i] > 0.0), *hash, 0);
+            for_each_entry(row, |j, x| {
+                extents[j][side].include(x);
+                (overlaps[j], before) = (overlaps[j].max(before), j as u32 + 1);
+                own = if x == 0.0 { own } else { folded(own, x.to_bits() ^ j as u64) };
+            });
+            if success[i] * failure[i] > 0.0 {
+                for_each_entry(row, |j, x| extents[j][0].include(x));
+            }
+            (*hash, self.longest) = (own, self.longest.max(row.0.len()));
         }
     }
 
@@ -173,16 +191,18 @@ impl Census {
     }
 
     fn add_middles(&mut self, block: &Block) {
-        let middle = |values: &[f64]| {
-            // The median of three medians of three.
-            let of_three = |[a, b, c]: [f64; 3]| a.min(b).max(a.max(b).min(c));
-            of_three([0, 1, 2].map(|k| of_three([0, 3, 6].map(|j| values[(2 * (j + k) + 1) * block.len / 18]))))
-        };
+        let middle = |values: &[f64]| middle(&values[..block.len]);
         let dense = (0..self.digests.len()).map(|j| middle(block.dense.raw(j)));
         self.middles.push(
             dense.chain(block.cells.iter().map(|cells| cells.values().map_or(0.0, |_| middle(&cells.raw)))).collect(),
         );
     }
+}
+
+/// A middling value: the median of three medians of three.
+pub fn middle(values: &[f64]) -> f64 {
+    let of_three = |[a, b, c]: [f64; 3]| a.min(b).max(a.max(b).min(c));
+    of_three([0, 1, 2].map(|k| of_three([0, 3, 6].map(|j| values[(2 * (j + k) + 1) * values.len() / 18]))))
 }
 
 fn median(values: &mut [f64]) -> f64 {
@@ -224,6 +244,8 @@ impl Merge for Census {
         self.grouped |= other.grouped;
         self.digests.iter_mut().zip(other.digests).for_each(|(own, other)| own.add(other));
         self.extents.merge(other.extents);
+        self.longest = self.longest.max(other.longest);
+        self.overlaps.iter_mut().zip(other.overlaps).for_each(|(own, other)| *own = other.max(*own));
         self.fingerprint = self.fingerprint.wrapping_add(other.fingerprint);
         self.outcome_hash = self.outcome_hash.wrapping_add(other.outcome_hash);
         self.factor_hashes.iter_mut().zip(other.factor_hashes).for_each(|(own, other)| *own = own.wrapping_add(other));

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Request, Source, Sums};
 use crate::Result;
 use crate::design::{Block, Problem, Reader};
-use crate::kernel::{Panel, Turn, Turns};
+use crate::kernel::{Panel, Turn, Turns, WIDE};
 use crate::table::Frame;
 use crate::workers::{self, Merge, Workers};
 
@@ -25,12 +25,13 @@ pub struct Local<'a> {
 /// What a pass does besides reading and a linear predictor.
 #[derive(Clone, Copy, Default)]
 pub struct Plan {
-    /// Whether it forms the derivatives of the link, `X'v`, `X'WX`, a census, and sums by key.
+    /// Whether it forms the derivatives of the link, `X'v`, `X'WX`, a census, sums by key, and `x'Mx`.
     pub link: bool,
     pub products: bool,
     pub gram: bool,
     pub census: bool,
     pub keyed: bool,
+    pub quadratic: bool,
     /// Any more cycles for each row.
     pub cycles: f64,
     /// The size of its sums, apart from those.
@@ -41,9 +42,13 @@ impl Plan {
     fn turns(self, dense: usize) -> Turns {
         use Turn::*;
         match self {
+            Self { quadratic: true, .. } => [Quadratic; 4],
             Self { gram: true, link: false, .. } => [Combine, Gram, Gram, Dots],
+            Self { gram: true, .. } if dense >= WIDE => [Gram; 4],
+            Self { gram: true, .. } if dense >= 26 => [Combine, Gram, Gram, Gram],
             Self { gram: true, .. } if dense >= 18 => [Link, Gram, Gram, Gram],
             Self { gram: true, .. } => [Link, Gram, Gram, Dots],
+            Self { products: true, census: true, .. } if dense >= 14 => [Combine, Digest, Combine, Dots],
             Self { products: true, census: true, .. } => [Link, Digest, Digest, Dots],
             Self { products: true, .. } => [Combine, Dots, Combine, Dots],
             Self { keyed: true, .. } => [Link, Rows, Combine, Rows],
@@ -80,16 +85,21 @@ impl<'a> Local<'a> {
         self.frame.sparse.as_ref().map_or(0.0, |matrix| matrix.entries_per_row())
     }
 
-    /// A narrow block stays in the first-level cache together with the next, and a wide one in the second. A sparse
-    /// `X'WX` needs many rows at once, to have several for each row of the matrix.
+    /// A narrow block and its scaled copy stay in the first-level cache, and a wide one in the second. Without that copy,
+    /// longer blocks stream better. A sparse `X'WX` needs many rows at once, to have many for each row of the matrix.
+    /// The blocks make up a sample, so there they are the same in every pass.
     fn block_rows(&self, problem: &Problem, plan: Plan) -> usize {
-        let design = &problem.design;
-        if plan.gram && design.sparse > 256 && self.every == 1 {
-            ((1e6 / self.entries().max(8.0)) as usize).next_multiple_of(256).max(256)
-        } else if (14..=48).contains(&design.dense.len()) && self.frame.rows > 256 {
-            128
-        } else {
-            256
+        let (design, whole) = (&problem.design, self.every == 1);
+        if design.sparse > 0 {
+            let entries = if plan.gram && whole { (design.sparse.pow(2) / 8).clamp(1 << 14, 1 << 22) } else { 1 << 12 };
+            return ((entries as f64 / self.entries().max(8.0)) as usize).next_multiple_of(64).max(64);
+        }
+        let light = whole && !plan.gram && design.cells.is_empty();
+        match design.dense.len() {
+            ..WIDE if light && !(plan.link || plan.products || plan.census) => 1024,
+            14..WIDE if light => 512,
+            14..26 if self.frame.rows > 256 => 128,
+            _ => 256,
         }
     }
 
@@ -104,8 +114,10 @@ impl<'a> Local<'a> {
         let ((score, gram), design, block) = (self.cycles(problem), &problem.design, self.block_rows(problem, plan));
         let (gram, entries) = if plan.gram { (gram, design.size() * design.head()) } else { (0.0, 0) };
         let per_row = score * (1 + problem.basis.replaced.len()) as f64 + gram + plan.cycles;
-        let (cycles, sums) =
-            ((self.frame.rows / self.every) as f64 * per_row, (plan.sums + design.size() + entries) as f64);
+        let (cycles, sums) = (
+            (self.frame.rows / self.every) as f64 * per_row,
+            (plan.sums + design.size() * if plan.census { 4 } else { 1 } + entries) as f64,
+        );
         let least = LEAST_TASK_CYCLES.max(8.0 * (block * design.dense.len()) as f64);
         let affordable = (cycles / (CYCLES_PER_SUM * sums)).max(if cycles > 32.0 * sums { 2.0 } else { 1.0 });
         let tasks = 1 << (affordable.min(cycles / least) as usize).clamp(1, MOST_TASKS).ilog2();

@@ -8,15 +8,30 @@ use super::census::{Census, level_keys};
 use super::{Local, Pass, Plan};
 use crate::algebra::Square;
 use crate::design::{GramSums, Problem};
+use crate::kernel::gram::Precision;
 use crate::kernel::link::{Information, derivatives};
+use crate::kernel::sparse;
 use crate::workers::Merge;
 use crate::{Error, Result};
+
+/// How much a pass learns of the curvature.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub enum Detail {
+    #[default]
+    Score,
+    /// The weighted sum of each sparse column, and that of its squares.
+    Margins,
+    /// `X'WX` in single precision, for the dense columns.
+    Rough,
+    Exact,
+}
 
 /// The log-likelihood and its derivatives at some working coefficients.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Newton {
     pub coefficients: Vec<f64>,
-    pub information: Option<Information>,
+    pub detail: Detail,
+    pub information: Information,
     /// Takes a census on the way, which saves a read of the rows.
     pub census: bool,
     /// Also sums `X'w`.
@@ -34,6 +49,8 @@ pub struct NewtonSums {
     pub information: Option<GramSums>,
     pub census: Option<Census>,
     pub weighted_columns: Option<Vec<f64>>,
+    /// For each sparse column, `x'w` and `x'Wx`.
+    pub margins: Option<Vec<f64>>,
 }
 
 impl Merge for NewtonSums {
@@ -44,6 +61,7 @@ impl Merge for NewtonSums {
         self.information.merge(other.information);
         self.census.merge(other.census);
         self.weighted_columns.merge(other.weighted_columns);
+        self.margins.merge(other.margins);
     }
 }
 
@@ -53,32 +71,38 @@ impl Pass for Newton {
     fn run(&self, problem: &Problem, rows: &Local) -> Result<NewtonSums> {
         let (coefficients, len) =
             (problem.basis.combination(&self.coefficients), problem.basis.sums_len(&problem.design));
+        let precision = match self.detail {
+            Detail::Score | Detail::Margins => None,
+            Detail::Rough => Some(Precision::Rough),
+            Detail::Exact => Some(Precision::Exact),
+        };
         let zero = || {
             Ok(NewtonSums {
                 log_likelihood: 0.0,
                 weight: 0.0,
                 score: vec![0.0; len],
-                information: self.information.map(|_| GramSums::zeros(problem)).transpose()?,
+                information: precision.map(|precision| GramSums::zeros(problem, precision)).transpose()?,
                 census: self.census.then(|| Census::zero(problem)),
                 weighted_columns: self.weighted_columns.then(|| vec![0.0; len]),
+                margins: (self.detail == Detail::Margins).then(|| vec![0.0; 2 * problem.design.sparse]),
             })
         };
         let keys = self.census.then(|| level_keys(problem));
         let plan = Plan {
             link: true,
             products: true,
-            gram: self.information.is_some(),
+            gram: precision.is_some(),
             census: self.census,
+            quadratic: self.penalty.is_some(),
             ..Plan::default()
         };
-        let information = self.information.unwrap_or(Information::Observed);
         rows.fold(problem, plan, zero, |block, [eta, score, weight, spare], sums| {
             block.linear_predictor(&coefficients, eta)?;
             if let (Some(census), Some(keys)) = (&mut sums.census, &keys) {
                 census.add(block, keys);
             }
             if let Some(inverse) = &self.penalty {
-                derivatives(problem.link, information, eta, block.counts(), score, weight);
+                derivatives(problem.link, self.information, eta, block.counts(), score, weight);
                 block.quadratic_form(inverse, spare);
                 for counts in block.counts_mut() {
                     counts
@@ -88,10 +112,11 @@ impl Pass for Newton {
                         .for_each(|((count, w), form)| *count += 0.5 * w * form);
                 }
             }
-            let totals = derivatives(problem.link, information, eta, block.counts(), score, weight);
+            let totals = derivatives(problem.link, self.information, eta, block.counts(), score, weight);
             sums.log_likelihood += totals.log_likelihood;
             sums.weight += totals.weight;
             sums.weighted_columns.iter_mut().for_each(|sums| block.add_transposed_product(weight, sums));
+            sums.margins.iter_mut().for_each(|sums| sparse::add_margins(&block.sparse, weight, sums.as_chunks_mut().0));
             match &mut sums.information {
                 Some(gram) => block.add_gram(weight, gram, score, &mut sums.score)?,
                 None => block.add_transposed_product(score, &mut sums.score),
@@ -131,7 +156,7 @@ impl Pass for Cross {
     type Sums = CrossSums;
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<CrossSums> {
-        let zero = || Ok(CrossSums { gram: GramSums::zeros(problem)?, rows: 0 });
+        let zero = || Ok(CrossSums { gram: GramSums::zeros(problem, Precision::Exact)?, rows: 0 });
         let plan = Plan { link: matches!(self, Self::Scores { .. }), gram: true, ..Plan::default() };
         let at = if let Self::Scores { coefficients, .. } = self {
             Some(problem.basis.combination(coefficients))

@@ -13,8 +13,9 @@ use crate::kernel::inspect::range;
 use crate::kernel::link::{Information, derivatives};
 use crate::workers::Merge;
 
-const PLAN: Plan =
-    Plan { link: false, products: false, gram: false, census: false, keyed: false, cycles: 4.0, sums: 0 };
+fn plan() -> Plan {
+    Plan { cycles: 4.0, ..Plan::default() }
+}
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Extent {
@@ -27,12 +28,7 @@ impl Extent {
 
     #[inline]
     pub fn include(&mut self, x: f64) {
-        if x < self.low {
-            self.low = x;
-        }
-        if x > self.high {
-            self.high = x;
-        }
+        *self = Self { low: if x < self.low { x } else { self.low }, high: if x > self.high { x } else { self.high } };
     }
 
     /// The largest absolute value, or zero if there were none.
@@ -80,7 +76,7 @@ impl Pass for Probe {
     fn run(&self, problem: &Problem, rows: &Local) -> Result<Probed> {
         let [coefficients, step] = [&self.coefficients, &self.step].map(|vector| problem.basis.combination(vector));
         let zero = || Ok(Probed { moves: Extent::EMPTY, margins: Extent::EMPTY, perfect: false });
-        rows.fold(problem, PLAN, zero, |block, [eta, score, weight, moved], sums| {
+        rows.fold(problem, plan(), zero, |block, [eta, score, weight, moved], sums| {
             block.product(&step, moved);
             let (low, high) = range(&moved[..block.len]);
             // The weights are needed only where they could excuse a new extreme.
@@ -128,7 +124,7 @@ impl Pass for Project {
         let (projector, dimensions) = (self.0.projector(problem.design.size()), self.0.vectors.len());
         let zero =
             || Ok(Projected { cone: Cone::new(dimensions, Vec::new()), kept: 0, unmoved: 0, seen: HashSet::default() });
-        rows.fold(problem, Plan { sums: 20 * dimensions * dimensions, ..PLAN }, zero, |block, _, sums| {
+        rows.fold(problem, Plan { sums: 20 * dimensions * dimensions, ..plan() }, zero, |block, _, sums| {
             sums.kept += block.len - block.aside.len();
             sums.unmoved += block.aside.len();
             let mut counts = vec![[0.0; 2]; block.len];
@@ -173,7 +169,7 @@ impl Pass for Ranges {
     fn run(&self, problem: &Problem, rows: &Local) -> Result<Self::Sums> {
         rows.fold(
             problem,
-            PLAN,
+            plan(),
             || Ok(vec![[Extent::EMPTY; 2]; problem.design.dense.len()]),
             |block, _, ranges| {
                 for (j, ranges) in ranges.iter_mut().enumerate() {

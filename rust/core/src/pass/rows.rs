@@ -4,7 +4,7 @@ use super::{Local, Plan};
 use crate::Result;
 use crate::algebra::Square;
 use crate::design::{Problem, Reader};
-use crate::kernel::link::{Curve, Information, curve, derivatives};
+use crate::kernel::link::{Curve, Information, curve, derivatives, widen};
 use crate::model::Model;
 
 #[derive(Clone, Copy)]
@@ -31,24 +31,20 @@ impl PerRow<'_> {
         let (scorer, link) = (model.scorer(problem, lenient), problem.link);
         let mut reader = Reader::new(problem, rows.frame, rows.workers)?;
         reader.lenient = lenient;
+        let quadratic = !matches!(self, Self::Curve(_));
         let plan =
-            Plan { cycles: if self.outputs() > 1 { 20.0 + rows.cycles(problem).1 } else { 0.0 }, ..Plan::default() };
+            Plan { quadratic, cycles: if quadratic { 20.0 + rows.cycles(problem).1 } else { 0.0 }, ..Plan::default() };
         rows.map_rows(&reader, plan, out.chunks_mut(rows.frame.rows.max(1)).collect(), |block, [a, b, c, eta]| {
             scorer.score(block, eta)?;
             match self {
                 Self::Curve(kind) => curve(link, kind, eta, a),
                 Self::Interval(covariance, z) => {
+                    block.quadratic_form(covariance, c);
+                    widen(eta, z, a, c);
+                    curve(link, Curve::Probability, a, b);
+                    a.copy_from_slice(c);
+                    curve(link, Curve::Probability, a, c);
                     curve(link, Curve::Probability, eta, a);
-                    let mut spread = vec![0.0; eta.len()];
-                    block.quadratic_form(covariance, &mut spread);
-                    spread
-                        .iter_mut()
-                        .zip(&**eta)
-                        .for_each(|(x, eta)| *x = if eta.is_finite() { z * x.max(0.0).sqrt() } else { f64::NAN });
-                    for (out, sign) in [(b, -1.0), (c, 1.0)] {
-                        let edge: Vec<f64> = eta.iter().zip(&spread).map(|(eta, spread)| eta + sign * spread).collect();
-                        curve(link, Curve::Probability, &edge, out);
-                    }
                 }
                 Self::Influence(inverse, rank, mean_weight) => {
                     let counts = block.counts();

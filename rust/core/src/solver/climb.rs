@@ -13,8 +13,7 @@ use super::step::{Curvature, Point, line_search};
 use crate::algebra::cholesky::Cholesky;
 use crate::algebra::{Factor, Pivoting, Sparse, dot, plus};
 use crate::estimate::{Restriction, working_restrictions};
-use crate::kernel::link::Information;
-use crate::pass::newton::Newton;
+use crate::pass::newton::{Detail, Newton};
 use crate::{Error, Result};
 
 const MOST_ITERATIONS: usize = 500;
@@ -58,7 +57,8 @@ impl<'a, 'b> Climber<'a, 'b> {
     }
 
     fn evaluate(&mut self, coefficients: Vec<f64>, exact: bool) -> Result<Point> {
-        let mut plain = self.fit.evaluate(coefficients, exact || self.penalised)?;
+        let mut plain =
+            self.fit.evaluate(coefficients, if exact || self.penalised { Detail::Exact } else { Detail::Score })?;
         if !self.penalised {
             return Ok(plain);
         }
@@ -66,9 +66,9 @@ impl<'a, 'b> Climber<'a, 'b> {
         let Some(factor) = self.fit.strict_factor(plain.information.take().as_ref())? else {
             return Ok(Point { value: f64::NEG_INFINITY, ..plain });
         };
-        let (penalty, information) =
-            (Some(Arc::new(factor.inverse(self.fit.runner.workers)?)), Some(Information::Observed));
-        let pass = Newton { coefficients: plain.coefficients.clone(), information, penalty, ..Newton::default() };
+        let penalty = Some(Arc::new(factor.clone().inverse(self.fit.runner.workers)?));
+        let pass =
+            Newton { coefficients: plain.coefficients.clone(), detail: Detail::Exact, penalty, ..Newton::default() };
         let point = Point {
             value: plain.value + 0.5 * factor.log_determinant(),
             ..self.fit.runner.evaluate(None, &self.fit.problem, pass)?.0
@@ -143,7 +143,7 @@ pub fn firth(fit: &mut Fitting, start: Start) -> Result<(Optimum, f64)> {
     let start = if fit.is_small() { cold(&fit.problem, &fit.census) } else { start.coefficients };
     let mut coefficients = fit.working_from_centred(start);
     for repairs in 0.. {
-        let mut at = fit.evaluate(coefficients, true)?;
+        let mut at = fit.evaluate(coefficients, Detail::Exact)?;
         let rebased = rank::condition(fit, &mut at, 0, repairs < 3)?.is_none();
         coefficients = at.coefficients;
         if !rebased {

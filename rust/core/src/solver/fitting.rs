@@ -13,7 +13,7 @@ use crate::algebra::{Factor, Gram, Pivoting, Sparse};
 use crate::design::{Directions, Problem};
 use crate::kernel::link::Information;
 use crate::pass::census::Census;
-use crate::pass::newton::Newton;
+use crate::pass::newton::{Detail, Newton};
 use crate::pass::{Listed, Source};
 use crate::workers::Workers;
 
@@ -66,19 +66,22 @@ impl<'a> Runner<'a> {
         problem: &Arc<Problem>,
         pass: Newton,
     ) -> Result<(Point, Option<Census>)> {
-        let kind = match (sample, &pass.penalty, pass.information) {
+        let kind = match (sample, &pass.penalty, pass.detail) {
             (Some(_), ..) => "sample",
             (_, Some(_), _) => "firth",
-            (.., Some(_)) => "newton",
+            (.., Detail::Exact) => "newton",
+            (.., Detail::Rough) => "rough",
             _ => "score",
         };
-        let coefficients = pass.coefficients.clone();
+        let (coefficients, detail) = (pass.coefficients.clone(), pass.detail);
         let sums = self.ask(sample, kind, problem, pass)?;
         let point = Point {
             coefficients,
             value: sums.log_likelihood,
             weight: sums.weight,
             gradient: problem.basis.settle(sums.score),
+            detail,
+            margins: sums.margins,
             information: sums.information.map(|gram| gram.settle(problem)),
             weighted_columns: sums.weighted_columns.map(|sums| problem.basis.settle(sums)),
         };
@@ -133,18 +136,16 @@ impl<'a> Fitting<'a> {
         self.runner.ask(None, kind, &self.problem, pass)
     }
 
-    /// The log-likelihood and the score, and the information too if `exact`.
-    pub fn evaluate(&mut self, coefficients: Vec<f64>, exact: bool) -> Result<Point> {
-        self.evaluate_with(coefficients, exact.then_some(Information::Observed))
+    /// The log-likelihood and the score, and the observed information in some `detail`.
+    pub fn evaluate(&mut self, coefficients: Vec<f64>, detail: Detail) -> Result<Point> {
+        self.evaluate_with(coefficients, detail, Information::Observed)
     }
 
-    pub fn evaluate_with(&mut self, coefficients: Vec<f64>, information: Option<Information>) -> Result<Point> {
+    pub fn evaluate_with(&mut self, coefficients: Vec<f64>, detail: Detail, information: Information) -> Result<Point> {
         let weighted_columns =
-            information.is_some() && self.problem.design.constant.is_empty() && self.evident_constant().is_none();
-        Ok(self
-            .runner
-            .evaluate(None, &self.problem, Newton { coefficients, information, weighted_columns, ..Newton::default() })?
-            .0)
+            detail == Detail::Exact && self.problem.design.constant.is_empty() && self.evident_constant().is_none();
+        let pass = Newton { coefficients, detail, information, weighted_columns, ..Newton::default() };
+        Ok(self.runner.evaluate(None, &self.problem, pass)?.0)
     }
 
     /// The factor of an information matrix, unless it is singular to working precision.
@@ -185,7 +186,12 @@ impl<'a> Fitting<'a> {
         let moves = |slots: std::ops::Range<usize>| slots.map(|slot| centred[slot].abs() * self.reach(slot));
         let cells =
             design.cells.iter().map(|(first, cells)| moves(*first..first + cells.positions.len()).fold(0.0, f64::max));
-        moves(0..design.dense.len() + design.sparse).chain(cells).sum()
+        let mut sparse: Vec<f64> = moves(design.size() - design.sparse..design.size()).collect();
+        if self.census.longest < sparse.len() {
+            sparse.select_nth_unstable_by(self.census.longest, |a, b| b.abs().total_cmp(&a.abs()));
+            sparse.truncate(self.census.longest);
+        }
+        moves(0..design.dense.len()).chain(cells).chain(sparse).sum()
     }
 
     /// Shortens a step that would multiply the linear predictors many times over, and returns its bound. Gains
@@ -197,6 +203,16 @@ impl<'a> Fitting<'a> {
             step.iter_mut().for_each(|x| *x *= most / bound);
         }
         bound.min(most)
+    }
+
+    /// A slot's `diagonal` entry of the information, raised if need be. A rare level that is far from its optimum has
+    /// almost no curvature, and a whole Newton step would throw it further off the other way while the other
+    /// coefficients' gains hid that from the line search.
+    pub fn braked(&self, slot: usize, at: &Point, diagonal: f64, iteration: usize) -> f64 {
+        if slot < self.problem.design.dense.len() || self.dropped[slot] {
+            return diagonal;
+        }
+        diagonal.max(at.gradient[slot].abs() * self.reach(slot) / (2.0 * 1.5f64.powi(iteration as i32)))
     }
 
     /// What a pass with `X'WX` and its factorisation costs beyond a pass for the score, in such passes.
@@ -222,7 +238,7 @@ impl<'a> Fitting<'a> {
     pub fn restart(&mut self, centred: Vec<f64>) -> Result<Start> {
         let [warm, cold] =
             [centred, cold(&self.problem, &self.census)].map(|centred| self.working_from_centred(centred));
-        let (warm, cold) = (self.evaluate(warm, false)?, self.evaluate(cold, false)?);
+        let (warm, cold) = (self.evaluate(warm, Detail::Score)?, self.evaluate(cold, Detail::Score)?);
         Ok(if warm.value > cold.value { warm } else { cold }.coefficients.into())
     }
 }

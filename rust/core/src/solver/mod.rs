@@ -2,9 +2,11 @@
 
 pub(crate) mod climb;
 pub(crate) mod fitting;
+mod margins;
 mod newton;
 mod null;
 mod pace;
+pub mod quick;
 mod rank;
 mod sandwich;
 mod separation;
@@ -20,10 +22,11 @@ use self::climb::Climber;
 use self::fitting::{Fitting, Runner};
 use self::newton::Optimum;
 use crate::design::Problem;
-use crate::estimate::{Estimate, Fingerprint, Statistics};
+use crate::estimate::{Estimate, Statistics};
 use crate::kernel::link::{Information, Link};
 use crate::model::{Limits, Model};
 use crate::pass::Source;
+use crate::pass::newton::Detail;
 use crate::table::Expr;
 use crate::workers::Workers;
 use crate::{Error, Result};
@@ -72,6 +75,13 @@ pub fn maximum(source: &dyn Source, workers: &Workers, problem: Problem) -> Resu
 }
 
 pub fn fit(source: &dyn Source, workers: &Workers, problem: Problem, options: &Options) -> Result<Estimate> {
+    match source.resident().and_then(|rows| quick::fit_whole(&rows, &problem, options)) {
+        Some(settled) => Ok(settled.into_estimate(problem)),
+        None => fit_by_passes(source, workers, problem, options),
+    }
+}
+
+pub fn fit_by_passes(source: &dyn Source, workers: &Workers, problem: Problem, options: &Options) -> Result<Estimate> {
     let (runner, start) = (Runner::new(source, workers), options.start.as_deref());
     let (mut fit, mut optimum, mut limits, penalised) = if options.firth {
         let (mut fit, start) = start::begin(runner, problem, start)?;
@@ -84,7 +94,7 @@ pub fn fit(source: &dyn Source, workers: &Workers, problem: Problem, options: &O
     let iterations = fit.iterations;
     let constant = null::constant(&mut fit, &optimum)?;
     if fit.problem.link == Link::Probit {
-        let point = fit.evaluate_with(optimum.point.coefficients.clone(), Some(Information::Expected))?;
+        let point = fit.evaluate_with(optimum.point.coefficients.clone(), Detail::Exact, Information::Expected)?;
         optimum.factor = fit.strict_factor(point.information.as_ref())?.ok_or(Error::Convergence)?;
     }
     let inverse = Arc::new(optimum.factor.inverse(workers)?);
@@ -97,25 +107,16 @@ pub fn fit(source: &dyn Source, workers: &Workers, problem: Problem, options: &O
         penalised.map(|_| Climber::restricted(&mut fit, true, &restrictions).climb_from(null_coefficients));
     rank::note_inestimable(&fit, &mut limits);
 
-    let census = &fit.census;
     let statistics = Statistics {
         rank: fit.rank(),
         has_constant: constant.is_some(),
         iterations,
-        observations: census.copies,
-        mean_weight: census.weight / census.copies,
-        successes: census.successes,
-        failures: census.failures,
-        grouped: census.grouped,
         log_likelihood: optimum.point.value,
         null_log_likelihood,
-        saturated: census.saturated,
-        binomial: census.binomial,
         penalised,
         penalised_null: penalised_null.transpose()?.map(|point| point.value),
         clusters,
-        wald: None,
-        fingerprint: Fingerprint::new(&fit.problem.design, census),
+        ..Statistics::of_rows(&fit.problem.design, &fit.census)
     };
     let (problem, model) = (Arc::unwrap_or_clone(fit.problem), Model { coefficients, limits });
     let mut estimate = Estimate::new(problem, model, fit.null, fit.dropped, inverse, sandwich, statistics);

@@ -1,12 +1,13 @@
 //! Newton's method for the log-likelihood, with cheap quasi-Newton steps where `X'WX` is the main cost.
 
 use super::fitting::Fitting;
+use super::margins::Margins;
 use super::pace::Pace;
 use super::rank::{self, Health};
 use super::start::Start;
 use super::step::{Curvature, Point, line_search};
-use crate::algebra::{Factor, dot, plus};
-use crate::pass::newton::Newton;
+use crate::algebra::{Factor, Pivoting, dot, plus};
+use crate::pass::newton::{Detail, Newton};
 use crate::pass::probe::Probe;
 use crate::{Error, Result};
 
@@ -43,21 +44,25 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
     let mut pace = Pace::new(fit, start.guess.as_ref().map_or(1.0, |guess| guess.error));
     let mut at = match start.point {
         Some(point) => point,
-        None => fit.evaluate(start.coefficients, start.guess.is_none() || pace.cost == 0.0)?,
+        None => fit.evaluate(start.coefficients, pace.first(start.guess.is_some()))?,
     };
-    let guess = start.guess.filter(|_| at.information.is_none());
+    let guess = start.guess.filter(|_| at.detail == Detail::Score);
     let mut curvature = guess.map(|guess| guess.curvature(fit, &at)).transpose()?;
     let (mut judge, mut repairs) = (Judge { finite, previous: f64::INFINITY, polishing: false }, 0);
     for iteration in 0..MOST_ITERATIONS {
         let mut health = None;
-        if at.information.is_some() {
+        if let Some(margins) = at.margins.take() {
+            curvature = Some(Curvature::from_margins(Margins::new(fit, &at, &margins, iteration)));
+        } else if at.detail == Detail::Rough {
+            curvature = rough_curvature(fit, &mut at)?;
+        } else if at.information.is_some() {
             drop(curvature.take());
             let conditioned = rank::condition(fit, &mut at, iteration, repairs < 3)?;
             (curvature, health) = conditioned.map(|(factor, health)| (Curvature::new(factor, 1.0), health)).unzip();
             repairs += 1;
         }
         let Some(mut known) = curvature.take() else {
-            at = fit.evaluate(at.coefficients, true)?;
+            at = fit.evaluate(at.coefficients, pace.give_up_sketches())?;
             continue;
         };
         let mut step = known.solve(&at.gradient);
@@ -67,21 +72,22 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
         match health.map(|health| judge.verdict(fit, &at, &step, health, iteration)).transpose()? {
             Some(Verdict::Converged) => {
                 let (coefficients, value) = (plus(&at.coefficients, 1.0, &step), at.value + decrement / 2.0);
-                return Ok(Ending::Optimum(Box::new(Optimum {
-                    point: Point { coefficients, value, ..at },
-                    factor: known.factor,
-                })));
+                let factor = known.into_factor().ok_or(Error::Convergence)?;
+                return Ok(Ending::Optimum(Box::new(Optimum { point: Point { coefficients, value, ..at }, factor })));
             }
             Some(Verdict::Drifting { moved, split }) => {
                 return Ok(Ending::Drifting { coefficients: at.coefficients, step, moved, split });
             }
             Some(Verdict::Continue) | None => {}
         }
-        pace.refined = health == Some(Health::Sound) && refine(fit, &at, &known, &mut step, decrement)?;
+        let sound = health == Some(Health::Sound) || at.detail == Detail::Rough;
+        let refined = sound && refine(fit, &at, &known, &mut step, decrement)?;
         let (typical, bound) = ((decrement / at.weight).abs().sqrt(), fit.rein_in(&mut step, &at.coefficients));
-        let wanted = judge.polishing || pace.wants_information(typical, bound, health.is_some());
-        let to = line_search(&at, &step, bound, |coefficients, whole| fit.evaluate(coefficients, wanted && whole))?;
-        if !wanted {
+        let wanted = if judge.polishing { Detail::Exact } else { pace.next(at.detail, typical, bound, refined) };
+        let to = line_search(&at, &step, bound, |coefficients, whole| {
+            fit.evaluate(coefficients, if whole { wanted } else { Detail::Score })
+        })?;
+        if wanted != Detail::Exact {
             known.learn(&at, &to);
             curvature = Some(known);
         }
@@ -90,14 +96,24 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
     Err(Error::Convergence)
 }
 
+/// The curvature from a rough information, unless too few of its digits are left.
+fn rough_curvature(fit: &Fitting, at: &mut Point) -> Result<Option<Curvature>> {
+    let gram = at.information.take().ok_or(Error::Convergence)?;
+    let factor = Factor::new(&gram, Pivoting::new(&fit.dropped, 1e-4), fit.runner.workers)?;
+    Ok(factor.skipped.is_empty().then(|| Curvature::new(factor, 1.0)))
+}
+
 /// Adds the next term of the series to a Newton step (Chebyshev's method), as a sample estimates it. That often saves a
 /// pass, and like any sample it can only affect the time.
 fn refine(fit: &mut Fitting, at: &Point, curvature: &Curvature, step: &mut Vec<f64>, decrement: f64) -> Result<bool> {
-    let (source, wanted) = (fit.runner.source, 1500 * fit.problem.design.size());
+    let (source, size) = (fit.runner.source, fit.problem.design.size());
     let typical = (decrement / at.weight).sqrt();
-    let worthwhile = 24 * wanted <= source.rows() && (TOLERANCE..0.1).contains(&typical);
+    let wanted = (source.rows() / 24).min(1500 * size);
+    // Rare cells and sparse columns need more rows each than dense ones.
+    let least = if fit.problem.design.dense.len() == size { (150 * size).max(6000) } else { 1500 * size };
+    let worthwhile = wanted >= least && (TOLERANCE..0.1).contains(&typical);
     let wanted = if source.resident().is_some() { wanted } else { source.rows() };
-    let Some(sample) = source.sample(wanted).filter(|_| worthwhile) else { return Ok(false) };
+    let Some(sample) = worthwhile.then(|| source.sample(wanted)).flatten() else { return Ok(false) };
     let mut score = |length: f64| {
         let pass = Newton { coefficients: plus(&at.coefficients, length, step), ..Newton::default() };
         fit.runner.evaluate(Some(&sample), &fit.problem, pass).map(|found| found.0)
@@ -110,6 +126,11 @@ fn refine(fit: &mut Fitting, at: &Point, curvature: &Curvature, step: &mut Vec<f
         *step = refined;
     }
     Ok(credible)
+}
+
+/// Whether a Newton step that `moved` the rows so far is the last, given whether [`TOLERANCE`] is `enough`.
+pub fn is_converged(moved: f64, enough: bool) -> bool {
+    moved <= POLISHED || moved <= TOLERANCE && enough
 }
 
 enum Verdict {
@@ -156,7 +177,7 @@ impl Judge {
                 return Ok(Verdict::Drifting { moved, split });
             }
         }
-        let converged = moved <= POLISHED || moved <= TOLERANCE && (self.polishing || !fit.is_small());
+        let converged = is_converged(moved, self.polishing || !fit.is_small());
         (self.previous, self.polishing) = (decrement, moved <= TOLERANCE);
         match (converged, damped) {
             (true, true) => Err(Error::Convergence),

@@ -68,16 +68,7 @@ pub fn condition(
 ) -> Result<Option<(Factor, Health)>> {
     let gram = at.information.take().ok_or(Error::Convergence)?;
     let dense = fit.problem.design.dense.len();
-    // A rare level that is far from its optimum has almost no curvature, and a whole Newton step would throw it further
-    // off the other way while the other coefficients' gains hid that from the line search.
-    let cap = 2.0 * 1.5f64.powi(iteration as i32);
-    let brake = |slot: usize| {
-        if slot < dense || fit.dropped[slot] {
-            0.0
-        } else {
-            at.gradient[slot].abs() * fit.reach(slot) / cap - gram.get(slot, slot)
-        }
-    };
+    let brake = |slot: usize| fit.braked(slot, at, gram.get(slot, slot), iteration) - gram.get(slot, slot);
     let mut ridge: Vec<f64> = (0..gram.size).map(|slot| brake(slot).max(0.0)).collect();
     let plain = factor(fit, &gram, &[], &ridge)?;
     if plain.skipped.is_empty() {

@@ -6,19 +6,18 @@
 use std::sync::Arc;
 
 use super::fitting::{Fitting, Runner, information_cost};
+use super::pace::{COSTLY, sketch};
 use super::step::{Curvature, Point, line_search};
 use crate::algebra::sparse::Echelon;
 use crate::algebra::{Factor, Gram, Pivoting, Sparse, dot, plus};
 use crate::design::{Basis, Problem};
 use crate::distribution::critical;
-use crate::kernel::link::{Information, Link};
+use crate::kernel::link::Link;
 use crate::pass::census::{Census, Count};
-use crate::pass::newton::Newton;
+use crate::pass::newton::{Detail, Newton};
 use crate::pass::{Local, Source};
 use crate::{Error, Result};
 
-/// Where the information costs this many passes for the score, a sample computes it only once.
-const COSTLY: f64 = 6.0;
 const LEAST_SAMPLE: usize = 2048;
 /// The prior's precision for a change of one in the linear predictor.
 const PRIOR: f64 = 0.25;
@@ -65,7 +64,9 @@ fn sample_sizes(source: &dyn Source, problem: &Problem) -> Vec<usize> {
     let least = LEAST_SAMPLE.max(8 * dense).max(4 * problem.design.size());
     // Where the last sample's information must stand in for many passes, it pays to make it good.
     let share = if dense > 48 && information_cost(source, problem) >= COSTLY { 4 } else { 10 };
-    let last = Some((rows / share).max(least)).filter(|last| 3 * last <= rows);
+    // Sparse columns start from their margins, and a sample only supplies the odds.
+    let last = if sketch(source, problem) == Detail::Margins { least } else { (rows / share).max(least) };
+    let last = Some(last).filter(|last| 3 * last <= rows);
     let earlier = |size: &usize| Some(size / 12).filter(|&size| size >= least.max(24 * problem.design.size()));
     let mut sizes: Vec<usize> = std::iter::successors(last, earlier).collect();
     sizes.reverse();
@@ -125,8 +126,10 @@ pub fn begin<'a>(mut runner: Runner<'a>, problem: Problem, given: Option<&[f64]>
         };
         (fit, Start::from(given))
     } else {
+        let margins = sketch(source, &problem) == Detail::Margins;
         let mut start = match given {
             Some(given) => given.into(),
+            None if margins => cold(&problem, &glance).into(),
             None => {
                 fit_samples(&mut runner, &problem, samples, &glance).unwrap_or_else(|_| cold(&problem, &glance).into())
             }
@@ -134,14 +137,17 @@ pub fn begin<'a>(mut runner: Runner<'a>, problem: Problem, given: Option<&[f64]>
         // A sample knows too little about rare levels to stand in for the information.
         let exact =
             start.guess.is_none() || information_cost(source, &problem) == 0.0 || !problem.design.cells.is_empty();
-        let information = exact.then_some(Information::Observed);
-        let weighted_columns = exact && problem.design.constant.is_empty();
+        let detail = match (margins, exact) {
+            (true, _) => Detail::Margins,
+            (_, true) => Detail::Exact,
+            _ => Detail::Score,
+        };
         let pass = Newton {
             coefficients: start.coefficients.clone(),
-            information,
+            detail,
             census: true,
-            weighted_columns,
-            penalty: None,
+            weighted_columns: detail == Detail::Exact && problem.design.constant.is_empty(),
+            ..Newton::default()
         };
         let (point, census) = runner.evaluate(None, &problem, pass)?;
         start.point = Some(point);
@@ -149,7 +155,7 @@ pub fn begin<'a>(mut runner: Runner<'a>, problem: Problem, given: Option<&[f64]>
     };
     let point = match start.point.take() {
         Some(point) => point,
-        None => fit.evaluate(start.coefficients.clone(), true)?,
+        None => fit.evaluate(start.coefficients.clone(), Detail::Exact)?,
     };
     let start = if is_poor(&mut fit, &point)? {
         cold(&fit.problem, &fit.census).into()
@@ -164,7 +170,7 @@ fn is_poor(fit: &mut Fitting, point: &Point) -> Result<bool> {
     let mut plain = plain_log_likelihood(&fit.census, !fit.problem.design.constant.is_empty());
     let worse = |plain: f64| point.value.is_nan() || point.value < 1.25 * plain;
     if fit.problem.design.offset.is_some() && worse(plain) {
-        plain = fit.evaluate(cold(&fit.problem, &fit.census), false)?.value;
+        plain = fit.evaluate(cold(&fit.problem, &fit.census), Detail::Score)?.value;
     }
     Ok(worse(plain))
 }
@@ -189,13 +195,15 @@ fn validated(fit: Fitting) -> Result<Fitting> {
 fn fit_samples(runner: &mut Runner, problem: &Arc<Problem>, samples: &[Local], glance: &Census) -> Result<Start> {
     let (origin, sinks, workers) = (cold(problem, glance), problem.design.sinks(), runner.workers);
     let (unit, size) = (glance.weight / glance.rows as f64, problem.design.slots.len() as f64);
+    // Where the information is costly, a sample computes it only once.
+    let detail = if sketch(runner.source, problem) == Detail::Rough { Detail::Rough } else { Detail::Exact };
     let costly = samples.last().is_some_and(|sample| information_cost(sample, problem) >= COSTLY);
     let (mut coefficients, mut ridge, mut guess) = (origin.clone(), Vec::new(), None);
     for (k, sample) in samples.iter().enumerate() {
         let is_last = k + 1 == samples.len() && (costly || problem.design.cells.is_empty());
-        let mut evaluate = |coefficients, exact: bool| {
+        let mut evaluate = |coefficients, informed: bool| {
             let pass =
-                Newton { coefficients, information: exact.then_some(Information::Observed), ..Newton::default() };
+                Newton { coefficients, detail: if informed { detail } else { Detail::Score }, ..Newton::default() };
             let mut point = runner.evaluate(Some(sample), problem, pass)?.0;
             if let (true, Some(information)) = (ridge.is_empty(), &point.information) {
                 let reach = |slot: usize| {
@@ -241,8 +249,15 @@ fn fit_samples(runner: &mut Runner, problem: &Arc<Problem>, samples: &[Local], g
             }
             at = to;
         }
-        let (factor, error) = (curvature.factor, (size / sample.rows() as f64).sqrt());
-        guess = last.map(|(information, weight)| Guess { factor, information, ridge: ridge.clone(), weight, error });
+        let error = (size / sample.rows() as f64).sqrt();
+        let found = last.zip(curvature.into_factor());
+        guess = found.map(|((information, weight), factor)| Guess {
+            factor,
+            information,
+            ridge: ridge.clone(),
+            weight,
+            error,
+        });
     }
     Ok(Start { coefficients, point: None, guess })
 }

@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 
+use super::margins::Margins;
 use crate::algebra::{Factor, Gram, dot, plus};
+use crate::pass::newton::Detail;
 use crate::{Error, Result};
 
 /// An objective at some working coefficients.
@@ -12,16 +14,24 @@ pub struct Point {
     pub gradient: Vec<f64>,
     /// The sum of the rows' information.
     pub weight: f64,
+    /// What was asked for, and so which of the rest are here.
+    pub detail: Detail,
     pub information: Option<Gram>,
+    pub margins: Option<Vec<f64>>,
     pub weighted_columns: Option<Vec<f64>>,
 }
 
-/// A factored information matrix, perhaps from other rows or other coefficients, corrected by the steps taken since
+/// The information, or what stands in for it.
+enum Base {
+    /// With what the factored matrix must be multiplied by: a sample's stands for all the rows.
+    Factored(Factor, f64),
+    Margins(Margins),
+}
+
+/// An information matrix, perhaps from other rows or other coefficients, corrected by the steps taken since
 /// (limited-memory BFGS).
 pub struct Curvature {
-    pub factor: Factor,
-    /// What the factored matrix must be multiplied by: a sample's stands for all the rows.
-    scale: f64,
+    base: Base,
     /// Each step, the fall in the gradient over it, and their product.
     pairs: VecDeque<(Vec<f64>, Vec<f64>, f64)>,
 }
@@ -30,7 +40,15 @@ impl Curvature {
     const MEMORY: usize = 20;
 
     pub fn new(factor: Factor, scale: f64) -> Self {
-        Self { factor, scale, pairs: VecDeque::new() }
+        Self { base: Base::Factored(factor, scale), pairs: VecDeque::new() }
+    }
+
+    pub fn from_margins(margins: Margins) -> Self {
+        Self { base: Base::Margins(margins), pairs: VecDeque::new() }
+    }
+
+    pub fn into_factor(self) -> Option<Factor> {
+        if let Base::Factored(factor, _) = self.base { Some(factor) } else { None }
     }
 
     /// The inverse curvature times `gradient`.
@@ -40,8 +58,10 @@ impl Curvature {
             shares.push(dot(step, &right) / product);
             right = plus(&right, -shares[shares.len() - 1], fall);
         }
-        let mut solution = self.factor.solve(&right);
-        solution.iter_mut().for_each(|x| *x /= self.scale);
+        let mut solution = match &self.base {
+            Base::Factored(factor, scale) => factor.solve(&right).into_iter().map(|x| x / scale).collect(),
+            Base::Margins(margins) => margins.solve(&right),
+        };
         for ((step, fall, product), share) in self.pairs.iter().zip(shares.into_iter().rev()) {
             solution = plus(&solution, share - dot(fall, &solution) / product, step);
         }

@@ -19,6 +19,9 @@ use crate::workers::{self, Workers};
 use crate::{Error, Result};
 
 const PIECE: usize = 1024;
+/// Up to so many labels are numbered in order. That is usually the order of the levels, which then need no looking up.
+const MOST_SORTED: usize = 1 << 15;
+const RECENT: usize = 1 << 13;
 const CYCLES_PER_ROW: f64 = 15.0;
 
 pub struct Codes {
@@ -202,14 +205,22 @@ impl Codes {
                 };
                 tables.push(std::iter::once(0).chain(labels?.into_iter().map(renumber)).collect::<Vec<u32>>());
             }
-            let missing = workers::map(codes.chunks_mut(run).zip(tables), |(codes, table)| {
+            let mut labels: Vec<(Label, u32)> = merged.into_iter().collect();
+            if labels.len() <= MOST_SORTED {
+                labels.sort_unstable();
+            } else {
+                labels.sort_unstable_by_key(|entry| entry.1);
+            }
+            let mut ranks = vec![0; labels.len() + 1];
+            labels.iter().zip(1..).for_each(|(entry, rank)| ranks[entry.1 as usize] = rank);
+            let missing = workers::map(codes.chunks_mut(run).zip(tables), |(codes, mut table)| {
+                table.iter_mut().for_each(|code| *code = ranks[*code as usize]);
                 codes.iter_mut().fold(false, |missing, code| {
                     *code = table[*code as usize];
                     missing | (*code == 0)
                 })
             });
-            let mut labels = vec![Label::Integer(0); merged.len()];
-            merged.into_iter().for_each(|(label, code)| labels[code as usize - 1] = label);
+            let labels: Vec<Label> = labels.into_iter().map(|entry| entry.0).collect();
             Ok(Self { codes, labels: labels.into(), has_missing: missing.contains(&true) })
         })
     }
@@ -229,17 +240,18 @@ impl Codes {
         let integers = exact_integers(expr, columns);
         Self::build(rows, workers, |coder, first, out| {
             let (mut whole, mut real) = ([0; PIECE], [0.0; PIECE]);
-            // Most integer levels are small, and a table is quicker than a hash.
-            let mut small = [0; 4096];
+            // Most integer levels lie close together, and a table by their low bits is quicker than a hash.
+            let size = out.len().next_power_of_two().min(RECENT);
+            let mut recent = vec![(0, 0); if integers.is_some() { size } else { 0 }];
             for (first, out) in (first..).step_by(PIECE).zip(out.chunks_mut(PIECE)) {
                 if let Some((numbers, scalar)) = integers {
                     numbers.read_integers(first, &mut whole[..out.len()]);
                     for (code, &x) in out.iter_mut().zip(&whole) {
-                        *code = match small.get_mut(x as usize) {
-                            Some(0) | None => coder.number(integer_label(x, scalar)),
-                            Some(known) => *known,
-                        };
-                        small.get_mut(x as usize).into_iter().for_each(|known| *known = *code);
+                        let known = &mut recent[x as usize & (size - 1)];
+                        if known.1 == 0 || known.0 != x {
+                            *known = (x, coder.number(integer_label(x, scalar)));
+                        }
+                        *code = known.1;
                     }
                     numbers.for_each_null(first..first + out.len(), |i| out[i] = 0);
                 } else {

@@ -91,7 +91,7 @@ impl Column {
         Self::Numbers(Strided::packed(taken.into(), Scalar::F64).into())
     }
 
-    /// A copy of `rows`, which ascend and have no nulls.
+    /// A copy of `rows`, which have no nulls.
     pub fn take(&self, rows: &[u32]) -> Self {
         match self {
             Self::Numbers(numbers) => Self::Numbers(numbers.take(rows)),
@@ -199,9 +199,14 @@ impl Numbers {
 
     /// The rows of the chunk that holds `row`, and its values if they are plain numbers.
     pub fn chunk_at(&self, row: usize) -> (Range<usize>, Option<&Strided>) {
+        let (k, rows) = self.find(row);
+        (rows, if let Values::Fixed(values, 1.0) = &self.chunks[k].values { Some(values) } else { None })
+    }
+
+    /// The index and the rows of the chunk that holds `row`.
+    fn find(&self, row: usize) -> (usize, Range<usize>) {
         let k = self.ends.partition_point(|&end| end <= row);
-        let values = if let Values::Fixed(values, 1.0) = &self.chunks[k].values { Some(values) } else { None };
-        (if k == 0 { 0 } else { self.ends[k - 1] }..self.ends[k], values)
+        (k, if k == 0 { 0 } else { self.ends[k - 1] }..self.ends[k])
     }
 
     /// Each chunk that `rows` touch, with the first row's place in it and the part of `rows` that it holds.
@@ -304,13 +309,15 @@ impl Numbers {
         Strided::packed(taken.into(), Scalar::F64).into()
     }
 
-    /// Has `read` fill in each chunk's share of `rows`, which ascend.
+    /// Has `read` fill in each run of `rows` that lies in one chunk.
     fn gather<T: Clone + Default>(&self, rows: &[u32], read: impl Fn(&Values, Inside, &mut [T])) -> Vec<T> {
         let (mut taken, mut done) = (vec![T::default(); rows.len()], 0);
         while let Some(&row) = rows.get(done) {
-            let k = self.ends.partition_point(|&end| end <= row as usize);
-            let end = done + rows[done..].partition_point(|&row| (row as usize) < self.ends[k]);
-            let inside = Inside { rows: rows[done..end].iter(), start: if k == 0 { 0 } else { self.ends[k - 1] } };
+            let (k, own) = self.find(row as usize);
+            let outside = |row: &u32| !own.contains(&(*row as usize));
+            let end = if self.chunks.len() > 1 { rows[done..].iter().position(outside) } else { None };
+            let end = end.map_or(rows.len(), |end| done + end);
+            let inside = Inside { rows: rows[done..end].iter(), start: own.start };
             read(&self.chunks[k].values, inside, &mut taken[done..end]);
             done = end;
         }
@@ -319,6 +326,7 @@ impl Numbers {
 }
 
 /// Rows, counted from the start of their chunk.
+#[derive(Clone)]
 struct Inside<'a> {
     rows: std::slice::Iter<'a, u32>,
     start: usize,

@@ -29,6 +29,7 @@ impl Frame {
         if inputs.iter().map(Input::rows).chain(sparse.iter().map(Csr::rows)).any(|own| own != rows) {
             return Err(Error::malformed("the columns differ in length"));
         }
+        sparse.iter().try_for_each(|matrix| matrix.check(workers))?;
         let columns = inputs.into_iter().map(|input| Column::new(input, workers)).collect::<Result<Vec<_>>>()?;
         let (mask, dropped) = screen.apply(&columns, sparse.as_ref(), rows, workers)?;
         Ok(Self { rows, columns, sparse, mask, dropped, screen, coded: Mutex::default() })
@@ -65,14 +66,16 @@ impl Frame {
         Ok(Screen { trusted: Vec::new(), ..(*self.screen).clone() }.apply(&columns, None, rows.len(), workers)?.1)
     }
 
-    /// A copy of `rows`, which ascend and are all used, with the codes that these `factors` have here.
-    pub fn take(&self, rows: &[u32], factors: &[(Expr, Arc<Codes>)]) -> Self {
+    /// A copy of `rows`, which are all used, with the codes that these `factors` have here. Only the `wanted` columns
+    /// may be read from it.
+    pub fn take(&self, rows: &[u32], wanted: &[usize], factors: &[(Expr, Arc<Codes>)]) -> Self {
         let numeric = factors
             .iter()
             .filter(|(expr, _)| !matches!(expr.column().map(|j| &self.columns[j]), Some(Column::Labels(_))));
+        let take = |(j, column): (usize, &Column)| column.take(if wanted.contains(&j) { rows } else { &[] });
         Self {
             rows: rows.len(),
-            columns: self.columns.iter().map(|column| column.take(rows)).collect(),
+            columns: self.columns.iter().enumerate().map(take).collect(),
             sparse: None,
             mask: Mask::default(),
             dropped: Dropped::default(),

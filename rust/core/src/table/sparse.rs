@@ -1,9 +1,11 @@
 //! A compressed sparse row matrix, and a block of its rows.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use crate::kernel::scatter::falls;
+use crate::kernel::sparse::falls;
 use crate::kernel::strided::Strided;
+use crate::workers::{self, Workers};
 use crate::{Error, Result};
 
 pub struct Csr {
@@ -13,12 +15,12 @@ pub struct Csr {
     pub width: usize,
 }
 
-/// Consecutive rows, checked: each row's columns ascend and are in range.
+/// Consecutive rows, read in place if they can be.
 #[derive(Default)]
-pub struct SparseRows {
+pub struct SparseRows<'a> {
     starts: Vec<i64>,
-    pub columns: Vec<u32>,
-    pub values: Vec<f64>,
+    pub columns: Cow<'a, [u32]>,
+    pub values: Cow<'a, [f64]>,
 }
 
 impl Csr {
@@ -30,40 +32,91 @@ impl Csr {
         self.values.len() as f64 / self.rows().max(1) as f64
     }
 
-    pub fn read(&self, rows: Range<usize>, out: &mut SparseRows) -> Result<()> {
+    /// Fails unless each row's columns ascend and are in range.
+    pub(super) fn check(&self, workers: &Workers) -> Result<()> {
+        const ROWS: usize = 1024;
+        let run = (self.rows() / 256).max(8 * ROWS).next_multiple_of(ROWS);
+        let check = |first: usize| {
+            let mut block = SparseRows::default();
+            (first..self.rows().min(first + run)).step_by(ROWS).try_for_each(|row| {
+                self.read_indices(row..self.rows().min(row + ROWS), &mut block)?;
+                if block.is_canonical(self.width) { workers.check() } else { Err(Error::SparseIndices { row }) }
+            })
+        };
+        workers
+            .run(self.values.len() as f64, || workers::map((0..self.rows()).step_by(run), check).into_iter().collect())
+    }
+
+    /// Reads all but the values of `rows`, and returns their entries.
+    fn read_indices<'a>(&'a self, rows: Range<usize>, out: &mut SparseRows<'a>) -> Result<Range<usize>> {
         out.starts.resize(rows.len() + 1, 0);
         self.starts.read_integers(rows.start, &mut out.starts);
+        self.starts.prefetch(rows.end..rows.end + rows.len().min(1024));
         let (first, end) = (out.starts[0], out.starts[rows.len()]);
-        if first < 0 || !out.starts.is_sorted() || end as usize > self.values.len().min(self.columns.len()) {
+        if first < 0 || end < first || end as usize > self.values.len().min(self.columns.len()) {
             return Err(Error::SparseIndices { row: rows.start });
         }
-        out.starts.iter_mut().for_each(|start| *start -= first);
-        out.columns.resize((end - first) as usize, 0);
-        out.values.resize((end - first) as usize, 0.0);
-        self.columns.read_indices(first as usize, &mut out.columns);
-        self.values.read(first as usize, &mut out.values);
-        // Indices may fall only where a row begins. Counting falls over the whole block vectorises.
-        let (falls, greatest) = falls(&out.columns);
-        let beginnings = out.starts.windows(2).filter(|w| 0 < w[0] && w[0] < w[1]).map(|w| w[0] as usize);
-        let allowed = beginnings.filter(|&at| out.columns[at] <= out.columns[at - 1]).count();
-        if greatest as usize >= self.width || falls != allowed {
-            Err(Error::SparseIndices { row: rows.start })
-        } else {
-            Ok(())
+        out.starts.iter_mut().for_each(|start| *start = start.wrapping_sub(first));
+        let (entries, columns) = (first as usize..end as usize, &self.columns);
+        load(&mut out.columns, columns.as_indices(), entries.clone(), |first, out| columns.read_indices(first, out));
+        Ok(entries)
+    }
+
+    pub fn read<'a>(&'a self, rows: Range<usize>, out: &mut SparseRows<'a>) -> Result<()> {
+        let entries = self.read_indices(rows, out)?;
+        load(&mut out.values, self.values.as_slice(), entries, |first, out| self.values.read(first, out));
+        Ok(())
+    }
+}
+
+/// Borrows `entries` of the values `in_place`, if there are any, and otherwise has `read` convert them.
+fn load<'a, T: Clone + Default>(
+    out: &mut Cow<'a, [T]>,
+    in_place: Option<&'a [T]>,
+    entries: Range<usize>,
+    read: impl FnOnce(usize, &mut [T]),
+) {
+    match in_place {
+        Some(values) => *out = values[entries].into(),
+        None => {
+            out.to_mut().resize(entries.len(), T::default());
+            read(entries.start, out.to_mut());
         }
     }
 }
 
-impl SparseRows {
+impl SparseRows<'_> {
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.starts.len().saturating_sub(1)
+    }
+
+    fn is_canonical(&self, width: usize) -> bool {
+        // Indices may fall only where a row begins. Counting falls over the whole block vectorises.
+        let (falls, greatest) = falls(&self.columns);
+        let beginnings = self.starts.windows(2).filter(|w| 0 < w[0] && w[0] < w[1]).map(|w| w[0] as usize);
+        self.starts.is_sorted()
+            && (self.columns.is_empty() || (greatest as usize) < width)
+            && falls == beginnings.filter(|&at| self.columns[at] <= self.columns[at - 1]).count()
+    }
+
+    /// The entries before row `i`.
+    #[inline]
+    pub fn start(&self, i: usize) -> usize {
+        self.starts[i] as usize
+    }
+
     /// The columns and the values of each row.
     #[inline]
     pub fn rows(&self) -> impl Iterator<Item = (&[u32], &[f64])> {
-        (0..self.starts.len().saturating_sub(1)).map(|i| self.row(i))
+        let (columns, values) = (&self.columns[..], &self.values[..self.columns.len()]);
+        let entries = self.starts.windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
+        entries.map(|entries| (&columns[entries.clone()], &values[entries]))
     }
 
     #[inline]
-    pub fn entries(&self, i: usize) -> Range<usize> {
-        self.starts[i] as usize..self.starts[i + 1] as usize
+    fn entries(&self, i: usize) -> Range<usize> {
+        self.start(i)..self.start(i + 1)
     }
 
     #[inline]
@@ -76,14 +129,14 @@ impl SparseRows {
         let mut end = 0;
         for (kept, &i) in positions.iter().enumerate() {
             let entries = self.entries(i as usize);
-            self.columns.copy_within(entries.clone(), end);
-            self.values.copy_within(entries.clone(), end);
+            self.columns.to_mut().copy_within(entries.clone(), end);
+            self.values.to_mut().copy_within(entries.clone(), end);
             self.starts[kept] = end as i64;
             end += entries.len();
         }
         self.starts[positions.len()] = end as i64;
         self.starts.truncate(positions.len() + 1);
-        self.columns.truncate(end);
-        self.values.truncate(end);
+        self.columns.to_mut().truncate(end);
+        self.values.to_mut().truncate(end);
     }
 }

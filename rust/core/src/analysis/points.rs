@@ -1,0 +1,92 @@
+//! Order statistics of weighted points in memory, with as little sorting as will do.
+
+use crate::pass::histogram::Point;
+use crate::workers;
+
+/// Up to so many points are simply sorted.
+const FEW: usize = 64;
+
+/// The order of floats as an order of integers.
+fn key(point: &Point) -> i64 {
+    let bits = point.0.to_bits() as i64;
+    bits ^ ((bits >> 63) as u64 >> 1) as i64
+}
+
+pub fn sort(points: &mut [Point]) {
+    points.sort_unstable_by_key(key);
+}
+
+pub fn weight(points: &[Point]) -> f64 {
+    let (groups, rest) = points.as_chunks::<4>();
+    let sums = groups.iter().fold([0.0; 4], |sums, group| [0, 1, 2, 3].map(|k| sums[k] + group[k].1.abs()));
+    rest.iter().map(|point| point.1.abs()).chain(sums).sum()
+}
+
+/// Replaces each of the ascending `targets` by the least value whose points and all lower ones weigh more than it, or
+/// else by the greatest value. The points, of which there must be some, are rearranged.
+pub fn select(points: &mut [Point], targets: &mut [f64]) {
+    select_between(points, targets, (0.0, weight(points)), 0);
+}
+
+/// The points' weights run from `start` to `end`. A split goes where equal weights would put the middle target, and on
+/// every third level in the middle, in case they are far from equal.
+fn select_between(points: &mut [Point], targets: &mut [f64], (start, end): (f64, f64), depth: usize) {
+    let Some(&middle) = targets.get(targets.len() / 2) else { return };
+    let share = if depth % 3 == 2 { 0.5 } else { (middle - start) / (end - start) };
+    let place = ((share * points.len() as f64) as usize).min(points.len() - 1);
+    let (below, &mut (value, own), above) = points.select_nth_unstable_by_key(place, key);
+    let from = start + weight(below);
+    let to = from + own.abs();
+    let lower = if below.is_empty() { 0 } else { targets.partition_point(|&target| target < from) };
+    let upper = if above.is_empty() { targets.len() } else { targets.partition_point(|&target| target < to) };
+    let (lower, rest) = targets.split_at_mut(lower);
+    let (here, upper) = rest.split_at_mut(upper - lower.len());
+    here.fill(value);
+    workers::join(
+        || select_between(below, lower, (start, from), depth + 1),
+        || select_between(above, upper, (to, end), depth + 1),
+    );
+}
+
+/// Over groups of successes and failures in rising order: the pairs with the success higher, with those inside a group
+/// counted as `tie`; and the two totals.
+pub fn sweep(groups: impl Iterator<Item = (f64, f64)>, tie: f64) -> (f64, f64, f64) {
+    groups.fold((0.0, 0.0, 0.0), |(pairs, successes, below), (up, down)| {
+        (pairs + up * (below + tie * down), successes + up, below + down)
+    })
+}
+
+fn with_point((up, down): (f64, f64), point: &Point) -> (f64, f64) {
+    let own = if point.1 > 0.0 { point.1 } else { 0.0 };
+    (up + own, down + (own - point.1))
+}
+
+fn concordant_sorted(points: &[Point]) -> f64 {
+    sweep(points.chunk_by(|a, b| a.0 == b.0).map(|tied| tied.iter().fold((0.0, 0.0), with_point)), 0.5).0
+}
+
+/// The weight of the pairs with the success higher, and half that of the tied ones. The points are dealt to more cells
+/// than there are points, and only the few that share a cell with the other outcome are sorted.
+pub fn concordant(mut points: Vec<Point>) -> f64 {
+    let widen =
+        |(low, high): (f64, f64), &(x, _): &Point| (if x < low { x } else { low }, if x > high { x } else { high });
+    let ((low, high), count) =
+        (points.iter().fold((f64::INFINITY, f64::NEG_INFINITY), widen), (2 * points.len()).min(1 << 16));
+    let scale = count as f64 / (high - low);
+    if points.len() <= FEW || !scale.is_normal() {
+        sort(&mut points);
+        return concordant_sorted(&points);
+    }
+    let (cell, mut cells) =
+        (|point: &Point| (((point.0 - low) * scale) as u32 as usize).min(count - 1), vec![(0.0, 0.0); count]);
+    points.iter().for_each(|point| cells[cell(point)] = with_point(cells[cell(point)], point));
+    let mut mixed = 0;
+    for k in 0..points.len() {
+        let (up, down) = cells[cell(&points[k])];
+        points[mixed] = points[k];
+        mixed += usize::from((up > 0.0) & (down > 0.0));
+    }
+    sort(&mut points[..mixed]);
+    let within: f64 = points[..mixed].chunk_by(|a, b| cell(a) == cell(b)).map(concordant_sorted).sum();
+    sweep(cells.into_iter(), 0.0).0 + within
+}

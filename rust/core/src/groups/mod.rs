@@ -1,0 +1,248 @@
+//! One model for each group of a frame's rows: the ordinary solver, on the group's rows alone.
+
+mod partition;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use self::partition::{Partition, Rows};
+use crate::algebra::Sparse;
+use crate::design::{Problem, Reader};
+use crate::estimate::{Estimate, Statistics};
+use crate::kernel::inspect::mix;
+use crate::pass::{Local, decode, encode_into};
+use crate::solver::quick::{self, Quick, Settled};
+use crate::solver::{self, Covariance, Options};
+use crate::table::{Codes, Dropped, Expr, Frame, Label};
+use crate::workers::{self, Workers};
+use crate::{Error, Result};
+
+/// A task takes groups until it has this many rows.
+const BATCH_ROWS: usize = 1 << 13;
+
+pub struct Group {
+    pub key: Vec<Label>,
+    pub dropped: Dropped,
+    pub outline: Outline,
+    pub fit: Result<Fitted>,
+}
+
+/// What tables of all the groups show of one.
+#[derive(Default)]
+pub struct Outline {
+    /// The rows used, each counted by its frequency.
+    pub observations: f64,
+    pub deviance: f64,
+    pub aliased: usize,
+    pub separated: usize,
+    /// Each with its standard error, in term order. Empty if there is no fit.
+    pub coefficients: Vec<(f64, f64)>,
+}
+
+impl Outline {
+    fn new(statistics: &Statistics, coefficients: Vec<(f64, f64)>) -> Self {
+        Self { observations: statistics.observations, deviance: statistics.deviance(), coefficients, ..Self::default() }
+    }
+}
+
+pub enum Fitted {
+    /// An encoded [`Settled`]. Most are never opened, and keeping and freeing their parts would cost a third of a fit.
+    Packed(Vec<u8>),
+    Whole(Arc<Estimate>),
+}
+
+impl Fitted {
+    /// `problem` is the one that all the groups share.
+    pub fn estimate(&self, problem: &Problem) -> Result<Arc<Estimate>> {
+        Ok(match self {
+            Self::Packed(bytes) => Arc::new(decode::<Settled>(bytes)?.into_estimate(problem.clone())),
+            Self::Whole(estimate) => estimate.clone(),
+        })
+    }
+}
+
+/// Fits each group of `by`, which must not be empty. A fault in the data fails them all; a group that has no estimate
+/// only says why.
+pub fn fit_groups(
+    frame: &Frame,
+    workers: &Workers,
+    problem: &Problem,
+    by: &[Expr],
+    options: &Options,
+) -> Result<Vec<Group>> {
+    if frame.rows > u32::MAX as usize {
+        return Err(Error::Memory { bytes: 4 * frame.rows });
+    }
+    workers.run(100.0 * frame.rows as f64, || {
+        let fitter = Fitter::new(frame, workers, problem, by, options)?;
+        let partition = Partition::new(frame, &fitter.keys);
+        let (mut batches, mut first) = (Vec::new(), 0);
+        for end in 1..=partition.groups() {
+            if end == partition.groups() || partition.before(end) - partition.before(first) >= BATCH_ROWS {
+                batches.push(std::mem::replace(&mut first, end)..end);
+            }
+        }
+        let mut groups = Vec::with_capacity(partition.groups());
+        for batch in workers::map(batches, |batch| fitter.fit_batch(&partition, batch)) {
+            groups.extend(batch?);
+        }
+        Ok(groups)
+    })
+}
+
+/// A group that is yet to be fitted.
+struct Member {
+    key: Vec<Label>,
+    dropped: Dropped,
+    /// Those that are used.
+    rows: Rows,
+}
+
+struct Fitter<'a> {
+    frame: &'a Frame,
+    workers: &'a Workers<'a>,
+    problem: &'a Problem,
+    options: &'a Options,
+    keys: Vec<Arc<Codes>>,
+    factors: Vec<(Expr, Arc<Codes>)>,
+    /// The frame's columns that a fit reads.
+    columns: Vec<usize>,
+}
+
+impl<'a> Fitter<'a> {
+    fn new(
+        frame: &'a Frame,
+        workers: &'a Workers,
+        problem: &'a Problem,
+        by: &[Expr],
+        options: &'a Options,
+    ) -> Result<Self> {
+        let keys = by.iter().map(|expr| frame.codes(expr, workers)).collect::<Result<_>>()?;
+        let sources = problem.design.factors.iter().map(|factor| &factor.source);
+        let factors =
+            sources.clone().map(|expr| Ok((expr.clone(), frame.codes(expr, workers)?))).collect::<Result<_>>()?;
+        let cluster = if let Covariance::Clustered(expr) = &options.covariance { Some(expr) } else { None };
+        let mut columns = Vec::new();
+        let exprs = problem.design.dense.iter().chain(problem.other_numbers()).chain(sources).chain(cluster);
+        exprs.for_each(|expr| expr.list_columns(&mut columns));
+        Ok(Self { frame, workers, problem, options, keys, factors, columns })
+    }
+
+    /// None if the group has no key, or only rows that were not selected.
+    fn member(&self, mut rows: Rows) -> Result<Option<Member>> {
+        let Some(first) = rows.first() else { return Ok(None) };
+        let unused: Vec<u32> = match &mut rows {
+            Rows::Listed(rows) if self.frame.dropped.missing > 0 => {
+                rows.extract_if(.., |row| !self.frame.mask.keeps(*row as usize)).collect()
+            }
+            _ => Vec::new(),
+        };
+        let dropped = self.frame.dropped_among(&unused, self.workers)?;
+        let label = |codes: &Arc<Codes>| Some(codes.labels[(codes.codes[first] as usize).checked_sub(1)?].clone());
+        let key: Option<Vec<Label>> = self.keys.iter().map(label).collect();
+        Ok(key.filter(|_| rows.count() > 0 || dropped.missing > 0).map(|key| Member { key, dropped, rows }))
+    }
+
+    /// The small groups share one quick solver, on the frame itself or on one copy of all their rows.
+    fn fit_batch(&self, partition: &Partition, groups: Range<usize>) -> Result<Vec<Group>> {
+        self.workers.check()?;
+        let members = groups.filter_map(|group| self.member(partition.rows(group)).transpose());
+        let members = members.collect::<Result<Vec<_>>>()?;
+        let most = if quick::serves(self.problem, self.options) { quick::MOST_ROWS } else { 0 };
+        let is_small = |rows: &Rows| (1..=most).contains(&rows.count());
+        let small = || members.iter().map(|member| &member.rows).filter(|rows| is_small(rows));
+        let listed: Vec<&[u32]> =
+            small().filter_map(|rows| if let Rows::Listed(rows) = rows { Some(&rows[..]) } else { None }).collect();
+        let copy = (!listed.is_empty()).then(|| self.frame.take(&listed.concat(), &self.columns, &[]));
+        let capacity = small().map(Rows::count).max();
+        let reader = capacity
+            .map(|_| Reader::new(self.problem, copy.as_ref().unwrap_or(self.frame), self.workers))
+            .transpose()?;
+        let mut solver =
+            reader.as_ref().zip(capacity).map(|(reader, capacity)| Quick::new(reader, capacity)).transpose()?;
+        let (mut copied, mut bytes) = (0, Vec::new());
+        let fit = |Member { key, dropped, rows }| {
+            let settled = solver.as_mut().filter(|_| is_small(&rows)).and_then(|solver| match &rows {
+                Rows::Span(span) => solver.fit(span.clone()),
+                Rows::Listed(rows) => {
+                    copied += rows.len();
+                    solver.fit(copied - rows.len()..copied)
+                }
+            });
+            let (outline, fit) = match settled {
+                Some(settled) => {
+                    let coefficients =
+                        self.problem.design.slots.iter().map(|&slot| settled.coefficient(slot)).collect();
+                    bytes = encode_into(&settled, std::mem::take(&mut bytes))?;
+                    (Outline::new(&settled.statistics, coefficients), Ok(Fitted::Packed(bytes.clone())))
+                }
+                None => self.fit_by_passes(&rows.into_list())?,
+            };
+            Ok(Group { key, dropped, outline, fit })
+        };
+        members.into_iter().map(fit).collect()
+    }
+
+    /// The inner result says why the group has no fit, and the outer one fails all groups.
+    fn fit_by_passes(&self, rows: &[u32]) -> Result<(Outline, Result<Fitted>)> {
+        let (own, workers) = (self.frame.take(rows, &self.columns, &self.factors), self.workers);
+        let mut fit = solver::fit_by_passes(&Local::new(&own, workers), workers, self.problem.clone(), self.options);
+        if let Err(error) = &mut fit {
+            error.row_mut().into_iter().for_each(|row| *row = rows[*row] as usize);
+            if matches!(
+                error,
+                Error::NotFinite { .. } | Error::Counts { .. } | Error::Memory { .. } | Error::Interrupted
+            ) {
+                return Err(error.clone());
+            }
+        }
+        Ok(match fit.and_then(|estimate| withhold_without_baseline(estimate, &own, workers)) {
+            Ok(estimate) => {
+                let ((aliased, separated), outline) =
+                    (estimate.faults(), Outline::new(&estimate.statistics, estimate.coefficients()));
+                (
+                    Outline { aliased: aliased.len(), separated: separated.len(), ..outline },
+                    Ok(Fitted::Whole(Arc::new(estimate))),
+                )
+            }
+            Err(error) => (
+                Outline { observations: copies(&own, self.problem), deviance: f64::NAN, ..Outline::default() },
+                Err(error),
+            ),
+        })
+    }
+}
+
+fn copies(frame: &Frame, problem: &Problem) -> f64 {
+    let mut values = vec![1.0; crate::kernel::padded(frame.rows)];
+    problem.outcome.frequency.iter().for_each(|expr| expr.evaluate(&frame.columns, 0..frame.rows, &mut values));
+    values[..frame.rows].iter().sum()
+}
+
+/// In a group that lacks a factor's baseline, another level takes its place, and the coefficients relative to it would
+/// not compare with other groups'.
+fn withhold_without_baseline(mut estimate: Estimate, frame: &Frame, workers: &Workers) -> Result<Estimate> {
+    if estimate.aliased.0.is_empty() {
+        return Ok(estimate);
+    }
+    let design = estimate.problem.design.clone();
+    let lacks = design.factors.iter().map(|factor| {
+        let codes = frame.codes(&factor.source, workers)?;
+        Ok(codes.codes.iter().all(|&code| codes.labels[code as usize - 1] != factor.levels[0]))
+    });
+    let lacks = lacks.collect::<Result<Vec<bool>>>()?;
+    let relative = |slot: usize| {
+        design.block_of(slot).is_some_and(|k| design.cells[k].1.factors.iter().any(|&(f, reduced)| reduced && lacks[f]))
+    };
+    let unanchored: Vec<&Sparse> =
+        estimate.aliased.vectors().filter(|vector| vector.iter().any(|entry| relative(entry.0))).collect();
+    estimate.withheld = unanchored.iter().flat_map(|vector| vector.iter().map(|entry| entry.0)).collect();
+    Ok(estimate)
+}
+
+/// Which of `parts` each row's group belongs to, so that groups can be loaded and fitted a part at a time.
+pub fn parts(frame: &Frame, by: &[Expr], parts: u64) -> Vec<u64> {
+    let keys = by.iter().map(|expr| frame.keys(expr).read(0..frame.rows));
+    let combined = keys.reduce(|a, b| a.into_iter().zip(b).map(|(a, b)| mix(a).wrapping_add(b)).collect());
+    combined.unwrap_or_default().into_iter().map(|key| mix(key) % parts).collect()
+}

@@ -1,0 +1,63 @@
+//! `X'WX` and `X'v` for a handful of columns, in one loop.
+//!
+//! All the sums fit in registers, so no scaled copy of the columns is needed, nor the weights' roots.
+
+use fearless_simd::prelude::*;
+
+use super::columns::prefetch;
+use super::dense::Target;
+use super::gram::sum_lanes;
+use super::{Columns, Turn, load_raw, splat, vectors};
+
+pub const WIDEST: usize = 6;
+
+kernel! {
+    /// Adds the lower triangle of `X'WX` to the target, and `X'v` to `products`. It takes the turns of both to prefetch.
+    pub fn add_narrow_gram(simd, x: &Columns, weight: &[f64], v: &[f64], products: &mut [f64], target: Target) {
+        match x.width() {
+            0 => {}
+            1 => add::<S, 1>(simd, x, weight, v, products, target),
+            2 => add::<S, 2>(simd, x, weight, v, products, target),
+            3 => add::<S, 3>(simd, x, weight, v, products, target),
+            4 => add::<S, 4>(simd, x, weight, v, products, target),
+            5 => add::<S, 5>(simd, x, weight, v, products, target),
+            _ => add::<S, WIDEST>(simd, x, weight, v, products, target),
+        }
+    }
+}
+
+#[inline(always)]
+fn add<S: Simd, const N: usize>(simd: S, x: &Columns, weight: &[f64], v: &[f64], products: &mut [f64], target: Target) {
+    assert!(x.width() == N && x.rows() <= weight.len().min(v.len()));
+    let (mut columns, mut ahead, mut shifts) = ([v.as_ptr(); N], [v.as_ptr(); N], [0.0; N]);
+    for j in 0..N {
+        (columns[j], shifts[j]) = (x.raw(j).as_ptr(), x.shifts[j]);
+        ahead[j] = x.ahead_for(j, Turn::Gram).or(x.ahead_for(j, Turn::Dots)).unwrap_or(ahead[j]);
+    }
+    // Each column's product with `v`, and then with the columns up to itself.
+    let place = |i: usize| i * (i + 3) / 2;
+    let mut sums = [[splat(simd, 0.0); 16]; 2];
+    for at in vectors::<S>(x.rows()) {
+        // SAFETY: `raw` gives all the rows, and the assertion covers the other slices.
+        let (w, v) = unsafe { (load_raw(simd, weight.as_ptr().add(at)), load_raw(simd, v.as_ptr().add(at))) };
+        let mut centred = [v; N];
+        for i in 0..N {
+            prefetch(ahead[i].wrapping_add(at));
+            // SAFETY: as above.
+            centred[i] = unsafe { load_raw(simd, columns[i].add(at)) } - shifts[i];
+            let (weighted, own) = (centred[i] * w, &mut sums.as_flattened_mut()[place(i)..]);
+            own[0] = centred[i].mul_add(v, own[0]);
+            for j in 0..N {
+                if j <= i {
+                    own[1 + j] = weighted.mul_add(centred[j], own[1 + j]);
+                }
+            }
+        }
+    }
+    let totals = [sum_lanes::<S, false>(sums[0]), sum_lanes::<S, false>(sums[1])];
+    for (i, product) in products[..N].iter_mut().enumerate() {
+        let own = &totals.as_flattened()[place(i)..];
+        *product += own[0];
+        target.values[i * target.stride..][..=i].iter_mut().zip(&own[1..]).for_each(|(entry, total)| *entry += total);
+    }
+}

@@ -1,0 +1,178 @@
+//! Whole Newton steps on a small problem that stays in one block.
+//!
+//! On a few hundred rows, setting up a pass costs several times its arithmetic. So the everyday small fit, of plain
+//! numbers with an intercept, reads its rows once and allocates nothing between steps. It uses the same kernels and
+//! stops by the same rule as the general solver, and leaves to that any problem that gives the least trouble.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use super::newton::{TOLERANCE, is_converged};
+use super::start::{overall, plain_log_likelihood};
+use super::{Covariance, Options, Step};
+use crate::Result;
+use crate::algebra::cholesky::Cholesky;
+use crate::algebra::sparse::Echelon;
+use crate::algebra::{Sparse, Square, dot};
+use crate::design::{Block, GramSums, Problem, Reader};
+use crate::estimate::{Estimate, Statistics, value_and_error};
+use crate::kernel::gram::Precision;
+use crate::kernel::link::{Information, Link, derivatives};
+use crate::kernel::{Panel, Turn};
+use crate::model::Model;
+use crate::pass::Local;
+use crate::pass::census::{Census, middle};
+
+pub const MOST_ROWS: usize = 2048;
+const MOST_COLUMNS: usize = 24;
+const MOST_ITERATIONS: usize = 12;
+/// Stricter than what makes the general solver look twice: the share of a column that earlier ones leave, its spread
+/// against its size, and that spread itself.
+const LEAST_PIVOT: f64 = 1e-4;
+const LEAST_SPREAD: f64 = 1e-6;
+const REACHES: Range<f64> = 1e-100..1e100;
+
+/// Whether this kind of fit can be quick.
+pub fn serves(Problem { design, outcome, link, .. }: &Problem, options: &Options) -> bool {
+    let plain = !options.firth && options.start.is_none() && matches!(options.covariance, Covariance::Nonrobust);
+    let dense = design.dense.len() == design.size() && design.size() <= MOST_COLUMNS;
+    let intercept_first = design.constant == (0..1) && design.positions[0] == Some(0);
+    plain && dense && intercept_first && *link == Link::Logit && design.offset.is_none() && outcome.sampling.is_none()
+}
+
+/// The fit of a whole frame, if that is quick.
+pub fn fit_whole(rows: &Local, problem: &Problem, options: &Options) -> Option<Settled> {
+    if rows.frame.rows > MOST_ROWS || !serves(problem, options) {
+        return None;
+    }
+    let reader = Reader::new(problem, rows.frame, rows.workers).ok()?;
+    Quick::new(&reader, rows.frame.rows).ok()?.fit(0..rows.frame.rows)
+}
+
+/// All that an [`Estimate`] is made from.
+#[derive(Serialize, Deserialize)]
+pub struct Settled {
+    centre: Vec<f64>,
+    coefficients: Vec<f64>,
+    inverse: Square,
+    pub statistics: Statistics,
+    trace: Vec<Step>,
+}
+
+impl Settled {
+    pub fn into_estimate(self, mut problem: Problem) -> Estimate {
+        problem.basis.centre = self.centre;
+        let (model, dropped) = (Model { coefficients: self.coefficients, ..Model::default() }, problem.design.sinks());
+        let mut estimate =
+            Estimate::new(problem, model, Echelon::default(), dropped, Arc::new(self.inverse), None, self.statistics);
+        estimate.trace = self.trace;
+        estimate
+    }
+
+    /// A slot's raw coefficient and its standard error. Centring affects only the intercept.
+    pub fn coefficient(&self, slot: usize) -> (f64, f64) {
+        if slot > 0 {
+            return (self.coefficients[slot], self.inverse.row(slot)[slot].sqrt());
+        }
+        let shifts = self.centre.iter().map(|centre| -centre).enumerate();
+        value_and_error(&shifts.chain([(0, 1.0)]).collect::<Sparse>(), &self.coefficients, &self.inverse)
+    }
+}
+
+/// Room for one fit after another.
+pub struct Quick<'a> {
+    block: Block<'a>,
+    scratch: Panel,
+    information: GramSums,
+    cholesky: Cholesky,
+    gradient: Vec<f64>,
+    step: Vec<f64>,
+    reaches: Vec<f64>,
+}
+
+impl<'a> Quick<'a> {
+    /// The reader's problem must be one that this [`serves`].
+    pub fn new(reader: &'a Reader<'a>, capacity: usize) -> Result<Self> {
+        let (size, mut block) = (reader.problem.design.size(), Block::new(reader, capacity)?);
+        block.dense.turns = [Turn::Gram, Turn::Digest, Turn::Gram, Turn::Combine];
+        Ok(Self {
+            block,
+            scratch: Panel::new(capacity, 3)?,
+            information: GramSums::zeros(reader.problem, Precision::Exact)?,
+            cholesky: Cholesky::empty(size),
+            gradient: vec![0.0; size],
+            step: vec![0.0; size],
+            reaches: vec![1.0; size],
+        })
+    }
+
+    /// None if the general solver must decide, as it must on any fault in the rows.
+    pub fn fit(&mut self, span: Range<usize>) -> Option<Settled> {
+        let (mut clock, mut trace) = (Instant::now(), Vec::with_capacity(7));
+        let census = self.read(span)?;
+        let (null, mut polishing) = (plain_log_likelihood(&census, true), false);
+        let (mut coefficients, mut least) = (vec![0.0; self.step.len()], null);
+        coefficients[0] = overall(Link::Logit, &census);
+        while trace.len() < MOST_ITERATIONS {
+            // A step that loses would need a line search.
+            let value = self.newton(&coefficients).filter(|value| *value >= least * (1.0 + 1e-12))?;
+            let decrement = dot(&self.step, &self.gradient);
+            let moved: f64 = self.step.iter().zip(&self.reaches).map(|(x, reach)| x.abs() * reach).sum();
+            coefficients.iter_mut().zip(&self.step).for_each(|(x, step)| *x += step);
+            let began = std::mem::replace(&mut clock, Instant::now());
+            trace.push(Step {
+                kind: "newton".into(),
+                rows: census.rows,
+                seconds: (clock - began).as_secs_f64(),
+                decrement,
+            });
+            if is_converged(moved, polishing) {
+                let statistics = Statistics {
+                    rank: coefficients.len(),
+                    has_constant: true,
+                    iterations: trace.len(),
+                    log_likelihood: value + decrement / 2.0,
+                    null_log_likelihood: null,
+                    ..Statistics::of_rows(&self.block.problem().design, &census)
+                };
+                let (centre, inverse) = (self.block.dense.shifts.clone(), self.cholesky.inverse_by_solves().ok()?);
+                return Some(Settled { centre, coefficients, inverse, statistics, trace });
+            }
+            (least, polishing) = (value, moved <= TOLERANCE);
+        }
+        None
+    }
+
+    /// Reads and centres the rows, unless they are out of the ordinary.
+    fn read(&mut self, span: Range<usize>) -> Option<Census> {
+        let (mut census, block) = (Census::zero(self.block.problem()), &mut self.block);
+        block.read(span.clone(), span.end).ok().filter(|()| block.len > 0)?;
+        self.scratch.resize(block.len);
+        census.add(block, &[]);
+        for slot in 1..self.reaches.len() {
+            let centre = middle(&block.dense.raw(slot)[..block.len]);
+            (block.dense.shifts[slot], self.reaches[slot]) = (centre, census.reach(slot, centre));
+            if !(REACHES.contains(&self.reaches[slot]) && self.reaches[slot] >= LEAST_SPREAD * centre.abs()) {
+                return None;
+            }
+        }
+        (census.successes > 0.0 && census.failures > 0.0).then_some(census)
+    }
+
+    /// Finds the gradient and the Newton step, and returns the log-likelihood. None if the information is doubtful, as
+    /// it is if any value is not finite.
+    fn newton(&mut self, coefficients: &[f64]) -> Option<f64> {
+        let [eta, score, weight] = self.scratch.split();
+        self.block.centred_product(coefficients, eta);
+        let totals = derivatives(Link::Logit, Information::Observed, eta, self.block.counts(), score, weight);
+        self.gradient.fill(0.0);
+        self.information.gram_mut().values.fill(0.0);
+        self.block.add_gram(weight, &mut self.information, score, &mut self.gradient).ok()?;
+        self.step.copy_from_slice(&self.gradient);
+        self.cholesky.renew_and_solve(self.information.gram_mut(), LEAST_PIVOT, &mut self.step);
+        (!self.cholesky.skipped.contains(&true)).then_some(totals.log_likelihood)
+    }
+}
