@@ -37,7 +37,7 @@ def fit(arguments: Namespace) -> None:
     data = _data(arguments)
     if arguments.by:
         groups = fitting.fit_groups(arguments.formula, data, by=arguments.by, **options)
-        keys, _, _, _, reasons = groups._figures
+        keys, reasons = groups._figures.keys, groups._figures.reasons
         if not groups:
             raise DataError(f"none of the {len(keys):,} groups has a fit; in the first, {reasons[0]}")
         if reasons:

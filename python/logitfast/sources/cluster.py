@@ -23,6 +23,7 @@ FAN_IN = 16
 """The most answers that one task, or the driver, adds up."""
 _MOST_SAMPLE_BYTES = 1 << 26
 _LEAST_SAMPLE_ROWS = 1024
+_ROWS_PER_COLUMN = 5000
 
 Scorer = Callable[[Piece], np.ndarray]
 
@@ -90,13 +91,20 @@ class Cluster(Source):
         )
 
     def scan(self, columns: tuple[str, ...], screen: _core.Screen, request: _core.Request) -> tuple[Rows, Scanned]:
-        threads, sample_bytes = self.settings.thread_count(), min(self.settings.limit() // 8, _MOST_SAMPLE_BYTES)
-        question = Pass(self._schema(columns), screen, request, self.settings)
-        answer = self.ask(columns, replace(question, sample_bytes=sample_bytes))
+        threads, question = self.settings.thread_count(), Pass(self._schema(columns), screen, request, self.settings)
+        answer = self.ask(columns, replace(question, sample_bytes=self._sample_bytes(columns)))
         assert answer.sums is not None and answer.sample is not None
         scanned, rows, self._orders = answer.sums.scanned(), answer.sample.table(), list(answer.orders)
         sample = table_frame(rows, screen, threads) if rows.num_rows >= _LEAST_SAMPLE_ROWS else None
+        if scanned["dropped"]["missing"] == 0:
+            question = replace(question, screen=screen.trusting())
         return Rounds(self, question, scanned["rows"], threads, sample), scanned
+
+    def _sample_bytes(self, columns: tuple[str, ...]) -> int:
+        """Moving a sample is dear, and beyond some thousand rows a coefficient it saves no round."""
+        labelled = any(own.kind == "label" or own.categorical for own in self.types(columns))
+        useful = _MOST_SAMPLE_BYTES if labelled else 8 * len(columns) * max(_ROWS_PER_COLUMN * len(columns), 50_000)
+        return min(useful, _MOST_SAMPLE_BYTES, self.settings.limit() // 8)
 
     def order(self, column: str) -> DeclaredOrder:
         dictionaries = [pickle.loads(pickled) for name, pickled in self._orders if name == column]

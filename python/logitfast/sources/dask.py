@@ -34,15 +34,16 @@ class DaskFrame(Cluster):
         self._cached.clear()
 
     def _selected(self, columns: tuple[str, ...]) -> Any:
-        labels = dict(zip(self.names(), self.frame.columns, strict=True))
-        return self.frame[[labels[name] for name in columns]]
+        """In the frame's own order, since pandas copies columns to rearrange them."""
+        labels = [label for name, label in zip(self.names(), self.frame.columns, strict=True) if name in columns]
+        return self.frame if len(labels) == len(self.frame.columns) else self.frame[labels]
 
     def described(self, columns: tuple[str, ...]) -> pa.Schema:
         meta = self._selected(columns)._meta
         kinds = readable(PandasFrame(meta, self.settings).arrow(columns)).schema.types
-        for position, (_, values) in enumerate(meta.items()):
+        for label, values in meta.items():
             if values.dtype == "category" and not has_known_categories(values):
-                kinds[position] = pa.dictionary(pa.int32(), pa.null(), values.cat.ordered)
+                kinds[columns.index(str(label))] = pa.dictionary(pa.int32(), pa.null(), values.cat.ordered)
         return pa.schema(zip(columns, kinds, strict=True))
 
     def gather(self, columns: tuple[str, ...], question: Question) -> bytes:

@@ -28,7 +28,11 @@ class Sampler:
             return
         self._pieces.append(piece)
         self._nbytes += piece.nbytes
-        while self._nbytes > self._most_bytes and sum(map(len, self._pieces)) > _RUN:
+        self.shrink()
+
+    def shrink(self, parts: int = 1) -> None:
+        """Thin it until so many like it would fit the budget."""
+        while parts * self._nbytes > self._most_bytes and sum(map(len, self._pieces)) > _RUN:
             self._halve()
 
     def _halve(self) -> None:
@@ -48,16 +52,15 @@ class Sample(Sampler):
         self._pieces = [table.schema.empty_table()]
         self.add(table.slice(0, table.num_rows - table.num_rows % self._period))
 
-    def shrink(self, parts: int = 1) -> None:
-        """Thin it until so many like it would fit the budget."""
-        while sum(map(len, self._pieces)) > _RUN and parts * sum(t.nbytes for t in self._pieces) > self._most_bytes:
-            self._halve()
-
     def merge(self, other: Sample) -> None:
         while self._period != other._period:
             (self if self._period < other._period else other)._halve()
-        schema = common_schema(self._pieces[0].schema, other._pieces[0].schema)
-        self._pieces = [conform(table, schema, "a partition") for table in self._pieces + other._pieces]
+        own, others = self._pieces[0].schema, other._pieces[0].schema
+        self._pieces += other._pieces
+        if not own.equals(others):
+            schema = common_schema(own, others)
+            self._pieces = [conform(table, schema, "a partition") for table in self._pieces]
+        self._nbytes += other._nbytes
         self.shrink()
 
 

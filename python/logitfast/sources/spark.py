@@ -99,9 +99,9 @@ def _arrow_field(field: Any, large: bool) -> pa.Field:
         ) from None
 
 
-def pieces_of(batches: Batches) -> Iterator[Piece]:
+def pieces_of(batches: Batches, piece_bytes: int = _PIECE_BYTES) -> Iterator[Piece]:
     partition, first_row = TaskContext.get().partitionId(), 0
-    for table in evened(batches, _PIECE_BYTES):
+    for table in evened(batches, min(piece_bytes, _PIECE_BYTES)):
         yield Piece(table, partition, first_row)
         first_row += table.num_rows
 

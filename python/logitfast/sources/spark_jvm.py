@@ -7,6 +7,7 @@ batches once and caches them as they are, so a round only writes them to the Pyt
 from __future__ import annotations
 
 import itertools
+import pickle
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
@@ -20,6 +21,7 @@ from .pieces import Question, answered, merged, total
 from .spark import SparkFrame, pieces_of
 
 _AS_THEY_ARE = StorageLevel(useDisk=True, useMemory=True, useOffHeap=False, deserialized=True)
+_LEAST_PIECE_BYTES = 1 << 22
 
 Numbered = tuple[int, bytes]
 
@@ -48,7 +50,9 @@ class JvmFrame(SparkFrame):
 def _ask(
     question: Question, schema: pa.Schema, partitions: int, partition: int, messages: Iterable[bytes]
 ) -> Iterator[Numbered]:
-    pieces = pieces_of(pa.ipc.read_record_batch(pa.py_buffer(message), schema) for message in messages)
+    # Small pieces reuse their memory. But each has sums of its own, which grow with the model as the question does.
+    piece_bytes = max(_LEAST_PIECE_BYTES, 500 * len(pickle.dumps(question)))
+    pieces = pieces_of((pa.ipc.read_record_batch(pa.py_buffer(message), schema) for message in messages), piece_bytes)
     if (first := next(pieces, None)) is not None:
         answers = map(partial(answered, question), itertools.chain([first], pieces))
         yield partition, total(answers, partitions)

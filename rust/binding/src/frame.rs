@@ -29,6 +29,11 @@ impl Screen {
         Self(Arc::new(fields.0))
     }
 
+    /// The same screen for rows that it has been through, and in which it found nothing missing.
+    fn trusting(&self) -> Self {
+        Self(Arc::new(table::Screen { trusted: self.0.required.clone(), ..(*self.0).clone() }))
+    }
+
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Reduced<'py>> {
         Ok((py.get_type::<Self>(), (to_python(py, &self.0)?,)))
     }

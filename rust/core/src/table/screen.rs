@@ -19,8 +19,8 @@ pub struct Screen {
     pub filter: Option<Expr>,
     /// The columns in which a missing value drops the row. Any others are read by the filter alone.
     pub required: Vec<usize>,
-    /// Required columns that are not searched for NaN, which saves a read of them. They must enter the design as they
-    /// are, so that a pass fails on a NaN; the caller then screens again without this shortcut.
+    /// Required columns that are not searched for NaN, which saves a read of them. They must be known to have none,
+    /// or enter the design as they are, so that a pass fails on one; the caller then screens again without this shortcut.
     pub trusted: Vec<usize>,
     /// Weights and trials: zero drops the row, and a negative value is an error.
     pub weights: Vec<Expr>,
