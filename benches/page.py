@@ -63,10 +63,12 @@ def races_table(races: list[Race]) -> str:
             *goal_cells(race.check),
             duration(limit),
             number(race.seconds / limit),
+            number(race.peer_seconds / limit),
         ]
 
     return table(
-        "Workload, Shape, logitfast, Fastest peer, Speed-up, Target, Status, Limit, Time / limit", map(row, races)
+        "Workload, Shape, logitfast, Fastest peer, Speed-up, Target, Status, Limit, Time / limit, Peer / limit",
+        map(row, races),
     )
 
 
@@ -78,7 +80,9 @@ def checks_table(checks: list[Check]) -> str:
 def methods_table() -> str:
     def row(name: str) -> list[str]:
         race = targets.race(f"method-{name}")
-        ratios = [number(race.seconds / targets.seconds(f"analysis/{tool}")) for tool in ("logitfast", "read")]
+        ratios = [
+            number(race.seconds / targets.seconds(case)) for case in ("analysis/logitfast", f"method-{name}/read")
+        ]
         return [race.check.label, *race_cells(race), *ratios, status(race.seconds, targets.method_met(name))]
 
     return table("Method, logitfast, Counterpart, Speed-up, Time / fit, Time / read, Status", map(row, METHODS))
@@ -92,7 +96,8 @@ def measurements_table() -> str:
     def row(case: tuple[str, str], result: results.Result) -> list[str]:
         small = ["-" if value is None else f"{value:.1e}" for value in (result.error, result.tolerance)]
         memory = [number(size and size / targets.MB, " MB") for size in (result.added, result.peak)]
-        return [*case, duration(result.seconds), *small, *memory, result.fault or ""]
+        note = result.fault or (f"first call {duration(result.first)}" if WORKLOADS[case[0]].rounds else "")
+        return [*case, duration(result.seconds), *small, *memory, note]
 
     return table(
         "Workload, Tool, Time, Error, Tolerance, Added, Peak, Note", (row(*item) for item in measurements().items())

@@ -22,7 +22,7 @@ SPEED_UPS = {
     "factors": 10,
     "sparse": 10,
     **{f"small-{rows}-{kind}": goal for rows in (24, 1000) for kind, goal in (("arrays", 5), ("formula", 20))},
-    "groups": 15,
+    **dict.fromkeys(["groups", "groups-shuffled"], 15),
     "dask": 2,
     "spark": 2,
     "hc1": 10,
@@ -119,7 +119,9 @@ def dgemm_rate() -> float:
 
 
 def machine_limit(workload: str) -> float:
-    """The larger of one read of the data and one triangle of X'WX at dgemm's rate."""
+    """The larger of one read of the data and one triangle of X'WX at dgemm's rate; for a small fit, its two Series."""
+    if "series" in WORKLOADS[workload].tools:
+        return seconds(f"{workload}/series")
     if "read" not in WORKLOADS[workload].tools:
         return math.nan
     problem = WORKLOADS[workload].problem
@@ -130,7 +132,7 @@ def machine_limit(workload: str) -> float:
 def method_met(name: str) -> bool | None:
     """At least 10x its counterpart, or within 2x of one read of the data. None if it has no counterpart."""
     found = race(f"method-{name}")
-    met = found.check.value >= 10 or found.seconds <= 2 * seconds("analysis/read")
+    met = found.check.value >= 10 or found.seconds <= 2 * seconds(f"method-{name}/read")
     return met if METHODS[name] else None
 
 

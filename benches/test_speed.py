@@ -34,7 +34,7 @@ def test_time(benchmark, data_for, name, tool_name):
     benchmark.group, benchmark.name = name, tool_name
     with closing(Worker(tool, data_for(workload.problem), workload.cap)) as worker:
         try:
-            result = _measure(benchmark, worker, start)
+            result = _measure(benchmark, worker, start, workload.rounds)
         except Stopped as stop:
             result = Result(fault=str(stop), at_least=stop.at_least)
     results.save(name, tool_name, result)
@@ -42,16 +42,16 @@ def test_time(benchmark, data_for, name, tool_name):
         (pytest.skip if tool.role == "peer" else pytest.fail)(f"{name}/{tool_name}: {result.fault}")
 
 
-def _measure(benchmark, worker: Worker, start: float | None) -> Result:
+def _measure(benchmark, worker: Worker, start: float | None, rounds: int | None) -> Result:
     blas = worker.prepare()
     first = worker.tune(start)
     if first.error is not None:
         benchmark.name += f", error {first.error:.0e}"
-    slow = first.seconds > 0.5
+    slow = first.seconds > 0.5 or rounds is not None
     if not slow:  # That was a warm-up. A slow call is too dear to waste, and counts as a round.
         first = worker.run(first.tolerance)
     loops = max(1, int(0.02 / first.seconds))
-    rounds = 1 if first.seconds > 5 else max(2 if slow else 3, min(15, int(1 / first.seconds)))
+    rounds = rounds or (1 if first.seconds > 5 else max(2 if slow else 3, min(15, int(1 / first.seconds))))
     runs = []
 
     def one_round():
@@ -63,4 +63,6 @@ def _measure(benchmark, worker: Worker, start: float | None) -> Result:
     bound = PEER_BOUND if worker.tool.role == "peer" else OUR_BOUND
     fault = f"error above {bound:g}" if error and error > bound else None
     seconds = min(run.seconds for run in runs)
-    return Result(seconds, rounds, first.tolerance, error, blas=blas, fault=fault, **runs[-1].memory)
+    return Result(
+        seconds, rounds, first.tolerance, error, blas=blas, fault=fault, first=first.seconds, **runs[-1].memory
+    )

@@ -17,6 +17,7 @@ class Workload:
     problem: Problem
     tools: dict[str, Tool]
     cap: float = 20.0  # seconds that a peer may take over one call
+    rounds: int | None = None  # for engines that take several calls to warm up; otherwise as many as time allows
 
 
 def ours(adapter: str = "ours.table", **options) -> Tool:
@@ -31,6 +32,7 @@ OURS = {"logitfast": ours()}
 ARRAYS = {"logitfast-row-major": ours("ours.arrays"), "logitfast-column-major": ours("ours.arrays", order="F")}
 FRAMES = {f"logitfast-{form}": ours(form=form) for form in ("pandas", "polars")}
 READ = {"read": baseline("machine.read")}
+SERIES = {"series": baseline("machine.series")}
 FAST_PEERS = {
     "glum": Tool("glum.arrays", tolerance=1e-3),
     "sklearn-newton": Tool("sklearn.newton", tolerance=1e-3),
@@ -70,6 +72,7 @@ METHODS = {
 
 TALL = Problem(3_000_000, 20)
 ODD = Problem(2_000_003, 13)
+GROUPED = Problem(1_000_000, 4, grouped=True)
 MILLION = Problem(1_000_000, 20)
 LEVELS = Problem(1_000_000, 10, (300,))
 ANALYSIS = Problem(2_000_000, 20)
@@ -81,9 +84,11 @@ TINY = Problem(24, 2, event_rate=0.4, files=("csv",))
 def _small(problem: Problem) -> dict[str, Workload]:
     name = f"small-{problem.rows}"
     return {
-        f"{name}-arrays": Workload("Small, from arrays", problem, {"logitfast": ours("ours.arrays")} | ALL_PEERS),
+        f"{name}-arrays": Workload(
+            "Small, from arrays", problem, {"logitfast": ours("ours.arrays")} | SERIES | ALL_PEERS
+        ),
         f"{name}-formula": Workload(
-            "Small, from a formula", problem, {"logitfast": ours(form="pandas")} | FORMULA_PEERS
+            "Small, from a formula", problem, {"logitfast": ours(form="pandas")} | SERIES | FORMULA_PEERS
         ),
     }
 
@@ -95,7 +100,7 @@ def _sandwich(title: str, kind: str, **options) -> Workload:
 
 def _method(name: str) -> Workload:
     peers = {library: Tool(f"{library}.method", {"name": name}) for library in METHODS[name]}
-    return Workload(f"`{name}`", ANALYSIS, {"logitfast": ours("ours.method", name=name)} | peers, cap=8)
+    return Workload(f"`{name}`", ANALYSIS, {"logitfast": ours("ours.method", name=name)} | READ | peers, cap=8)
 
 
 def _streamed(copies: int) -> Workload:
@@ -149,10 +154,16 @@ WORKLOADS = {
     ),
     "groups": Workload(
         "Groups of 200 rows",
-        Problem(1_000_000, 4, grouped=True),
-        {"logitfast": ours("ours.groups"), "logitfast-shuffled": ours("ours.groups", form="shuffled")}
-        | {"statsmodels": Tool("statsmodels.groups", tolerance=1.0)}
-        | POLARS_DS,
+        GROUPED,
+        {"logitfast": ours("ours.groups")} | POLARS_DS | {"statsmodels": Tool("statsmodels.groups", tolerance=1.0)},
+    ),
+    "groups-shuffled": Workload(
+        "Groups of 200 rows, shuffled",
+        GROUPED,
+        {
+            "logitfast": ours("ours.groups", form="shuffled"),
+            "polars-ds": replace(POLARS_DS["polars-ds"], options={"shuffled": True}),
+        },
     ),
     "levels-clean": Workload("No defect", LEVELS, OURS),
     "levels-eventless": Workload("Three levels with no events", replace(LEVELS, eventless_levels=3), OURS),
@@ -181,9 +192,17 @@ WORKLOADS = {
     "stream-10m": _streamed(1),
     "stream-100m": _streamed(10),
     "dask": Workload(
-        "Dask", CLUSTER, {"logitfast": ours("ours.dask"), "dask-glm": Tool("clusters.dask_glm", tolerance=1.0)}, cap=40
+        "Dask",
+        CLUSTER,
+        {"logitfast": ours("ours.dask"), "dask-glm": Tool("clusters.dask_glm", tolerance=1.0)},
+        cap=40,
+        rounds=6,
     ),
     "spark": Workload(
-        "Spark", CLUSTER, {"logitfast": ours("ours.spark"), "mllib": Tool("clusters.mllib", tolerance=1.0)}, cap=40
+        "Spark",
+        CLUSTER,
+        {"logitfast": ours("ours.spark"), "mllib": Tool("clusters.mllib", tolerance=1.0)},
+        cap=40,
+        rounds=6,
     ),
 }

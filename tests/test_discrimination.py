@@ -118,3 +118,19 @@ def test_bad_requests_are_refused(table):
     for bad in 1, 2.5, 10**9:
         with pytest.raises(lf.DataError, match="groups"):
             fit.calibration(table, bad)
+
+
+@pytest.mark.parametrize("groups", [2, 10, 50])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("order", ["random", "sorted", "in runs"])
+def test_quantile_groups_are_exact_however_the_sample_misleads(order, weighted, groups):
+    table = make_table(200_000)
+    if order == "sorted":
+        table = table.sort_values("x")
+    elif order == "in runs":
+        table = table.assign(x=np.repeat(table.x[:100].to_numpy(), 2_000) + 0.01 * table.x)
+    table = table.assign(w=np.where(table.index % 5_000 == 0, 900, table.w))
+    fit = lf.fit("y ~ x", table, freq_weights="w" if weighted else None)
+    rows = repeated(table) if weighted else table
+    want = binned(rows.y, fit.predict(rows), groups)
+    assert_allclose(fit.calibration(table, groups)[["n", "events", "expected"]], want, rtol=1e-10)

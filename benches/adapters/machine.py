@@ -1,4 +1,4 @@
-"""Yardsticks: what the machine needs to read the data, or to multiply matrices."""
+"""Yardsticks: what the machine needs to read the data, to multiply matrices, or to build a result."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +18,14 @@ def read(data: Data):
     pool = ThreadPoolExecutor(threads)
     parts = np.array_split(np.ones(data.arrow().nbytes // 8, np.int64), threads)
     return lambda: list(pool.map(np.max, parts))
+
+
+def series(data: Data):
+    """The two labelled vectors that any fit must hand back, from an index that is ready."""
+    import pandas as pd
+
+    index, values = pd.Index(["Intercept", *data.numeric_names], dtype=object), np.ones(data.problem.columns + 1)
+    return lambda: [pd.Series(values, index, copy=True) for _ in range(2)]
 
 
 def dgemm(data: Data):

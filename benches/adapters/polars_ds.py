@@ -8,9 +8,9 @@ from benches.adapters import unscaled
 from benches.data import Data
 
 
-def frame(data: Data):
-    table, names = data.polars(), data.numeric_names
-    if data.problem.grouped:
+def frame(data: Data, shuffled: bool = False):
+    table, names = pl.from_arrow(data.shuffled() if shuffled else data.arrow()), data.numeric_names
+    if data.problem.grouped and not shuffled:
         table = table.set_sorted("group")
 
     def run(tolerance):
@@ -19,10 +19,10 @@ def frame(data: Data):
         fit = polars_ds.logistic_reg(*names, target="y", tol=tolerance, max_iter=10_000, null_policy="ignore")
         fit = fit.alias("params")
         query = scaled.group_by("group", maintain_order=True).agg(fit) if data.problem.grouped else scaled.select(fit)
-        params = query.collect()["params"]
+        result = query.collect()
 
         def outcome():
-            found = np.array(params.to_list()).squeeze()
+            found = np.array((result.sort("group") if shuffled else result)["params"].to_list()).squeeze()
             return unscaled(found[..., -1:], found[..., :-1], centre, scale)
 
         return outcome

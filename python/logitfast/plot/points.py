@@ -182,7 +182,7 @@ def _fitted(record: Record, name: str, x: Sequence[Label], held: Mapping[str, La
 
     def frame(x: Sequence[Label]) -> _core.Frame:
         columns = {other: x if other == name else [held[other]] * len(x) for other in spec.predictors}
-        dense = [pa.table({other: columns[other] for other in spec.predictors[width:]})] * (len(columns) > width)
+        dense = [pa.chunked_array([columns[other]]) for other in spec.predictors[width:]]
         if not width:
             return _core.Frame(len(x), dense, screen, 1)
         matrix = np.array([columns[other] for other in spec.predictors[:width]], dtype=float).T

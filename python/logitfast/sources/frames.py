@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from .. import _core
 from ..errors import DataError
-from .kinds import ColumnType, DeclaredOrder, column_type, readable
+from .kinds import ColumnType, DeclaredOrder, column_type, readable, readable_column
 from .reader import Needs
 from .source import Part, Rows, Scanned, Settings, Source
 from .tables import check_names, delivered, visible_names
@@ -28,7 +28,7 @@ class Held(Source):
 
     @abstractmethod
     def parts(self, columns: tuple[str, ...]) -> list[Any]:
-        """The columns, whose `types` have been asked for, as arrays and tables that the core reads."""
+        """The columns, whose `types` have been asked for, as the NumPy and Arrow arrays that the core reads."""
 
     def frame(self, columns: tuple[str, ...], screen: _core.Screen) -> _core.Frame:
         return _core.Frame(self.known_rows, self.parts(columns), screen, self.settings.thread_count())
@@ -78,11 +78,11 @@ class ArrowTable(Held):
         return types
 
     def parts(self, columns: tuple[str, ...]) -> list[Any]:
-        return [readable(self.arrow(columns))] if columns else []
+        return list(readable(self.arrow(columns)).columns)
 
 
 def table_frame(table: pa.Table, screen: _core.Screen, threads: int) -> _core.Frame:
-    return _core.Frame(table.num_rows, [readable(table)] if table.num_columns else [], screen, threads)
+    return _core.Frame(table.num_rows, readable(table).columns, screen, threads)
 
 
 class Columns(Held):
@@ -154,7 +154,7 @@ class Columns(Held):
 
     def parts(self, columns: tuple[str, ...]) -> list[Any]:
         held = [(name, self._columns[name]) for name in columns]
-        return [x if isinstance(x, np.ndarray) else readable(pa.Table.from_arrays([x], [name])) for name, x in held]
+        return [x if isinstance(x, np.ndarray) else readable_column(name, x) for name, x in held]
 
 
 class PandasFrame(Columns):

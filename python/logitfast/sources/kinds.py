@@ -77,13 +77,19 @@ def readable(table: pa.Table) -> pa.Table:
     """The table with the rare types that the core does not read converted."""
     for position, stored in enumerate(table.schema.types):
         if _is_rare(stored):
-            name, kind = table.schema.names[position], _core_type(stored)
-            try:
-                chunks = [_converted(chunk, kind) for chunk in table.column(position).chunks]
-            except pa.ArrowException as error:
-                raise DataError(f"column {name!r} of type {stored} cannot be read ({error}); convert it") from error
-            table = table.set_column(position, name, pa.chunked_array(chunks, kind))
+            name = table.schema.names[position]
+            table = table.set_column(position, name, readable_column(name, table.column(position)))
     return table
+
+
+def readable_column(name: str, column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not _is_rare(column.type):
+        return column
+    kind = _core_type(column.type)
+    try:
+        return pa.chunked_array([_converted(chunk, kind) for chunk in column.chunks], kind)
+    except pa.ArrowException as error:
+        raise DataError(f"column {name!r} of type {column.type} cannot be read ({error}); convert it") from error
 
 
 @lru_cache(maxsize=256)
@@ -139,6 +145,6 @@ class DeclaredOrder:
 def _labels(dictionary: pa.Array) -> tuple[Label, ...]:
     kind = dictionary.type
     if pa.types.is_temporal(kind):
-        frame = _core.Frame(len(dictionary), [pa.table([dictionary], names=[""])], _core.Screen({}), 1)
+        frame = _core.Frame(len(dictionary), [pa.chunked_array([dictionary])], _core.Screen({}), 1)
         return tuple(frame.evaluate({"column": 0}).tolist())
     return tuple((dictionary.cast(pa.float64()) if pa.types.is_decimal(kind) else dictionary).to_pylist())

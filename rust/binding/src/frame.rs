@@ -50,7 +50,7 @@ type Array<'py> = Bound<'py, PyUntypedArray>;
 
 #[pymethods]
 impl Frame {
-    /// Each part is a NumPy array or an Arrow table, and supplies the next columns. A `sparse` matrix is its row starts,
+    /// Each part is a NumPy array or an Arrow column, and supplies the next columns. A `sparse` matrix is its row starts,
     /// column indices, values and width.
     #[new]
     #[pyo3(signature = (rows, parts, screen, threads, sparse = None))]

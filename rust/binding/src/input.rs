@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::RecordBatchReader;
-use arrow_array::ffi_stream::{FFI_ArrowArrayStream, RecordBatchStreamReader};
+use arrow_array::ffi_stream::{ArrayStreamReader, FFI_ArrowArrayStream};
 use logitfast_core::Error;
 use logitfast_core::kernel::strided::{Scalar, Strided};
 use logitfast_core::table::Input;
@@ -52,20 +51,16 @@ pub fn array_columns(array: &Bound<PyUntypedArray>) -> PyResult<Vec<Strided>> {
     Ok((0..columns).map(column).collect())
 }
 
-/// The columns of a NumPy array, or of an Arrow table that is in memory.
+/// The columns of a NumPy array, or a pyarrow ChunkedArray.
 pub fn columns(part: &Bound<PyAny>) -> PyResult<Vec<Input>> {
     if let Ok(array) = part.cast::<PyUntypedArray>() {
         return Ok(array_columns(array)?.into_iter().map(Input::Strided).collect());
     }
-    let malformed = |error| fault(part.py(), Error::malformed(error));
     let capsule = part.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
     let pointer = capsule.pointer_checked(Some(c"arrow_array_stream"))?;
     // SAFETY: by the capsule protocol, a capsule of this name holds a stream that its consumer may move out.
     let stream = unsafe { FFI_ArrowArrayStream::from_raw(pointer.as_ptr().cast()) };
-    let reader = RecordBatchStreamReader::try_new(stream).map_err(malformed)?;
-    let mut chunks = vec![Vec::new(); reader.schema().fields().len()];
-    for batch in reader {
-        chunks.iter_mut().zip(batch.map_err(malformed)?.into_parts().1).for_each(|(chunks, array)| chunks.push(array));
-    }
-    Ok(chunks.into_iter().map(Input::Arrow).collect())
+    let chunks = ArrayStreamReader::try_new(stream).map_err(|error| fault(part.py(), Error::malformed(error)))?;
+    let chunks = Box::new(chunks.map(|chunk| chunk.map_err(Error::malformed)));
+    Ok(vec![Input::Arrow(part.getattr("num_chunks")?.extract()?, chunks)])
 }

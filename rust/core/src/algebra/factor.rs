@@ -4,12 +4,12 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, MatRef, Par};
 
 use super::cholesky::{Cholesky, for_each_panel};
-use super::square::product;
+use super::square::{PANEL, product};
 use super::{Gram, Sparse, Square};
 use crate::Result;
 use crate::kernel::dense::{add_multiple, dot};
-use crate::kernel::zeros;
-use crate::workers::Workers;
+use crate::kernel::{LANES, zeros};
+use crate::workers::{self, Workers};
 
 /// Which columns take part, and when one is passed over.
 #[derive(Clone, Copy)]
@@ -63,16 +63,19 @@ impl Factor {
             }
         }
         workers.run(Self::cycles(gram.size, gram.head), || {
-            let width = head.len();
+            let (width, values) = (head.len(), &*gram.values);
             let (mut cross, mut lower) = (zeros(tail.len() * width)?, zeros(width * width)?);
             for (row, &(j, scale)) in cross.chunks_mut(width.max(1)).zip(&tail) {
-                row.iter_mut().zip(&head).for_each(|(x, &k)| *x = gram.values[j * gram.stride + k] * scale);
+                row.iter_mut().zip(&head).for_each(|(x, &k)| *x = values[j * gram.stride + k] * scale);
             }
             let columns = MatRef::from_column_major_slice(&cross, width, tail.len());
             for_each_panel(&mut lower, width, 0, |first, mut panel| {
-                for (i, &row) in head[first..].iter().enumerate() {
-                    for (j, &column) in head[first..].iter().enumerate().take(panel.ncols().min(i + 1)) {
-                        panel[(i, j)] = if i == j { diagonal(row) } else { gram.values[row * gram.stride + column] };
+                // This transposes, so it goes a cache line of each column at a time.
+                for (top, rows) in (0..).step_by(LANES).zip(head[first..].chunks(LANES)) {
+                    for (j, &column) in head[first..].iter().enumerate().take(panel.ncols().min(top + LANES)) {
+                        for (i, &row) in (top..).zip(rows).skip(j.saturating_sub(top)) {
+                            panel[(i, j)] = if i == j { diagonal(row) } else { values[row * gram.stride + column] };
+                        }
                     }
                 }
                 if !tail.is_empty() {
@@ -126,42 +129,27 @@ impl Factor {
             }
             let cross = MatRef::from_column_major_slice(&self.cross, width, length);
             let mixed = product(MatRef::from_column_major_slice(&inner.values, width, width), cross)?;
-            let mut places = vec![None; self.size];
-            self.head.iter().chain(self.tail.iter().map(|t| &t.0)).enumerate().for_each(|(k, &j)| places[j] = Some(k));
-            let mut inverse = Square::from_rows(self.size, |i, row| match places[i] {
-                Some(k) if k < width => {
-                    self.head.iter().zip(inner.row(k)).for_each(|(&j, &x)| row[j] = x);
-                    self.tail.iter().enumerate().for_each(|(t, &(j, scale))| row[j] = -mixed[t * width + k] * scale);
+            let mut inverse = Square::zeros(self.size)?;
+            let mut rows: Vec<Option<&mut [f64]>> = inverse.values.chunks_mut(self.size).map(Some).collect();
+            let heads: Vec<_> = self.head.iter().filter_map(|&j| rows[j].take()).collect();
+            let mut tails: Vec<_> = self.tail.iter().filter_map(|tail| rows[tail.0].take()).collect();
+            // The head comes before the tail, so these fill the upper triangle.
+            workers::map(heads.into_iter().enumerate(), |(k, row)| {
+                self.head.iter().zip(inner.row(k)).for_each(|(&j, &x)| row[j] = x);
+                self.tail.iter().enumerate().for_each(|(t, &(j, scale))| row[j] = -mixed[t * width + k] * scale);
+            });
+            let mixed = MatRef::from_column_major_slice(&mixed, width, length);
+            let filled = workers::map(tails.chunks_mut(PANEL).enumerate(), |(k, rows)| {
+                let (first, tail) = (k * PANEL, &self.tail[k * PANEL..]);
+                let band = product(mixed.get(.., first..).transpose(), cross.subcols(first, rows.len()))?;
+                for (row, (own, &(i, left))) in rows.iter_mut().zip(band.chunks(tail.len()).zip(tail)) {
+                    own.iter().zip(tail).for_each(|(x, &(j, right))| row[j] = x * left * right);
+                    row[i] += left * left;
                 }
-                Some(k) => {
-                    let (own, scale) = (&mixed[(k - width) * width..][..width], self.tail[k - width].1);
-                    self.head.iter().zip(own).for_each(|(&j, &x)| row[j] = -x * scale);
-                }
-                None => {}
-            })?;
-            self.fill_tail_of_inverse(&mut inverse, &mixed)?;
-            Ok(inverse)
+                Ok(())
+            });
+            filled.into_iter().collect::<Result<()>>()?;
+            Ok(inverse.mirrored())
         })
-    }
-
-    /// The tail against itself, a band at a time so that no second matrix of its size is needed.
-    fn fill_tail_of_inverse(&self, inverse: &mut Square, mixed: &[f64]) -> Result<()> {
-        const BAND: usize = 384;
-        let (width, length, size) = (self.head.len(), self.tail.len(), self.size);
-        let (cross, mixed) = (
-            MatRef::from_column_major_slice(&self.cross, width, length),
-            MatRef::from_column_major_slice(mixed, width, length),
-        );
-        for first in (0..length).step_by(BAND) {
-            let end = length.min(first + BAND);
-            let band = product(cross.get(.., first..end).transpose(), mixed.get(.., ..end))?;
-            for (u, (column, &(j, right))) in band.chunks(end - first).zip(&self.tail).enumerate() {
-                for (t, &(i, left)) in self.tail.iter().enumerate().take(end).skip(first.max(u)) {
-                    let value = (column[t - first] + f64::from(u8::from(t == u))) * left * right;
-                    (inverse.values[i * size + j], inverse.values[j * size + i]) = (value, value);
-                }
-            }
-        }
-        Ok(())
     }
 }

@@ -228,10 +228,16 @@ impl<'a> Block<'a> {
         let design = &self.reader.problem.design;
         for ((first, cells), rows) in design.cells.iter().zip(&mut self.cells) {
             let (sink, mut step) = ((first + cells.positions.len()) as u32, 1);
-            rows.slots.clear();
             rows.slots.resize(self.len, *first as u32);
-            for &(f, reduced) in &cells.factors {
-                advance(&mut rows.slots, &self.levels[f], u32::from(reduced), step, sink);
+            for (k, &(f, reduced)) in cells.factors.iter().enumerate() {
+                advance(
+                    &mut rows.slots,
+                    (k == 0).then_some(*first as u32),
+                    &self.levels[f],
+                    u32::from(reduced),
+                    step,
+                    sink,
+                );
                 step *= design.factors[f].levels.len() as u32 - u32::from(reduced);
             }
         }

@@ -79,8 +79,8 @@ impl Room {
 }
 
 /// The slots of those blocks of cells that are plain dummies.
-fn dummies(cells: &[CellRows]) -> Vec<&[u32]> {
-    cells.iter().filter(|cells| cells.values().is_none()).map(|cells| &cells.slots[..]).collect()
+fn dummies(cells: &[CellRows]) -> impl Iterator<Item = &[u32]> {
+    cells.iter().filter(|cells| cells.values().is_none()).map(|cells| &cells.slots[..])
 }
 
 impl Block<'_> {
@@ -91,7 +91,7 @@ impl Block<'_> {
         if others.is_empty() {
             return;
         }
-        gather_add(coefficients, &dummies(&self.cells), &mut out[..self.len]);
+        gather_add(coefficients, dummies(&self.cells), &mut out[..self.len]);
         for (slots, values) in self.cells.iter().filter_map(|cells| Some((&cells.slots, cells.values()?))) {
             out.iter_mut().zip(slots).zip(values).for_each(|((out, &slot), x)| *out += coefficients[slot as usize] * x);
         }
@@ -129,7 +129,7 @@ impl Block<'_> {
             return;
         }
         let (plain, replaced) = sums.split_at_mut(self.problem().design.size());
-        scatter_add(&dummies(&self.cells), &v[..self.len], plain);
+        scatter_add(dummies(&self.cells), &v[..self.len], plain);
         for (slots, values) in self.cells.iter().filter_map(|cells| Some((&cells.slots, cells.values()?))) {
             slots.iter().zip(v).zip(values).for_each(|((&slot, v), x)| plain[slot as usize] += v * x);
         }

@@ -29,10 +29,53 @@ enum Run<'a> {
 /// The chunk of a column that was last read from.
 #[derive(Clone, Default)]
 pub(super) struct Window<'a> {
+    index: usize,
     rows: Range<usize>,
     chunk: Option<&'a Strided>,
     /// Its values, if they need no conversion.
     direct: &'a [f64],
+}
+
+impl<'a> Window<'a> {
+    /// Moves to the chunk that holds `row`, which is usually this one or the next.
+    #[inline]
+    fn seek(&mut self, numbers: &'a Numbers, row: usize) {
+        if self.rows.contains(&row) {
+            return;
+        }
+        let next = numbers.chunk(self.index + 1).is_some_and(|(rows, _)| rows.contains(&row));
+        let index = if next { self.index + 1 } else { numbers.find(row).0 };
+        let (rows, chunk) = numbers.chunk(index).unwrap_or_default();
+        *self = Self { index, rows, chunk, direct: chunk.and_then(Strided::as_slice).unwrap_or_default() };
+    }
+
+    /// Where the kernels are to prefetch `rows` from. If those run into the next chunk, that part is fetched at once.
+    #[inline]
+    fn ahead(&self, numbers: &Numbers, rows: Range<usize>) -> Option<*const f64> {
+        if rows.end > self.rows.end
+            && let Some((own, Some(next))) = numbers.chunk(self.index + 1)
+        {
+            if rows.start >= own.start {
+                return Some(next.place(rows.start - own.start));
+            }
+            next.prefetch(0..rows.end - own.start);
+        }
+        Some(self.chunk?.place(rows.start.wrapping_sub(self.rows.start)))
+    }
+
+    /// Fills `out` with the values from `first` on, which is in this chunk, and moves along with them.
+    fn read(&mut self, numbers: &'a Numbers, mut first: usize, mut out: &mut [f64]) {
+        while let Some(own) = out.split_off_mut(..out.len().min(self.rows.end - first)).filter(|own| !own.is_empty()) {
+            match self.chunk {
+                Some(chunk) => chunk.read(first - self.rows.start, own),
+                None => numbers.read(first, own),
+            }
+            first += own.len();
+            if !out.is_empty() {
+                self.seek(numbers, first);
+            }
+        }
+    }
 }
 
 pub struct Reader<'a> {
@@ -138,27 +181,19 @@ impl<'a> Reader<'a> {
             match run {
                 Run::Constant(_) => {}
                 Run::Plain(numbers) => {
-                    if !window.rows.contains(&span.start) {
-                        let (rows, chunk) = numbers.chunk_at(span.start);
-                        *window = Window { rows, chunk, direct: chunk.and_then(Strided::as_slice).unwrap_or_default() };
-                    }
+                    window.seek(numbers, span.start);
                     let skip = span.start - window.rows.start;
                     let direct = window.direct.get(skip..skip + padded(span.len()));
-                    if let Some(values) = direct.filter(|_| whole) {
-                        dense.ahead[*slot] = values.as_ptr().wrapping_add(next - span.start);
-                        dense.lend(*slot, values);
-                        continue;
+                    dense.lend(*slot, direct.filter(|_| whole).unwrap_or_default());
+                    if direct.is_none() || !whole {
+                        let direct = direct.filter(|_| !keep.is_empty());
+                        if direct.is_none() {
+                            window.read(numbers, span.start, &mut dense.own.column_mut(*slot)[..span.len()]);
+                        }
+                        finish(dense.own.column_mut(*slot), direct);
                     }
-                    window
-                        .chunk
-                        .into_iter()
-                        .for_each(|chunk| dense.ahead[*slot] = chunk.place(next - window.rows.start));
-                    dense.lend(*slot, &[]);
-                    let direct = direct.filter(|_| !keep.is_empty());
-                    if direct.is_none() {
-                        numbers.read(span.start, &mut dense.own.column_mut(*slot)[..span.len()]);
-                    }
-                    finish(dense.own.column_mut(*slot), direct);
+                    let ahead = window.ahead(numbers, next..next + span.len());
+                    ahead.into_iter().for_each(|ahead| dense.ahead[*slot] = ahead);
                 }
                 Run::RowMajor(run) => {
                     run.read(span.clone(), &mut dense.own, *slot);

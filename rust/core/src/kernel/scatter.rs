@@ -24,40 +24,49 @@ pub fn look_up(table: &[u32], indices: &[u32], out: &mut [u32]) -> u32 {
     out.iter().fold(0, |bits, out| bits | out)
 }
 
+/// Calls `visit` with up to five of the `slots` at a time. Nothing is allocated, since this runs for every block.
+fn in_fives<'a>(mut slots: impl Iterator<Item = &'a [u32]>, mut visit: impl FnMut(&[&[u32]])) {
+    let mut group: [&[u32]; 5] = Default::default();
+    while let count @ 1.. = group.iter_mut().zip(&mut slots).map(|(place, own)| *place = own).count() {
+        visit(&group[..count]);
+    }
+}
+
 /// `out[i] += table[slots[k][i]]` for every `k`.
-pub fn gather_add(table: &[f64], slots: &[&[u32]], out: &mut [f64]) {
+pub fn gather_add<'a>(table: &[f64], slots: impl Iterator<Item = &'a [u32]>, out: &mut [f64]) {
     fn side_by_side<const N: usize>(table: &[f64], slots: &[&[u32]], out: &mut [f64]) {
         let slots: [&[u32]; N] = std::array::from_fn(|k| &slots[k][..out.len()]);
         for (i, out) in out.iter_mut().enumerate() {
             *out = slots.iter().fold(*out, |sum, slots| sum + table[slots[i] as usize]);
         }
     }
-    for slots in slots.chunks(5) {
+    in_fives(slots, |slots| {
         [side_by_side::<1>, side_by_side::<2>, side_by_side::<3>, side_by_side::<4>, side_by_side::<5>]
             [slots.len() - 1](table, slots, out);
-    }
+    });
 }
 
 /// `sums[slots[k][i]] += values[i]` for every `k`. Taking the factors side by side lets one go ahead while another, with
 /// few levels, waits for its last store.
-pub fn scatter_add(slots: &[&[u32]], values: &[f64], sums: &mut [f64]) {
+pub fn scatter_add<'a>(slots: impl Iterator<Item = &'a [u32]>, values: &[f64], sums: &mut [f64]) {
     fn side_by_side<const N: usize>(slots: &[&[u32]], values: &[f64], sums: &mut [f64]) {
         let slots: [&[u32]; N] = std::array::from_fn(|k| &slots[k][..values.len()]);
         for (i, &value) in values.iter().enumerate() {
             slots.iter().for_each(|slots| sums[slots[i] as usize] += value);
         }
     }
-    for slots in slots.chunks(5) {
+    in_fives(slots, |slots| {
         [side_by_side::<1>, side_by_side::<2>, side_by_side::<3>, side_by_side::<4>, side_by_side::<5>]
             [slots.len() - 1](slots, values, sums);
-    }
+    });
 }
 
 kernel! {
-    /// Moves each slot `step` for each level past the first `skipped`. A row at a skipped level goes to the `sink`, and stays.
-    pub fn advance(_simd, slots: &mut [u32], levels: &[u32], skipped: u32, step: u32, sink: u32) {
+    /// Moves each slot, or else the `start` that they share, `step` for each level past the first `skipped`. A row at a
+    /// skipped level goes to the `sink`, and stays.
+    pub fn advance(_simd, slots: &mut [u32], start: Option<u32>, levels: &[u32], skipped: u32, step: u32, sink: u32) {
         for (slot, &level) in slots.iter_mut().zip(levels) {
-            *slot = if level < skipped { sink } else { sink.min(slot.wrapping_add(level.wrapping_sub(skipped).wrapping_mul(step))) };
+            *slot = if level < skipped { sink } else { sink.min(start.unwrap_or(*slot).wrapping_add(level.wrapping_sub(skipped).wrapping_mul(step))) };
         }
     }
 }

@@ -15,10 +15,11 @@ kernel! {
     }
 }
 
-/// Prefetches a row's worth of what comes a small block later. A row is taken to fill up to two cache lines.
+/// Prefetches a row's worth of the next `block` or, in a large block, of later rows. A row is taken to fill up to two
+/// cache lines.
 #[inline(always)]
-fn prefetch_later<T>(row: &[T]) {
-    let later = row.as_ptr().wrapping_add(2048);
+fn prefetch_later<T>(row: &[T], block: &[T]) {
+    let later = row.as_ptr().wrapping_add(block.len().min(1 << 12));
     prefetch(later);
     prefetch(later.wrapping_add(row.len() / 2));
 }
@@ -36,7 +37,7 @@ pub fn for_each_entry((columns, values): (&[u32], &[f64]), mut visit: impl FnMut
 /// `out[i] += row i' coefficients`.
 pub fn product(rows: &SparseRows, coefficients: &[f64], out: &mut [f64]) {
     for (out, row) in out.iter_mut().zip(rows.rows()) {
-        prefetch_later(row.0);
+        prefetch_later(row.0, &rows.columns);
         let mut sum = *out;
         for_each_entry(row, |j, x| sum += coefficients[j] * x);
         *out = sum;
@@ -46,7 +47,7 @@ pub fn product(rows: &SparseRows, coefficients: &[f64], out: &mut [f64]) {
 /// `sums += rows' v`.
 pub fn transposed_product(rows: &SparseRows, v: &[f64], sums: &mut [f64]) {
     for (&v, row) in v.iter().zip(rows.rows()) {
-        prefetch_later(row.1);
+        prefetch_later(row.1, &rows.values);
         for_each_entry(row, |j, x| sums[j] += v * x);
     }
 }

@@ -252,8 +252,8 @@ fn gathers_and_scatters_by_slot() {
             let (slots, table, v) = (cell_slots(len, count, 0), values(3 * count, 1), values(len, 2));
             let (slots, mut gathered, mut sums) =
                 (slots.iter().map(|own| &own[..]).collect::<Vec<_>>(), vec![0.0; len], vec![0.0; 3 * count]);
-            scatter::gather_add(&table, &slots, &mut gathered);
-            scatter::scatter_add(&slots, &v[..len], &mut sums);
+            scatter::gather_add(&table, slots.iter().copied(), &mut gathered);
+            scatter::scatter_add(slots.iter().copied(), &v[..len], &mut sums);
             (0..len).for_each(|i| assert_near(gathered[i], total(count, |k| table[slots[k][i] as usize]), 0.0, 1e-14));
             (0..3 * count).for_each(|j| {
                 assert_near(sums[j], total(len, |i| v[i] * f64::from(slots[j / 3][i] as usize == j)), 0.0, 1e-13)
@@ -263,7 +263,9 @@ fn gathers_and_scatters_by_slot() {
         let [mut found, mut shifted] = [vec![9; len], vec![9; len]];
         assert_eq!(scatter::look_up(&[u32::MAX, 0, 1], &levels, &mut found), scatter::less_one(&levels, &mut shifted));
         (0..len).for_each(|i| assert_eq!([found[i], shifted[i]], [levels[i].wrapping_sub(1); 2]));
-        scatter::advance(&mut slots, &levels, 1, 4, 18);
+        scatter::advance(&mut slots, None, &levels, 1, 4, 18);
+        scatter::advance(&mut found, Some(10), &levels, 1, 4, 18);
+        assert_eq!(found, slots);
         (0..len).for_each(|i| assert_eq!(slots[i], [18, 10, 14][levels[i] as usize]));
     });
 }

@@ -140,15 +140,20 @@ impl Census {
 
     fn add_cells(&mut self, block: &Block) {
         let (Counts { success, failure, .. }, first) = (block.counts(), self.digests.len());
-        // A row with both outcomes comes twice.
-        let mut rows: Vec<(usize, usize)> = (0..block.len).map(|i| (i, usize::from(success[i] > 0.0))).collect();
-        rows.extend((0..block.len).filter(|&i| success[i] * failure[i] > 0.0).map(|i| (i, 0)));
+        let mut both = false;
+        let side = |(success, failure): (&f64, &f64)| (both |= success * failure > 0.0, u8::from(*success > 0.0)).1;
+        let sides: Vec<u8> = success.iter().zip(failure).map(side).collect();
         for cells in &block.cells {
-            let places = rows.iter().map(|&(i, side)| (i, cells.slots[i] as usize - first, side));
+            let extents = &mut self.extents[..];
+            let places =
+                cells.slots.iter().zip(&sides).map(|(&slot, &side)| (slot as usize - first, usize::from(side)));
             if cells.values().is_some() {
-                places.for_each(|(i, other, side)| self.extents[other][side].include(cells.raw[i]));
+                places.zip(&*cells.raw).for_each(|((other, side), &x)| extents[other][side].include(x));
             } else {
-                places.for_each(|(_, other, side)| self.extents[other][side] = Extent { low: 1.0, high: 1.0 });
+                places.for_each(|(other, side)| extents[other][side] = Extent { low: 1.0, high: 1.0 });
+            }
+            for i in (0..if both { block.len } else { 0 }).filter(|&i| success[i] * failure[i] > 0.0) {
+                extents[cells.slots[i] as usize - first][0].include(cells.raw.get(i).copied().unwrap_or(1.0));
             }
         }
     }

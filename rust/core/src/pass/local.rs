@@ -91,7 +91,7 @@ impl<'a> Local<'a> {
     fn block_rows(&self, problem: &Problem, plan: Plan) -> usize {
         let (design, whole) = (&problem.design, self.every == 1);
         if design.sparse > 0 {
-            let entries = if plan.gram && whole { (design.sparse.pow(2) / 8).clamp(1 << 14, 1 << 22) } else { 1 << 12 };
+            let entries = if plan.gram && whole { (design.sparse.pow(2) / 8).clamp(1 << 14, 1 << 22) } else { 1 << 11 };
             return ((entries as f64 / self.entries().max(8.0)) as usize).next_multiple_of(64).max(64);
         }
         let light = whole && !plan.gram && design.cells.is_empty();

@@ -9,12 +9,12 @@ use super::start::{Start, cold};
 use super::step::Point;
 use crate::Result;
 use crate::algebra::sparse::Echelon;
-use crate::algebra::{Factor, Gram, Pivoting, Sparse};
+use crate::algebra::{Factor, Gram, Pivoting, Sparse, plus};
 use crate::design::{Directions, Problem};
 use crate::kernel::link::Information;
 use crate::pass::census::Census;
 use crate::pass::newton::{Detail, Newton};
-use crate::pass::{Listed, Source};
+use crate::pass::{Listed, Local, Source};
 use crate::workers::Workers;
 
 /// Below this many rows, a fit goes on until only rounding is left.
@@ -88,8 +88,25 @@ impl<'a> Runner<'a> {
         Ok((point, sums.census))
     }
 
+    /// The score on a `sample`, a `length` of `step` away from a point.
+    pub fn score_along(
+        &mut self,
+        sample: &Local,
+        problem: &Arc<Problem>,
+        from: &Point,
+        step: &[f64],
+        length: f64,
+    ) -> Result<Point> {
+        let pass = Newton { coefficients: plus(&from.coefficients, length, step), ..Newton::default() };
+        Ok(self.evaluate(Some(sample), problem, pass)?.0)
+    }
+
     pub fn note_decrement(&mut self, decrement: f64) {
-        self.trace.last_mut().into_iter().for_each(|step| step.decrement = decrement);
+        self.trace
+            .iter_mut()
+            .rfind(|step| step.kind != "sample")
+            .into_iter()
+            .for_each(|step| step.decrement = decrement);
     }
 }
 

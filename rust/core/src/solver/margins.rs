@@ -2,57 +2,83 @@
 //!
 //! Columns are taken to be independent, except in *runs*: neighbours that never share a row, as the dummies of a factor
 //! do not. Their weighted covariance is then block-diagonal, and each block is a diagonal less an outer product, so a
-//! solve costs next to nothing. Where the columns are far from independent, steps are slow and the true information
-//! takes over.
+//! solve costs next to nothing.
+//!
+//! Independence fails most in two directions, and there a sample measures the curvature. A row's total varies far less
+//! if rows are of one length, and far more if they are documents. The linear predictor varies less under the weights,
+//! which fall where it is large. If the columns are still far from independent, the true information takes over.
 
 use std::ops::Range;
 
 use super::fitting::Fitting;
 use super::step::Point;
-use crate::algebra::dot;
+use crate::Result;
+use crate::algebra::{dot, plus};
 
 /// A run that covers nearly all rows is all but aliased with the constant.
 const LEAST_UNCOVERED: f64 = 1e-4;
+const SAMPLE: usize = 8192;
 
 pub struct Margins {
     /// Whether the constant has a column, which comes first, and a coefficient that is free.
     intercept: Option<bool>,
     weight: f64,
-    /// For each sparse column, its weighted sum, and one over its weighted sum of squares or zero if it is dropped.
+    /// For each sparse column, its weighted sum and sum of squares. Both are zero if it is dropped.
     sums: Vec<f64>,
-    inverses: Vec<f64>,
+    squares: Vec<f64>,
     runs: Vec<Range<usize>>,
+    /// Directions, each with the multiple of its outer product that is added to the inverse.
+    corrections: Vec<(Vec<f64>, f64)>,
 }
 
 impl Margins {
-    /// `margins` holds the two sums of each column in turn.
-    pub fn new(fit: &Fitting, at: &Point, margins: &[f64], iteration: usize) -> Self {
-        let (first, overlaps) = (fit.problem.design.dense.len(), &fit.census.overlaps);
-        let column = |(slot, own): (usize, &[f64])| match fit.braked(slot, at, own[1], iteration) {
-            squares if squares > 1e-250 && !fit.dropped[slot] => (own[0], squares.recip()),
+    pub fn new(fit: &mut Fitting, at: &Point, margins: &[[f64; 2]], iteration: usize) -> Result<Self> {
+        let first = fit.problem.design.dense.len();
+        let column = |(slot, &[sum, squares]): (usize, &[f64; 2])| match fit.braked(slot, at, squares, iteration) {
+            squares if squares > 1e-250 && !fit.dropped[slot] => (sum, squares),
             _ => (0.0, 0.0),
         };
-        let (sums, inverses) = (first..).zip(margins.chunks(2)).map(column).unzip();
-        let mut runs: Vec<Range<usize>> = Vec::new();
-        for (j, &overlap) in overlaps.iter().enumerate() {
-            match runs.last_mut() {
-                Some(run) if overlap as usize <= run.start => run.end += 1,
-                _ => runs.push(j..j + 1),
-            }
+        let (sums, squares) = (first..).zip(margins).map(column).unzip();
+        let (intercept, runs) = ((first > 0).then(|| !fit.dropped[0]), runs(&fit.census.overlaps));
+        let mut own = Self { intercept, weight: at.weight, sums, squares, runs, corrections: Vec::new() };
+        if intercept == Some(true) {
+            let (total, slopes) = (own.solve_centred(&own.sums), &at.coefficients[1..]);
+            // Taking out the total lets each direction be corrected on its own.
+            let predictor = plus(slopes, -dot(&own.sums, slopes) / dot(&own.sums, &total), &total);
+            [total, predictor].into_iter().try_for_each(|direction| own.correct(fit, at, direction))?;
         }
-        Self { intercept: (first > 0).then(|| !fit.dropped[0]), weight: at.weight, sums, inverses, runs }
+        Ok(own)
+    }
+
+    /// Gives a direction the curvature that a sample has along it.
+    fn correct(&mut self, fit: &mut Fitting, at: &Point, direction: Vec<f64>) -> Result<()> {
+        let centred = [&[-dot(&self.sums, &direction) / self.weight], &direction[..]].concat();
+        let (source, length) = (fit.runner.source, 1e-3 / fit.bound(&centred));
+        let Some(sample) = source.sample(SAMPLE).filter(|_| length.is_normal()) else { return Ok(()) };
+        let mut score = |length| fit.runner.score_along(&sample, &fit.problem, at, &centred, length);
+        let (here, after) = (score(0.0)?, score(length)?);
+        let found = dot(&plus(&here.gradient, -1.0, &after.gradient), &centred) / length * self.weight / here.weight;
+        let means = self.runs.iter().map(|run| dot(&self.sums[run.clone()], &direction[run.clone()]).powi(2));
+        let squares = direction.iter().zip(&self.squares).map(|(x, squares)| x * x * squares);
+        let assumed = squares.sum::<f64>() - means.sum::<f64>() / self.weight;
+        let change = found.max(1e-3 * assumed).recip() - assumed.recip();
+        self.corrections.extend((assumed > 0.0 && change.is_finite()).then_some((direction, change)));
+        Ok(())
     }
 
     /// Solves with the sums of squares and products about the means, by Sherman and Morrison's formula in each run.
     fn solve_centred(&self, right: &[f64]) -> Vec<f64> {
-        let scaled = |values: &[f64]| values.iter().zip(&self.inverses).map(|(x, by)| x * by).collect::<Vec<_>>();
-        let (mut solution, means) = (scaled(right), scaled(&self.sums));
+        let divide = |(x, &squares): (&f64, &f64)| if squares > 0.0 { x / squares } else { 0.0 };
+        let [mut solution, means] =
+            [right, &self.sums].map(|values| Vec::from_iter(values.iter().zip(&self.squares).map(divide)));
         for run in &self.runs {
             let (sums, means, own) = (&self.sums[run.clone()], &means[run.clone()], &mut solution[run.clone()]);
             let share = dot(sums, own) / (self.weight - dot(sums, means)).max(LEAST_UNCOVERED * self.weight);
             own.iter_mut().zip(means).for_each(|(x, mean)| *x += share * mean);
         }
-        solution
+        self.corrections
+            .iter()
+            .fold(solution, |solution, (direction, change)| plus(&solution, change * dot(direction, right), direction))
     }
 
     pub fn solve(&self, right: &[f64]) -> Vec<f64> {
@@ -63,9 +89,21 @@ impl Margins {
             Some(true) => constant[0] / self.weight,
             _ => dot(&self.sums, &free) / (self.weight + dot(&self.sums, &response)),
         };
-        let solution = crate::algebra::plus(&free, -mean, &response);
+        let solution = plus(&free, -mean, &response);
         let intercept =
             self.intercept.map(|free| if free { mean - dot(&self.sums, &solution) / self.weight } else { 0.0 });
         intercept.into_iter().chain(solution).collect()
     }
+}
+
+/// From the census's overlaps.
+fn runs(overlaps: &[u32]) -> Vec<Range<usize>> {
+    let mut runs: Vec<Range<usize>> = Vec::new();
+    for (j, &overlap) in overlaps.iter().enumerate() {
+        match runs.last_mut() {
+            Some(run) if overlap as usize <= run.start => run.end += 1,
+            _ => runs.push(j..j + 1),
+        }
+    }
+    runs
 }

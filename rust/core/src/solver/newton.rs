@@ -7,7 +7,9 @@ use super::rank::{self, Health};
 use super::start::Start;
 use super::step::{Curvature, Point, line_search};
 use crate::algebra::{Factor, Pivoting, dot, plus};
-use crate::pass::newton::{Detail, Newton};
+use crate::kernel::link::Link;
+use crate::pass::census::Census;
+use crate::pass::newton::Detail;
 use crate::pass::probe::Probe;
 use crate::{Error, Result};
 
@@ -52,7 +54,7 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
     for iteration in 0..MOST_ITERATIONS {
         let mut health = None;
         if let Some(margins) = at.margins.take() {
-            curvature = Some(Curvature::from_margins(Margins::new(fit, &at, &margins, iteration)));
+            curvature = Some(Curvature::from_margins(Margins::new(fit, &at, margins.as_chunks().0, iteration)?));
         } else if at.detail == Detail::Rough {
             curvature = rough_curvature(fit, &mut at)?;
         } else if at.information.is_some() {
@@ -80,6 +82,9 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
             }
             Some(Verdict::Continue) | None => {}
         }
+        if iteration == 0 && at.detail == Detail::Margins {
+            lengthen(fit, &at, &mut step, decrement);
+        }
         let sound = health == Some(Health::Sound) || at.detail == Detail::Rough;
         let refined = sound && refine(fit, &at, &known, &mut step, decrement)?;
         let (typical, bound) = ((decrement / at.weight).abs().sqrt(), fit.rein_in(&mut step, &at.coefficients));
@@ -87,7 +92,8 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
         let to = line_search(&at, &step, bound, |coefficients, whole| {
             fit.evaluate(coefficients, if whole { wanted } else { Detail::Score })
         })?;
-        if wanted != Detail::Exact {
+        // A step from the margins that had to be halved shows the columns to be far from independent.
+        if wanted != Detail::Exact && (at.detail != Detail::Margins || to.detail == wanted) {
             known.learn(&at, &to);
             curvature = Some(known);
         }
@@ -103,6 +109,18 @@ fn rough_curvature(fit: &Fitting, at: &mut Point) -> Result<Option<Curvature>> {
     Ok(factor.skipped.is_empty().then(|| Curvature::new(factor, 1.0)))
 }
 
+/// From the overall odds, Newton's step is the least-squares fit, which falls short. Dividing by one minus its R squared
+/// gives the linear discriminant, which is usually much nearer the optimum.
+fn lengthen(fit: &Fitting, at: &Point, step: &mut [f64], decrement: f64) {
+    let (Census { successes, failures, .. }, problem) = (&fit.census, &fit.problem);
+    let explained = decrement / (successes + failures);
+    let cold = problem.design.has_intercept() && at.coefficients[1..].iter().all(|&x| x == 0.0);
+    if cold && problem.link == Link::Logit && problem.design.offset.is_none() && explained < 0.6 {
+        step[0] -= decrement / 2.0 * (successes.recip() - failures.recip());
+        step.iter_mut().for_each(|x| *x /= 1.0 - explained);
+    }
+}
+
 /// Adds the next term of the series to a Newton step (Chebyshev's method), as a sample estimates it. That often saves a
 /// pass, and like any sample it can only affect the time.
 fn refine(fit: &mut Fitting, at: &Point, curvature: &Curvature, step: &mut Vec<f64>, decrement: f64) -> Result<bool> {
@@ -114,10 +132,7 @@ fn refine(fit: &mut Fitting, at: &Point, curvature: &Curvature, step: &mut Vec<f
     let worthwhile = wanted >= least && (TOLERANCE..0.1).contains(&typical);
     let wanted = if source.resident().is_some() { wanted } else { source.rows() };
     let Some(sample) = worthwhile.then(|| source.sample(wanted)).flatten() else { return Ok(false) };
-    let mut score = |length: f64| {
-        let pass = Newton { coefficients: plus(&at.coefficients, length, step), ..Newton::default() };
-        fit.runner.evaluate(Some(&sample), &fit.problem, pass).map(|found| found.0)
-    };
+    let mut score = |length| fit.runner.score_along(&sample, &fit.problem, at, step, length);
     let (before, here, after) = (score(-1.0)?, score(0.0)?, score(1.0)?);
     let bend = curvature.solve(&plus(&plus(&before.gradient, 1.0, &after.gradient), -2.0, &here.gradient));
     let refined = plus(step, 0.5 * at.weight / here.weight, &bend);

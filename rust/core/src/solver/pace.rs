@@ -55,7 +55,7 @@ impl Pace {
             cost,
             sketch: sketch(fit.runner.source, &fit.problem),
             tolerance: if fit.is_small() { POLISHED } else { TOLERANCE },
-            widest: if fit.is_small() || !fit.problem.design.cells.is_empty() { 500.0 } else { 30.0 },
+            widest: if fit.is_small() || fit.problem.design.dense.len() < fit.dropped.len() { 500.0 } else { 30.0 },
             rate,
             staleness: 0.0,
             last: None,

@@ -124,8 +124,8 @@ impl<'a> Coder<'a> {
     /// Codes only the entries of the dictionary that these rows use.
     fn dictionary(&mut self, keys: &dyn Array, values: &'a ArrayRef, skip: usize, out: &mut [u32]) -> Result<()> {
         const UNSEEN: u32 = 0;
-        let keys = Numbers::from_arrow(&[keys.slice(skip, out.len())]).ok_or_else(|| unsupported(keys.data_type()))?;
-        let numbers = Numbers::from_arrow(std::slice::from_ref(values));
+        let keys = Numbers::from_arrow(&keys.slice(skip, out.len())).ok_or_else(|| unsupported(keys.data_type()))?;
+        let numbers = Numbers::from_arrow(values);
         // One more than each entry's code, with a last entry for null keys.
         let mut known: Vec<u32> = zeros(values.len() + 1)?;
         known[values.len()] = 1;

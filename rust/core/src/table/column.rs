@@ -16,15 +16,14 @@ use crate::{Error, Result};
 /// A column as the caller hands it over.
 pub enum Input {
     Strided(Strided),
-    Arrow(Vec<ArrayRef>),
+    /// So many chunks. Receiving one takes work, so that is left to the thread that gets the column.
+    Arrow(usize, Box<dyn Iterator<Item = Result<ArrayRef>> + Send>),
 }
 
 impl Input {
-    pub fn rows(&self) -> usize {
-        match self {
-            Self::Strided(values) => values.len(),
-            Self::Arrow(chunks) => chunks.iter().map(|chunk| chunk.len()).sum(),
-        }
+    /// About how many cycles it takes to receive.
+    pub fn cycles(&self) -> f64 {
+        if let Self::Arrow(chunks, _) = self { 2e3 * *chunks as f64 } else { 0.0 }
     }
 }
 
@@ -35,13 +34,26 @@ pub enum Column {
 
 impl Column {
     pub fn new(input: Input, workers: &Workers) -> Result<Self> {
-        Ok(match input {
-            Input::Strided(values) => Self::Numbers(values.into()),
-            Input::Arrow(chunks) => match Numbers::from_arrow(&chunks) {
-                Some(numbers) => Self::Numbers(numbers),
-                None => Self::Labels(Arc::new(Codes::of_arrays(&chunks, workers)?)),
-            },
-        })
+        let (count, mut chunks) = match input {
+            Input::Strided(values) => return Ok(Self::Numbers(values.into())),
+            Input::Arrow(count, chunks) => (count, chunks),
+        };
+        let mut numbers = Numbers::with_capacity(count);
+        while let Some(chunk) = chunks.next().transpose()? {
+            // All chunks have one type, so this happens at the first that has rows, if at all.
+            if numbers.push(&chunk).is_none() {
+                let chunks = std::iter::once(Ok(chunk)).chain(chunks).collect::<Result<Vec<_>>>()?;
+                return Ok(Self::Labels(Arc::new(Codes::of_arrays(&chunks, workers)?)));
+            }
+        }
+        Ok(Self::Numbers(numbers))
+    }
+
+    pub fn rows(&self) -> usize {
+        match self {
+            Self::Numbers(numbers) => numbers.ends.last().copied().unwrap_or(0),
+            Self::Labels(codes) => codes.codes.len(),
+        }
     }
 
     /// Fills `out` with the values from `first` on; a missing one is NaN.
@@ -157,23 +169,32 @@ fn storage(data_type: &DataType) -> Option<(Scalar, f64)> {
 }
 
 impl Numbers {
-    /// None if the chunks hold anything but numbers, dates and booleans.
-    pub(super) fn from_arrow(arrays: &[ArrayRef]) -> Option<Self> {
-        let mut numbers = Self { chunks: Vec::with_capacity(arrays.len()), ends: Vec::new(), has_nulls: false };
-        for array in arrays.iter().map(AsRef::as_ref).filter(|array| !array.is_empty()) {
-            let values = if let Some(booleans) = array.as_boolean_opt() {
-                Values::Bits(booleans.values().clone())
-            } else {
-                let (scalar, divisor) = storage(array.data_type())?;
-                let buffer = downcast_primitive_array!(array => array.values().inner().clone(), _ => return None);
-                Values::Fixed(Strided::packed(buffer, scalar), divisor)
-            };
-            let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
-            numbers.has_nulls |= nulls.is_some();
-            numbers.ends.push(numbers.ends.last().unwrap_or(&0) + array.len());
-            numbers.chunks.push(Chunk { values, nulls });
+    fn with_capacity(chunks: usize) -> Self {
+        Self { chunks: Vec::with_capacity(chunks), ends: Vec::with_capacity(chunks), has_nulls: false }
+    }
+
+    /// None if the array holds anything but numbers, dates and booleans.
+    pub(super) fn from_arrow(array: &dyn Array) -> Option<Self> {
+        let mut numbers = Self::with_capacity(1);
+        numbers.push(array).map(|()| numbers)
+    }
+
+    fn push(&mut self, array: &dyn Array) -> Option<()> {
+        if array.is_empty() {
+            return Some(());
         }
-        Some(numbers)
+        let values = if let Some(booleans) = array.as_boolean_opt() {
+            Values::Bits(booleans.values().clone())
+        } else {
+            let (scalar, divisor) = storage(array.data_type())?;
+            let buffer = downcast_primitive_array!(array => array.values().inner().clone(), _ => return None);
+            Values::Fixed(Strided::packed(buffer, scalar), divisor)
+        };
+        let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
+        self.has_nulls |= nulls.is_some();
+        self.ends.push(self.ends.last().unwrap_or(&0) + array.len());
+        self.chunks.push(Chunk { values, nulls });
+        Some(())
     }
 
     fn scalars(&self) -> impl Iterator<Item = Scalar> {
@@ -197,14 +218,14 @@ impl Numbers {
         }
     }
 
-    /// The rows of the chunk that holds `row`, and its values if they are plain numbers.
-    pub fn chunk_at(&self, row: usize) -> (Range<usize>, Option<&Strided>) {
-        let (k, rows) = self.find(row);
-        (rows, if let Values::Fixed(values, 1.0) = &self.chunks[k].values { Some(values) } else { None })
+    /// The rows of chunk `k`, and its values if they are plain numbers.
+    pub fn chunk(&self, k: usize) -> Option<(Range<usize>, Option<&Strided>)> {
+        let values = if let Values::Fixed(values, 1.0) = &self.chunks.get(k)?.values { Some(values) } else { None };
+        Some((if k == 0 { 0 } else { self.ends[k - 1] }..self.ends[k], values))
     }
 
     /// The index and the rows of the chunk that holds `row`.
-    fn find(&self, row: usize) -> (usize, Range<usize>) {
+    pub fn find(&self, row: usize) -> (usize, Range<usize>) {
         let k = self.ends.partition_point(|&end| end <= row);
         (k, if k == 0 { 0 } else { self.ends[k - 1] }..self.ends[k])
     }

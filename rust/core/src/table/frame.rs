@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Codes, Column, Csr, Dropped, Expr, Input, Keys, Mask, Screen};
-use crate::workers::Workers;
+use crate::workers::{self, Workers};
 use crate::{Error, Result};
 
 pub struct Frame {
@@ -26,11 +26,13 @@ impl Frame {
         screen: Arc<Screen>,
         workers: &Workers,
     ) -> Result<Self> {
-        if inputs.iter().map(Input::rows).chain(sparse.iter().map(Csr::rows)).any(|own| own != rows) {
+        let columns = workers.run(inputs.iter().map(Input::cycles).sum(), || {
+            workers::map(inputs, |input| Column::new(input, workers)).into_iter().collect::<Result<Vec<_>>>()
+        })?;
+        if columns.iter().map(Column::rows).chain(sparse.iter().map(Csr::rows)).any(|own| own != rows) {
             return Err(Error::malformed("the columns differ in length"));
         }
         sparse.iter().try_for_each(|matrix| matrix.check(workers))?;
-        let columns = inputs.into_iter().map(|input| Column::new(input, workers)).collect::<Result<Vec<_>>>()?;
         let (mask, dropped) = screen.apply(&columns, sparse.as_ref(), rows, workers)?;
         Ok(Self { rows, columns, sparse, mask, dropped, screen, coded: Mutex::default() })
     }
