@@ -83,7 +83,8 @@ class GroupFits(Mapping[Any, Fit]):
         if len(self._by) > 1:
             return pd.MultiIndex.from_arrays(self._figures.labels, names=self._by)
         (keys,) = self._figures.labels  # sorted and distinct already
-        return pd.MultiIndex([keys], [np.arange(len(keys))], names=self._by, verify_integrity=False)
+        codes: list[Any] = [np.arange(len(keys))]
+        return pd.MultiIndex([keys], codes, names=self._by, verify_integrity=False)
 
     def coef_table(self, alpha: float = 0.05) -> pd.DataFrame:
         """The columns of `Fit.coef_table`, indexed by the keys and the term. A group without a fit has NaN."""

@@ -1,4 +1,4 @@
-//! From a source of passes to an [`Estimate`]. Nothing here sees a row.
+//! From a source of passes to an [`Estimate`]. Nothing here sees a row, except the shortcut in [`quick`].
 
 pub(crate) mod climb;
 pub(crate) mod fitting;
@@ -8,6 +8,7 @@ mod null;
 mod pace;
 pub mod quick;
 mod rank;
+mod samples;
 mod sandwich;
 mod separation;
 pub(crate) mod start;

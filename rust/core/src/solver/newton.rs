@@ -7,8 +7,6 @@ use super::rank::{self, Health};
 use super::start::Start;
 use super::step::{Curvature, Point, line_search};
 use crate::algebra::{Factor, Pivoting, dot, plus};
-use crate::kernel::link::Link;
-use crate::pass::census::Census;
 use crate::pass::newton::Detail;
 use crate::pass::probe::Probe;
 use crate::{Error, Result};
@@ -82,9 +80,6 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
             }
             Some(Verdict::Continue) | None => {}
         }
-        if iteration == 0 && at.detail == Detail::Margins {
-            lengthen(fit, &at, &mut step, decrement);
-        }
         let sound = health == Some(Health::Sound) || at.detail == Detail::Rough;
         let refined = sound && refine(fit, &at, &known, &mut step, decrement)?;
         let (typical, bound) = ((decrement / at.weight).abs().sqrt(), fit.rein_in(&mut step, &at.coefficients));
@@ -107,18 +102,6 @@ fn rough_curvature(fit: &Fitting, at: &mut Point) -> Result<Option<Curvature>> {
     let gram = at.information.take().ok_or(Error::Convergence)?;
     let factor = Factor::new(&gram, Pivoting::new(&fit.dropped, 1e-4), fit.runner.workers)?;
     Ok(factor.skipped.is_empty().then(|| Curvature::new(factor, 1.0)))
-}
-
-/// From the overall odds, Newton's step is the least-squares fit, which falls short. Dividing by one minus its R squared
-/// gives the linear discriminant, which is usually much nearer the optimum.
-fn lengthen(fit: &Fitting, at: &Point, step: &mut [f64], decrement: f64) {
-    let (Census { successes, failures, .. }, problem) = (&fit.census, &fit.problem);
-    let explained = decrement / (successes + failures);
-    let cold = problem.design.has_intercept() && at.coefficients[1..].iter().all(|&x| x == 0.0);
-    if cold && problem.link == Link::Logit && problem.design.offset.is_none() && explained < 0.6 {
-        step[0] -= decrement / 2.0 * (successes.recip() - failures.recip());
-        step.iter_mut().for_each(|x| *x /= 1.0 - explained);
-    }
 }
 
 /// Adds the next term of the series to a Newton step (Chebyshev's method), as a sample estimates it. That often saves a

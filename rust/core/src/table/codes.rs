@@ -12,7 +12,7 @@ use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
 use foldhash::{HashMap, HashMapExt};
 
-use super::column::{integer_label, pieces, unsupported};
+use super::numbers::{integer_label, pieces, unsupported};
 use super::{Column, Expr, Label, Numbers};
 use crate::kernel::{padded, zeros};
 use crate::workers::{self, Workers};

@@ -6,7 +6,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::codes::exact_integers;
-use super::column::integer_label;
+use super::numbers::integer_label;
 use super::{Column, Label};
 use crate::kernel::math::ln_in_place;
 

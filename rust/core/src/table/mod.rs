@@ -6,14 +6,16 @@ mod expr;
 mod frame;
 mod keys;
 mod label;
+mod numbers;
 mod screen;
 mod sparse;
 
 pub use codes::Codes;
-pub use column::{Column, Input, Numbers};
+pub use column::{Column, Input};
 pub use expr::{Binary, Expr, Unary};
 pub use frame::Frame;
 pub use keys::Keys;
 pub use label::Label;
+pub use numbers::Numbers;
 pub use screen::{Dropped, Mask, Screen};
 pub use sparse::{Csr, SparseRows};

@@ -1,0 +1,41 @@
+//! Conversions of other people's memory.
+
+use super::*;
+
+/// The columns of a row-major matrix.
+fn strided_columns<T: Send + Sync + 'static>(cells: Vec<T>, width: usize, scalar: Scalar) -> Vec<Strided> {
+    let (start, rows, owner) = (cells.as_ptr(), cells.len() / width, Arc::new(cells));
+    let stride = (width * size_of::<T>()) as isize;
+    // SAFETY: the owner holds `rows` rows of `width` values.
+    (0..width).map(|j| unsafe { Strided::new(start.add(j).cast(), rows, stride, scalar, owner.clone()) }).collect()
+}
+
+#[test]
+fn reading_any_type_and_stride() {
+    for_each_length(|len| {
+        for width in [1, 3, 8, 13] {
+            let cells = || 0..((len + 2) * width) as u16;
+            let matrices = [
+                strided_columns(cells().map(f64::from).collect(), width, Scalar::F64),
+                strided_columns(cells().map(f32::from).collect(), width, Scalar::F32),
+                strided_columns(cells().map(i64::from).collect(), width, Scalar::I64),
+                strided_columns(cells().collect(), width, Scalar::U16),
+            ];
+            for columns in &matrices {
+                let (mut reals, mut integers, last) = (vec![0.0; len], vec![0; len], &columns[width - 1]);
+                last.read(2, &mut reals);
+                last.read_integers(2, &mut integers);
+                (0..len).for_each(|i| {
+                    assert_eq!((reals[i], integers[i] as usize), (integers[i] as f64, (i + 3) * width - 1))
+                });
+            }
+            for columns in &matrices[..2] {
+                let (mut run, mut out) = (RowMajor::new(&columns[0]), panel(len, width + 1));
+                columns[1..].iter().for_each(|column| run.push(column));
+                run.read(2..len + 2, &mut out, 1);
+                (0..len * width)
+                    .for_each(|at| assert_eq!(out.column(1 + at % width)[at / width], (at + 2 * width) as f64));
+            }
+        }
+    });
+}

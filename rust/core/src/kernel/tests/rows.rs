@@ -1,0 +1,77 @@
+//! Compaction, inspections, digests and bins.
+
+use super::*;
+
+#[test]
+fn compaction() {
+    for_each_length(|len| {
+        let (x, mut keep) = (values(len, 1), vec![0u64; len.div_ceil(64)]);
+        (0..len).filter(|&i| x[i] > -0.3).for_each(|i| keep[i / 64] |= 1 << (i % 64));
+        let want: Vec<f64> = x[..len].iter().copied().filter(|&x| x > -0.3).collect();
+        for (source, mut got) in [(None, x.clone()), (Some(&x[..]), vec![9.0; x.len()])] {
+            dense::compact(source, &mut got, &keep);
+            assert_eq!(got[..want.len()], want);
+        }
+    });
+}
+
+#[test]
+fn inspections() {
+    for_each_length(|len| {
+        assert!(inspect::all_finite(&values(len, 1)));
+        for (i, odd) in [(0, f64::NAN), (len / 2, f64::INFINITY), (len - 1, f64::NEG_INFINITY), (len - 1, f64::NAN)] {
+            let (mut x, mut nan, mut infinite, mut want) = (vec![1.0; padded(len)], [0; 5], [0; 5], [0; 5]);
+            assert!(inspect::all_among(&x[..len], 0.0, 1.0));
+            (x[i], want[i / 64]) = (odd, 1 << (i % 64));
+            inspect::flag(&x, &mut nan, &mut infinite);
+            assert!(!inspect::all_finite(&x) && !inspect::all_among(&x[..len], 0.0, 1.0));
+            assert_eq!(if odd.is_nan() { (nan, infinite) } else { (infinite, nan) }, (want, [0; 5]));
+        }
+    });
+}
+
+#[test]
+fn digests() {
+    for_each_length(|len| {
+        let (x, mut keys, mut digests) = (columns(len, 4), vec![0; len], [Digest::EMPTY; 4]);
+        inspect::keys(x.raw(0), x.raw(1), &mut keys);
+        let (mut hashes, mut naive) = (keys.clone(), keys.clone());
+        inspect::digest(&x, &keys, &mut hashes, &mut digests);
+        let mut fold = |bits: &dyn Fn(usize) -> u64| {
+            (0..len).for_each(|i| naive[i] = naive[i].rotate_left(7).wrapping_add(bits(i)));
+            (0..len).map(|i| bits(i) ^ keys[i]).fold(0, u64::wrapping_add)
+        };
+        for (j, digest) in digests.into_iter().enumerate() {
+            let (low, high) = inspect::range(&x.raw(j)[..len]);
+            assert_eq!(digest.total(), (low, high, fold(&|i| x.raw(j)[i].to_bits())));
+        }
+        let (levels, table) = (cell_slots(len, 1, 0).remove(0), [mix(1), mix(2), mix(3)]);
+        assert_eq!(inspect::digest_levels(&levels, &table, &keys, &mut hashes), fold(&|i| table[levels[i] as usize]));
+        assert_eq!(inspect::sum_mixed(&hashes), naive.into_iter().map(mix).fold(0, u64::wrapping_add));
+    });
+}
+
+#[test]
+fn bins_among_few_edges_and_many() {
+    for_each_length(|len| {
+        for count in [0, 1, 9, 100] {
+            let (mut x, mut edges, mut places) = (values(len, 1), values(count, 1)[..count].to_vec(), Vec::new());
+            edges.sort_by(f64::total_cmp);
+            x[len / 2] = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0][len % 4];
+            Locator::new(&edges).locate(&x, &mut places);
+            let bin = |x: f64| if x.is_nan() { count + 1 } else { edges.iter().filter(|&&edge| edge <= x).count() };
+            (0..len).for_each(|i| assert_eq!(places[i] as usize, bin(x[i])));
+
+            let (success, failure, chance, value) = (weights(len), weights(len), values(len, 4), values(len, 5));
+            let mut tallies = vec![[[0.0; 4]; bins::COPIES]; count + 2];
+            let counts = Counts { success: &success, failure: &failure, single: false, ahead: &[] };
+            bins::tally(&places, counts, &chance, &value, &mut tallies);
+            for (k, part) in (0..count + 2).flat_map(|k| (0..4).map(move |part| (k, part))) {
+                let term = |i: usize| {
+                    success[i] * [1.0, 1.0, 2.0 * chance[i], 2.0 * value[i]][part] * f64::from(bin(x[i]) == k)
+                };
+                assert_near(tallies[k].iter().map(|copy| copy[part]).sum(), total(len, term), 0.0, 1e-12);
+            }
+        }
+    });
+}
