@@ -48,6 +48,7 @@ class Run(NamedTuple):
 class Worker:
     def __init__(self, tool: Tool, data: Data, cap: float):
         self.tool, self.data = tool, data
+        self.first: float | None = None  # seconds, for the very first call
         self.cap = cap if tool.role == "peer" else PATIENCE
         self.connection, far_end = Pipe()
         with far_end:
@@ -74,6 +75,7 @@ class Worker:
 
     def run(self, tolerance: float | None, loops: int = 1) -> Run:
         seconds, (params, bse), memory = self._ask((() if tolerance is None else (tolerance,), loops), self.cap)
+        self.first = self.first or seconds
         if params is None:
             return Run(seconds, tolerance, None, memory)
         expected = np.array(self.data.stored("reference"))

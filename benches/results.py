@@ -23,7 +23,7 @@ class Result:
     added: int | None = None  # those beyond the input and the imports
     blas: list[str] = field(default_factory=list)
     fault: str | None = None  # why the time does not count
-    first: float | None = None  # seconds, for the first call that counted
+    first: float | None = None  # seconds, for the first call
     at_least: float | None = None  # seconds, for a call that was stopped
 
 

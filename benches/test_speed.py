@@ -64,5 +64,5 @@ def _measure(benchmark, worker: Worker, start: float | None, rounds: int | None)
     fault = f"error above {bound:g}" if error and error > bound else None
     seconds = min(run.seconds for run in runs)
     return Result(
-        seconds, rounds, first.tolerance, error, blas=blas, fault=fault, first=first.seconds, **runs[-1].memory
+        seconds, rounds, first.tolerance, error, blas=blas, fault=fault, first=worker.first, **runs[-1].memory
     )

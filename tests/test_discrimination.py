@@ -134,3 +134,19 @@ def test_quantile_groups_are_exact_however_the_sample_misleads(order, weighted, 
     rows = repeated(table) if weighted else table
     want = binned(rows.y, fit.predict(rows), groups)
     assert_allclose(fit.calibration(table, groups)[["n", "events", "expected"]], want, rtol=1e-10)
+
+
+@pytest.mark.parametrize("rows", [400, 70_001])
+@pytest.mark.parametrize("limit", [None, "1MB"])
+def test_certain_rows_keep_a_group_of_their_own_at_either_end(rows, limit):
+    table = make_table(rows).assign(y=lambda own: own.y.mask(own.g == "c", 1))
+    for event, end in (1, -1), (0, 0):
+        with pytest.warns(lf.SeparationWarning):
+            groups = lf.fit("y ~ x + g", table, event=event, memory_limit=limit).calibration(table)
+        assert groups[["n", "predicted"]].iloc[end].tolist() == [(table.g == "c").sum(), event]
+
+
+def test_a_row_that_weighs_less_than_one_falls_on_its_side_of_the_quantile():
+    rows = {"x": np.arange(8.0), "y": [0, 1, 0, 0, 1, 0, 1, 1], "w": [2, 2, 1, 0.2, 0.2, 0.2, 2, 2.4]}
+    # The fifth and the sixth of ten repeats are at x = 2 and x = 5, so the median is 3.5.
+    assert_allclose(lf.fit("y ~ x", rows, freq_weights="w").calibration(rows, 2).n, [5.2, 4.8])

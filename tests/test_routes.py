@@ -128,3 +128,13 @@ def test_margins_leave_aliasing_and_separation_to_be_found():
     assert list(np.flatnonzero(fit.params.isna())) == list(range(50, 601, 50))
     finite, rows = np.isfinite(fit.params).to_numpy(), X[:, [5]].toarray().ravel() == 0
     assert_optimum(fit.params[finite], fit.bse[finite], with_ones(X)[rows][:, finite], y[rows], 1e-6)
+
+
+@pytest.mark.parametrize("rows", [30_000, 110_000])
+@pytest.mark.parametrize("seed", range(3))
+def test_wild_sparse_entries_give_the_dense_fit(rows, seed):
+    rng = np.random.default_rng(seed)
+    X = sparse.random_array((rows, 120), density=0.06, format="csr", rng=rng, data_sampler=rng.standard_normal)
+    y = outcomes(rng, X @ rng.normal(0, 0.4, 120))
+    X.data[rng.integers(X.nnz, size=5)] = 1e7
+    assert_equal_fits(lf.fit_arrays(X, y), lf.fit_arrays(X.toarray(), y), 2e-6)

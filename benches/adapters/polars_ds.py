@@ -18,7 +18,11 @@ def frame(data: Data, shuffled: bool = False):
         scaled = table.lazy().with_columns((pl.col(n) - c) / s for n, c, s in zip(names, centre, scale, strict=True))
         fit = polars_ds.logistic_reg(*names, target="y", tol=tolerance, max_iter=10_000, null_policy="ignore")
         fit = fit.alias("params")
-        query = scaled.group_by("group", maintain_order=True).agg(fit) if data.problem.grouped else scaled.select(fit)
+        query = (
+            scaled.group_by("group", maintain_order=not shuffled).agg(fit)
+            if data.problem.grouped
+            else scaled.select(fit)
+        )
         result = query.collect()
 
         def outcome():

@@ -80,9 +80,9 @@ class GroupFits(Mapping[Any, Fit]):
     def _index(self) -> pd.MultiIndex:
         import pandas as pd
 
-        if len(self._by) > 1:
+        keys, *others = self._figures.labels
+        if others or len(set(keys)) < len(keys):
             return pd.MultiIndex.from_arrays(self._figures.labels, names=self._by)
-        (keys,) = self._figures.labels  # sorted and distinct already
         codes: list[Any] = [np.arange(len(keys))]
         return pd.MultiIndex([keys], codes, names=self._by, verify_integrity=False)
 

@@ -6,7 +6,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Sparse, dot};
+use super::Sparse;
+use crate::kernel::dense::{add_multiple, dot};
 use crate::workers::Merge;
 
 /// A vector of length one that comes this close to the cone is in it.
@@ -111,7 +112,7 @@ impl Span {
         for _ in 0..2 {
             for (q, coordinate) in self.q.iter().zip(&mut coordinates) {
                 let along = dot(q, &vector);
-                vector.iter_mut().zip(q).for_each(|(x, q)| *x -= along * q);
+                add_multiple(&mut vector, -along, q);
                 *coordinate += along;
             }
         }

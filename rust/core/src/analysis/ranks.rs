@@ -187,16 +187,20 @@ impl Ranks<'_> {
                 return Err(crate::Error::malformed("the rows changed between two readings"));
             }
             select(&mut points, &mut values);
-            // Nothing lies above an infinite value, which has no successor to say so.
-            let above: Vec<f64> = values.iter().filter(|x| **x < f64::INFINITY).map(|x| x.next_up()).collect();
+            // Infinity is its own successor, so rows that are certain stay apart at the top as they do at the bottom.
+            let above: Vec<f64> = values.iter().map(|x| x.next_up()).collect();
             Ok((bins_of(&points, &above, link), values))
         };
-        let mut found = self.visit(&mut filled, &wanted, split)?.into_iter();
+        let mut found = self.visit(&mut filled, &wanted, split)?.into_iter().peekable();
         let (mut values, mut pieces) = (Vec::new(), vec![Bin::default(); targets.len() + 1]);
         for (k, &bin) in bins.iter().enumerate() {
-            let split = if wanted.contains(&k) { found.next() } else { None };
-            let (parts, own) =
-                split.unwrap_or_else(|| Ok((vec![bin], within(k).iter().map(|_| edges[k - 1]).collect())))?;
+            let (parts, own) = match found.next_if(|_| wanted.contains(&k)) {
+                Some(split) => split?,
+                None if within(k).is_empty() || edges[k - 1] < f64::INFINITY => {
+                    (vec![bin], within(k).iter().map(|_| edges[k - 1]).collect())
+                }
+                None => (vec![Bin::default(), bin], vec![f64::INFINITY; within(k).len()]),
+            };
             pieces[values.len()..].iter_mut().zip(parts).for_each(|(piece, part)| piece.merge(part));
             values.extend(own);
         }
@@ -225,9 +229,15 @@ impl Ranks<'_> {
     /// lower group.
     pub fn groups(&self, groups: usize) -> Result<Vec<Bin>> {
         let shares: Vec<f64> = (1..groups).map(|k| k as f64 / groups as f64).collect();
+        if self.problem.outcome.frequency.is_some() || self.problem.outcome.sampling.is_some() {
+            let mut edges: Vec<f64> = self.quantiles(&shares)?.into_iter().map(f64::next_up).collect();
+            edges.retain(|edge| !edge.is_nan());
+            edges.sort_unstable_by(f64::total_cmp);
+            return Ok(self.source.ask(&self.problem, self.pass(&edges, true, Vec::new()))?.bins());
+        }
         let filled = self.fill_around(&shares, true)?;
         let Some((places, unit)) = filled.places(&shares) else { return Ok(vec![Bin::default(); groups]) };
-        // No row lies between a quantile and the value below it.
+        // Where no row weighs less than one, none lies between a quantile and the value below it.
         Ok(self.cut(filled, &places.iter().map(|place| (place.floor() + 0.5) * unit).collect::<Vec<_>>())?.1)
     }
 

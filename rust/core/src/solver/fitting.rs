@@ -18,7 +18,7 @@ use crate::pass::{Listed, Local, Source};
 use crate::workers::Workers;
 
 /// Below this many rows, a fit goes on until only rounding is left.
-const SMALL: usize = 100_000;
+pub const SMALL: usize = 100_000;
 
 /// One pass of a fit.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -224,12 +224,12 @@ impl<'a> Fitting<'a> {
 
     /// A slot's `diagonal` entry of the information, raised if need be. A rare level that is far from its optimum has
     /// almost no curvature, and a whole Newton step would throw it further off the other way while the other
-    /// coefficients' gains hid that from the line search.
-    pub fn braked(&self, slot: usize, at: &Point, diagonal: f64, iteration: usize) -> f64 {
+    /// coefficients' gains hid that from the line search. The brake is `loosened` once for each step that it has held.
+    pub fn braked(&self, slot: usize, at: &Point, diagonal: f64, loosened: usize) -> f64 {
         if slot < self.problem.design.dense.len() || self.dropped[slot] {
             return diagonal;
         }
-        diagonal.max(at.gradient[slot].abs() * self.reach(slot) / (2.0 * 1.5f64.powi(iteration as i32)))
+        diagonal.max(at.gradient[slot].abs() * self.reach(slot) / (2.0 * 1.5f64.powi(loosened as i32)))
     }
 
     /// What a pass with `X'WX` and its factorisation costs beyond a pass for the score, in such passes.

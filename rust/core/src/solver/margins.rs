@@ -29,18 +29,21 @@ pub struct Margins {
     runs: Vec<Range<usize>>,
     /// Directions, each with the multiple of its outer product that is added to the inverse.
     corrections: Vec<(Vec<f64>, f64)>,
+    /// Whether a sum of squares was raised to hold its coefficient back.
+    pub braked: bool,
 }
 
 impl Margins {
-    pub fn new(fit: &mut Fitting, at: &Point, margins: &[[f64; 2]], iteration: usize) -> Result<Self> {
+    pub fn new(fit: &mut Fitting, at: &Point, margins: &[[f64; 2]], loosened: usize) -> Result<Self> {
         let first = fit.problem.design.dense.len();
-        let column = |(slot, &[sum, squares]): (usize, &[f64; 2])| match fit.braked(slot, at, squares, iteration) {
+        let column = |(slot, &[sum, squares]): (usize, &[f64; 2])| match fit.braked(slot, at, squares, loosened) {
             squares if squares > 1e-250 && !fit.dropped[slot] => (sum, squares),
             _ => (0.0, 0.0),
         };
-        let (sums, squares) = (first..).zip(margins).map(column).unzip();
+        let (sums, squares): (_, Vec<f64>) = (first..).zip(margins).map(column).unzip();
+        let braked = squares.iter().zip(margins).any(|(squares, own)| *squares > own[1]);
         let (intercept, runs) = ((first > 0).then(|| !fit.dropped[0]), runs(&fit.census.overlaps));
-        let mut own = Self { intercept, weight: at.weight, sums, squares, runs, corrections: Vec::new() };
+        let mut own = Self { intercept, weight: at.weight, sums, squares, runs, corrections: Vec::new(), braked };
         if intercept == Some(true) {
             let (total, slopes) = (own.solve_centred(&own.sums), &at.coefficients[1..]);
             // Taking out the total lets each direction be corrected on its own.

@@ -49,17 +49,19 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
     let guess = start.guess.filter(|_| at.detail == Detail::Score);
     let mut curvature = guess.map(|guess| guess.curvature(fit, &at)).transpose()?;
     let (mut judge, mut repairs) = (Judge { finite, previous: f64::INFINITY, polishing: false }, 0);
+    let mut loosened = 0;
     for iteration in 0..MOST_ITERATIONS {
-        let mut health = None;
+        let (mut health, mut damped) = (None, false);
         if let Some(margins) = at.margins.take() {
-            curvature = Some(Curvature::from_margins(Margins::new(fit, &at, margins.as_chunks().0, iteration)?));
+            let margins = Margins::new(fit, &at, margins.as_chunks().0, loosened)?;
+            (damped, curvature) = (margins.braked, Some(Curvature::from_margins(margins)));
         } else if at.detail == Detail::Rough {
             curvature = rough_curvature(fit, &mut at)?;
         } else if at.information.is_some() {
             drop(curvature.take());
-            let conditioned = rank::condition(fit, &mut at, iteration, repairs < 3)?;
+            let conditioned = rank::condition(fit, &mut at, loosened, repairs < 3)?;
             (curvature, health) = conditioned.map(|(factor, health)| (Curvature::new(factor, 1.0), health)).unzip();
-            repairs += 1;
+            (damped, repairs) = (health == Some(Health::Damped), repairs + 1);
         }
         let Some(mut known) = curvature.take() else {
             at = fit.evaluate(at.coefficients, pace.give_up_sketches())?;
@@ -83,7 +85,8 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
         let sound = health == Some(Health::Sound) || at.detail == Detail::Rough;
         let refined = sound && refine(fit, &at, &known, &mut step, decrement)?;
         let (typical, bound) = ((decrement / at.weight).abs().sqrt(), fit.rein_in(&mut step, &at.coefficients));
-        let wanted = if judge.polishing { Detail::Exact } else { pace.next(at.detail, typical, bound, refined) };
+        let wanted =
+            if judge.polishing { Detail::Exact } else { pace.next(at.detail, typical, bound, refined, damped) };
         let to = line_search(&at, &step, bound, |coefficients, whole| {
             fit.evaluate(coefficients, if whole { wanted } else { Detail::Score })
         })?;
@@ -92,7 +95,7 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
             known.learn(&at, &to);
             curvature = Some(known);
         }
-        (at, repairs) = (to, 0);
+        (at, repairs, loosened) = (to, 0, loosened + usize::from(damped));
     }
     Err(Error::Convergence)
 }

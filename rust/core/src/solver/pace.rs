@@ -1,6 +1,6 @@
 //! Chooses, pass by pass, how much to learn of the curvature.
 
-use super::fitting::{Fitting, information_cost};
+use super::fitting::{Fitting, SMALL, information_cost};
 use super::newton::{POLISHED, TOLERANCE};
 use crate::design::Problem;
 use crate::pass::Source;
@@ -13,17 +13,16 @@ const LEFT: f64 = 0.4;
 /// From this many dense columns on, single precision saves more than it costs. It then takes this share of the time.
 const WORTH_ROUGH: usize = 16;
 const ROUGH_SHARE: f64 = 0.35;
+/// With fewer rows for each column, chance alone makes the columns far from independent.
+const ROWS_PER_MARGIN: usize = 20;
 /// Margins are summed afresh while steps typically move the rows by more than this.
 const STALE_MARGINS: f64 = 0.1;
 
 /// The cheapest detail that serves steps before the last.
 pub fn sketch(source: &dyn Source, problem: &Problem) -> Detail {
     let (design, cost) = (&problem.design, information_cost(source, problem));
-    if design.sparse > 0
-        && design.dense.len() == design.constant.len()
-        && problem.basis.replaced.is_empty()
-        && cost >= COSTLY
-    {
+    let sparse = design.sparse > 0 && design.dense.len() == design.constant.len() && problem.basis.replaced.is_empty();
+    if sparse && cost >= COSTLY && source.rows() >= SMALL.max(ROWS_PER_MARGIN * design.sparse) {
         Detail::Margins
     } else if design.dense.len() == design.size() && design.size() >= WORTH_ROUGH && cost > 0.0 {
         Detail::Rough
@@ -79,8 +78,9 @@ impl Pace {
     }
 
     /// The detail of the pass after one that had `detail`. `typical` is the root mean square of the coming step's
-    /// moves, and `bound` limits the largest. A `refined` step leaves less.
-    pub fn next(&mut self, detail: Detail, typical: f64, bound: f64, refined: bool) -> Detail {
+    /// moves, and `bound` limits the largest. A `refined` step leaves less. A `damped` one comes from a curvature that
+    /// was raised to hold it back, which corrections from later steps would undo.
+    pub fn next(&mut self, detail: Detail, typical: f64, bound: f64, refined: bool, damped: bool) -> Detail {
         if self.cost == 0.0 || typical.is_nan() {
             return Detail::Exact;
         }
@@ -112,10 +112,10 @@ impl Pace {
             Detail::Rough => (Detail::Rough, ROUGH_SHARE * self.cost),
             _ => (Detail::Exact, self.cost),
         };
-        if next <= aim || self.spent > 4.0 + 2.0 * self.cost {
-            Detail::Exact
-        } else if detail == Detail::Margins && typical > STALE_MARGINS && self.spent < 8.0 {
+        if detail == Detail::Margins && (damped || typical > STALE_MARGINS) && self.spent < 8.0 {
             Detail::Margins
+        } else if damped || next <= aim || self.spent > 4.0 + 2.0 * self.cost {
+            Detail::Exact
         } else if passes(rate) > cost + passes(rate.min(LEFT * next)) {
             informed
         } else {

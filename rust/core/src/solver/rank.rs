@@ -63,12 +63,12 @@ pub fn has_flat_column(fit: &Fitting) -> bool {
 pub fn condition(
     fit: &mut Fitting,
     at: &mut Point,
-    iteration: usize,
+    loosened: usize,
     may_rebase: bool,
 ) -> Result<Option<(Factor, Health)>> {
     let gram = at.information.take().ok_or(Error::Convergence)?;
     let dense = fit.problem.design.dense.len();
-    let brake = |slot: usize| fit.braked(slot, at, gram.get(slot, slot), iteration) - gram.get(slot, slot);
+    let brake = |slot: usize| fit.braked(slot, at, gram.get(slot, slot), loosened) - gram.get(slot, slot);
     let mut ridge: Vec<f64> = (0..gram.size).map(|slot| brake(slot).max(0.0)).collect();
     let plain = factor(fit, &gram, &[], &ridge)?;
     if plain.skipped.is_empty() {

@@ -98,6 +98,10 @@ pub fn fit_samples(runner: &mut Runner, problem: &Arc<Problem>, samples: &[Local
         for _ in 0..25 {
             let step = curvature.solve(&at.gradient);
             let decrement = dot(&step, &at.gradient) / unit;
+            // Single precision has overflowed.
+            if !(at.value + decrement).is_finite() {
+                return Err(Error::Convergence);
+            }
             coefficients = plus(&at.coefficients, 1.0, &step);
             last = at.information.take().map(|information| (information, at.weight)).or(last);
             // Stop when what the step leaves is small beside the sample's own noise.
