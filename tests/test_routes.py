@@ -114,7 +114,7 @@ def test_sparse_fits_reach_the_optimum_from_their_margins(kind, intercept):
     X, y = sparse_rows(kind, np.random.default_rng(0))
     fit = lf.fit_arrays(X, y, intercept=intercept)
     assert_optimum(fit.params, fit.bse, with_ones(X) if intercept else X, y, 1e-6)
-    assert (fit.trace.kind == "newton").sum() <= (3 if kind == "topics" else 1)
+    assert (fit.trace.kind == "newton").sum() <= (4 if kind == "topics" else 1)
 
 
 def test_margins_leave_aliasing_and_separation_to_be_found():

@@ -61,7 +61,7 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
             drop(curvature.take());
             let conditioned = rank::condition(fit, &mut at, loosened, repairs < 3)?;
             (curvature, health) = conditioned.map(|(factor, health)| (Curvature::new(factor, 1.0), health)).unzip();
-            (damped, repairs) = (health == Some(Health::Damped), repairs + 1);
+            (damped, repairs) = (matches!(health, Some(Health::Braked | Health::Damped)), repairs + 1);
         }
         let Some(mut known) = curvature.take() else {
             at = fit.evaluate(at.coefficients, pace.give_up_sketches())?;
@@ -158,7 +158,7 @@ impl Judge {
         health: Health,
         iteration: usize,
     ) -> Result<Verdict> {
-        let (decrement, damped) = (dot(step, &at.gradient), health == Health::Damped);
+        let decrement = dot(step, &at.gradient);
         // Rows that are running off have chances of about the decrement, in units of a row's weight.
         let flat = 1e-4 * fit.census.least_weight.max(1e-6 * fit.census.weight / fit.census.rows as f64);
         let stalling = decrement < flat && (decrement > 0.05 * self.previous || health != Health::Sound);
@@ -180,10 +180,10 @@ impl Judge {
         }
         let converged = is_converged(moved, self.polishing || !fit.is_small());
         (self.previous, self.polishing) = (decrement, moved <= TOLERANCE);
-        match (converged, damped) {
-            (true, true) => Err(Error::Convergence),
-            (true, false) => Ok(Verdict::Converged),
-            (false, _) => Ok(Verdict::Continue),
+        match (converged, health) {
+            (false, _) | (_, Health::Braked) => Ok(Verdict::Continue),
+            (true, Health::Damped) => Err(Error::Convergence),
+            (true, Health::Sound | Health::Fragile) => Ok(Verdict::Converged),
         }
     }
 }

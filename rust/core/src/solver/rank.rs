@@ -29,7 +29,9 @@ pub enum Health {
     Sound,
     /// Sound, unless some rows are separated.
     Fragile,
-    /// A ridge was added: the factor gives a safe step, but no covariance.
+    /// Some coefficients are held back, less so at each step. The factor gives a safe step, but no covariance.
+    Braked,
+    /// The same, but by a ridge that stands in for weights that have vanished.
     Damped,
 }
 
@@ -74,7 +76,7 @@ pub fn condition(
     if plain.skipped.is_empty() {
         let braked = ridge.iter().any(|&x| x > 0.0);
         let health = if is_fragile(fit, &gram) { Health::Fragile } else { Health::Sound };
-        return Ok(Some((plain, if braked { Health::Damped } else { health })));
+        return Ok(Some((plain, if braked { Health::Braked } else { health })));
     }
     let mendable: Vec<usize> =
         plain.skipped.iter().map(|entry| entry.0).filter(|&slot| gram.get(slot, slot) > 1e-250).collect();
