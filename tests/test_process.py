@@ -100,12 +100,16 @@ def test_running_out_of_memory_raises():
         lf.fit("y ~ k", data, threads=2).params
         used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
         resource.setrlimit(resource.RLIMIT_AS, (used + 300_000_000, resource.RLIM_INFINITY))
-        try:
-            lf.fit("y ~ C(k)", data, threads=2, memory_limit="100GB")
-        except MemoryError as error:
-            print(isinstance(error, lf.LogitfastError), lf.fit("y ~ k", data).nobs)
+        fit = lf.fit("y ~ C(k)", data, threads=2, memory_limit="100GB")
+        robust = lambda: lf.fit("y ~ C(k)", data, cov_type="HC0", threads=2, memory_limit="100GB")
+        for needs_whole_covariance in [robust, fit.cov_params, fit.wald_tests, lambda: fit.predict_interval(data)]:
+            try:
+                needs_whole_covariance()
+            except MemoryError as error:
+                print(isinstance(error, lf.LogitfastError))
+        print(np.isfinite(fit.bse).sum(), lf.fit("y ~ k", data).nobs)
     """
-    assert run_script(script) == ["True", "40000"]
+    assert run_script(script) == [*["True"] * 4, "10000", "40000"]
 
 
 def test_importing_and_fitting_leave_the_heavy_libraries_alone():

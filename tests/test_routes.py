@@ -1,14 +1,17 @@
 """Each shortcut to the optimum is taken where it should be, and ends at the answer of a plain Newton fit in NumPy."""
 
+import pickle
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
+import formulaic
 import logitfast as lf
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 from conftest import assert_equal_fits, make_table, outcomes
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 
 
@@ -138,3 +141,26 @@ def test_wild_sparse_entries_give_the_dense_fit(rows, seed):
     y = outcomes(rng, X @ rng.normal(0, 0.4, 120))
     X.data[rng.integers(X.nnz, size=5)] = 1e7
     assert_equal_fits(lf.fit_arrays(X, y), lf.fit_arrays(X.toarray(), y), 2e-6)
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ x + z + C(k)", "y ~ 0 + C(k)", "y ~ C(k) + C(m) + x", "y ~ C(k) * x", "y ~ C(m) + C(k) + C(twin)"]
+)
+@pytest.mark.filterwarnings("ignore::logitfast.AliasWarning")
+def test_a_covariance_that_waits_agrees_with_the_errors_that_did_not(formula):
+    rng = np.random.default_rng(0)
+    table = make_table(40_000).assign(k=rng.integers(300, size=40_000), m=rng.integers(130, size=40_000))
+    table["twin"] = table.m // 10
+    fit = lf.fit(formula, table)
+    with ThreadPoolExecutor(4) as pool:
+        covariance, *others = pool.map(lambda _: fit.cov_params(), range(4))
+    assert all(other.equals(covariance) for other in others)
+    assert_array_equal(np.sqrt(np.diag(covariance)), fit.bse)
+    assert_array_equal(pickle.loads(pickle.dumps(lf.fit(formula, table))).bse, fit.bse)
+
+    kept = fit.params.dropna().index
+    X = formulaic.model_matrix(formula, table).rhs[kept].to_numpy(float)
+    p = special.expit(X @ fit.params[kept].to_numpy())
+    X = sparse.csr_array(X)
+    want = np.linalg.inv((X.T @ (X * (p * (1 - p))[:, None])).toarray())
+    assert_allclose((covariance.loc[kept, kept] - want) / np.sqrt(np.outer(np.diag(want), np.diag(want))), 0, atol=1e-8)

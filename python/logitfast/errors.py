@@ -52,6 +52,10 @@ def listing(items: Iterable[object], most: int = 8) -> str:
     return ", ".join(map(repr, items[:most])) + more
 
 
+def out_of_memory(size: int) -> TooLargeError:
+    return TooLargeError(f"out of memory when asking for {size / 1e6:,.0f} MB; use fewer coefficients")
+
+
 def unknown_column(name: str, known: Sequence[str], where: str = "") -> UnknownColumnError:
     """The error for a column that is not among `known`, with the likeliest mend. `where` names a file."""
     import difflib

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from . import _core
-from .errors import ConvergenceError, DataError, LogitfastError, SeparationError, TooLargeError
+from .errors import ConvergenceError, DataError, LogitfastError, SeparationError, out_of_memory
 from .formula.lowering import Expr, State
 from .sources.arrays import Arrays
 from .sources.labels import native, untagged
@@ -77,7 +77,7 @@ def explain(
         case {"kind": "full_leverage"}:
             return DataError(f'{place} has a leverage of one, so HC2 and HC3 are undefined; use cov_type="HC1"')
         case {"kind": "memory", "bytes": size}:
-            return TooLargeError(f"out of memory when asking for {size / 1e6:,.0f} MB; use fewer coefficients")
+            return out_of_memory(size)
         case {"kind": "sparse_indices"}:
             return DataError(f"the sparse matrix X is damaged near {place}")
     return DataError(f"the data cannot be read: {fields.get('what', fields['kind'])}")

@@ -60,7 +60,7 @@ def wald_tests(record: Record, settings: Settings) -> pd.DataFrame:
                 f"the Wald test of {name!r} involves {len(more)} coefficients, but {record.statistics['clusters']} "
                 "clusters support one fewer than their number; test fewer at a time with contrast()"
             )
-        without, together = (record.estimate.wald(positions, settings.thread_count()) for positions in (fewer, more))
+        without, together = (record.completed.wald(positions, settings.thread_count()) for positions in (fewer, more))
         rows[name] = chi_square_row(together - without, len(more) - len(fewer))
     return _table(rows)
 

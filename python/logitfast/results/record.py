@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import _core
-from ..errors import DataError
+from ..errors import DataError, out_of_memory
 from ..formula.encoding import Encoding
 from ..response import Outcomes
 
@@ -44,10 +44,19 @@ class Record:
     def statistics(self) -> Mapping[str, Any]:
         return self.estimate.statistics()
 
+    @property
+    def completed(self) -> _core.Estimate:
+        """The estimate, with room found for its whole covariance."""
+        try:
+            self.estimate.complete()
+        except _core.Fault as fault:
+            raise out_of_memory(fault.args[0]["bytes"]) from None
+        return self.estimate
+
     @cached_property
     def redundant(self) -> frozenset[int]:
         """The aliased coefficients that the fit does without. A group that lacks a baseline withholds others too."""
-        return frozenset(k for k in self.aliased if self.estimate.combination([(k, 1.0)]) == (0, 0))
+        return frozenset(k for k in self.aliased if self.completed.combination([(k, 1.0)]) == (0, 0))
 
     @property
     def z(self) -> np.ndarray:

@@ -48,7 +48,7 @@ def unpickle(content: bytes, settings: Settings) -> Fit:
 
 def dumps(record: Record) -> bytes:
     spec, encoding = record.spec, record.encoding
-    estimate, inverse, sandwich = record.estimate.save()
+    estimate, inverse, sandwich = record.completed.save()
     roles = {
         role: {"column": a.name} if a == Atom.column(a.name) else {"expression": spec.written[role]}
         for role, a in spec.roles.items()

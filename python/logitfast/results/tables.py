@@ -125,7 +125,7 @@ def contrast(record: Record, weights: Mapping[str, float], alpha: float) -> pd.S
     if not pairs:
         raise DataError("a contrast needs a weight other than zero")
     aliased = any(position in record.aliased for position, _ in pairs)
-    value, error = np.array([(math.nan, math.nan) if aliased else record.estimate.combination(pairs)]).T
+    value, error = np.array([(math.nan, math.nan) if aliased else record.completed.combination(pairs)]).T
     figures = link_columns(value, error, record.method.link, alpha)
     return series({name: values[0] for name, values in figures.items()})
 
@@ -146,4 +146,4 @@ def deviance_table(record: Record) -> pd.DataFrame:
 
 
 def covariance(record: Record, robust: bool, threads: int) -> np.ndarray:
-    return record.estimate.covariance(robust, threads).reshape(len(record.params), -1)
+    return record.completed.covariance(robust, threads).reshape(len(record.params), -1)

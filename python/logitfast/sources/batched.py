@@ -15,7 +15,7 @@ from .frames import dictionaries, table_frame
 from .kinds import ColumnType, DeclaredOrder, column_type
 from .reader import Batch, Reader
 from .source import Part, Rows, Scanned, Settings, Source, shifted
-from .store import Store, read_once
+from .store import Store, batch_bytes, read_once
 
 
 class Batched(Source):
@@ -106,8 +106,8 @@ class Batched(Source):
         if self.store is not None:
             yield from (self.part(table, screen, first_row) for table, first_row in stored(self.store))
             return
-        wanted, settings = list(dict.fromkeys([*columns, *keep])), self.settings
-        with closing(read_once(self.reader, wanted, settings.limit(), "scoring", settings.progress)) as batches:
+        wanted, size = list(dict.fromkeys([*columns, *keep])), batch_bytes(self.settings.limit())
+        with closing(read_once(self.reader, wanted, size, "scoring", self.settings.progress)) as batches:
             for batch in batches:
                 part = self.part(batch.table.select(columns), screen, self._note(batch))
                 yield part._replace(kept=batch.table.select(keep).columns)

@@ -18,9 +18,9 @@ from .spill import Spill
 T = TypeVar("T")
 
 
-def batch_bytes(memory_limit: int) -> int:
+def batch_bytes(memory_limit: int, most: int = 1 << 25) -> int:
     """A batch size at which the few batches in flight are a small part of the limit."""
-    return min(max(memory_limit // 24, 1 << 14), 1 << 25)
+    return min(max(memory_limit // 16, 1 << 14), most)
 
 
 def prefetch(items: Iterable[T]) -> Generator[T, None, None]:
@@ -45,10 +45,10 @@ def prefetch(items: Iterable[T]) -> Generator[T, None, None]:
 
 
 def read_once(
-    reader: Reader, columns: Sequence[str], memory_limit: int, label: str, progress: bool | None
+    reader: Reader, columns: Sequence[str], size: int, label: str, progress: bool | None
 ) -> Generator[Batch, None, None]:
-    """A reader's batches from the start, with a progress bar."""
-    batches = reader.batches(columns, batch_bytes(memory_limit))
+    """A reader's batches of about `size` bytes from the start, with a progress bar."""
+    batches = reader.batches(columns, size)
     # A stream stays on the caller's thread: its producer may be tied to it, or may block until Ctrl-C.
     with closing(prefetch(batches) if reader.rereadable else (batch for batch in batches)) as source:
         yield from track(source, reader.rows, label, progress)
@@ -66,6 +66,8 @@ class Store:
         self.rows = self.nbytes = 0
         self.sample: pa.Table | None = None
         self._reader, self._columns, self._limit, self._progress = reader, list(columns), memory_limit, progress
+        # Whole row groups decode fastest, and these batches are kept anyway if there is room.
+        self._batch_bytes = batch_bytes(memory_limit, 1 << 28)
         self._cuts: list[tuple[str, int, int]] = []
         self._spill: Spill | None = None
         self._readings: weakref.WeakSet[Generator[Batch, None, None]] = weakref.WeakSet()
@@ -91,7 +93,7 @@ class Store:
             sampler.add(batch.table)
             visit(batch)
 
-        with closing(read_once(self._reader, self._columns, self._limit, "reading", self._progress)) as batches:
+        with closing(read_once(self._reader, self._columns, self._batch_bytes, "reading", self._progress)) as batches:
             for batch in batches:
                 self.rows += batch.table.num_rows
                 self.nbytes += batch.table.nbytes
@@ -120,7 +122,7 @@ class Store:
         if self.complete:
             return
         self._passes += 1
-        source = self._spill or self._reader.batches(self._columns, batch_bytes(self._limit), len(self.kept))
+        source = self._spill or self._reader.batches(self._columns, self._batch_bytes, len(self.kept))
         rows = sum(rows for _, _, rows in self._cuts)
         cuts = iter(self._cuts)
         with closing(prefetch(source)) as batches:

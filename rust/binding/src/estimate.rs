@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use logitfast_core::algebra::Sparse;
+use logitfast_core::algebra::{Sparse, Square};
 use logitfast_core::analysis::effects::{Levels, marginal_effects};
 use logitfast_core::analysis::refit::Refit;
 use logitfast_core::design::Outcome;
@@ -13,7 +13,7 @@ use logitfast_core::saved::{Saved, triangle};
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
-use crate::convert::{Plain, Vector, filled, to_python, unzipped};
+use crate::convert::{Plain, Vector, fault, filled, to_python, unzipped};
 use crate::frame::Frame;
 use crate::scored::Scored;
 use crate::source::{with_source, with_workers};
@@ -24,6 +24,12 @@ pub struct Estimate(pub Arc<estimate::Estimate>);
 impl Estimate {
     fn slots(&self, positions: &[usize]) -> Vec<usize> {
         positions.iter().map(|&position| self.0.problem.design.slots[position]).collect()
+    }
+
+    /// The covariance in use or, if not `robust`, the inverse information. It may still have to be worked out.
+    fn working(&self, py: Python, robust: bool) -> PyResult<&Square> {
+        py.detach(|| if robust { self.0.covariance() } else { self.0.inverse.whole().map(|whole| &**whole) })
+            .map_err(|error| fault(py, error))
     }
 
     /// Runs `job` if `source` holds the rows of the fit.
@@ -46,6 +52,11 @@ impl Estimate {
         unzipped(py, self.0.coefficients())
     }
 
+    /// Works out the whole covariance, which a large fit leaves until it is wanted.
+    fn complete(&self, py: Python) -> PyResult<()> {
+        self.working(py, false).map(drop)
+    }
+
     /// The aliased coefficients, and the separated ones.
     fn faults(&self) -> (Vec<usize>, Vec<usize>) {
         self.0.faults()
@@ -65,8 +76,7 @@ impl Estimate {
 
     /// Row by row: the covariance in use or, if not `robust`, the inverse information.
     fn covariance<'py>(&self, py: Python<'py>, robust: bool, threads: usize) -> PyResult<Vector<'py>> {
-        let (count, working) =
-            (self.0.problem.design.slots.len(), if robust { self.0.covariance() } else { &self.0.inverse });
+        let (count, working) = (self.0.problem.design.slots.len(), self.working(py, robust)?);
         filled(py, count * count, |out| {
             with_workers(py, threads, |workers| {
                 workers.run(10.0 * out.len() as f64, || {
@@ -78,8 +88,9 @@ impl Estimate {
     }
 
     /// The value and the standard error of a weighted sum of coefficients.
-    fn combination(&self, weights: Vec<(usize, f64)>) -> (f64, f64) {
-        self.0.combination(&self.0.problem.design.sparse_to_slots(&weights.into_iter().collect()))
+    fn combination(&self, py: Python, weights: Vec<(usize, f64)>) -> PyResult<(f64, f64)> {
+        let raw = self.0.problem.design.sparse_to_slots(&weights.into_iter().collect());
+        Ok(self.0.combination(&raw, self.working(py, true)?))
     }
 
     /// The Wald chi-square for these coefficients being zero.
@@ -91,7 +102,7 @@ impl Estimate {
     /// The estimate as plain data, and the lower triangles of the inverse information and of the sandwich.
     fn save<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Vector<'py>, Option<Vector<'py>>)> {
         let lower = |square| triangle(&self.0.problem.design, square).into_pyarray(py);
-        Ok((to_python(py, &Saved::new(&self.0))?, lower(&self.0.inverse), self.0.sandwich.as_ref().map(lower)))
+        Ok((to_python(py, &Saved::new(&self.0))?, lower(self.working(py, false)?), self.0.sandwich.as_ref().map(lower)))
     }
 
     /// The linear predictor, for rows with this outcome.
@@ -101,7 +112,7 @@ impl Estimate {
 
     /// Each row's probability, then the lower limits, then the upper.
     fn intervals<'py>(&self, py: Python<'py>, frame: &Frame, z: f64, lenient: bool) -> PyResult<Vector<'py>> {
-        self.scored(Plain(Outcome::default())).per_row(py, frame, PerRow::Interval(self.0.covariance(), z), lenient)
+        self.scored(Plain(Outcome::default())).per_row(py, frame, PerRow::Interval(self.working(py, true)?, z), lenient)
     }
 
     /// The rows' Pearson residuals, deviance residuals, leverages and Cook's distances, one after another.
@@ -110,7 +121,7 @@ impl Estimate {
         self.scored(outcome).per_row(
             py,
             frame,
-            PerRow::Influence(&self.0.inverse, statistics.rank, statistics.mean_weight),
+            PerRow::Influence(self.working(py, false)?, statistics.rank, statistics.mean_weight),
             false,
         )
     }

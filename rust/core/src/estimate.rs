@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::Result;
 use crate::algebra::cholesky::Cholesky;
 use crate::algebra::sparse::{CANCELLED, Echelon, combined, largest, transposed};
-use crate::algebra::{Sparse, Square, dot};
+use crate::algebra::{Inverse, Sparse, Square, dot};
 use crate::design::{Design, Outcome, Problem};
 use crate::model::Model;
 use crate::pass::census::Census;
@@ -100,8 +100,8 @@ pub fn working_restrictions(restrictions: &[Restriction], readout: &[Sparse]) ->
 }
 
 /// The value of a working functional, and its standard error.
-pub fn value_and_error(row: &Sparse, coefficients: &[f64], covariance: &Square) -> (f64, f64) {
-    (row.dot(coefficients), covariance.between(row, row).max(0.0).sqrt())
+pub fn value_and_error(row: &Sparse, coefficients: &[f64], variance: impl Fn(&Sparse) -> f64) -> (f64, f64) {
+    (row.dot(coefficients), variance(row).max(0.0).sqrt())
 }
 
 pub struct Estimate {
@@ -113,7 +113,7 @@ pub struct Estimate {
     /// Slots that are estimated but do not mean what their names say.
     pub withheld: Vec<usize>,
     /// Both in working coordinates.
-    pub inverse: Arc<Square>,
+    pub inverse: Inverse,
     pub sandwich: Option<Square>,
     pub statistics: Statistics,
     pub trace: Vec<Step>,
@@ -128,7 +128,7 @@ impl Estimate {
         model: Model,
         aliased: Echelon,
         dropped: Vec<bool>,
-        inverse: Arc<Square>,
+        inverse: Inverse,
         sandwich: Option<Square>,
         statistics: Statistics,
     ) -> Self {
@@ -162,8 +162,8 @@ impl Estimate {
     }
 
     /// The working covariance that standard errors come from.
-    pub fn covariance(&self) -> &Square {
-        self.sandwich.as_ref().unwrap_or(&self.inverse)
+    pub fn covariance(&self) -> Result<&Square> {
+        self.sandwich.as_ref().map_or_else(|| Ok(&**self.inverse.whole()?), Ok)
     }
 
     /// The raw coefficient in `slot`, as a working functional.
@@ -188,9 +188,13 @@ impl Estimate {
     /// Each coefficient and its standard error, in term order.
     pub fn coefficients(&self) -> Vec<(f64, f64)> {
         let exceptions = self.exceptions();
+        let variance = |row: &Sparse| match &self.sandwich {
+            Some(sandwich) => sandwich.between(row, row),
+            None => self.inverse.variance(row),
+        };
         let one = |&slot: &usize| match (exceptions[slot], &self.readout[slot]) {
             (Some(value), _) => (value, f64::NAN),
-            (None, row) => value_and_error(row, &self.model.coefficients, self.covariance()),
+            (None, row) => value_and_error(row, &self.model.coefficients, variance),
         };
         self.problem.design.slots.iter().map(one).collect()
     }
@@ -220,12 +224,14 @@ impl Estimate {
         });
     }
 
-    /// A raw functional's value and standard error. Aliased coefficients count as zero.
-    pub fn combination(&self, raw: &Sparse) -> (f64, f64) {
+    /// A raw functional's value, and its standard error under a working `covariance`. Aliased coefficients count as zero.
+    pub fn combination(&self, raw: &Sparse, covariance: &Square) -> (f64, f64) {
         if let Some(limit) = self.limit(raw) {
             return (limit, f64::NAN);
         }
-        value_and_error(&combined(raw, &self.readout, 0.0), &self.model.coefficients, self.covariance())
+        value_and_error(&combined(raw, &self.readout, 0.0), &self.model.coefficients, |row| {
+            covariance.between(row, row)
+        })
     }
 
     /// The Wald chi-square of a hypothesis. It is NaN if that involves an infinite coefficient, or if the covariance is
@@ -234,13 +240,11 @@ impl Estimate {
         if restrictions.iter().any(|(_, raw)| self.limit(raw).is_some()) {
             return Ok(f64::NAN);
         }
+        let working = self.covariance()?;
         workers.run((restrictions.len() as f64).powi(3) / 30.0, || {
             let rows = working_restrictions(restrictions, &self.readout).0;
             let covariance = Square::from_rows(rows.len(), |i, out| {
-                out.iter_mut()
-                    .zip(&rows)
-                    .skip(i)
-                    .for_each(|(x, other)| *x = self.covariance().between(&rows[i].1, &other.1));
+                out.iter_mut().zip(&rows).skip(i).for_each(|(x, other)| *x = working.between(&rows[i].1, &other.1));
             })?;
             let floors: Vec<f64> = (0..rows.len()).map(|i| 1e-12 * covariance.row(i)[i]).collect();
             let factor = Cholesky::new(covariance.values, &floors);

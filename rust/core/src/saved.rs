@@ -122,7 +122,7 @@ impl Saved {
         let (model, aliased) =
             (Model { coefficients: design.to_slots(&self.coefficients), limits }, Echelon(pivoted(&self.aliased)?));
         let (inverse, sandwich) =
-            (Arc::new(square(&design, inverse)?), sandwich.map(|triangle| square(&design, triangle)).transpose()?);
+            (square(&design, inverse)?.into(), sandwich.map(|triangle| square(&design, triangle)).transpose()?);
         let withheld = self.withheld.iter().map(slot).collect::<Result<_>>()?;
         let problem = Problem { basis, ..Problem::new(design, Arc::default(), self.link) };
         let mut estimate = Estimate::new(problem, model, aliased, dropped, inverse, sandwich, self.statistics);

@@ -18,7 +18,7 @@ const WORTH_A_POOL: f64 = 1e6;
 const POLL_INTERVAL: Duration = Duration::from_millis(40);
 
 pub struct Workers<'a> {
-    threads: usize,
+    pub threads: usize,
     /// Called now and then on the caller's thread; true means stop.
     poll: &'a (dyn Fn() -> bool + Sync),
     stopped: AtomicBool,

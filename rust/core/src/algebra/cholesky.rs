@@ -4,17 +4,14 @@
 //! the matrix without it. Large matrices go by panels, with faer doing the products.
 
 use faer::linalg::matmul::matmul;
-use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::linalg::triangular_solve::solve_lower_triangular_in_place;
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, MatMut, MatRef, Par};
 
 use super::Gram;
-use super::square::{PANEL, Square};
+use super::square::{PANEL, Square, for_each_strip};
 use crate::Result;
 use crate::kernel::dense::{add_multiple, dot};
-use crate::kernel::zeros;
-use crate::workers;
 
 /// Below this size, plain loops beat the set-up of a blocked product.
 const SMALL: usize = 24;
@@ -78,7 +75,10 @@ impl Cholesky {
         let (reciprocals, skipped) = (&mut self.reciprocals[..size], &mut self.skipped[..size]);
         for first in (0..size).step_by(PANEL) {
             let end = size.min(first + PANEL);
-            let (panel, later) = lower[first * size..].split_at_mut((end - first) * size);
+            let (earlier, panel) = lower[..end * size].split_at_mut(first * size);
+            if first > 0 {
+                take_off_earlier(earlier, panel, size);
+            }
             for j in first..end {
                 let (column, others) = panel[(j - first) * size..].split_at_mut(size);
                 pivots[j] = column[j];
@@ -98,7 +98,7 @@ impl Cholesky {
                 column[j..end].iter_mut().for_each(|x| *x *= reciprocals[j]);
             }
             if end < size {
-                update_later_columns(panel, later, size, first, &skipped[first..end]);
+                finish_below(panel, size, first, &skipped[first..end]);
             }
         }
     }
@@ -143,7 +143,7 @@ impl Cholesky {
         coefficients
     }
 
-    /// [`Self::inverse`] of a small matrix, which leaves the factor as it is.
+    /// The inverse of a small matrix, exactly symmetric. No column may have been skipped.
     pub fn inverse_by_solves(&self) -> Result<Square> {
         let mut inverse = Square::zeros(self.size)?;
         for (j, column) in inverse.values.chunks_mut(self.size.max(1)).enumerate() {
@@ -153,69 +153,30 @@ impl Cholesky {
         Ok(inverse.mirrored())
     }
 
-    /// The inverse, exactly symmetric. No column may have been skipped.
-    pub fn inverse(mut self) -> Result<Square> {
-        if self.size <= SMALL {
-            return self.inverse_by_solves();
-        }
-        let (size, mut values) = (self.size, zeros(self.size * self.size)?);
-        let lower = MatRef::from_column_major_slice(&self.lower, size, size);
-        for_each_panel(&mut values, size, 0, |first, mut panel| {
-            (0..panel.ncols()).for_each(|j| panel[(j, j)] = 1.0);
-            solve_lower_triangular_in_place(lower.get(first.., first..), panel, Par::Seq);
-        });
-        // The factor's own memory takes the result, since fresh pages cost a good part of the arithmetic.
-        let root = MatRef::from_column_major_slice(&values, size, size);
-        for_each_panel(&mut self.lower, size, 0, |first, panel| {
-            use BlockStructure::{Rectangular, TriangularUpper};
-            let (left, right) =
-                (root.get(first.., first..).transpose(), root.get(first.., first..first + panel.ncols()));
-            triangular::matmul(
-                panel,
-                Rectangular,
-                Accum::Replace,
-                left,
-                TriangularUpper,
-                right,
-                Rectangular,
-                1.0,
-                Par::Seq,
-            );
-        });
-        Ok(Square { size, values: self.lower }.mirrored())
+    /// Divides by the factor, on the left, some `columns` that are zero above row `start`.
+    pub(super) fn divide(&self, columns: MatMut<f64>, start: usize) {
+        let lower = MatRef::from_column_major_slice(&self.lower, self.size, self.size);
+        solve_lower_triangular_in_place(lower.get(start.., start..), columns.get_mut(start.., ..), Par::Seq);
     }
 }
 
-/// Visits panels of `columns`, which start at column `offset`, each from its diagonal down.
-pub(super) fn for_each_panel(
-    columns: &mut [f64],
-    size: usize,
-    offset: usize,
-    visit: impl Fn(usize, MatMut<f64>) + Sync + Send,
-) {
-    workers::map(columns.chunks_mut((PANEL * size).max(1)).enumerate(), |(k, panel)| {
-        let (first, width) = (offset + k * PANEL, panel.len() / size);
-        visit(first, MatMut::from_column_major_slice_mut(panel, size, width).get_mut(first.., ..));
+/// Takes the outer products of the `earlier` columns from a panel.
+fn take_off_earlier(earlier: &[f64], panel: &mut [f64], size: usize) {
+    let (first, width) = (earlier.len() / size, panel.len() / size);
+    let earlier = MatRef::from_column_major_slice(earlier, size, first).get(first.., ..);
+    for_each_strip(MatMut::from_column_major_slice_mut(panel, size, width).get_mut(first.., ..), |top, strip| {
+        let left = earlier.subrows(top, strip.nrows());
+        matmul(strip, Accum::Add, left, earlier.subrows(0, width).transpose(), -1.0, Par::Seq);
     });
 }
 
-/// Finishes the panel below its diagonal block, and takes its outer product from the later columns.
-fn update_later_columns(panel: &mut [f64], later: &mut [f64], size: usize, first: usize, skipped: &[bool]) {
-    let (width, end) = (skipped.len(), first + skipped.len());
-    let (top, mut below) =
+/// Finishes a panel below its diagonal block.
+fn finish_below(panel: &mut [f64], size: usize, first: usize, skipped: &[bool]) {
+    let width = skipped.len();
+    let (top, below) =
         MatMut::from_column_major_slice_mut(panel, size, width).get_mut(first.., ..).split_at_row_mut(width);
-    let (mut rest, mut parts) = (below.rb_mut(), Vec::new());
-    while rest.nrows() > 0 {
-        let rows = rest.nrows().min(4 * PANEL);
-        let part;
-        (part, rest) = rest.split_at_row_mut(rows);
-        parts.push(part);
-    }
-    workers::map(parts, |part| solve_lower_triangular_in_place(top.rb(), part.transpose_mut(), Par::Seq));
-    (0..width).filter(|&j| skipped[j]).for_each(|j| below.rb_mut().col_mut(j).fill(0.0));
-    let below = below.rb();
-    for_each_panel(later, size, end, |first, panel| {
-        let (left, right) = (below.get(first - end.., ..), below.subrows(first - end, panel.ncols()));
-        matmul(panel, Accum::Add, left, right.transpose(), -1.0, Par::Seq);
+    for_each_strip(below, |_, mut strip| {
+        solve_lower_triangular_in_place(top.rb(), strip.rb_mut().transpose_mut(), Par::Seq);
+        (0..width).filter(|&j| skipped[j]).for_each(|j| strip.rb_mut().col_mut(j).fill(0.0));
     });
 }

@@ -1,11 +1,12 @@
 //! Solves with a [`Gram`]: its diagonal tail is eliminated first, and what remains of the head goes to Cholesky.
 
 use faer::linalg::matmul::matmul;
-use faer::{Accum, MatRef, Par};
+use faer::{Accum, MatMut, MatRef, Par};
 
-use super::cholesky::{Cholesky, for_each_panel};
-use super::square::{PANEL, product};
-use super::{Gram, Sparse, Square};
+use super::cholesky::Cholesky;
+use super::inverse::Root;
+use super::square::{PANEL, for_each_panel};
+use super::{Gram, Sparse};
 use crate::Result;
 use crate::kernel::dense::{add_multiple, dot};
 use crate::kernel::{LANES, zeros};
@@ -29,7 +30,6 @@ impl<'a> Pivoting<'a> {
     }
 }
 
-#[derive(Clone)]
 pub struct Factor {
     size: usize,
     head: Vec<usize>,
@@ -69,7 +69,7 @@ impl Factor {
                 row.iter_mut().zip(&head).for_each(|(x, &k)| *x = values[j * gram.stride + k] * scale);
             }
             let columns = MatRef::from_column_major_slice(&cross, width, tail.len());
-            for_each_panel(&mut lower, width, 0, |first, mut panel| {
+            for_each_panel(&mut lower, width, |first, mut panel| {
                 // This transposes, so it goes a cache line of each column at a time.
                 for (top, rows) in (0..).step_by(LANES).zip(head[first..].chunks(LANES)) {
                     for (j, &column) in head[first..].iter().enumerate().take(panel.ncols().min(top + LANES)) {
@@ -119,37 +119,28 @@ impl Factor {
             - 2.0 * self.tail.iter().map(|t| t.1.ln()).sum::<f64>()
     }
 
-    /// The inverse, exactly symmetric and zero in the dropped columns. No column may have been skipped.
-    pub fn inverse(mut self, workers: &Workers) -> Result<Square> {
-        let (width, length) = (self.head.len(), self.tail.len());
-        workers.run((self.size * self.size) as f64 * (4.0 + width as f64 / 20.0), || {
-            let inner = std::mem::take(&mut self.cholesky).inverse()?;
-            if width == self.size {
-                return Ok(inner);
-            }
-            let cross = MatRef::from_column_major_slice(&self.cross, width, length);
-            let mixed = product(MatRef::from_column_major_slice(&inner.values, width, width), cross)?;
-            let mut inverse = Square::zeros(self.size)?;
-            let mut rows: Vec<Option<&mut [f64]>> = inverse.values.chunks_mut(self.size).map(Some).collect();
-            let heads: Vec<_> = self.head.iter().filter_map(|&j| rows[j].take()).collect();
-            let mut tails: Vec<_> = self.tail.iter().filter_map(|tail| rows[tail.0].take()).collect();
-            // The head comes before the tail, so these fill the upper triangle.
-            workers::map(heads.into_iter().enumerate(), |(k, row)| {
-                self.head.iter().zip(inner.row(k)).for_each(|(&j, &x)| row[j] = x);
-                self.tail.iter().enumerate().for_each(|(t, &(j, scale))| row[j] = -mixed[t * width + k] * scale);
-            });
-            let mixed = MatRef::from_column_major_slice(&mixed, width, length);
-            let filled = workers::map(tails.chunks_mut(PANEL).enumerate(), |(k, rows)| {
-                let (first, tail) = (k * PANEL, &self.tail[k * PANEL..]);
-                let band = product(mixed.get(.., first..).transpose(), cross.subcols(first, rows.len()))?;
-                for (row, (own, &(i, left))) in rows.iter_mut().zip(band.chunks(tail.len()).zip(tail)) {
-                    own.iter().zip(tail).for_each(|(x, &(j, right))| row[j] = x * left * right);
-                    row[i] += left * left;
+    /// The root of the inverse, which is zero in the dropped columns. No column may have been skipped.
+    pub fn root(&self, workers: &Workers) -> Result<Root> {
+        let (rows, mut diagonal) = (self.head.len(), vec![0.0; self.size]);
+        let (mut starts, mut crosses) = (vec![rows; self.size], vec![None; self.size]);
+        self.head.iter().enumerate().for_each(|(k, &j)| starts[j] = k);
+        for (j, scale, cross) in self.tail_rows() {
+            (starts[j], diagonal[j], crosses[j]) = (0, scale * scale, Some((scale, cross)));
+        }
+        let mut values = zeros(rows * self.size)?;
+        let fill = |(k, panel): (usize, &mut [f64])| {
+            let own = k * PANEL..k * PANEL + panel.len() / rows;
+            for (j, column) in own.clone().zip(panel.chunks_mut(rows)) {
+                match crosses[j] {
+                    Some((scale, cross)) => add_multiple(column, -scale, cross),
+                    None => column.get_mut(starts[j]).into_iter().for_each(|x| *x = 1.0),
                 }
-                Ok(())
-            });
-            filled.into_iter().collect::<Result<()>>()?;
-            Ok(inverse.mirrored())
-        })
+            }
+            let columns = MatMut::from_column_major_slice_mut(panel, rows, own.len());
+            self.cholesky.divide(columns, starts[own].iter().copied().min().unwrap_or(0));
+        };
+        let cycles = Self::cycles(self.size, rows);
+        workers.run(cycles, || Ok(workers::map(values.chunks_mut((PANEL * rows).max(1)).enumerate(), fill)))?;
+        Ok(Root { rows, values, starts, diagonal })
     }
 }

@@ -4,11 +4,13 @@ pub mod cholesky;
 pub mod cone;
 mod factor;
 mod gram;
+mod inverse;
 pub mod sparse;
 mod square;
 
 pub use factor::{Factor, Pivoting};
 pub use gram::Gram;
+pub use inverse::Inverse;
 pub use sparse::Sparse;
 pub use square::Square;
 

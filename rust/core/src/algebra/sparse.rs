@@ -67,6 +67,11 @@ impl Sparse {
         self.0.binary_search_by_key(&index, |entry| entry.0).map_or(0.0, |at| self.0[at].1)
     }
 
+    /// `self' M other`, for the matrix with each `entry`.
+    pub fn between(&self, other: &Self, entry: impl Fn(usize, usize) -> f64) -> f64 {
+        self.iter().fold(0.0, |sum, (i, a)| sum + a * other.iter().fold(0.0, |sum, (j, b)| sum + b * entry(i, j)))
+    }
+
     pub fn dot(&self, values: &[f64]) -> f64 {
         self.iter().map(|(j, value)| value * values[j]).fold(0.0, |sum, x| sum + x)
     }

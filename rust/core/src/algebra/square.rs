@@ -18,8 +18,28 @@ pub struct Square {
 /// The columns that one thread takes of a product. It is fixed, so that the bits do not depend on the threads.
 pub(super) const PANEL: usize = 96;
 
+/// Visits panels of a square matrix's `columns`, each from its diagonal down.
+pub(super) fn for_each_panel(columns: &mut [f64], size: usize, visit: impl Fn(usize, MatMut<f64>) + Sync + Send) {
+    workers::map(columns.chunks_mut((PANEL * size).max(1)).enumerate(), |(k, panel)| {
+        let (first, width) = (k * PANEL, panel.len() / size);
+        visit(first, MatMut::from_column_major_slice_mut(panel, size, width).get_mut(first.., ..));
+    });
+}
+
+/// Visits strips of `matrix`, each with its first row.
+pub(super) fn for_each_strip(mut matrix: MatMut<f64>, visit: impl Fn(usize, MatMut<f64>) + Sync + Send) {
+    let mut strips = Vec::new();
+    for first in (0..matrix.nrows()).step_by(PANEL) {
+        let rows = matrix.nrows().min(PANEL);
+        let (strip, rest) = matrix.split_at_row_mut(rows);
+        strips.push((first, strip));
+        matrix = rest;
+    }
+    workers::map(strips, |(first, strip)| visit(first, strip));
+}
+
 /// `a * b`, column-major.
-pub(super) fn product(a: MatRef<f64>, b: MatRef<f64>) -> Result<Vec<f64>> {
+fn product(a: MatRef<f64>, b: MatRef<f64>) -> Result<Vec<f64>> {
     let rows = a.nrows();
     let mut out = zeros(rows * b.ncols())?;
     workers::map(out.chunks_mut((PANEL * rows).max(1)).enumerate(), |(k, out)| {
@@ -78,7 +98,7 @@ impl Square {
 
     /// `a' M b`.
     pub fn between(&self, a: &Sparse, b: &Sparse) -> f64 {
-        a.iter().map(|(i, value)| value * b.dot(self.row(i))).fold(0.0, |sum, x| sum + x)
+        a.between(b, |i, j| self.values[i * self.size + j])
     }
 
     /// `factor * self * filling * self`, exactly symmetric.

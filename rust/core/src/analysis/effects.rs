@@ -21,7 +21,7 @@ pub fn marginal_effects(
     slopes: &[Slope],
     factors: &[Levels],
 ) -> Result<Vec<(f64, f64)>> {
-    let (design, basis, covariance) = (&problem.design, &problem.basis, estimate.covariance());
+    let (design, basis, covariance) = (&problem.design, &problem.basis, estimate.covariance()?);
     let linear = |slope: &Slope| match slope[..] {
         [(slot, Expr::Number(rate))] if design.block_of(slot).is_none() => Some((slot, rate)),
         _ => None,

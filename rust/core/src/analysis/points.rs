@@ -18,7 +18,8 @@ pub fn sort(points: &mut [Point]) {
 
 pub fn weight(points: &[Point]) -> f64 {
     let (groups, rest) = points.as_chunks::<4>();
-    let sums = groups.iter().fold([0.0; 4], |sums, group| [0, 1, 2, 3].map(|k| sums[k] + group[k].1.abs()));
+    let mut sums = [0.0; 4];
+    groups.iter().for_each(|group| sums.iter_mut().zip(group).for_each(|(sum, point)| *sum += point.1.abs()));
     rest.iter().map(|point| point.1.abs()).chain(sums).sum()
 }
 

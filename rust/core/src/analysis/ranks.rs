@@ -11,7 +11,7 @@ use crate::Result;
 use crate::design::Problem;
 use crate::model::Model;
 use crate::pass::Source;
-use crate::pass::histogram::{Bin, Binned, Histogram, Point, bins_of};
+use crate::pass::histogram::{Bin, Binned, Histogram, Kept, Point, bins_of};
 use crate::workers::{self, Merge, Workers};
 
 const SAMPLE: usize = 1 << 15;
@@ -48,7 +48,7 @@ impl Filled {
     /// Where each share falls among the rows repeated by their weights, as R's default has it, and the weight of one
     /// repeat. None if no row has a value.
     fn places(&self, shares: &[f64]) -> Option<(Vec<f64>, f64)> {
-        let rows = self.sums.rows[..self.bins.len()].iter().sum::<usize>() as f64;
+        let rows = self.sums.rows as f64;
         let total: f64 = self.bins.iter().map(Bin::weight).sum();
         // Sampling weights have no scale of their own, and frequencies under one repeat nothing.
         let unit = if self.sampled || total < rows { total / rows } else { 1.0 };
@@ -67,23 +67,26 @@ fn running_totals(values: impl Iterator<Item = f64>) -> Vec<f64> {
 }
 
 impl Ranks<'_> {
-    fn pass(&self, edges: &[f64], expected: bool, listed: Vec<bool>) -> Histogram {
-        Histogram { model: self.model.clone(), edges: edges.to_vec(), expected, listed }
+    fn pass(&self, edges: &[f64], expected: bool, kept: Kept) -> Histogram {
+        Histogram { model: self.model.clone(), edges: edges.to_vec(), expected, kept }
     }
 
     /// Without the expected successes.
     pub fn bins(&self, edges: &[f64]) -> Result<Vec<Bin>> {
-        Ok(self.source.ask(&self.problem, self.pass(edges, false, Vec::new()))?.bins())
+        Ok(self.source.ask(&self.problem, self.pass(edges, false, Kept::Nothing))?.bins())
     }
 
     fn fill(&self, edges: Vec<f64>, expected: bool, listed: impl Fn(&[f64], usize) -> bool) -> Result<Filled> {
-        let listed: Vec<bool> = (0..=edges.len()).map(|k| listed(&edges, k) && !is_single(&edges, k)).collect();
-        let sums = self.source.ask(&self.problem, self.pass(&edges, expected, listed.clone()))?;
+        let listed: Vec<bool> =
+            (0..=edges.len()).map(|k| self.all_fit() && listed(&edges, k) && !is_single(&edges, k)).collect();
+        // Unless all the rows fit, the counts say how many bins can be listed at once.
+        let kept = if self.all_fit() { Kept::Points(listed.clone()) } else { Kept::Counts };
+        let sums = self.source.ask(&self.problem, self.pass(&edges, expected, kept))?;
         Ok(Filled { edges, bins: sums.bins(), listed, sums, sampled: self.problem.outcome.sampling.is_some() })
     }
 
     fn sample(&self, rows: usize) -> Result<Vec<Point>> {
-        let ask = |source: &dyn Source| source.ask(&self.problem, self.pass(&[], false, vec![true]));
+        let ask = |source: &dyn Source| source.ask(&self.problem, self.pass(&[], false, Kept::Points(vec![true])));
         // A fault in a sample is left for the pass over all the rows to report.
         let listed = self.source.sample(rows).and_then(|sample| ask(&sample).ok());
         Ok(listed.map_or_else(|| ask(self.source), Ok)?.points[0].concat())
@@ -145,17 +148,19 @@ impl Ranks<'_> {
         let (mut results, mut rest) = (Vec::new(), wanted);
         while !rest.is_empty() {
             let mut rows = 0;
-            let fit = rest.iter().take_while(|&&k| (rows += filled.sums.rows[k], rows).1 <= self.capacity()).count();
+            let fit = rest.iter().take_while(|&&k| (rows += filled.sums.counts[k], rows).1 <= self.capacity()).count();
             let now;
             (now, rest) = rest.split_at(fit.max(1));
             if !now.iter().all(|&k| filled.listed[k]) {
                 filled.listed = (0..filled.bins.len()).map(|k| now.contains(&k)).collect();
-                filled.sums.points =
-                    self.source.ask(&self.problem, self.pass(&filled.edges, false, filled.listed.clone()))?.points;
+                let pass = self.pass(&filled.edges, false, Kept::Points(filled.listed.clone()));
+                filled.sums.points = self.source.ask(&self.problem, pass)?.points;
             }
             let runs: Vec<_> = now.iter().map(|&k| (k, std::mem::take(&mut filled.sums.points[k]))).collect();
+            let points: usize = runs.iter().flat_map(|bin| &bin.1).map(Vec::len).sum();
             results.extend(
-                self.workers.run(30.0 * rows as f64, || Ok(workers::map(runs, |(k, runs)| visit(k, runs.concat()))))?,
+                self.workers
+                    .run(30.0 * points as f64, || Ok(workers::map(runs, |(k, runs)| visit(k, runs.concat()))))?,
             );
         }
         Ok(results)
@@ -233,7 +238,7 @@ impl Ranks<'_> {
             let mut edges: Vec<f64> = self.quantiles(&shares)?.into_iter().map(f64::next_up).collect();
             edges.retain(|edge| !edge.is_nan());
             edges.sort_unstable_by(f64::total_cmp);
-            return Ok(self.source.ask(&self.problem, self.pass(&edges, true, Vec::new()))?.bins());
+            return Ok(self.source.ask(&self.problem, self.pass(&edges, true, Kept::Nothing))?.bins());
         }
         let filled = self.fill_around(&shares, true)?;
         let Some((places, unit)) = filled.places(&shares) else { return Ok(vec![Bin::default(); groups]) };
@@ -244,7 +249,7 @@ impl Ranks<'_> {
     /// The chance that a success outranks a failure, with ties counted half.
     pub fn auc(&self) -> Result<f64> {
         let edges = if self.source.rows() > SAMPLE { self.edges(EDGES, true)? } else { Vec::new() };
-        let mut filled = self.fill(edges, false, |_, _| self.all_fit())?;
+        let mut filled = self.fill(edges, false, |_, _| true)?;
         let pairs: Vec<f64> = filled.bins.iter().map(|bin| bin.successes * bin.failures).collect();
         let (tied, wanted): (Vec<usize>, _) = (0..pairs.len()).partition(|&k| filled.is_single(k) || pairs[k] == 0.0);
         let within = self.visit(&mut filled, &wanted, |_, points| concordant(points))?;

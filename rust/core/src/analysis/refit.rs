@@ -68,14 +68,14 @@ impl<'a> Refit<'a> {
         let (row, top) =
             (estimate.readout(slot), estimate.statistics.penalised.unwrap_or(estimate.statistics.log_likelihood));
         let (start, scale) = match value.is_finite() {
-            true => (estimate.model.coefficients.clone(), z * estimate.inverse.between(row, row).sqrt()),
+            true => (estimate.model.coefficients.clone(), z * estimate.inverse.variance(row).sqrt()),
             false => {
                 (self.fit.working_from_centred(cold(&self.fit.problem, &self.fit.census)), 2.0 / self.fit.reach(slot))
             }
         };
         // The other coefficients follow this one along its column of the covariance.
         let guide = if value.is_finite() {
-            estimate.inverse.times(&row.to_dense(start.len()))
+            estimate.inverse.whole()?.times(&row.to_dense(start.len()))
         } else {
             Sparse::unit(slot).to_dense(start.len())
         };

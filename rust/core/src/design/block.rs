@@ -8,7 +8,7 @@ use super::{Problem, Reader};
 use crate::kernel::dense::compact;
 use crate::kernel::inspect::all_finite;
 use crate::kernel::scatter::{advance, less_one, look_up};
-use crate::kernel::{Buffer, Columns, Panel, padded, prefetch_bytes};
+use crate::kernel::{Buffer, Columns, Panel, Turns, padded, prefetch_bytes};
 use crate::table::{Expr, SparseRows};
 use crate::{Error, Result};
 
@@ -37,6 +37,9 @@ pub struct Block<'a> {
     pub len: usize,
     pub dense: Columns<'a>,
     windows: Vec<Window<'a>>,
+    /// Whether the pass has a link to prefetch what the dense kernels do not, and where those columns go on.
+    linked: bool,
+    pub(super) ahead: Vec<*const f64>,
     pub replaced: Panel,
     pub levels: Vec<Vec<u32>>,
     pub cells: Vec<CellRows>,
@@ -63,6 +66,8 @@ impl<'a> Block<'a> {
             len: 0,
             dense,
             windows,
+            linked: false,
+            ahead: Vec::new(),
             replaced: Panel::new(capacity, reader.replacements.len())?,
             levels: vec![Vec::new(); design.factors.len()],
             cells: cells.collect::<Result<_>>()?,
@@ -77,6 +82,11 @@ impl<'a> Block<'a> {
     #[inline]
     pub fn problem(&self) -> &'a Problem {
         self.reader.problem
+    }
+
+    /// Says which kernels the pass runs, and so which can prefetch.
+    pub fn take_turns(&mut self, turns: Turns, linked: bool) {
+        (self.dense.turns, self.linked) = (turns, linked);
     }
 
     /// The frame's row that is row `i` here.
@@ -107,7 +117,7 @@ impl<'a> Block<'a> {
                 .unwrap_or_default(),
         );
         self.span = span;
-        self.read_levels(next)?;
+        self.read_levels()?;
         if self.len > 0 {
             self.reader.read_dense(
                 (self.span.clone(), next),
@@ -117,11 +127,22 @@ impl<'a> Block<'a> {
             );
             self.read_entries()?;
             self.read_outcome()?;
-            self.reader.prefetch(next..next + self.span.len());
+            self.look_ahead(next);
             self.derive();
             self.set_aside();
         }
         Ok(())
+    }
+
+    /// Lists what the link is to prefetch of the block that starts at `next`. Without a link, that is fetched at once,
+    /// which stalls the processor.
+    fn look_ahead(&mut self, next: usize) {
+        self.ahead.clear();
+        self.reader.others_ahead(next, &mut self.windows, &mut self.ahead);
+        if !self.linked {
+            self.ahead.drain(..).for_each(|start| prefetch_bytes(start, size_of::<f64>() * self.span.len()));
+        }
+        self.ahead.extend(self.dense.ahead_for_link());
     }
 
     /// The span's values of `expr` on the used rows, padded with zeros. `out` has room for the whole span.
@@ -166,12 +187,11 @@ impl<'a> Block<'a> {
         self.len = if self.keep.is_empty() { self.span.len() } else { self.kept.len() };
     }
 
-    fn read_levels(&mut self, next: usize) -> Result<()> {
+    fn read_levels(&mut self) -> Result<()> {
         self.list_kept();
         for (f, (codes, table)) in self.reader.factors.iter().enumerate() {
             let (own, levels) = (&codes.codes[self.span.clone()], &mut self.levels[f]);
             levels.resize(self.len, 0);
-            prefetch_bytes(codes.codes.as_ptr().wrapping_add(next), size_of_val(own));
             let kept: Vec<u32> = self.kept.iter().map(|&i| own[i as usize]).collect();
             let own = if self.keep.is_empty() { own } else { &kept };
             let bits = match table {
@@ -180,7 +200,7 @@ impl<'a> Block<'a> {
             };
             if bits == UNSEEN {
                 self.drop_unseen(f)?;
-                return self.read_levels(next);
+                return self.read_levels();
             }
         }
         Ok(())

@@ -85,8 +85,8 @@ pub struct Reader<'a> {
     runs: Vec<(usize, Run<'a>)>,
     /// For each factor, the frame's codes and the level of each code, unless that is the code less one.
     pub(super) factors: Vec<(Arc<Codes>, Option<Vec<u32>>)>,
-    /// The other numeric columns that are read, as long as they are in one piece.
-    others: Vec<&'a Strided>,
+    /// The other numeric columns that are read.
+    others: Vec<&'a Numbers>,
     pub(super) replacements: Vec<Vec<f64>>,
     pub(super) projectors: Vec<Projector<'a>>,
     /// Whether a row with an unseen level is dropped. Otherwise it is an error.
@@ -129,11 +129,10 @@ impl<'a> Reader<'a> {
             others.sort_unstable();
             others.dedup();
         }
-        let whole =
-            |j: usize| if let Column::Numbers(numbers) = &frame.columns[j] { numbers.as_strided() } else { None };
+        let numbers = |j: usize| if let Column::Numbers(numbers) = &frame.columns[j] { Some(numbers) } else { None };
         Ok(Self {
             problem,
-            others: others.into_iter().filter_map(whole).collect(),
+            others: others.into_iter().filter_map(numbers).collect(),
             frame,
             runs,
             factors: factors.collect::<Result<_>>()?,
@@ -143,12 +142,18 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Prefetches the numbers that the dense kernels do not.
-    pub(super) fn prefetch(&self, rows: Range<usize>) {
-        self.others.iter().for_each(|values| values.prefetch(rows.clone()));
+    /// Lists where the codes and the other numbers go on at row `next`.
+    pub(super) fn others_ahead(&self, next: usize, windows: &mut [Window<'a>], ahead: &mut Vec<*const f64>) {
+        for (numbers, window) in
+            self.others.iter().zip(&mut windows[self.runs.len()..]).filter(|_| next < self.frame.rows)
+        {
+            window.seek(numbers, next);
+            ahead.extend(window.chunk.map(|chunk| chunk.place(next - window.rows.start)));
+        }
+        ahead.extend(self.factors.iter().map(|(codes, _)| codes.codes.as_ptr().wrapping_add(next).cast()));
     }
 
-    /// Room for the dense columns, with the constants filled in, and a window on each.
+    /// Room for the dense columns, with the constants filled in, and a window on each and on the other numbers.
     pub(super) fn dense(&self, capacity: usize) -> Result<(Columns<'a>, Vec<Window<'a>>)> {
         let mut dense = Columns::new(capacity, &self.problem.basis.centre[..self.problem.design.dense.len()])?;
         for (slot, run) in &self.runs {
@@ -156,7 +161,7 @@ impl<'a> Reader<'a> {
                 dense.own.column_mut(*slot).fill(*x);
             }
         }
-        Ok((dense, vec![Window::default(); self.runs.len()]))
+        Ok((dense, vec![Window::default(); self.runs.len() + self.others.len()]))
     }
 
     /// Reads the `len` rows of `span` that are in `keep`, or all if that is empty. The next block starts at `next`.

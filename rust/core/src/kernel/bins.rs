@@ -3,19 +3,23 @@
 
 use fearless_simd::prelude::*;
 
+use super::buckets::counts_to_starts;
 use super::link::Counts;
-use super::{LANES, load, splat, vectors};
+use super::math::ROUNDER;
+use super::{LANES, load, padded, prefetch_row, splat, vectors};
 
 /// Up to so many edges, comparing a vector with each is quicker than a search.
 const FEW: usize = 40;
+
+/// So many that two edges seldom share one.
+const CELLS_PER_EDGE: usize = 16;
 
 /// Finds bins without a branch. Among many edges, a table of equal cells gives the first that a value could pass, and a
 /// binary search of fixed depth does the rest. The cell is a rising function of the value, so rounding cannot misplace one.
 pub struct Locator {
     count: usize,
-    low: f64,
-    scale: f64,
-    /// For each cell, the edges in earlier cells.
+    grid: Grid,
+    /// For each cell, the edges in earlier cells. The last is for NaN.
     guide: Vec<u32>,
     depth: u32,
     /// Padded with NaN, which no value passes.
@@ -25,43 +29,71 @@ pub struct Locator {
 impl Locator {
     pub fn new(edges: &[f64]) -> Self {
         let finite = || edges.iter().copied().filter(|edge| edge.is_finite());
-        let (low, high, cells) =
-            (finite().next().unwrap_or(0.0), finite().next_back().unwrap_or(0.0), 4 * edges.len() + 1);
-        let scale = Some(cells as f64 / (high - low)).filter(|scale| scale.is_normal()).unwrap_or(1.0);
-        let mut locator =
-            Self { count: edges.len(), low, scale, guide: vec![0; cells], depth: 0, edges: edges.to_vec() };
-        let mut counts = vec![0u32; cells];
-        edges.iter().for_each(|&edge| counts[locator.cell(edge)] += 1);
-        (1..cells).for_each(|cell| locator.guide[cell] = locator.guide[cell - 1] + counts[cell - 1]);
-        locator.depth = (counts.into_iter().max().unwrap_or(0) + 1).next_power_of_two().ilog2();
-        locator.edges.resize(edges.len() + (1 << locator.depth), f64::NAN);
-        locator
+        let (count, cells) = (edges.len(), if edges.len() > FEW { CELLS_PER_EDGE * edges.len() } else { 1 });
+        let grid = Grid::new(finite().next().unwrap_or(0.0), finite().next_back().unwrap_or(0.0), cells);
+        let (mut edges, mut places, mut guide) = (edges.to_vec(), Vec::new(), vec![0u32; cells + 1]);
+        edges.resize(padded(count), f64::NAN);
+        grid.place(&edges, &[], &mut places);
+        places[..count].iter().for_each(|&cell| guide[cell as usize] += 1);
+        let depth = (guide.iter().max().unwrap_or(&0) + 1).next_power_of_two().ilog2();
+        counts_to_starts(&mut guide);
+        guide[cells] = count as u32 + 1;
+        edges.resize(count + 1 + (1 << depth), f64::NAN);
+        Self { count, grid, guide, depth, edges }
     }
 
-    #[inline]
-    fn cell(&self, x: f64) -> usize {
-        (((x - self.low) * self.scale) as u32 as usize).min(self.guide.len() - 1)
-    }
-
-    pub fn locate(&self, values: &[f64], bins: &mut Vec<u64>) {
-        bins.resize(values.len(), 0);
+    /// Prefetches from `ahead` meanwhile.
+    pub fn locate(&self, values: &[f64], ahead: &[*const f64], bins: &mut Vec<u64>) {
         if self.count <= FEW {
-            return count_edges(&self.edges[..self.count], values, bins);
+            bins.resize(values.len(), 0);
+            return count_edges(&self.edges[..self.count], values, ahead, bins);
         }
-        for (bin, &x) in bins.iter_mut().zip(values) {
-            *bin = if x.is_nan() { self.count as u64 + 1 } else { self.guide[self.cell(x)].into() };
-        }
+        self.grid.place(values, ahead, bins);
+        let (guide, edges) = (&self.guide[..], &self.edges[..]);
+        bins.iter_mut().for_each(|bin| *bin = guide[*bin as usize].into());
         for half in (0..self.depth).rev().map(|level| 1 << level) {
-            let passes = |bin: u64, x: f64| self.edges.get((bin + half - 1) as usize).is_some_and(|&edge| edge <= x);
+            let passes = |bin: u64, x: f64| edges[(bin + half - 1) as usize] <= x;
             bins.iter_mut().zip(values).for_each(|(bin, &x)| *bin += half * u64::from(passes(*bin, x)));
         }
     }
 }
 
+/// Equal cells between two values. What lies beyond them is in the first or the last, and NaN comes after that.
+#[derive(Clone, Copy)]
+struct Grid {
+    low: f64,
+    scale: f64,
+    cells: usize,
+}
+
+impl Grid {
+    fn new(low: f64, high: f64, cells: usize) -> Self {
+        Self { low, scale: Some(cells as f64 / (high - low)).filter(|scale| scale.is_normal()).unwrap_or(1.0), cells }
+    }
+
+    fn place(self, values: &[f64], ahead: &[*const f64], cells: &mut Vec<u64>) {
+        cells.resize(values.len(), 0);
+        place(self, values, ahead, cells);
+    }
+}
+
 kernel! {
-    fn count_edges(simd, edges: &[f64], values: &[f64], bins: &mut [u64]) {
+    fn place(simd, grid: Grid, values: &[f64], ahead: &[*const f64], cells: &mut [u64]) {
+        let (last, beyond) = (grid.cells as f64 - 1.0, splat(simd, grid.cells as f64));
+        for (at, cells) in vectors::<S>(values.len()).zip(cells.chunks_exact_mut(S::f64s::LEN)) {
+            prefetch_row(ahead, at);
+            let x = load(simd, values, at);
+            let cell = x.is_nan().select(beyond, ((x - grid.low) * grid.scale).max(0.0).min(last));
+            ((cell + ROUNDER).to_bits() - ROUNDER.to_bits()).store_slice(cells);
+        }
+    }
+}
+
+kernel! {
+    fn count_edges(simd, edges: &[f64], values: &[f64], ahead: &[*const f64], bins: &mut [u64]) {
         let mut at = 0;
         while at < values.len() {
+            (0..4 * S::f64s::LEN).step_by(LANES).for_each(|row| prefetch_row(ahead, at + row));
             at += S::f64s::LEN * match (values.len() - at) / S::f64s::LEN {
                 4.. => { count_for::<S, 4>(simd, edges, &values[at..], &mut bins[at..]); 4 }
                 _ => { count_for::<S, 1>(simd, edges, &values[at..], &mut bins[at..]); 1 }
@@ -99,6 +131,7 @@ kernel! {
     pub fn tally(simd, bins: &[u64], counts: Counts, probability: &[f64], values: &[f64], tallies: &mut [[Tally; COPIES]]) {
         let mut rows = [[0.0; 4]; LANES];
         for at in vectors::<S>(bins.len()) {
+            prefetch_row(counts.ahead, at);
             let (success, failure) = (load(simd, counts.success, at), load(simd, counts.failure, at));
             let trials = success + failure;
             // The padding has no trials, but may have any value.

@@ -14,12 +14,13 @@ pub enum Turn {
     Dots,
     Digest,
     Gram,
+    /// Whatever works on the linear predictor: the link, or the bins.
     Link,
     Quadratic,
     Rows,
 }
 
-/// Column `j` takes entry `j % 4`. Only odd entries may be `Dots` or `Rows`, and only the first `Link`.
+/// Column `j` takes entry `j % 4`. Only odd entries may be `Dots` or `Rows`.
 pub type Turns = [Turn; 4];
 
 /// The values are raw; kernels take each column's shift off as they load it. The padding is finite but otherwise
@@ -72,10 +73,10 @@ impl<'a> Columns<'a> {
         self.raw(j)[i] - self.shifts[j]
     }
 
-    /// Every fourth of these is for the link to prefetch.
-    #[inline]
-    pub fn ahead_for_link(&self) -> &[*const f64] {
-        if self.turns[0] == Turn::Link { &self.ahead } else { &[] }
+    /// Where those columns go on that the link prefetches.
+    pub fn ahead_for_link(&self) -> impl Iterator<Item = *const f64> {
+        let turns = self.turns.iter().enumerate().filter(|turn| *turn.1 == Turn::Link);
+        turns.flat_map(|(first, _)| self.ahead.iter().copied().skip(first).step_by(4))
     }
 
     /// As [`Self::ahead_for`]. But the linear predictor is the first to read a lent column, so one that is still
@@ -91,6 +92,12 @@ impl<'a> Columns<'a> {
     pub(super) fn ahead_for(&self, j: usize, turn: Turn) -> Option<*const f64> {
         if self.turns[j % 4] == turn { self.ahead.get(j).copied() } else { None }
     }
+}
+
+/// Prefetches row `at` of each column.
+#[inline(always)]
+pub fn prefetch_row(ahead: &[*const f64], at: usize) {
+    ahead.iter().for_each(|column| prefetch(column.wrapping_add(at)));
 }
 
 /// Prefetches `len` bytes at once.

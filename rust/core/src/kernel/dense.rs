@@ -190,7 +190,10 @@ kernel! {
     /// Moves the values whose bits are set in `keep` to the front: those of `source` if given, and otherwise its own.
     pub fn compact(simd, source: Option<&[f64]>, values: &mut [f64], keep: &[u64]) {
         let mut kept = 0;
+        // This is the first to read the source, and would otherwise do little but wait for it.
+        let ahead = source.map_or(values.as_ptr(), |source| source.as_ptr().wrapping_add(2 * source.len()));
         for at in vectors::<S>(values.len()) {
+            prefetch(ahead.wrapping_add(at));
             let bits = keep[at / 64] >> (at % 64) & ((1 << S::f64s::LEN) - 1);
             let vector = load(simd, source.unwrap_or(values), at);
             store::<S>(vector.compress(S::mask64s::from_bitmask(simd, bits)), values, kept);

@@ -36,6 +36,17 @@ kernel! {
 }
 
 kernel! {
+    /// How many values are not NaN. The slice may have any length.
+    pub fn count_numbers(_simd, values: &[f64]) -> usize {
+        let mut count = 0;
+        for x in values {
+            count += usize::from(!x.is_nan());
+        }
+        count
+    }
+}
+
+kernel! {
     /// Whether every value is `a` or `b`. The slice may have any length.
     pub fn all_among(_simd, values: &[f64], a: f64, b: f64) -> bool {
         let mut among = true;

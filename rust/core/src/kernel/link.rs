@@ -6,7 +6,7 @@
 use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::columns::prefetch;
+use super::columns::prefetch_row;
 use super::math::{exp_negative, ln, ln_1p_unit, polynomial};
 use super::{load, splat, store, vectors};
 
@@ -33,21 +33,12 @@ struct Tail<S: Simd> {
     hazard: S::f64s,
 }
 
-/// Prefetches row `at` of every eighth column from `first` on.
-#[inline(always)]
-fn prefetch_eighths(ahead: &[*const f64], mut first: usize, at: usize) {
-    while let Some(column) = ahead.get(first) {
-        prefetch(column.wrapping_add(at));
-        first += 8;
-    }
-}
-
 /// Writes the exponential that each row's tails rest on. Its long chain of operations gets a loop to itself, so that
 /// the processor can keep more rows in flight. It takes its turn to prefetch from `ahead`.
 #[inline(always)]
 fn decays<S: Simd, const PROBIT: bool>(simd: S, eta: &[f64], ahead: &[*const f64], out: &mut [f64]) {
     for (k, (eta, out)) in eta.chunks_exact(S::f64s::LEN).zip(out.chunks_exact_mut(S::f64s::LEN)).enumerate() {
-        prefetch_eighths(ahead, 0, k * S::f64s::LEN);
+        prefetch_row(ahead, k * S::f64s::LEN);
         let eta = load(simd, eta, 0);
         exp_negative(simd, if PROBIT { eta * eta * -0.5 } else { -eta.abs() }).store_slice(out);
     }
@@ -112,7 +103,7 @@ pub struct Counts<'a> {
     pub failure: &'a [f64],
     /// Whether each row's two counts add up to one or to zero.
     pub single: bool,
-    /// See [`super::Columns::ahead_for_link`].
+    /// Columns of the next block, which are prefetched row by row as these are worked on.
     pub ahead: &'a [*const f64],
 }
 
@@ -141,9 +132,10 @@ fn derivatives_for<S: Simd, const PROBIT: bool, const SINGLE: bool>(
     let len = eta.len();
     let (successes, failures, score, weight) =
         (&counts.success[..len], &counts.failure[..len], &mut score[..len], &mut weight[..len]);
-    decays::<S, PROBIT>(simd, eta, counts.ahead, weight);
+    let (early, late) = counts.ahead.split_at(counts.ahead.len().div_ceil(2));
+    decays::<S, PROBIT>(simd, eta, early, weight);
     for at in (0..len / S::f64s::LEN).map(|k| k * S::f64s::LEN) {
-        prefetch_eighths(counts.ahead, 4, at);
+        prefetch_row(late, at);
         let (eta, success, failure) = (load(simd, eta, at), load(simd, successes, at), load(simd, failures, at));
         let (up, a) = (eta.simd_ge(0.0), eta.abs());
         let decay = load(simd, weight, at);

@@ -8,7 +8,7 @@ use super::{load, splat, store, vectors};
 const LN_2_HIGH: f64 = 0.6931471803691238;
 const LN_2_LOW: f64 = 1.9082149292705877e-10;
 /// Adding this to a small number rounds it and leaves the integer in the low bits of the sum.
-const ROUNDER: f64 = 6755399441055744.0;
+pub(super) const ROUNDER: f64 = 6755399441055744.0;
 /// The exponential is taken as zero below this, just before it would lose precision as a subnormal.
 pub const UNDERFLOW: f64 = -708.0;
 

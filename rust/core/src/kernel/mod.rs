@@ -36,7 +36,7 @@ pub mod strided;
 #[cfg(test)]
 mod tests;
 
-pub use columns::{Columns, Turn, Turns, prefetch_bytes};
+pub use columns::{Columns, Turn, Turns, prefetch_bytes, prefetch_row};
 use fearless_simd::{Level, prelude::*};
 pub use memory::{Buffer, Panel, zeros};
 

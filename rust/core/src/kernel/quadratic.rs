@@ -9,7 +9,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::columns::prefetch;
+use super::columns::prefetch_far;
 use super::{Columns, Turn, load, splat, store};
 
 const TILE: usize = 4;
@@ -43,9 +43,9 @@ fn forms<S: Simd, const V: usize>(
     room.resize(V * width, splat(simd, 0.0));
     let centred = room.as_chunks_mut::<V>().0;
     for (j, own) in centred.iter_mut().enumerate() {
-        let values = &x.raw(j)[at..at + V * lanes];
+        let (values, shift) = (&x.raw(j)[at..at + V * lanes], splat(simd, x.shifts[j]));
         for (v, vector) in own.iter_mut().enumerate() {
-            *vector = load(simd, values, v * lanes) - x.shifts[j];
+            *vector = load(simd, values, v * lanes) - shift;
         }
     }
     // Each tile prefetches as many columns as its share of the work.
@@ -87,7 +87,7 @@ fn add_tile<S: Simd, const V: usize, const N: usize>(
             }
         }
         if let Some(ahead) = columns.next().and_then(|j| x.ahead_for(j, Turn::Quadratic)) {
-            (0..V).for_each(|v| prefetch(ahead.wrapping_add(*at + v * S::f64s::LEN)));
+            (0..V).for_each(|v| prefetch_far(ahead.wrapping_add(*at + v * S::f64s::LEN)));
         }
     }
     for (own, sums) in centred[first..].iter().zip(sums) {

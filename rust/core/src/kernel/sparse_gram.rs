@@ -11,12 +11,12 @@
 //! - Threads share the runs of rows, and then strips of the matrix.
 
 use super::buckets::{advance, counts_to_starts};
-use super::columns::{prefetch, prefetch_far};
+use super::columns::prefetch;
 use super::dense::Target;
 use crate::table::SparseRows;
 use crate::workers;
 
-const RUN_ENTRIES: usize = 1 << 15;
+const RUN_ENTRIES: usize = 1 << 16;
 const STRIP: usize = 64;
 const AHEAD: usize = 20;
 const LONGEST_SORTED: usize = 31;
@@ -89,7 +89,7 @@ impl Sorter {
                 let start = self.cells.as_ptr().wrapping_add(ahead.start as usize);
                 let bytes = size_of::<Cell>() * (ahead.place as usize + 1) - 1;
                 [0, bytes / 2, bytes].into_iter().for_each(|at| prefetch(start.wrapping_byte_add(at)));
-                prefetch_far(later);
+                prefetch(later);
                 later = later.wrapping_byte_add(step);
                 let cells = &self.cells[entry.start as usize..][..entry.place as usize + 1];
                 let x = cells[entry.place as usize].value;

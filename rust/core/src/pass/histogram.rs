@@ -8,8 +8,9 @@ use super::{Local, Pass, Plan};
 use crate::Result;
 use crate::design::Problem;
 use crate::kernel::bins::{COPIES, Locator, Tally, tally};
+use crate::kernel::inspect::count_numbers;
 use crate::kernel::link::{Counts, Curve, Link, curve};
-use crate::kernel::padded;
+use crate::kernel::{LANES, padded, prefetch_bytes, prefetch_row};
 use crate::model::Model;
 use crate::workers::Merge;
 
@@ -20,8 +21,17 @@ pub struct Histogram {
     pub edges: Vec<f64>,
     /// Whether the probabilities are summed.
     pub expected: bool,
-    /// The bins whose rows are wanted one by one. Empty means none, and that the rows need no counting.
-    pub listed: Vec<bool>,
+    pub kept: Kept,
+}
+
+/// What is kept of the rows, besides the bins' sums.
+#[derive(Serialize, Deserialize)]
+pub enum Kept {
+    Nothing,
+    /// How many each bin has.
+    Counts,
+    /// Those of the marked bins, one by one.
+    Points(Vec<bool>),
 }
 
 #[derive(Clone, Copy, Default)]
@@ -55,7 +65,9 @@ pub type Point = (f64, f64);
 #[derive(Serialize, Deserialize)]
 pub struct Binned {
     tallies: Vec<[Tally; COPIES]>,
-    pub rows: Vec<usize>,
+    /// The rows that have a value.
+    pub rows: usize,
+    pub counts: Vec<usize>,
     /// Runs of points in no order.
     pub points: Vec<Vec<Vec<Point>>>,
     /// The bin of each row that was last added, and which of those rows are listed.
@@ -66,12 +78,12 @@ pub struct Binned {
 }
 
 impl Binned {
-    fn zero(edges: usize, listing: bool) -> Self {
-        let listed = if listing { edges + 2 } else { 0 };
+    fn zero(edges: usize) -> Self {
         Self {
             tallies: vec![Default::default(); edges + 2],
-            rows: vec![0; listed],
-            points: vec![vec![Vec::new()]; listed],
+            rows: 0,
+            counts: vec![0; edges + 2],
+            points: vec![Vec::new(); edges + 2],
             places: Vec::new(),
             chosen: Vec::new(),
         }
@@ -88,21 +100,25 @@ impl Binned {
     /// `probability` is scratch. Without a `link`, nothing is expected.
     fn add(&mut self, locator: &Locator, link: Option<Link>, eta: &[f64], counts: Counts, probability: &mut [f64]) {
         link.into_iter().for_each(|link| curve(link, Curve::Probability, eta, probability));
-        locator.locate(eta, &mut self.places);
-        tally(&self.places, counts, probability, eta, &mut self.tallies);
+        let (first, ahead) = counts.ahead.split_at(counts.ahead.len() / 2);
+        locator.locate(eta, first, &mut self.places);
+        tally(&self.places, Counts { ahead, ..counts }, probability, eta, &mut self.tallies);
     }
 
-    /// Counts the rows that were last added, and lists those in the `listed` bins.
-    fn list(&mut self, listed: &[bool], eta: &[f64], Counts { success, failure, .. }: Counts) {
-        self.chosen.resize(eta.len(), 0);
-        let (rows, chosen, mut count) = (&mut self.rows[..listed.len()], &mut self.chosen[..], 0);
-        for (i, &k) in self.places[..eta.len()].iter().enumerate() {
-            rows[k as usize] += 1;
-            chosen[count] = i as u32;
-            count += usize::from(listed[k as usize]);
+    /// Of the rows that were last added, lists those in the `listed` bins.
+    fn list(&mut self, listed: &[bool], eta: &[f64], Counts { success, failure, ahead, .. }: Counts) {
+        self.chosen.resize(self.places.len(), 0);
+        let (chosen, mut count) = (&mut self.chosen[..], 0);
+        for (first, places) in (0..).step_by(LANES).zip(self.places.as_chunks::<LANES>().0) {
+            prefetch_row(ahead, first);
+            for (i, &k) in (first as u32..).zip(places) {
+                chosen[count] = i;
+                count += usize::from(listed[k as usize]);
+            }
         }
-        for i in chosen[..count].iter().map(|&i| i as usize) {
-            let (points, x) = (&mut self.points[self.places[i] as usize][0], eta[i] + 0.0);
+        // The padding has no trials.
+        for i in chosen[..count].iter().map(|&i| i as usize).filter(|&i| success[i] + failure[i] > 0.0) {
+            let (points, x) = (run_with_room(&mut self.points[self.places[i] as usize]), eta[i] + 0.0);
             if success[i] * failure[i] > 0.0 {
                 points.extend([(x, success[i]), (x, -failure[i])]);
             } else {
@@ -112,10 +128,22 @@ impl Binned {
     }
 }
 
+/// The last run, with room for two more points. A full one is left as it is, since growing it would copy it.
+#[inline]
+fn run_with_room(runs: &mut Vec<Vec<Point>>) -> &mut Vec<Point> {
+    if runs.last().is_none_or(|run| run.len() + 2 > run.capacity()) {
+        runs.push(Vec::with_capacity(runs.last().map_or(32, |run| (4 * run.capacity()).min(1024))));
+    }
+    let run = runs.last_mut().expect("there is a run with room");
+    // More runs are being written than the processor's prefetcher can follow.
+    prefetch_bytes(run.as_ptr_range().end.wrapping_add(4), 1);
+    run
+}
+
 /// The bins of some points that have been listed.
 pub fn bins_of(points: &[Point], edges: &[f64], link: Link) -> Vec<Bin> {
     const ROWS: usize = 512;
-    let (locator, mut sums) = (Locator::new(edges), Binned::zero(edges.len(), false));
+    let (locator, mut sums) = (Locator::new(edges), Binned::zero(edges.len()));
     let [mut eta, mut success, mut failure, mut probability] = [[0.0; ROWS]; 4];
     for points in points.chunks(ROWS) {
         for (i, &(x, weight)) in points.iter().enumerate() {
@@ -133,11 +161,9 @@ impl Merge for Binned {
     fn merge(&mut self, other: Self) {
         let tallies = self.tallies.as_flattened_mut().as_flattened_mut();
         crate::workers::add(tallies, other.tallies.as_flattened().as_flattened());
-        self.rows.iter_mut().zip(other.rows).for_each(|(own, other)| *own += other);
-        self.points
-            .iter_mut()
-            .zip(other.points)
-            .for_each(|(own, other)| own.extend(other.into_iter().filter(|run| !run.is_empty())));
+        self.rows += other.rows;
+        self.counts.iter_mut().zip(other.counts).for_each(|(own, other)| *own += other);
+        self.points.iter_mut().zip(other.points).for_each(|(own, other)| own.extend(other));
     }
 }
 
@@ -146,21 +172,22 @@ impl Pass for Histogram {
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<Binned> {
         let (scorer, locator) = (self.model.scorer(problem, false), Locator::new(&self.edges));
-        let (listing, listed) = (!self.listed.is_empty(), [&self.listed[..], &[false]].concat());
-        let sums = (self.edges.len() + 1) * if listing { 200 } else { 20 };
-        let plan = Plan { cycles: 20.0, sums, ..Plan::default() };
-        rows.fold(
-            problem,
-            plan,
-            || Ok(Binned::zero(self.edges.len(), listing)),
-            |block, [eta, probability, ..], sums| {
-                scorer.score(block, eta)?;
-                sums.add(&locator, self.expected.then_some(problem.link), eta, block.counts(), probability);
-                if listing {
-                    sums.list(&listed, &eta[..block.len], block.counts());
-                }
-                Ok(())
-            },
-        )
+        let listed = if let Kept::Points(listed) = &self.kept { [&listed[..], &[false]].concat() } else { Vec::new() };
+        let sums = (self.edges.len() + 1) * if listed.is_empty() { 20 } else { 1000 };
+        let plan = Plan { bins: true, cycles: 20.0, sums, ..Plan::default() };
+        let zero = || Ok(Binned::zero(self.edges.len()));
+        rows.fold(problem, plan, zero, |block, [eta, probability, ..], sums| {
+            scorer.score(block, eta)?;
+            let counts = block.counts();
+            let (ahead, later) = counts.ahead.split_at(counts.ahead.len() * if listed.is_empty() { 4 } else { 3 } / 4);
+            sums.add(&locator, self.expected.then_some(problem.link), eta, Counts { ahead, ..counts }, probability);
+            sums.rows += count_numbers(&eta[..block.len]);
+            match self.kept {
+                Kept::Nothing => {}
+                Kept::Counts => sums.places[..block.len].iter().for_each(|&k| sums.counts[k as usize] += 1),
+                Kept::Points(_) => sums.list(&listed, eta, Counts { ahead: later, ..counts }),
+            }
+            Ok(())
+        })
     }
 }

@@ -25,13 +25,14 @@ pub struct Local<'a> {
 /// What a pass does besides reading and a linear predictor.
 #[derive(Clone, Copy, Default)]
 pub struct Plan {
-    /// Whether it forms the derivatives of the link, `X'v`, `X'WX`, a census, sums by key, and `x'Mx`.
+    /// Whether it forms the derivatives of the link, `X'v`, `X'WX`, a census, sums by key, `x'Mx`, and bins.
     pub link: bool,
     pub products: bool,
     pub gram: bool,
     pub census: bool,
     pub keyed: bool,
     pub quadratic: bool,
+    pub bins: bool,
     /// Any more cycles for each row.
     pub cycles: f64,
     /// The size of its sums, apart from those.
@@ -43,6 +44,7 @@ impl Plan {
         use Turn::*;
         match self {
             Self { quadratic: true, .. } => [Quadratic; 4],
+            Self { bins: true, .. } => [Combine, Link, Combine, Link],
             Self { gram: true, link: false, .. } => [Combine, Gram, Gram, Dots],
             Self { gram: true, .. } if dense >= WIDE => [Gram; 4],
             Self { gram: true, .. } if dense >= 26 => [Combine, Gram, Gram, Gram],
@@ -69,6 +71,7 @@ struct Schedule {
     tasks: usize,
     cycles: f64,
     turns: Turns,
+    linked: bool,
 }
 
 impl<'a> Local<'a> {
@@ -118,7 +121,7 @@ impl<'a> Local<'a> {
             (self.frame.rows / self.every) as f64 * per_row,
             (plan.sums + design.size() * if plan.census { 4 } else { 1 } + entries) as f64,
         );
-        let least = LEAST_TASK_CYCLES.max(8.0 * (block * design.dense.len()) as f64);
+        let least = LEAST_TASK_CYCLES.max((8 * block * design.dense.len()) as f64);
         let affordable = (cycles / (CYCLES_PER_SUM * sums)).max(if cycles > 32.0 * sums { 2.0 } else { 1.0 });
         let tasks = 1 << (affordable.min(cycles / least) as usize).clamp(1, MOST_TASKS).ilog2();
         Schedule {
@@ -127,6 +130,7 @@ impl<'a> Local<'a> {
             tasks,
             cycles,
             turns: plan.turns(design.dense.len()),
+            linked: plan.link || plan.bins,
         }
     }
 
@@ -189,7 +193,7 @@ impl<'a> Local<'a> {
     ) -> Result<()> {
         let capacity = schedule.block.min(self.frame.rows);
         let (mut block, mut scratch) = (Block::new(reader, capacity)?, Panel::new(capacity, 4)?);
-        block.dense.turns = schedule.turns;
+        block.take_turns(schedule.turns, schedule.linked);
         for k in blocks {
             self.workers.check()?;
             block.read(self.span(k, schedule.block), self.span(k + 1, schedule.block).start)?;

@@ -66,7 +66,7 @@ impl<'a, 'b> Climber<'a, 'b> {
         let Some(factor) = self.fit.strict_factor(plain.information.take().as_ref())? else {
             return Ok(Point { value: f64::NEG_INFINITY, ..plain });
         };
-        let penalty = Some(Arc::new(factor.clone().inverse(self.fit.runner.workers)?));
+        let penalty = Some(Arc::new(factor.root(self.fit.runner.workers)?.inverse(self.fit.runner.workers)?));
         let pass =
             Newton { coefficients: plain.coefficients.clone(), detail: Detail::Exact, penalty, ..Newton::default() };
         let point = Point {

@@ -22,6 +22,7 @@ use serde::Deserialize;
 use self::climb::Climber;
 use self::fitting::{Fitting, Runner};
 use self::newton::Optimum;
+use crate::algebra::Inverse;
 use crate::design::Problem;
 use crate::estimate::{Estimate, Statistics};
 use crate::kernel::link::{Information, Link};
@@ -98,7 +99,8 @@ pub fn fit_by_passes(source: &dyn Source, workers: &Workers, problem: Problem, o
         let point = fit.evaluate_with(optimum.point.coefficients.clone(), Detail::Exact, Information::Expected)?;
         optimum.factor = fit.strict_factor(point.information.as_ref())?.ok_or(Error::Convergence)?;
     }
-    let inverse = Arc::new(optimum.factor.inverse(workers)?);
+    let root = { optimum.factor }.root(workers)?;
+    let inverse = Inverse::new(root, || fit.problem.basis.readout(&fit.problem.design, &fit.null), workers)?;
     let coefficients = optimum.point.coefficients;
     let (sandwich, clusters) = sandwich::covariance(&mut fit, &coefficients, &inverse, options)?;
     let (null_log_likelihood, null_coefficients) = null::fit(&mut fit, constant.as_ref())?;

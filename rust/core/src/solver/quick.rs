@@ -5,7 +5,6 @@
 //! stops by the same rule as the general solver, and leaves to that any problem that gives the least trouble.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
@@ -67,7 +66,7 @@ impl Settled {
         problem.basis.centre = self.centre;
         let (model, dropped) = (Model { coefficients: self.coefficients, ..Model::default() }, problem.design.sinks());
         let mut estimate =
-            Estimate::new(problem, model, Echelon::default(), dropped, Arc::new(self.inverse), None, self.statistics);
+            Estimate::new(problem, model, Echelon::default(), dropped, self.inverse.into(), None, self.statistics);
         estimate.trace = self.trace;
         estimate
     }
@@ -78,7 +77,9 @@ impl Settled {
             return (self.coefficients[slot], self.inverse.row(slot)[slot].sqrt());
         }
         let shifts = self.centre.iter().map(|centre| -centre).enumerate();
-        value_and_error(&shifts.chain([(0, 1.0)]).collect::<Sparse>(), &self.coefficients, &self.inverse)
+        value_and_error(&shifts.chain([(0, 1.0)]).collect::<Sparse>(), &self.coefficients, |row| {
+            self.inverse.between(row, row)
+        })
     }
 }
 

@@ -1,10 +1,8 @@
 //! Robust and clustered covariances.
 
-use std::sync::Arc;
-
 use super::fitting::Fitting;
 use super::{Covariance, Options};
-use crate::algebra::Square;
+use crate::algebra::{Inverse, Square};
 use crate::pass::clusters::{ClusterScores, KeyRange};
 use crate::pass::newton::Cross;
 use crate::table::Expr;
@@ -15,15 +13,15 @@ use crate::{Error, Result};
 pub fn covariance(
     fit: &mut Fitting,
     coefficients: &[f64],
-    inverse: &Arc<Square>,
+    inverse: &Inverse,
     options: &Options,
 ) -> Result<(Option<Square>, Option<usize>)> {
-    let (n, k, size) = (fit.census.copies, fit.rank() as f64, inverse.size);
+    let (n, k, size) = (fit.census.copies, fit.rank() as f64, coefficients.len());
     let (filling, correction, clusters) = match &options.covariance {
         Covariance::Nonrobust => return Ok((None, None)),
         _ if n <= k => return Err(Error::NoResidualFreedom),
         Covariance::Robust(kind) => {
-            let leverage = (*kind >= 2).then(|| (inverse.clone(), i32::from(*kind) - 1));
+            let leverage = Some((inverse.whole()?.clone(), i32::from(*kind) - 1)).filter(|_| *kind >= 2);
             let gram = fit
                 .ask("sandwich", Cross::Scores { coefficients: coefficients.to_vec(), leverage })?
                 .gram
@@ -38,7 +36,8 @@ pub fn covariance(
             (filling, g / (g - 1.0) * (n - 1.0) / (n - k), Some(count))
         }
     };
-    let covariance = fit.runner.workers.run((size as f64).powi(3) / 4.0, || inverse.sandwich(filling, correction))?;
+    let covariance =
+        fit.runner.workers.run((size as f64).powi(3) / 4.0, || inverse.whole()?.sandwich(filling, correction))?;
     Ok((Some(covariance), clusters))
 }
 

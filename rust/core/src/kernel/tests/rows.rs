@@ -23,6 +23,7 @@ fn inspections() {
             let (mut x, mut nan, mut infinite, mut want) = (vec![1.0; padded(len)], [0; 5], [0; 5], [0; 5]);
             assert!(inspect::all_among(&x[..len], 0.0, 1.0));
             (x[i], want[i / 64]) = (odd, 1 << (i % 64));
+            assert_eq!(inspect::count_numbers(&x[..len]), len - usize::from(odd.is_nan()));
             inspect::flag(&x, &mut nan, &mut infinite);
             assert!(!inspect::all_finite(&x) && !inspect::all_among(&x[..len], 0.0, 1.0));
             assert_eq!(if odd.is_nan() { (nan, infinite) } else { (infinite, nan) }, (want, [0; 5]));
@@ -56,9 +57,12 @@ fn bins_among_few_edges_and_many() {
     for_each_length(|len| {
         for count in [0, 1, 9, 100] {
             let (mut x, mut edges, mut places) = (values(len, 1), values(count, 1)[..count].to_vec(), Vec::new());
+            if count > 4 && len % 3 == 0 {
+                edges[..4].copy_from_slice(&[f64::NEG_INFINITY, f64::INFINITY, x[0], x[0].next_up()]);
+            }
             edges.sort_by(f64::total_cmp);
             x[len / 2] = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0][len % 4];
-            Locator::new(&edges).locate(&x, &mut places);
+            Locator::new(&edges).locate(&x, &[], &mut places);
             let bin = |x: f64| if x.is_nan() { count + 1 } else { edges.iter().filter(|&&edge| edge <= x).count() };
             (0..len).for_each(|i| assert_eq!(places[i] as usize, bin(x[i])));
 

@@ -1,0 +1,116 @@
+//! The inverse of an information matrix, worked out only as far as it is wanted.
+//!
+//! The inverse is `G'G` plus a diagonal, and standard errors need few entries of it. For a large matrix those are found
+//! at once and the rest on first use: a factor of 5,000 levels has a `G` of under 1 MB, and an inverse of 200 MB.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatRef, Par};
+
+use super::square::{for_each_panel, for_each_strip};
+use super::{Sparse, Square};
+use crate::Result;
+use crate::kernel::dense::dot;
+use crate::workers::{self, Workers};
+
+/// Smaller matrices are inverted whole.
+const WORTH_WAITING: usize = 256;
+/// So are those of which more than this many entries a row are wanted.
+const FEW_ENTRIES: usize = 4;
+
+/// `G`, and the diagonal that is added to `G'G`.
+pub struct Root {
+    pub(super) rows: usize,
+    /// Column-major.
+    pub(super) values: Vec<f64>,
+    /// Each column is zero above this row.
+    pub(super) starts: Vec<usize>,
+    pub(super) diagonal: Vec<f64>,
+}
+
+impl Root {
+    fn entry(&self, i: usize, j: usize) -> f64 {
+        let column = |k: usize| &self.values[k * self.rows..][self.starts[i].max(self.starts[j])..self.rows];
+        dot(column(i), column(j)) + if i == j { self.diagonal[i] } else { 0.0 }
+    }
+
+    /// Exactly symmetric.
+    pub fn inverse(&self, workers: &Workers) -> Result<Square> {
+        let size = self.starts.len();
+        let root = MatRef::from_column_major_slice(&self.values, self.rows, size);
+        let start = |columns: &Range<usize>| self.starts[columns.clone()].iter().copied().min().unwrap_or(0);
+        workers.run((size * size) as f64 * (4.0 + self.rows as f64 / 40.0), || {
+            let mut inverse = Square::zeros(size)?;
+            for_each_panel(&mut inverse.values, size, |first, panel| {
+                let right = first..first + panel.ncols();
+                for_each_strip(panel, |top, strip| {
+                    let left = first + top..first + top + strip.nrows();
+                    let root = root.get(start(&left).max(start(&right)).., ..);
+                    let (left, right) = (root.get(.., left).transpose(), root.get(.., right.clone()));
+                    matmul(strip, Accum::Replace, left, right, 1.0, Par::Seq);
+                });
+            });
+            inverse.values.iter_mut().step_by(size + 1).zip(&self.diagonal).for_each(|(x, more)| *x += more);
+            Ok(inverse.mirrored())
+        })
+    }
+}
+
+#[derive(Default)]
+pub struct Inverse {
+    /// Row by row, the entries that were found at once. The whole takes them over, so that the two agree in every bit.
+    early: Vec<BTreeMap<usize, f64>>,
+    /// Until the whole is known: its root, and the threads that may work on it.
+    waiting: Mutex<Option<(Arc<Root>, usize)>>,
+    whole: OnceLock<Arc<Square>>,
+}
+
+impl From<Square> for Inverse {
+    fn from(whole: Square) -> Self {
+        Self { whole: Arc::new(whole).into(), ..Self::default() }
+    }
+}
+
+impl Inverse {
+    /// [`Self::variance`] will be asked only about the `wanted` functionals.
+    pub fn new(root: Root, wanted: impl FnOnce() -> Vec<Sparse>, workers: &Workers) -> Result<Self> {
+        let size = root.starts.len();
+        let few = |wanted: &Vec<Sparse>| wanted.iter().map(|row| row.len().pow(2)).sum::<usize>() <= FEW_ENTRIES * size;
+        let Some(wanted) = (size >= WORTH_WAITING).then(wanted).filter(few) else {
+            return root.inverse(workers).map(Self::from);
+        };
+        let mut early = vec![BTreeMap::new(); size];
+        for row in &wanted {
+            row.iter().for_each(|(i, _)| early[i].extend(row.iter().map(|(j, _)| (j, 0.0))));
+        }
+        let fill =
+            |(i, row): (usize, &mut BTreeMap<usize, f64>)| row.iter_mut().for_each(|(&j, x)| *x = root.entry(i, j));
+        workers.run(root.values.len() as f64, || Ok(workers::map(early.iter_mut().enumerate(), fill)))?;
+        Ok(Self { early, waiting: Mutex::new(Some((Arc::new(root), workers.threads))), whole: OnceLock::new() })
+    }
+
+    pub fn variance(&self, wanted: &Sparse) -> f64 {
+        match self.whole.get() {
+            Some(whole) => whole.between(wanted, wanted),
+            None => wanted.between(wanted, |i, j| self.early[i][&j]),
+        }
+    }
+
+    /// No lock is held during the work, since a thread of the pool might wait for itself. Callers who race all do it.
+    pub fn whole(&self) -> Result<&Arc<Square>> {
+        let waiting = || self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
+        let pending = if self.whole.get().is_none() { waiting().clone() } else { None };
+        if let Some((root, threads)) = pending {
+            let mut whole = root.inverse(&Workers::new(threads, &|| false))?;
+            for (row, early) in whole.values.chunks_mut(whole.size).zip(&self.early) {
+                early.iter().for_each(|(&j, &x)| row[j] = x);
+            }
+            self.whole.get_or_init(|| Arc::new(whole));
+            *waiting() = None;
+        }
+        Ok(self.whole.get().expect("the root is kept until the whole is known"))
+    }
+}
