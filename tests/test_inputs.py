@@ -222,3 +222,11 @@ def test_a_row_that_where_cannot_decide_is_missing(table):
     data = table.assign(z=table.z.mask(table.index < 10), x=table.x.mask(table.z < 40))
     fit = lf.fit("y ~ x", data, where="z >= 40")
     assert (fit.nobs, fit.n_missing) == ((data.z >= 40).sum(), 10)
+
+
+def test_polars_categoricals_of_many_rows_keep_their_own_labels():
+    table = make_table(120_000).assign(h=np.random.default_rng(0).choice(["q", "a", "m"], 120_000))
+    frame = pl.from_pandas(table[["y", "x", "g", "h"]]).cast({"g": pl.Categorical, "h": pl.Categorical})
+    assert_equal_fits(lf.fit("y ~ x + g + h", frame), lf.fit("y ~ x + g + h", table), 1e-12)
+    with pytest.raises(lf.DataError, match="no column 'k'"):
+        lf.fit("y ~ g + k", frame)

@@ -18,6 +18,8 @@ from .source import Part, Rows, Scanned, Settings, Source
 from .tables import check_names, delivered, visible_names
 from .vectors import NUMPY_TYPES, Column, as_column, unwrapped
 
+_WORTH_THREADS = 100_000
+
 
 def dictionaries(table: pa.Table, name: str) -> list[pa.Array]:
     return [chunk.dictionary for chunk in readable(table.select([name])).column(0).chunks]
@@ -177,6 +179,18 @@ class PolarsFrame(Columns):
 
     def _fetch(self, label: Any) -> Any:
         return self.data.get_column(label, default=None)
+
+    def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
+        if self.known_rows >= _WORTH_THREADS:
+            # Polars renumbers a Categorical as it hands it over, on the caller's thread.
+            from concurrent.futures import ThreadPoolExecutor
+
+            categorical = [
+                name for name in columns if is_from(getattr(self._fetch(name), "dtype", None), "polars", "Categorical")
+            ]
+            with ThreadPoolExecutor(self.settings.thread_count(), "logitfast-columns") as pool:
+                list(pool.map(self.column, categorical))
+        return super().types(columns)
 
 
 def is_from(data: object, module: str, name: str) -> bool:

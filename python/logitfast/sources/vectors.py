@@ -66,7 +66,7 @@ def _converted(name: str, values: Any) -> Column:
         if values.dtype.kind in "fiub":
             native = values.dtype.newbyteorder("=")
             values = values.astype(native if native in NUMPY_TYPES else np.float64, copy=False)
-            if not np.ma.isMaskedArray(values):
+            if not isinstance(values, np.ma.MaskedArray):
                 return np.asarray(values)
         elif values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] not in ("s", "ms", "us", "ns"):
             values = values.astype(f"{values.dtype.kind}8[s]")

@@ -129,7 +129,7 @@ impl Pass for ClusterScores {
                 rows: HashMap::default(),
             })
         };
-        let plan = Plan { link: true, keyed: true, cycles: 20.0, sums: 8192 * width, ..Plan::default() };
+        let plan = Plan { link: true, keyed: true, cycles: 20.0, sums: width << 14, ..Plan::default() };
         rows.fold(problem, plan, zero, |block, [eta, score, weight, _], sums| {
             block.linear_predictor(&coefficients, eta)?;
             derivatives(problem.link, Information::Expected, eta, block.counts(), score, weight);

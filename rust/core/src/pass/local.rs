@@ -13,6 +13,8 @@ const MOST_TASKS: usize = 256;
 const LEAST_TASK_CYCLES: f64 = 3e5;
 /// Each task zeroes and merges sums of its own, so it must do this much work for each number in them.
 const CYCLES_PER_SUM: f64 = 250.0;
+/// That would leave a large machine idle, so less will do for the first few tasks, and still less for the second.
+const FIRST_TASKS: [(f64, f64); 2] = [(16.0, 50.0), (2.0, 16.0)];
 
 /// A frame, or every so many of its blocks.
 #[derive(Clone, Copy)]
@@ -122,7 +124,8 @@ impl<'a> Local<'a> {
             (plan.sums + design.size() * if plan.census { 4 } else { 1 } + entries) as f64,
         );
         let least = LEAST_TASK_CYCLES.max((8 * block * design.dense.len()) as f64);
-        let affordable = (cycles / (CYCLES_PER_SUM * sums)).max(if cycles > 32.0 * sums { 2.0 } else { 1.0 });
+        let first = FIRST_TASKS.map(|(tasks, cycles_per_sum)| (cycles / (cycles_per_sum * sums)).min(tasks));
+        let affordable = first.into_iter().fold(cycles / (CYCLES_PER_SUM * sums), f64::max);
         let tasks = 1 << (affordable.min(cycles / least) as usize).clamp(1, MOST_TASKS).ilog2();
         Schedule {
             block,
