@@ -101,7 +101,7 @@ class GroupFits(Mapping[Any, Fit]):
         `reason` why it has no fit, which is missing if it has one."""
         (nobs, deviance, aliased, separated), index = self._figures.counts.T, self._index()
         columns = {
-            "nobs": nobs.astype(int) if (nobs == nobs.round()).all() else nobs,
+            "nobs": tables.counts(nobs),
             "deviance": deviance,
             "aliased": aliased.astype(int),
             "separated": separated.astype(int),

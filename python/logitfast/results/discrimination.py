@@ -86,17 +86,13 @@ def _share(part: float, whole: float) -> float:
     return float(part / whole) if whole else math.nan
 
 
-def _counts(values: np.ndarray) -> np.ndarray:
-    return values.astype(np.int64) if (values == values.round()).all() and values.max() < 2**53 else values
-
-
 def classification(record: Record, data: Any, settings: Settings, cutoff: float) -> Classification:
     if not (is_finite(cutoff) and 0 <= cutoff <= 1):
         raise DataError(f"cutoff is a probability from 0 to 1, not {cutoff!r}")
     counts = with_outcomes(record, data, settings, lambda seen: confusion(record, seen, cutoff))
     failures, successes = counts
     labels = [record.outcomes.other, record.outcomes.event]
-    table = tables.frame(_counts(counts), labels, labels)
+    table = tables.frame(tables.counts(counts), labels, labels)
     events, others = successes.sum(), failures.sum()
     return Classification(
         table.rename_axis(index="observed", columns="predicted"),
@@ -144,7 +140,7 @@ def calibration(record: Record, data: Any, settings: Settings, groups: int) -> p
     )
     events, others, expected, _ = bins / record.statistics["mean_weight"]
     size = events + others
-    columns = {"n": _counts(size), "events": _counts(events), "expected": expected}
+    columns = {"n": tables.counts(size), "events": tables.counts(events), "expected": expected}
     return tables.frame({**columns, "predicted": expected / size, "observed": events / size}, range(1, len(size) + 1))
 
 

@@ -44,6 +44,11 @@ def frame(columns: Any, index: Any = None, names: Any = None) -> pd.DataFrame:
     return pd.DataFrame(columns, index=index, columns=names)
 
 
+def counts(values: np.ndarray) -> np.ndarray:
+    """Integers, where that loses nothing."""
+    return values.astype(np.int64) if ((values == values.round()) & (values < 2**53)).all() else values
+
+
 def wald_columns(values: np.ndarray, errors: np.ndarray, alpha: float) -> dict[str, np.ndarray]:
     z, margin = z_scores(values, errors), critical(alpha) * errors
     return {
