@@ -144,7 +144,15 @@ def test_wild_sparse_entries_give_the_dense_fit(rows, seed):
 
 
 @pytest.mark.parametrize(
-    "formula", ["y ~ x + z + C(k)", "y ~ 0 + C(k)", "y ~ C(k) + C(m) + x", "y ~ C(k) * x", "y ~ C(m) + C(k) + C(twin)"]
+    "formula",
+    [
+        "y ~ x + z + C(k)",
+        "y ~ 0 + C(k)",
+        "y ~ 0 + C(k) + z",
+        "y ~ C(k) + C(m) + x",
+        "y ~ C(k) * x",
+        "y ~ C(m) + C(k) + C(twin)",
+    ],
 )
 @pytest.mark.filterwarnings("ignore::logitfast.AliasWarning")
 def test_a_covariance_that_waits_agrees_with_the_errors_that_did_not(formula):

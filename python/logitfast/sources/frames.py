@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -182,15 +183,18 @@ class PolarsFrame(Columns):
 
     def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
         if self.known_rows >= _WORTH_THREADS:
-            # Polars renumbers a Categorical as it hands it over, on the caller's thread.
-            from concurrent.futures import ThreadPoolExecutor
-
-            categorical = [
-                name for name in columns if is_from(getattr(self._fetch(name), "dtype", None), "polars", "Categorical")
-            ]
-            with ThreadPoolExecutor(self.settings.thread_count(), "logitfast-columns") as pool:
-                list(pool.map(self.column, categorical))
+            self._convert_categoricals(columns)
         return super().types(columns)
+
+    def _convert_categoricals(self, columns: Sequence[str]) -> None:
+        """Polars renumbers a Categorical as it hands it over, on the caller's thread, so several callers share them."""
+        names = [x for x in columns if is_from(getattr(self._fetch(x), "dtype", None), "polars", "Categorical")]
+        count = min(len(names), self.settings.thread_count())
+        threads = [Thread(target=list, args=[map(self.column, names[k::count])]) for k in range(count)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
 
 
 def is_from(data: object, module: str, name: str) -> bool:

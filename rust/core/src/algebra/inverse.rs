@@ -18,8 +18,8 @@ use crate::workers::{self, Workers};
 
 /// Smaller matrices are inverted whole.
 const WORTH_WAITING: usize = 256;
-/// So are those of which more than this many entries a row are wanted.
-const FEW_ENTRIES: usize = 4;
+/// An entry found on its own costs about as much as this many of the whole.
+const ENTRY_COST: usize = 64;
 
 /// `G`, and the diagonal that is added to `G'G`.
 pub struct Root {
@@ -78,7 +78,8 @@ impl Inverse {
     /// [`Self::variance`] will be asked only about the `wanted` functionals.
     pub fn new(root: Root, wanted: impl FnOnce() -> Vec<Sparse>, workers: &Workers) -> Result<Self> {
         let size = root.starts.len();
-        let few = |wanted: &Vec<Sparse>| wanted.iter().map(|row| row.len().pow(2)).sum::<usize>() <= FEW_ENTRIES * size;
+        let few =
+            |wanted: &Vec<Sparse>| wanted.iter().map(|row| row.len().pow(2)).sum::<usize>() <= size * size / ENTRY_COST;
         let Some(wanted) = (size >= WORTH_WAITING).then(wanted).filter(few) else {
             return root.inverse(workers).map(Self::from);
         };
