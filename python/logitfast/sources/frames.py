@@ -17,7 +17,7 @@ from .kinds import ColumnType, DeclaredOrder, column_type, readable, readable_co
 from .reader import Needs
 from .source import Part, Rows, Scanned, Settings, Source
 from .tables import check_names, delivered, visible_names
-from .vectors import NUMPY_TYPES, Column, as_column, unwrapped
+from .vectors import NUMPY_TYPES, Column, as_column
 
 _WORTH_THREADS = 100_000
 
@@ -124,11 +124,8 @@ class Columns(Held):
                 names = self.names()
                 check_names([name], names)
                 values = self._fetch(self._labels()[names.index(name)])
-            self._columns[name] = self._convert(name, values)
+            self._columns[name] = as_column(name, values)
         return self._columns[name]
-
-    def _convert(self, name: str, values: Any) -> Column:
-        return as_column(name, values)
 
     def type_of(self, name: str) -> ColumnType:
         column = self.column(name)
@@ -167,8 +164,14 @@ class PandasFrame(Columns):
     def _labels(self) -> Sequence[Any]:
         return list(self.data.columns)
 
-    def _convert(self, name: str, values: Any) -> Column:
-        return as_column(name, unwrapped(values))
+    def _fetch(self, label: Any) -> Any:
+        # A Series for each column would take half the time of a small fit, and pandas has no public way round that.
+        place = self.data.columns.get_loc(label)
+        if type(place) is int and (array_at := getattr(self.data, "_get_column_array", None)):
+            values = array_at(place)
+            if type(values) is np.ndarray:
+                return values
+        return self.data[label]
 
 
 class PolarsFrame(Columns):
