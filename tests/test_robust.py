@@ -148,3 +148,12 @@ def test_cluster_ids_that_floats_cannot_tell_apart_are_refused(table):
         lf.fit("y ~ x", table, cluster="log(site - 3)")
     with pytest.raises(lf.DataError, match="infinite level"):
         lf.fit("y ~ level", table.assign(level=table.w.replace(3, np.inf).astype("category")))
+
+
+@pytest.mark.parametrize("memory_limit", [None, "2MB"])
+def test_clusters_do_not_depend_on_how_their_ids_are_written(memory_limit):
+    table = make_table(60_000).assign(id=np.random.default_rng(0).integers(9000, size=60_000))
+    want = lf.fit("y ~ x + z", table.assign(id=table.id + 0.5), cluster="id")
+    for ids in [table.id, table.id - 4000, table.id * 40, table.id * 2**40, table.id.astype(str)]:
+        fit = lf.fit("y ~ x + z", table.assign(id=ids), cluster="id", memory_limit=memory_limit)
+        assert_allclose(fit.bse, want.bse, rtol=1e-12)

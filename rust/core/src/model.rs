@@ -5,6 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::algebra::Square;
 use crate::algebra::cone::Cone;
 use crate::design::{Aside, Block, Combination, Directions, Problem, Projector};
 use crate::{Error, Result};
@@ -66,6 +67,16 @@ impl Scorer<'_> {
     /// The linear predictor: infinite for a separated row, and NaN where the limit depends on the path to it.
     pub fn score(&self, block: &Block, eta: &mut [f64]) -> Result<()> {
         block.linear_predictor(&self.coefficients, eta)?;
+        self.take_limits(block, eta)
+    }
+
+    /// The same, with each row's quadratic form in `matrix`.
+    pub fn score_with_form(&self, block: &Block, eta: &mut [f64], matrix: &Square, form: &mut [f64]) -> Result<()> {
+        block.predictor_and_form(&self.coefficients, eta, matrix, form)?;
+        self.take_limits(block, eta)
+    }
+
+    fn take_limits(&self, block: &Block, eta: &mut [f64]) -> Result<()> {
         let mut known = HashMap::default();
         self.separation.for_each_moved(
             block,

@@ -113,6 +113,32 @@ impl Block<'_> {
     /// Fails if a value in the design is not finite.
     pub fn linear_predictor(&self, coefficients: &Combination, eta: &mut [f64]) -> Result<()> {
         self.product(coefficients, eta);
+        self.finish_predictor(eta)
+    }
+
+    /// [`Self::linear_predictor`] and [`Self::quadratic_form`], in one reading if the columns are plain.
+    pub fn predictor_and_form(
+        &self,
+        coefficients: &Combination,
+        eta: &mut [f64],
+        matrix: &Square,
+        form: &mut [f64],
+    ) -> Result<()> {
+        if self.is_plain() {
+            quadratic_form(&self.dense, &matrix.values, form, Some((&coefficients.centred, eta)));
+        } else {
+            self.product(coefficients, eta);
+            self.quadratic_form(matrix, form);
+        }
+        self.finish_predictor(eta)
+    }
+
+    /// Whether all the columns are dense, and none is replaced.
+    fn is_plain(&self) -> bool {
+        self.dense.width() == self.problem().design.size() && self.problem().basis.replaced.is_empty()
+    }
+
+    fn finish_predictor(&self, eta: &mut [f64]) -> Result<()> {
         self.add_offset(eta);
         if all_finite(eta) { Ok(()) } else { self.check() }
     }
@@ -223,13 +249,13 @@ impl Block<'_> {
     /// `out[i] = x_i' M x_i` for the working columns.
     pub fn quadratic_form(&self, matrix: &Square, out: &mut [f64]) {
         let (basis, first) = (&self.problem().basis, self.dense.width());
-        if first == matrix.size && basis.replaced.is_empty() {
-            return quadratic_form(&self.dense, &matrix.values, out);
+        if self.is_plain() {
+            return quadratic_form(&self.dense, &matrix.values, out, None);
         }
         let mut live = vec![1.0; matrix.size];
         basis.replaced.iter().for_each(|(slot, _)| live[*slot] = 0.0);
         let entry = |at: usize| matrix.row(at / first)[at % first] * live[at / first] * live[at % first];
-        quadratic_form(&self.dense, &(0..first * first).map(entry).collect::<Vec<_>>(), out);
+        quadratic_form(&self.dense, &(0..first * first).map(entry).collect::<Vec<_>>(), out, None);
         let (mut partial, mut row) = (vec![0.0; out.len()], Vec::with_capacity(first));
         for (i, out) in out.iter_mut().enumerate().take(if first < matrix.size { self.len } else { 0 }) {
             row.clear();

@@ -3,6 +3,8 @@
 //! These sums are keyed, and grow with the clusters. To bound them, a pass keeps only the keys whose top `depth` bits
 //! spell `prefix`, and goes deeper by itself whenever the sums outgrow their budget. The caller asks again for the rest.
 
+use std::num::NonZeroU32;
+
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +15,9 @@ use crate::kernel::link::{Information, derivatives};
 use crate::kernel::{Buffer, padded};
 use crate::table::{Expr, Keys};
 use crate::workers::Merge;
+
+/// Ids below this, as most are, find their rows without hashing.
+const SMALL_IDS: u64 = 1 << 18;
 
 /// The keys whose top `depth` bits are `prefix`.
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
@@ -54,6 +59,9 @@ pub struct Clusters {
     /// The inverse of `keys`. It is rebuilt after a journey.
     #[serde(skip)]
     rows: HashMap<u64, u32>,
+    /// The row of each small id that has been met, in the frame that these sums began on.
+    #[serde(skip)]
+    by_id: Vec<Option<NonZeroU32>>,
 }
 
 impl Clusters {
@@ -63,6 +71,20 @@ impl Clusters {
             return 0;
         }
         self.rows.get(&key).copied().unwrap_or_else(|| self.add_key(key))
+    }
+
+    #[inline]
+    fn row_of_id(&mut self, id: u64, keys: &Keys) -> u32 {
+        if id >= SMALL_IDS {
+            return self.row_of(keys.key(id));
+        }
+        if let Some(Some(row)) = self.by_id.get(id as usize) {
+            return row.get();
+        }
+        let row = self.row_of(keys.key(id));
+        self.by_id.resize(self.by_id.len().max(id as usize + 1), None);
+        self.by_id[id as usize] = NonZeroU32::new(row);
+        row
     }
 
     #[cold]
@@ -82,6 +104,7 @@ impl Clusters {
         while self.range.depth < depth || self.keys.len() > self.most {
             self.range = KeyRange { prefix: 2 * self.range.prefix, depth: self.range.depth + 1 };
             self.rows.clear();
+            self.by_id.clear();
             for (k, key) in std::mem::take(&mut self.keys).into_iter().enumerate() {
                 let row = self.row_of(key) as usize;
                 self.scores.copy_within((k + 1) * self.width..(k + 2) * self.width, row * self.width);
@@ -127,6 +150,7 @@ impl Pass for ClusterScores {
                 scores: Buffer::new(width)?,
                 exhausted: false,
                 rows: HashMap::default(),
+                by_id: Vec::new(),
             })
         };
         let plan = Plan { link: true, keyed: true, cycles: 20.0, sums: width << 14, ..Plan::default() };
@@ -138,11 +162,11 @@ impl Pass for ClusterScores {
                 block.evaluate(&self.cluster, &mut values)?;
                 self.cluster.column().iter().try_for_each(|&j| rows.frame.columns[j].require_distinct(&values))?;
             }
-            let mut own = keys.read(block.span.clone());
+            let mut own = keys.ids(block.span.clone());
             if !block.kept.is_empty() {
                 own = block.kept.iter().map(|&i| own[i as usize]).collect();
             }
-            let targets: Vec<u32> = own.into_iter().map(|key| sums.row_of(key)).collect();
+            let targets: Vec<u32> = own.into_iter().map(|id| sums.row_of_id(id, &keys)).collect();
             sums.grow()?;
             block.scatter(score, &targets, &mut sums.scores)?;
             sums.narrow(0);

@@ -55,7 +55,7 @@ impl Plan {
             Self { products: true, census: true, .. } if dense >= 14 => [Combine, Digest, Combine, Dots],
             Self { products: true, census: true, .. } => [Link, Digest, Digest, Dots],
             Self { products: true, .. } => [Combine, Dots, Combine, Dots],
-            Self { keyed: true, .. } => [Link, Rows, Combine, Rows],
+            Self { keyed: true, .. } => [Combine, Rows, Combine, Rows],
             Self { census: true, .. } => [Digest; 4],
             Self { link: true, .. } => [Link, Combine, Combine, Combine],
             _ => [Combine; 4],
@@ -101,7 +101,7 @@ impl<'a> Local<'a> {
         }
         let light = whole && !plan.gram && design.cells.is_empty();
         match design.dense.len() {
-            ..WIDE if light && !(plan.link || plan.products || plan.census) => 1024,
+            ..WIDE if light && (plan.keyed || !(plan.link || plan.products || plan.census || plan.quadratic)) => 1024,
             14..WIDE if light => 512,
             14..26 if self.frame.rows > 256 => 128,
             _ => 256,

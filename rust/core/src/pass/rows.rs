@@ -35,24 +35,27 @@ impl PerRow<'_> {
         let plan =
             Plan { quadratic, cycles: if quadratic { 20.0 + rows.cycles(problem).1 } else { 0.0 }, ..Plan::default() };
         rows.map_rows(&reader, plan, out.chunks_mut(rows.frame.rows.max(1)).collect(), |block, [a, b, c, eta]| {
-            scorer.score(block, eta)?;
+            match self {
+                Self::Curve(_) => scorer.score(block, eta)?,
+                Self::Interval(matrix, _) | Self::Influence(matrix, ..) => {
+                    scorer.score_with_form(block, eta, matrix, c)?
+                }
+            }
             match self {
                 Self::Curve(kind) => curve(link, kind, eta, a),
-                Self::Interval(covariance, z) => {
-                    block.quadratic_form(covariance, c);
+                Self::Interval(_, z) => {
                     widen(eta, z, a, c);
                     curve(link, Curve::Probability, a, b);
                     a.copy_from_slice(c);
                     curve(link, Curve::Probability, a, c);
                     curve(link, Curve::Probability, eta, a);
                 }
-                Self::Influence(inverse, rank, mean_weight) => {
+                Self::Influence(_, rank, mean_weight) => {
                     let counts = block.counts();
                     let [mut score, mut weight, mut ln_p, mut ln_q] = std::array::from_fn(|_| vec![0.0; eta.len()]);
                     derivatives(link, Information::Expected, eta, counts, &mut score, &mut weight);
                     curve(link, Curve::LogProbability, eta, &mut ln_p);
                     curve(link, Curve::LogProbability, &eta.iter().map(|eta| -eta).collect::<Vec<_>>(), &mut ln_q);
-                    block.quadratic_form(inverse, c);
                     for i in 0..block.len {
                         let (success, failure, copies) = (counts.success[i], counts.failure[i], block.copies()[i]);
                         let part = |count: f64, other: f64, ln: f64| match (count > 0.0, other > 0.0) {

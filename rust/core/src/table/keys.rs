@@ -25,14 +25,15 @@ impl<'a> Keys<'a> {
         }
     }
 
-    pub fn read(&self, rows: Range<usize>) -> Vec<u64> {
+    /// A number for each row that tells its label from the others: a code or an integer as it is, and otherwise its key.
+    pub fn ids(&self, rows: Range<usize>) -> Vec<u64> {
         match self {
-            Self::Labels(codes, keys) => codes.codes[rows].iter().map(|&code| keys[code as usize]).collect(),
+            Self::Labels(codes, _) => codes.codes[rows].iter().map(|&code| code.into()).collect(),
             Self::Integers(numbers) => {
                 let mut whole = vec![0; rows.len()];
                 numbers.read_integers(rows.start, &mut whole);
                 numbers.as_strided().into_iter().for_each(|values| values.prefetch(rows.end..rows.end + rows.len()));
-                whole.into_iter().map(|x| mix(x as u64)).collect()
+                whole.into_iter().map(|x| x as u64).collect()
             }
             Self::Reals(expr, columns) => {
                 let mut real = vec![0.0; padded(rows.len())];
@@ -40,5 +41,18 @@ impl<'a> Keys<'a> {
                 real[..rows.len()].iter().map(|&x| Label::number(x).key()).collect()
             }
         }
+    }
+
+    #[inline]
+    pub fn key(&self, id: u64) -> u64 {
+        match self {
+            Self::Labels(_, keys) => keys[id as usize],
+            Self::Integers(_) => mix(id),
+            Self::Reals(..) => id,
+        }
+    }
+
+    pub fn read(&self, rows: Range<usize>) -> Vec<u64> {
+        self.ids(rows).into_iter().map(|id| self.key(id)).collect()
     }
 }

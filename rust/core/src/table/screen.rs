@@ -153,6 +153,9 @@ impl Screening<'_> {
             let search =
                 !late || keep != selected || !self.screen.weights.is_empty() && self.has_zero_weight(&rows, values);
             for (j, &(required, _)) in self.roles.iter().enumerate().filter(|(_, role)| role.1 == late) {
+                if !search && self.columns.get(j).is_none_or(|column| !column.has_nulls()) {
+                    continue;
+                }
                 let (absent, infinite) = self.flags(j, rows.clone(), search, values)?;
                 let absent = both(&absent, if required { &selected } else { &unknown });
                 dropped.by_column[j] += count(&absent);

@@ -65,7 +65,11 @@ fn quadratic_forms() {
         for width in [0, 1, 3, 4, 6, 13] {
             let (x, entries, mut forms) = (columns(len, width), values(width * width, 7), vec![9.0; padded(len)]);
             let entry = |at: usize| entries[at] + entries[at % width * width + at / width];
-            quadratic::quadratic_form(&x, &(0..width * width).map(entry).collect::<Vec<_>>(), &mut forms);
+            let (matrix, b) = ((0..width * width).map(entry).collect::<Vec<_>>(), &entries[..width]);
+            let (mut eta, mut alone) = (forms.clone(), forms.clone());
+            quadratic::quadratic_form(&x, &matrix, &mut forms, Some((b, &mut eta)));
+            crate::kernel::combine::combine(&x, b, &mut alone);
+            assert_eq!(eta, alone);
             for (i, &got) in forms[..len].iter().enumerate() {
                 let want = total(width * width, |at| x.centred(at / width, i) * entry(at) * x.centred(at % width, i));
                 assert_near(got, want, 0.0, 1e-13);
