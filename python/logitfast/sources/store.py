@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 def batch_bytes(memory_limit: int, most: int = 1 << 25) -> int:
     """A batch size at which the few batches in flight are a small part of the limit."""
-    return min(max(memory_limit // 20, 1 << 14), most)
+    return min(max(memory_limit // 24, 1 << 14), most)
 
 
 def prefetch(items: Iterable[T]) -> Generator[T, None, None]:
