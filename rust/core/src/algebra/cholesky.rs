@@ -16,7 +16,6 @@ use crate::kernel::dense::{add_multiple, dot};
 /// Below this size, plain loops beat the set-up of a blocked product.
 const SMALL: usize = 24;
 
-#[derive(Clone, Default)]
 pub struct Cholesky {
     pub size: usize,
     /// Column-major. The upper triangle is arbitrary.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 use crate::kernel::{Buffer, padded};
-use crate::workers::{self, Merge};
+use crate::workers::{Merge, add};
 
 #[derive(Serialize, Deserialize)]
 pub struct Gram {
@@ -57,17 +57,7 @@ impl Gram {
 
 impl Merge for Gram {
     fn merge(&mut self, other: Self) {
-        const STRIP: usize = 64;
-        let (stride, others) = (self.stride, &*other.values);
-        workers::map(
-            self.values.chunks_mut(STRIP * stride).zip(others.chunks(STRIP * stride)).enumerate(),
-            |(k, (own, other))| {
-                let len = stride.min((k + 1) * STRIP);
-                own.chunks_mut(stride)
-                    .zip(other.chunks(stride))
-                    .for_each(|(own, other)| workers::add(&mut own[..len], other));
-            },
-        );
+        add(&mut self.values, &other.values);
         self.covered.iter_mut().zip(other.covered).for_each(|(own, other)| own.1 += other.1);
     }
 }

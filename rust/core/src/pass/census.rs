@@ -16,26 +16,6 @@ use crate::workers::Merge;
 
 const MOST_MIDDLES: usize = 128;
 
-/// An [`Extent`] as how far it goes below zero and above, so that one vector instruction widens it.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-struct Spread([f64; 2]);
-
-impl Spread {
-    const EMPTY: Self = Self([f64::NEG_INFINITY; 2]);
-
-    #[inline]
-    fn include(&mut self, x: f64) {
-        self.merge(Self([-x, x]));
-    }
-}
-
-impl Merge for Spread {
-    #[inline]
-    fn merge(&mut self, other: Self) {
-        self.0.iter_mut().zip(other.0).for_each(|(own, x)| *own = if x > *own { x } else { *own });
-    }
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Census {
     pub rows: usize,
@@ -54,7 +34,7 @@ pub struct Census {
     /// For each dense column, uncentred.
     digests: Vec<Digest>,
     /// For each other slot, the range of its raw entries among the failures and among the successes.
-    extents: Vec<[Spread; 2]>,
+    extents: Vec<[Extent; 2]>,
     /// For each sparse column, one past the last of the earlier columns that share a row with it.
     pub overlaps: Vec<u32>,
     /// The most entries in a sparse row.
@@ -83,7 +63,7 @@ impl Census {
             binomial: 0.0,
             grouped: false,
             digests: vec![Digest::EMPTY; design.dense.len()],
-            extents: vec![[Spread::EMPTY; 2]; design.size() - design.dense.len()],
+            extents: vec![[Extent::EMPTY; 2]; design.size() - design.dense.len()],
             overlaps: vec![0; design.sparse],
             longest: 0,
             fingerprint: 0,
@@ -106,9 +86,9 @@ impl Census {
             let (low, high, _) = self.digests[slot].total();
             return Extent { low, high };
         };
-        let [mut spread, successes] = self.extents[other];
-        spread.merge(successes);
-        Extent { low: -spread.0[0], high: spread.0[1] }
+        let [mut extent, successes] = self.extents[other];
+        extent.merge(successes);
+        extent
     }
 
     /// The greatest distance of a slot's entries from `centre`.
@@ -126,8 +106,9 @@ impl Census {
     /// has no finite optimum, and none that the column is zero. A dense column counts as two.
     pub fn pulls(&self, slot: usize) -> usize {
         slot.checked_sub(self.digests.len()).map_or(2, |other| {
-            let [failures, successes] = self.extents[other].map(|spread| spread.0.map(|x| x > 0.0));
-            usize::from(successes[1] || failures[0]) + usize::from(successes[0] || failures[1])
+            let [failures, successes] = self.extents[other];
+            usize::from(successes.high > 0.0 || failures.low < 0.0)
+                + usize::from(successes.low < 0.0 || failures.high > 0.0)
         })
     }
 
@@ -169,7 +150,7 @@ impl Census {
             if cells.values().is_some() {
                 places.zip(&*cells.raw).for_each(|((other, side), &x)| extents[other][side].include(x));
             } else {
-                places.for_each(|(other, side)| extents[other][side] = Spread([-1.0, 1.0]));
+                places.for_each(|(other, side)| extents[other][side] = Extent { low: 1.0, high: 1.0 });
             }
             for i in (0..if both { block.len } else { 0 }).filter(|&i| success[i] * failure[i] > 0.0) {
                 extents[cells.slots[i] as usize - first][0].include(cells.raw.get(i).copied().unwrap_or(1.0));
@@ -186,7 +167,7 @@ impl Census {
             for_each_entry(row, |j, x| {
                 extents[j][side].include(x);
                 (overlaps[j], before) = (overlaps[j].max(before), j as u32 + 1);
-                own = if x.to_bits() << 1 == 0 { own } else { folded(own, x.to_bits() ^ j as u64) };
+                own = if x == 0.0 { own } else { folded(own, x.to_bits() ^ j as u64) };
             });
             if success[i] * failure[i] > 0.0 {
                 for_each_entry(row, |j, x| extents[j][0].include(x));
@@ -267,11 +248,7 @@ impl Merge for Census {
         self.binomial += other.binomial;
         self.grouped |= other.grouped;
         self.digests.iter_mut().zip(other.digests).for_each(|(own, other)| own.add(other));
-        self.extents
-            .iter_mut()
-            .flatten()
-            .zip(other.extents.into_iter().flatten())
-            .for_each(|(own, other)| own.merge(other));
+        self.extents.merge(other.extents);
         self.longest = self.longest.max(other.longest);
         self.overlaps.iter_mut().zip(other.overlaps).for_each(|(own, other)| *own = other.max(*own));
         self.fingerprint = self.fingerprint.wrapping_add(other.fingerprint);

@@ -21,7 +21,7 @@ pub fn covariance(
         Covariance::Nonrobust => return Ok((None, None)),
         _ if n <= k => return Err(Error::NoResidualFreedom),
         Covariance::Robust(kind) => {
-            let leverage = Some((inverse.whole()?.clone(), i32::from(*kind) - 1)).filter(|_| *kind >= 2);
+            let leverage = if *kind >= 2 { Some((inverse.whole()?.clone(), i32::from(*kind) - 1)) } else { None };
             let gram = fit
                 .ask("sandwich", Cross::Scores { coefficients: coefficients.to_vec(), leverage })?
                 .gram
