@@ -5,9 +5,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::algebra::Square;
 use crate::algebra::cone::Cone;
-use crate::design::{Aside, Block, Combination, Directions, Problem, Projector};
+use crate::design::{Aside, Block, Combination, Directions, Form, Problem, Projector};
 use crate::{Error, Result};
 
 /// What finite coefficients cannot say.
@@ -70,9 +69,9 @@ impl Scorer<'_> {
         self.take_limits(block, eta)
     }
 
-    /// The same, with each row's quadratic form in `matrix`.
-    pub fn score_with_form(&self, block: &Block, eta: &mut [f64], matrix: &Square, form: &mut [f64]) -> Result<()> {
-        block.predictor_and_form(&self.coefficients, eta, matrix, form)?;
+    /// The same, with each row's quadratic `form`.
+    pub fn score_with_form(&self, block: &Block, eta: &mut [f64], form: &Form, out: &mut [f64]) -> Result<()> {
+        block.predictor_and_form(&self.coefficients, eta, form, out)?;
         self.take_limits(block, eta)
     }
 

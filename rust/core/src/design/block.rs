@@ -8,7 +8,7 @@ use super::{Problem, Reader};
 use crate::kernel::dense::compact;
 use crate::kernel::inspect::all_finite;
 use crate::kernel::scatter::{advance, less_one, look_up};
-use crate::kernel::{Buffer, Columns, Panel, Turns, padded, prefetch_bytes};
+use crate::kernel::{Buffer, Columns, Panel, padded};
 use crate::table::{Expr, SparseRows};
 use crate::{Error, Result};
 
@@ -37,9 +37,6 @@ pub struct Block<'a> {
     pub len: usize,
     pub dense: Columns<'a>,
     windows: Vec<Window<'a>>,
-    /// Whether the pass has a link to prefetch what the dense kernels do not, and where those columns go on.
-    linked: bool,
-    pub(super) ahead: Vec<*const f64>,
     pub replaced: Panel,
     pub levels: Vec<Vec<u32>>,
     pub cells: Vec<CellRows>,
@@ -66,8 +63,6 @@ impl<'a> Block<'a> {
             len: 0,
             dense,
             windows,
-            linked: false,
-            ahead: Vec::new(),
             replaced: Panel::new(capacity, reader.replacements.len())?,
             levels: vec![Vec::new(); design.factors.len()],
             cells: cells.collect::<Result<_>>()?,
@@ -82,11 +77,6 @@ impl<'a> Block<'a> {
     #[inline]
     pub fn problem(&self) -> &'a Problem {
         self.reader.problem
-    }
-
-    /// Says which kernels the pass runs, and so which can prefetch.
-    pub fn take_turns(&mut self, turns: Turns, linked: bool) {
-        (self.dense.turns, self.linked) = (turns, linked);
     }
 
     /// The frame's row that is row `i` here.
@@ -119,30 +109,15 @@ impl<'a> Block<'a> {
         self.span = span;
         self.read_levels()?;
         if self.len > 0 {
-            self.reader.read_dense(
-                (self.span.clone(), next),
-                (&self.keep, self.len),
-                &mut self.dense,
-                &mut self.windows,
-            );
+            let Self { reader, span, dense, windows, .. } = self;
+            reader.seek(span.start, next..reader.frame.rows.min(next + span.len()), windows, &mut dense.ahead);
+            reader.read_dense(span.clone(), (&self.keep, self.len), dense, windows);
             self.read_entries()?;
             self.read_outcome()?;
-            self.look_ahead(next);
             self.derive();
             self.set_aside();
         }
         Ok(())
-    }
-
-    /// Lists what the link is to prefetch of the block that starts at `next`. Without a link, that is fetched at once,
-    /// which stalls the processor.
-    fn look_ahead(&mut self, next: usize) {
-        self.ahead.clear();
-        self.reader.others_ahead(next, &mut self.windows, &mut self.ahead);
-        if !self.linked {
-            self.ahead.drain(..).for_each(|start| prefetch_bytes(start, size_of::<f64>() * self.span.len()));
-        }
-        self.ahead.extend(self.dense.ahead_for_link());
     }
 
     /// The span's values of `expr` on the used rows, padded with zeros. `out` has room for the whole span.
@@ -150,7 +125,7 @@ impl<'a> Block<'a> {
         let out = &mut out[..padded(self.span.len())];
         expr.evaluate(&self.reader.frame.columns, self.span.clone(), out);
         if !self.keep.is_empty() {
-            compact(None, out, &self.keep);
+            compact(None, out, &self.keep, &self.dense.ahead);
         }
         if self.len < out.len() {
             out[self.len..].fill(0.0);

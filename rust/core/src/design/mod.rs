@@ -8,6 +8,7 @@
 mod basis;
 mod block;
 mod directions;
+mod form;
 mod outcome;
 mod problem;
 mod products;
@@ -18,6 +19,7 @@ use std::ops::Range;
 pub use basis::{Basis, Combination, Shifter};
 pub use block::Block;
 pub use directions::{Directions, Projector};
+pub use form::Form;
 pub use problem::{Aside, Outcome, Problem};
 pub use products::GramSums;
 pub use reader::Reader;

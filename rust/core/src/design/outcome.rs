@@ -25,7 +25,7 @@ impl Block<'_> {
             success: self.outcome.column(SUCCESS),
             failure: self.outcome.column(FAILURE),
             single: self.single,
-            ahead: &self.ahead,
+            ahead: &self.dense.ahead,
         }
     }
 

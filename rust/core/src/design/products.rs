@@ -5,16 +5,15 @@ use serde::{Deserialize, Serialize};
 use super::block::CellRows;
 use super::{Block, Combination, Problem};
 use crate::Result;
-use crate::algebra::{Gram, Square};
+use crate::algebra::Gram;
 use crate::kernel::cells::{Cells, WeightedRows, add_cell_rows};
-use crate::kernel::combine::combine;
-use crate::kernel::dense::{Scaled, Target, add_multiple, add_products, dot, dots, weighted_rows};
+use crate::kernel::combine::{combine, stage};
+use crate::kernel::dense::{Target, Weighted, add_multiple, dot, dots, dots_and_scale, weighted_rows};
 use crate::kernel::gram::{Precision, Tiled, add_gram};
 use crate::kernel::inspect::all_finite;
-use crate::kernel::quadratic::quadratic_form;
 use crate::kernel::scatter::{gather_add, scatter_add};
 use crate::kernel::sparse_gram::Sorter;
-use crate::kernel::{Buffer, narrow, padded, sparse};
+use crate::kernel::{Buffer, WIDE, narrow, padded, sparse};
 use crate::workers::Merge;
 
 /// `X'WX` of the centred columns, and beside it the product of each replaced column with all the others.
@@ -37,6 +36,10 @@ impl GramSums {
     /// The sums so far, which are `X'WX` itself if all columns are dense and none is replaced.
     pub fn gram_mut(&mut self) -> &mut Gram {
         &mut self.gram
+    }
+
+    fn target(&mut self) -> Target<'_> {
+        Target { values: &mut self.gram.values, stride: self.gram.stride }
     }
 
     /// `X'WX` of the working columns.
@@ -65,10 +68,9 @@ impl Merge for GramSums {
 #[derive(Default)]
 pub(super) struct Room {
     capacity: usize,
-    /// The dense columns row by row; scaled by the root weights; and those roots.
+    /// The dense columns row by row, and a strip of them scaled by the root weights.
     by_row: Buffer,
     scaled: Tiled,
-    roots: Buffer,
     sorter: Sorter,
 }
 
@@ -86,8 +88,13 @@ fn dummies(cells: &[CellRows]) -> impl Iterator<Item = &[u32]> {
 impl Block<'_> {
     /// `out = X b` for the centred columns.
     pub fn centred_product(&self, coefficients: &[f64], out: &mut [f64]) {
-        let (dense, others) = coefficients.split_at(self.dense.width());
-        combine(&self.dense, dense, out);
+        combine(&self.dense, &coefficients[..self.dense.width()], out);
+        self.add_entries(coefficients, out);
+    }
+
+    /// Adds the part of that product that is not dense.
+    fn add_entries(&self, coefficients: &[f64], out: &mut [f64]) {
+        let others = &coefficients[self.dense.width()..];
         if others.is_empty() {
             return;
         }
@@ -101,6 +108,10 @@ impl Block<'_> {
     /// `out = X b` for the working columns.
     pub fn product(&self, coefficients: &Combination, out: &mut [f64]) {
         self.centred_product(&coefficients.centred, out);
+        self.add_replaced(coefficients, out);
+    }
+
+    fn add_replaced(&self, coefficients: &Combination, out: &mut [f64]) {
         coefficients.replaced.iter().enumerate().for_each(|(k, &b)| add_multiple(out, b, self.replaced.column(k)));
     }
 
@@ -112,40 +123,26 @@ impl Block<'_> {
 
     /// Fails if a value in the design is not finite.
     pub fn linear_predictor(&self, coefficients: &Combination, eta: &mut [f64]) -> Result<()> {
-        self.product(coefficients, eta);
-        self.finish_predictor(eta)
+        combine(&self.dense, &coefficients.centred[..self.dense.width()], eta);
+        self.add_to_predictor(coefficients, eta);
+        self.check_through(eta)
     }
 
-    /// [`Self::linear_predictor`] and [`Self::quadratic_form`], in one reading if the columns are plain.
-    pub fn predictor_and_form(
-        &self,
-        coefficients: &Combination,
-        eta: &mut [f64],
-        matrix: &Square,
-        form: &mut [f64],
-    ) -> Result<()> {
-        if self.is_plain() {
-            quadratic_form(&self.dense, &matrix.values, form, Some((&coefficients.centred, eta)));
-        } else {
-            self.product(coefficients, eta);
-            self.quadratic_form(matrix, form);
-        }
-        self.finish_predictor(eta)
-    }
-
-    /// Whether all the columns are dense, and none is replaced.
-    fn is_plain(&self) -> bool {
-        self.dense.width() == self.problem().design.size() && self.problem().basis.replaced.is_empty()
-    }
-
-    fn finish_predictor(&self, eta: &mut [f64]) -> Result<()> {
+    /// Adds all of the linear predictor but the dense columns.
+    pub(super) fn add_to_predictor(&self, coefficients: &Combination, eta: &mut [f64]) {
+        self.add_entries(&coefficients.centred, eta);
+        self.add_replaced(coefficients, eta);
         self.add_offset(eta);
+    }
+
+    /// Fails if a value in the design is not finite, which shows in the linear predictor.
+    pub(super) fn check_through(&self, eta: &[f64]) -> Result<()> {
         if all_finite(eta) { Ok(()) } else { self.check() }
     }
 
     /// `sums += X' v`, laid out as [`super::Basis::settle`] expects.
     pub fn add_transposed_product(&self, v: &[f64], sums: &mut [f64]) {
-        dots(&self.dense, v, sums, None);
+        dots(&self.dense, v, sums);
         self.add_other_products(v, sums);
     }
 
@@ -177,7 +174,7 @@ impl Block<'_> {
     pub fn scatter(&mut self, v: &[f64], targets: &[u32], values: &mut [f64]) -> Result<()> {
         let (width, problem) = (self.arrange_by_row(v)?, self.problem());
         let (size, stride) = (problem.design.size(), padded(problem.basis.sums_len(&problem.design)));
-        let rows = WeightedRows { values: &self.room.by_row, width, weights: &v[..self.len] };
+        let rows = WeightedRows { values: &self.room.by_row, width, weights: &v[..self.len], ahead: &self.dense.ahead };
         add_cell_rows(rows, &[Cells { slots: targets, values: None }], Target { values, stride });
         if self.dense.width() < problem.basis.sums_len(&problem.design) {
             for (i, &target) in targets.iter().enumerate() {
@@ -191,24 +188,66 @@ impl Block<'_> {
 
     /// `sums += X'WX` and, in the same reading of the dense columns, `products += X' v`.
     pub fn add_gram(&mut self, weight: &[f64], sums: &mut GramSums, v: &[f64], products: &mut [f64]) -> Result<()> {
+        if self.dense.width() <= narrow::WIDEST {
+            narrow::add_narrow_gram(&self.dense, weight, v, products, sums.target());
+        } else {
+            let strip = self.strip_rows()?;
+            for (k, (vector, weights)) in v.chunks(strip).zip(weight.chunks(strip)).enumerate() {
+                self.add_strip(&Weighted { first: k * strip, staged: false, vector, weights }, sums, products);
+            }
+        }
+        self.add_other_gram(weight, sums, v, products)
+    }
+
+    /// [`Self::add_gram`], where `weigh` finds `v` and the weights of some rows from their counts and their linear
+    /// predictor. Taking a strip of rows through all those steps saves a reading of the dense columns.
+    pub fn add_gram_at(
+        &mut self,
+        coefficients: &Combination,
+        [eta, v, weight]: [&mut [f64]; 3],
+        (sums, products): (&mut GramSums, &mut [f64]),
+        mut weigh: impl FnMut(&Self, usize, &[f64], &mut [f64], &mut [f64]),
+    ) -> Result<()> {
+        if self.dense.width() <= narrow::WIDEST {
+            self.linear_predictor(coefficients, eta)?;
+            weigh(self, 0, eta, v, weight);
+            return self.add_gram(weight, sums, v, products);
+        }
+        eta.fill(0.0);
+        self.add_to_predictor(coefficients, eta);
+        let strip = self.strip_rows()?;
+        let strips = eta.chunks_mut(strip).zip(v.chunks_mut(strip)).zip(weight.chunks_mut(strip));
+        for (first, ((eta, vector), weights)) in (0..).step_by(strip).zip(strips) {
+            stage(&self.dense, first, &coefficients.centred, eta, &mut self.room.scaled);
+            weigh(self, first, eta, vector, weights);
+            self.add_strip(&Weighted { first, staged: true, vector, weights }, sums, products);
+        }
+        self.check_through(eta)?;
+        self.add_other_gram(weight, sums, v, products)
+    }
+
+    /// Makes room for a strip. That of a few columns stays in the first-level cache, and that of many in the second.
+    fn strip_rows(&mut self) -> Result<usize> {
+        if self.room.scaled.capacity() == 0 {
+            let rows = if self.dense.width() < WIDE { 128 } else { 256 };
+            self.room.scaled = Tiled::new(self.room.capacity.min(rows), self.dense.width())?;
+        }
+        Ok(self.room.scaled.capacity())
+    }
+
+    fn add_strip(&mut self, rows: &Weighted, sums: &mut GramSums, products: &mut [f64]) {
+        dots_and_scale(&self.dense, rows, products, &mut self.room.scaled, sums.precision);
+        add_gram(&self.room.scaled, &self.dense.ahead, sums.target());
+    }
+
+    /// The part of [`Self::add_gram`] that has a column that is not dense.
+    fn add_other_gram(&mut self, weight: &[f64], sums: &mut GramSums, v: &[f64], products: &mut [f64]) -> Result<()> {
         for (k, sums) in sums.replaced.chunks_mut(products.len().max(1)).enumerate() {
             let weighted: Vec<f64> = self.replaced.column(k).iter().zip(weight).map(|(x, w)| x * w).collect();
             self.add_transposed_product(&weighted, sums);
         }
-        let (gram, room) = (&mut sums.gram, &mut self.room);
-        let target = Target { values: &mut gram.values, stride: gram.stride };
-        if self.dense.width() <= narrow::WIDEST {
-            narrow::add_narrow_gram(&self.dense, weight, v, products, target);
-        } else {
-            if room.roots.is_empty() {
-                room.roots = Buffer::new(room.capacity)?;
-                room.scaled = Tiled::new(room.capacity, self.dense.width(), sums.precision)?;
-            }
-            let scaled = Scaled { weights: weight, roots: &mut room.roots, panel: &mut room.scaled };
-            dots(&self.dense, v, products, Some(scaled));
-            add_gram(&room.scaled, &self.dense, target);
-        }
         self.add_other_products(v, products);
+        let gram = &mut sums.gram;
         if !self.cells.is_empty() {
             self.add_cell_rows(weight, gram)?;
         } else if self.dense.width() < gram.size {
@@ -222,7 +261,7 @@ impl Block<'_> {
         let (width, weights) = (self.arrange_by_row(weight)?, &weight[..self.len]);
         let blocks: Vec<Cells> =
             self.cells.iter().map(|cells| Cells { slots: &cells.slots, values: cells.values() }).collect();
-        let rows = WeightedRows { values: &self.room.by_row, width, weights };
+        let rows = WeightedRows { values: &self.room.by_row, width, weights, ahead: &self.dense.ahead };
         add_cell_rows(rows, &blocks, Target { values: &mut gram.values, stride: gram.stride });
         // Given an intercept, a dummy's diagonal entry is copied from that column at the end.
         for block in blocks.iter().filter(|block| block.values.is_some() || !self.problem().design.has_intercept()) {
@@ -244,34 +283,5 @@ impl Block<'_> {
         }
         let target = Target { values: &mut gram.values[first * stride + first..], stride };
         self.room.sorter.add_gram(&self.sparse, gram.size - first, weight, target);
-    }
-
-    /// `out[i] = x_i' M x_i` for the working columns.
-    pub fn quadratic_form(&self, matrix: &Square, out: &mut [f64]) {
-        let (basis, first) = (&self.problem().basis, self.dense.width());
-        if self.is_plain() {
-            return quadratic_form(&self.dense, &matrix.values, out, None);
-        }
-        let mut live = vec![1.0; matrix.size];
-        basis.replaced.iter().for_each(|(slot, _)| live[*slot] = 0.0);
-        let entry = |at: usize| matrix.row(at / first)[at % first] * live[at / first] * live[at % first];
-        quadratic_form(&self.dense, &(0..first * first).map(entry).collect::<Vec<_>>(), out, None);
-        let (mut partial, mut row) = (vec![0.0; out.len()], Vec::with_capacity(first));
-        for (i, out) in out.iter_mut().enumerate().take(if first < matrix.size { self.len } else { 0 }) {
-            row.clear();
-            row.extend((0..first).map(|j| 2.0 * live[j] * self.dense.centred(j, i)));
-            self.for_each_entry(i, |slot, x| {
-                let entries = matrix.row(slot);
-                let mut sum = row.iter().zip(entries).map(|(x, m)| x * m).sum::<f64>();
-                self.for_each_entry(i, |other, y| sum += entries[other] * live[other] * y);
-                *out += x * live[slot] * sum;
-            });
-        }
-        for (k, (slot, _)) in basis.replaced.iter().enumerate() {
-            let mut row = basis.combination(matrix.row(*slot));
-            row.centred.iter_mut().for_each(|m| *m *= 2.0);
-            self.product(&row, &mut partial);
-            add_products(out, &partial, self.replaced.column(k));
-        }
     }
 }

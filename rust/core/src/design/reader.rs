@@ -9,7 +9,7 @@ use super::{Aside, Problem, Projector};
 use crate::Result;
 use crate::kernel::dense::compact;
 use crate::kernel::strided::{RowMajor, Strided};
-use crate::kernel::{Columns, padded};
+use crate::kernel::{Ahead, Columns, padded};
 use crate::table::{Codes, Column, Expr, Frame, Label, Numbers};
 use crate::workers::Workers;
 
@@ -49,18 +49,15 @@ impl<'a> Window<'a> {
         *self = Self { index, rows, chunk, direct: chunk.and_then(Strided::as_slice).unwrap_or_default() };
     }
 
-    /// Where the kernels are to prefetch `rows` from. If those run into the next chunk, that part is fetched at once.
+    /// Lists where `rows` lie, which is usually in this chunk.
     #[inline]
-    fn ahead(&self, numbers: &Numbers, rows: Range<usize>) -> Option<*const f64> {
-        if rows.end > self.rows.end
-            && let Some((own, Some(next))) = numbers.chunk(self.index + 1)
-        {
-            if rows.start >= own.start {
-                return Some(next.place(rows.start - own.start));
-            }
-            next.prefetch(0..rows.end - own.start);
+    fn list(&self, numbers: &Numbers, rows: &Range<usize>, ahead: &mut Ahead) {
+        let own = rows.start - self.rows.start..rows.end - self.rows.start;
+        match (self.direct.get(own.clone()), self.chunk) {
+            (Some(values), _) => ahead.push(values.into()),
+            (_, Some(chunk)) if rows.end <= self.rows.end => ahead.push(chunk.run(own)),
+            _ => numbers.list(rows.clone(), ahead),
         }
-        Some(self.chunk?.place(rows.start.wrapping_sub(self.rows.start)))
     }
 
     /// Fills `out` with the values from `first` on, which is in this chunk, and moves along with them.
@@ -142,15 +139,26 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Lists where the codes and the other numbers go on at row `next`.
-    pub(super) fn others_ahead(&self, next: usize, windows: &mut [Window<'a>], ahead: &mut Vec<*const f64>) {
-        for (numbers, window) in
-            self.others.iter().zip(&mut windows[self.runs.len()..]).filter(|_| next < self.frame.rows)
-        {
-            window.seek(numbers, next);
-            ahead.extend(window.chunk.map(|chunk| chunk.place(next - window.rows.start)));
+    /// Moves the windows to `row`, and lists where the `next` rows lie, in the order of their use.
+    pub(super) fn seek(&self, row: usize, next: Range<usize>, windows: &mut [Window<'a>], ahead: &mut Ahead) {
+        let (dense, others) = windows.split_at_mut(self.runs.len());
+        ahead.clear();
+        self.factors.iter().for_each(|(codes, _)| ahead.push(codes.codes[next.clone()].into()));
+        for (numbers, window) in self.others.iter().zip(others) {
+            window.seek(numbers, row);
+            window.list(numbers, &next, ahead);
         }
-        ahead.extend(self.factors.iter().map(|(codes, _)| codes.codes.as_ptr().wrapping_add(next).cast()));
+        for ((_, run), window) in self.runs.iter().zip(dense) {
+            match run {
+                Run::Plain(numbers) => {
+                    window.seek(numbers, row);
+                    window.list(numbers, &next, ahead);
+                }
+                Run::RowMajor(run) => ahead.push(run.run(next.clone())),
+                Run::Constant(_) | Run::Computed(_) => {}
+            }
+        }
+        ahead.begin();
     }
 
     /// Room for the dense columns, with the constants filled in, and a window on each and on the other numbers.
@@ -164,19 +172,20 @@ impl<'a> Reader<'a> {
         Ok((dense, vec![Window::default(); self.runs.len() + self.others.len()]))
     }
 
-    /// Reads the `len` rows of `span` that are in `keep`, or all if that is empty. The next block starts at `next`.
+    /// Reads the `len` rows of `span` that are in `keep`, or all if that is empty. The windows are at its start.
     pub(super) fn read_dense(
         &self,
-        (span, next): (Range<usize>, usize),
+        span: Range<usize>,
         (keep, len): (&[u64], usize),
         dense: &mut Columns<'a>,
         windows: &mut [Window<'a>],
     ) {
         dense.own.resize(span.len());
         let whole = keep.is_empty() && len == padded(len);
-        let finish = |column: &mut [f64], source: Option<&[f64]>| {
+        let finish = |dense: &mut Columns, slot: usize, source: Option<&[f64]>| {
+            let column = dense.own.column_mut(slot);
             if !keep.is_empty() {
-                compact(source, column, keep);
+                compact(source, column, keep, &dense.ahead);
             }
             if len < padded(len) {
                 column[len..padded(len)].fill(0.0);
@@ -186,7 +195,6 @@ impl<'a> Reader<'a> {
             match run {
                 Run::Constant(_) => {}
                 Run::Plain(numbers) => {
-                    window.seek(numbers, span.start);
                     let skip = span.start - window.rows.start;
                     let direct = window.direct.get(skip..skip + padded(span.len()));
                     dense.lend(*slot, direct.filter(|_| whole).unwrap_or_default());
@@ -195,19 +203,16 @@ impl<'a> Reader<'a> {
                         if direct.is_none() {
                             window.read(numbers, span.start, &mut dense.own.column_mut(*slot)[..span.len()]);
                         }
-                        finish(dense.own.column_mut(*slot), direct);
+                        finish(dense, *slot, direct);
                     }
-                    let ahead = window.ahead(numbers, next..next + span.len());
-                    ahead.into_iter().for_each(|ahead| dense.ahead[*slot] = ahead);
                 }
                 Run::RowMajor(run) => {
                     run.read(span.clone(), &mut dense.own, *slot);
-                    run.places(next..next + span.len(), &mut dense.ahead[*slot..]);
-                    (*slot..slot + run.width()).for_each(|slot| finish(dense.own.column_mut(slot), None));
+                    (*slot..slot + run.width()).for_each(|slot| finish(dense, slot, None));
                 }
                 Run::Computed(expr) => {
                     expr.evaluate(&self.frame.columns, span.clone(), dense.own.column_mut(*slot));
-                    finish(dense.own.column_mut(*slot), None);
+                    finish(dense, *slot, None);
                 }
             }
         }

@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 use super::buckets::counts_to_starts;
 use super::link::Counts;
 use super::math::ROUNDER;
-use super::{LANES, load, padded, prefetch_row, splat, vectors};
+use super::{Ahead, LANES, load, padded, splat, vectors};
 
 /// Up to so many edges, comparing a vector with each is quicker than a search.
 const FEW: usize = 40;
@@ -33,7 +33,7 @@ impl Locator {
         let grid = Grid::new(finite().next().unwrap_or(0.0), finite().next_back().unwrap_or(0.0), cells);
         let (mut edges, mut places, mut guide) = (edges.to_vec(), Vec::new(), vec![0u32; cells + 1]);
         edges.resize(padded(count), f64::NAN);
-        grid.place(&edges, &[], &mut places);
+        grid.place(&edges, &Ahead::default(), &mut places);
         places[..count].iter().for_each(|&cell| guide[cell as usize] += 1);
         let depth = (guide.iter().max().unwrap_or(&0) + 1).next_power_of_two().ilog2();
         counts_to_starts(&mut guide);
@@ -42,8 +42,7 @@ impl Locator {
         Self { count, grid, guide, depth, edges }
     }
 
-    /// Prefetches from `ahead` meanwhile.
-    pub fn locate(&self, values: &[f64], ahead: &[*const f64], bins: &mut Vec<u64>) {
+    pub fn locate(&self, values: &[f64], ahead: &Ahead, bins: &mut Vec<u64>) {
         if self.count <= FEW {
             bins.resize(values.len(), 0);
             return count_edges(&self.edges[..self.count], values, ahead, bins);
@@ -71,17 +70,18 @@ impl Grid {
         Self { low, scale: Some(cells as f64 / (high - low)).filter(|scale| scale.is_normal()).unwrap_or(1.0), cells }
     }
 
-    fn place(self, values: &[f64], ahead: &[*const f64], cells: &mut Vec<u64>) {
+    fn place(self, values: &[f64], ahead: &Ahead, cells: &mut Vec<u64>) {
         cells.resize(values.len(), 0);
         place(self, values, ahead, cells);
     }
 }
 
 kernel! {
-    fn place(simd, grid: Grid, values: &[f64], ahead: &[*const f64], cells: &mut [u64]) {
+    fn place(simd, grid: Grid, values: &[f64], ahead: &Ahead, cells: &mut [u64]) {
         let (last, beyond) = (grid.cells as f64 - 1.0, splat(simd, grid.cells as f64));
+        let ahead = ahead.share::<4>(values.len(), 12, values);
         for (at, cells) in vectors::<S>(values.len()).zip(cells.chunks_exact_mut(S::f64s::LEN)) {
-            prefetch_row(ahead, at);
+            ahead.fetch(at);
             let x = load(simd, values, at);
             let cell = x.is_nan().select(beyond, ((x - grid.low) * grid.scale).max(0.0).min(last));
             ((cell + ROUNDER).to_bits() - ROUNDER.to_bits()).store_slice(cells);
@@ -90,10 +90,10 @@ kernel! {
 }
 
 kernel! {
-    fn count_edges(simd, edges: &[f64], values: &[f64], ahead: &[*const f64], bins: &mut [u64]) {
-        let mut at = 0;
+    fn count_edges(simd, edges: &[f64], values: &[f64], ahead: &Ahead, bins: &mut [u64]) {
+        let (mut at, ahead) = (0, ahead.share::<4>(values.len(), 2 + edges.len(), values));
         while at < values.len() {
-            (0..4 * S::f64s::LEN).step_by(LANES).for_each(|row| prefetch_row(ahead, at + row));
+            (0..4 * S::f64s::LEN).step_by(LANES).for_each(|row| ahead.fetch(at + row));
             at += S::f64s::LEN * match (values.len() - at) / S::f64s::LEN {
                 4.. => { count_for::<S, 4>(simd, edges, &values[at..], &mut bins[at..]); 4 }
                 _ => { count_for::<S, 1>(simd, edges, &values[at..], &mut bins[at..]); 1 }
@@ -129,9 +129,9 @@ pub type Tally = [f64; 4];
 kernel! {
     /// Adds each row to a copy of its bin's tally.
     pub fn tally(simd, bins: &[u64], counts: Counts, probability: &[f64], values: &[f64], tallies: &mut [[Tally; COPIES]]) {
-        let mut rows = [[0.0; 4]; LANES];
+        let (mut rows, ahead) = ([[0.0; 4]; LANES], counts.ahead.share::<6>(bins.len(), 24, values));
         for at in vectors::<S>(bins.len()) {
-            prefetch_row(counts.ahead, at);
+            ahead.fetch(at);
             let (success, failure) = (load(simd, counts.success, at), load(simd, counts.failure, at));
             let trials = success + failure;
             // The padding has no trials, but may have any value.

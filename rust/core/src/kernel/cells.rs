@@ -6,9 +6,9 @@
 
 use fearless_simd::prelude::*;
 
-use super::columns::prefetch;
+use super::ahead::prefetch;
 use super::dense::Target;
-use super::{LANES, load_raw, store_raw, vectors};
+use super::{Ahead, LANES, load_raw, store_raw, vectors};
 
 const AHEAD: usize = 12;
 
@@ -25,6 +25,7 @@ pub struct WeightedRows<'a> {
     pub values: &'a [f64],
     pub width: usize,
     pub weights: &'a [f64],
+    pub ahead: &'a Ahead,
 }
 
 kernel! {
@@ -65,7 +66,11 @@ unsafe fn add<S: Simd, const N: usize>(simd: S, rows: WeightedRows, blocks: &[Ce
     let mut copy = [Cells { slots: &[], values: None }; N];
     copy.copy_from_slice(&blocks[..N]);
     let blocks = if N == 0 { blocks } else { &copy };
+    let share = rows.ahead.share::<12>(len, count * (rows.width + 4 * count + 16), rows.weights);
     for (i, &weight) in rows.weights.iter().enumerate().filter(|_| count > 0) {
+        if i % LANES == 0 {
+            share.fetch(i);
+        }
         // SAFETY: the caller's promise; the row ahead is clamped to the last.
         unsafe {
             let later = (i + AHEAD).min(len - 1);

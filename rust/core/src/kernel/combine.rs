@@ -5,16 +5,15 @@
 
 use fearless_simd::prelude::*;
 
-use super::columns::prefetch;
-use super::{Columns, LANES, Turn, WIDE, load, load_raw, splat, store, store_raw, vectors};
-
-const SWEPT: usize = 4;
+use super::gram::{TILE, Tiled};
+use super::{Columns, LANES, WIDE, load, load_raw, splat, store, store_raw, vectors};
 
 kernel! {
     /// `out = X b`.
     pub fn combine(simd, x: &Columns, coefficients: &[f64], out: &mut [f64]) {
-        if (1..WIDE).contains(&x.width()) {
-            return sweep(simd, x, coefficients, out);
+        if x.width() < WIDE {
+            out[..x.rows()].fill(0.0);
+            return sweep::<S, false>(simd, x, 0, coefficients, &mut out[..x.rows()], &mut []);
         }
         let mut at = 0;
         while at < x.rows() {
@@ -27,6 +26,13 @@ kernel! {
     }
 }
 
+kernel! {
+    /// `out += X b` for as many rows from `first` on, which are also copied, centred, to the panel.
+    pub fn stage(simd, x: &Columns, first: usize, coefficients: &[f64], out: &mut [f64], panel: &mut Tiled) {
+        sweep::<S, true>(simd, x, first, coefficients, out, &mut panel.values);
+    }
+}
+
 /// For `N` vectors of rows from `at` on, which stay in registers.
 #[inline(always)]
 fn across<S: Simd, const N: usize>(simd: S, x: &Columns, coefficients: &[f64], at: usize, out: &mut [f64]) {
@@ -34,13 +40,10 @@ fn across<S: Simd, const N: usize>(simd: S, x: &Columns, coefficients: &[f64], a
     let mut sums = [splat(simd, 0.0); N];
     for (j, (&coefficient, &shift)) in coefficients.iter().zip(&x.shifts).enumerate() {
         let values = &x.raw(j)[at..at + N * lanes];
+        let ahead = x.ahead.share::<1>(N * lanes, 1, values);
         for (k, sum) in sums.iter_mut().enumerate() {
             *sum = (load(simd, values, k * lanes) - shift).mul_add(coefficient, *sum);
-        }
-        if let Some(ahead) = x.ahead_for(j, Turn::Combine) {
-            for line in 0..N * lanes / LANES {
-                prefetch(ahead.wrapping_add(at + line * LANES));
-            }
+            ahead.fetch(k * lanes);
         }
     }
     for (k, sum) in sums.into_iter().enumerate() {
@@ -49,50 +52,50 @@ fn across<S: Simd, const N: usize>(simd: S, x: &Columns, coefficients: &[f64], a
 }
 
 #[inline(always)]
-fn sweep<S: Simd>(simd: S, x: &Columns, coefficients: &[f64], out: &mut [f64]) {
-    for first in (0..x.width()).step_by(SWEPT) {
-        let (next, mut ahead) = (if first + SWEPT < x.width() { first + SWEPT } else { 0 }, [out.as_ptr(); SWEPT]);
-        for (j, ahead) in (next..).zip(&mut ahead) {
-            *ahead = x.ahead_for_combine(j, next > 0).unwrap_or(*ahead);
-        }
-        match (x.width() - first, first == 0) {
-            (1, true) => combine_columns::<S, 1, true>(simd, x, first, coefficients, ahead, out),
-            (2, true) => combine_columns::<S, 2, true>(simd, x, first, coefficients, ahead, out),
-            (3, true) => combine_columns::<S, 3, true>(simd, x, first, coefficients, ahead, out),
-            (_, true) => combine_columns::<S, SWEPT, true>(simd, x, first, coefficients, ahead, out),
-            (1, _) => combine_columns::<S, 1, false>(simd, x, first, coefficients, ahead, out),
-            (2, _) => combine_columns::<S, 2, false>(simd, x, first, coefficients, ahead, out),
-            (3, _) => combine_columns::<S, 3, false>(simd, x, first, coefficients, ahead, out),
-            _ => combine_columns::<S, SWEPT, false>(simd, x, first, coefficients, ahead, out),
+fn sweep<S: Simd, const STAGE: bool>(simd: S, x: &Columns, row: usize, b: &[f64], out: &mut [f64], panel: &mut [f64]) {
+    for first in (0..x.width()).step_by(TILE) {
+        let tile = if STAGE { &mut panel[first * out.len()..][..TILE * out.len()] } else { &mut [] };
+        match x.width() - first {
+            1 => add_columns::<S, 1, STAGE>(simd, x, (row, first), b, out, tile),
+            2 => add_columns::<S, 2, STAGE>(simd, x, (row, first), b, out, tile),
+            3 => add_columns::<S, 3, STAGE>(simd, x, (row, first), b, out, tile),
+            _ => add_columns::<S, TILE, STAGE>(simd, x, (row, first), b, out, tile),
         }
     }
 }
 
-/// Adds `N` columns from `first` on to `out`, or writes them if they are the `FIRST`. Meanwhile it fetches `ahead`.
+/// Adds `N` columns from `first` on to `out`.
 #[inline(always)]
-fn combine_columns<S: Simd, const N: usize, const FIRST: bool>(
+fn add_columns<S: Simd, const N: usize, const STAGE: bool>(
     simd: S,
     x: &Columns,
-    first: usize,
+    (row, first): (usize, usize),
     coefficients: &[f64],
-    ahead: [*const f64; SWEPT],
     out: &mut [f64],
+    tile: &mut [f64],
 ) {
-    let (out, mut columns) = (&mut out[..x.rows()], [(ahead[0], 0.0, 0.0); N]);
+    assert!(out.len().is_multiple_of(LANES) && (!STAGE || TILE * out.len() <= tile.len()));
+    // Prefetches would take the buffers that staging needs for its own loads and stores.
+    let ahead = (!STAGE).then(|| x.ahead.share::<N>(out.len(), 2 * N, out));
+    let mut columns = [(out.as_ptr(), 0.0, 0.0); N];
     for (j, column) in (first..).zip(&mut columns) {
-        *column = (x.raw(j).as_ptr(), x.shifts[j], coefficients[j]);
+        *column = (x.raw(j)[row..][..out.len()].as_ptr(), x.shifts[j], coefficients[j]);
     }
     for at in vectors::<S>(out.len()) {
-        // SAFETY: `raw` gives as many values as `out` has, a whole number of vectors.
+        if let Some(ahead) = ahead {
+            ahead.fetch(at);
+        }
+        // SAFETY: each column has as many values as `out`, and the assertion covers the rest.
         unsafe {
-            let mut sum = if FIRST { splat(simd, 0.0) } else { load_raw(simd, out.as_ptr().add(at)) };
-            for (values, shift, coefficient) in columns {
-                sum = (load_raw(simd, values.add(at)) - shift).mul_add(coefficient, sum);
+            let mut sum = load_raw(simd, out.as_ptr().add(at));
+            for (k, (values, shift, coefficient)) in columns.into_iter().enumerate() {
+                let centred = load_raw(simd, values.add(at)) - shift;
+                sum = centred.mul_add(coefficient, sum);
+                if STAGE {
+                    store_raw::<S>(centred, tile.as_mut_ptr().add(TILE * at + k * S::f64s::LEN));
+                }
             }
             store_raw::<S>(sum, out.as_mut_ptr().add(at));
-        }
-        for values in ahead {
-            prefetch(values.wrapping_add(at));
         }
     }
 }

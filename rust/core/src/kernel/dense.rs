@@ -2,64 +2,66 @@
 
 use fearless_simd::prelude::*;
 
-use super::columns::prefetch;
 use super::gram::{Precision, TILE, Tiled};
-use super::{Columns, LANES, Turn, load, load_raw, padded, splat, store, store_raw, transposed, vectors};
+use super::{Ahead, Columns, LANES, load, load_raw, padded, splat, store, store_raw, transposed, vectors};
 
-/// What [`dots`] also writes, if asked: the columns with each row times its root weight, for [`super::gram`].
-pub struct Scaled<'a> {
+/// Rows from `first` on, each with a value and a weight.
+pub struct Weighted<'a> {
+    pub first: usize,
+    /// Whether [`super::combine::stage`] has put them in the panel.
+    pub staged: bool,
+    pub vector: &'a [f64],
     pub weights: &'a [f64],
-    /// Room for the weights' roots.
-    pub roots: &'a mut [f64],
-    pub panel: &'a mut Tiled,
 }
 
-/// `PACKED` rows go to each cell of `out`: none, one exactly, or two roughly.
+/// Where scaled columns go: room for the weights' roots, the panel's values, and the cells of one column there.
+type Scaled<'a> = (&'a mut [f64], &'a mut [f64], usize);
+
+/// `PACKED` rows go to each cell of the panel: none, one exactly, or two roughly. Staged rows are overwritten only after
+/// they have been read.
 #[inline(always)]
-fn dot_columns<S: Simd, const N: usize, const PACKED: usize>(
+fn dot_columns<S: Simd, const N: usize, const PACKED: usize, const STAGED: bool>(
     simd: S,
     x: &Columns,
     first: usize,
-    vector: &[f64],
+    rows: &Weighted,
     sums: &mut [f64],
-    (weights, roots, out, stride): (&[f64], &mut [f64], &mut [f64], usize),
+    (roots, out, stride): Scaled,
 ) {
-    let (rows, mut columns, mut shifts) = (x.rows(), [vector.as_ptr(); N], [splat(simd, 0.0); N]);
-    assert!(rows <= vector.len());
-    assert!(
-        PACKED == 0
-            || rows <= weights.len().min(roots.len())
-                && rows <= PACKED * stride
-                && (first + TILE) * stride <= out.len()
-    );
-    let mut ahead = [vector.as_ptr(); N];
-    for k in 0..N {
-        (columns[k], shifts[k]) = (x.raw(first + k).as_ptr(), splat(simd, x.shifts[first + k]));
-        ahead[k] = x.ahead_for(first + k, Turn::Dots).unwrap_or(ahead[k]);
+    let (len, lanes) = (rows.vector.len(), S::f64s::LEN);
+    assert!(len.is_multiple_of(LANES));
+    assert!(PACKED == 0 || len <= rows.weights.len().min(roots.len()).min(PACKED * stride));
+    assert!(PACKED == 0 || (first + TILE) * len.max(stride) <= out.len());
+    let (panel, mut columns) = (out.as_mut_ptr(), [(rows.vector.as_ptr(), 0.0); N]);
+    for (k, column) in columns.iter_mut().enumerate() {
+        *column = match STAGED {
+            true => (panel.wrapping_add(first * len + k * lanes).cast_const(), 0.0),
+            false => (x.raw(first + k)[rows.first..][..len].as_ptr(), x.shifts[first + k]),
+        };
     }
-    let (mut dots, lanes) = ([splat(simd, 0.0); N], S::f64s::LEN);
-    for at in vectors::<S>(rows) {
-        // SAFETY: `raw` gives `rows` values, and the assertions cover the other slices.
+    let ahead = x.ahead.share::<2>(len, N, rows.vector);
+    let mut dots = [splat(simd, 0.0); N];
+    for at in vectors::<S>(len) {
+        ahead.fetch(at);
+        // SAFETY: each column has `len` values, and the assertions cover the other slices.
         unsafe {
-            let v = load_raw(simd, vector.as_ptr().add(at));
+            let v = load_raw(simd, rows.vector.as_ptr().add(at));
             // The first columns take the roots, whose slow unit then works beside the others.
             if PACKED > 0 && first == 0 {
-                store_raw::<S>(load_raw(simd, weights.as_ptr().add(at)).sqrt(), roots.as_mut_ptr().add(at));
+                store_raw::<S>(load_raw(simd, rows.weights.as_ptr().add(at)).sqrt(), roots.as_mut_ptr().add(at));
             }
             let root = if PACKED > 0 { load_raw(simd, roots.as_ptr().add(at)) } else { v };
-            for k in 0..N {
-                let centred = load_raw(simd, columns[k].add(at)) - shifts[k];
+            for (k, (values, shift)) in columns.into_iter().enumerate() {
+                let centred =
+                    if STAGED { load_raw(simd, values.add(TILE * at)) } else { load_raw(simd, values.add(at)) - shift };
                 dots[k] = centred.mul_add(v, dots[k]);
-                let (scaled, column) = (centred * root, out.as_mut_ptr().wrapping_add(first * stride + k * lanes));
+                let (scaled, column) = (centred * root, panel.wrapping_add(first * stride + k * lanes));
                 if PACKED == 1 {
                     store_raw::<S>(scaled, column.add(TILE * at));
                 } else if PACKED == 2 {
                     let singles = scaled.narrow(scaled);
                     let to = column.cast::<f32>().add(TILE * at - (TILE - 1) * (at & lanes));
                     std::ptr::copy_nonoverlapping(singles.as_slice().as_ptr(), to, lanes);
-                }
-                if k % 2 == 1 {
-                    prefetch(ahead[k].wrapping_add(at));
                 }
             }
         }
@@ -70,32 +72,43 @@ fn dot_columns<S: Simd, const N: usize, const PACKED: usize>(
 }
 
 #[inline(always)]
-fn dot_all<S: Simd, const PACKED: usize>(
+fn dot_all<S: Simd, const PACKED: usize, const STAGED: bool>(
     simd: S,
     x: &Columns,
-    v: &[f64],
+    rows: &Weighted,
     sums: &mut [f64],
-    (weights, roots, out, stride): (&[f64], &mut [f64], &mut [f64], usize),
+    (roots, out, stride): Scaled,
 ) {
     for first in (0..x.width()).step_by(TILE) {
         match x.width() - first {
-            1 => dot_columns::<S, 1, PACKED>(simd, x, first, v, sums, (weights, roots, out, stride)),
-            2 => dot_columns::<S, 2, PACKED>(simd, x, first, v, sums, (weights, roots, out, stride)),
-            3 => dot_columns::<S, 3, PACKED>(simd, x, first, v, sums, (weights, roots, out, stride)),
-            _ => dot_columns::<S, 4, PACKED>(simd, x, first, v, sums, (weights, roots, out, stride)),
+            1 => dot_columns::<S, 1, PACKED, STAGED>(simd, x, first, rows, sums, (roots, out, stride)),
+            2 => dot_columns::<S, 2, PACKED, STAGED>(simd, x, first, rows, sums, (roots, out, stride)),
+            3 => dot_columns::<S, 3, PACKED, STAGED>(simd, x, first, rows, sums, (roots, out, stride)),
+            _ => dot_columns::<S, 4, PACKED, STAGED>(simd, x, first, rows, sums, (roots, out, stride)),
         }
     }
 }
 
 kernel! {
     /// `sums += X' vector`.
-    pub fn dots(simd, x: &Columns, vector: &[f64], sums: &mut [f64], scaled: Option<Scaled>) {
-        let Some(Scaled { weights, roots, panel }) = scaled else { return dot_all::<S, 0>(simd, x, vector, sums, (&[], &mut [], &mut [], 0)) };
-        panel.resize(x.rows());
-        match panel.precision {
-            Precision::Exact => dot_all::<S, 1>(simd, x, vector, sums, (weights, roots, &mut panel.values, panel.rows)),
-            Precision::Rough => dot_all::<S, 2>(simd, x, vector, sums, (weights, roots, &mut panel.values, panel.rows)),
+    pub fn dots(simd, x: &Columns, vector: &[f64], sums: &mut [f64]) {
+        let rows = Weighted { first: 0, staged: false, vector: &vector[..x.rows()], weights: &[] };
+        dot_all::<S, 0, false>(simd, x, &rows, sums, (&mut [], &mut [], 0));
+    }
+}
+
+kernel! {
+    /// [`dots`] for some rows, which also go to the panel, each times the root of its weight.
+    pub fn dots_and_scale(simd, x: &Columns, rows: &Weighted, sums: &mut [f64], panel: &mut Tiled, precision: Precision) {
+        panel.resize(rows.vector.len(), precision);
+        let scaled = (&mut panel.roots[..], &mut panel.values[..], panel.rows);
+        match (precision, rows.staged) {
+            (Precision::Exact, false) => dot_all::<S, 1, false>(simd, x, rows, sums, scaled),
+            (Precision::Exact, true) => dot_all::<S, 1, true>(simd, x, rows, sums, scaled),
+            (Precision::Rough, false) => dot_all::<S, 2, false>(simd, x, rows, sums, scaled),
+            (Precision::Rough, true) => dot_all::<S, 2, true>(simd, x, rows, sums, scaled),
         }
+        panel.clear_padding::<S>(rows.vector.len());
     }
 }
 
@@ -154,21 +167,19 @@ kernel! {
         assert!(len <= weight.len() && len * width <= rows.len());
         for first in vectors::<S>(width) {
             let live = x.width().saturating_sub(first).min(S::f64s::LEN);
-            let (mut columns, mut ahead, mut shifts) = ([weight.as_ptr(); LANES], [weight.as_ptr(); LANES], [0.0; LANES]);
+            let (mut columns, mut shifts) = ([weight.as_ptr(); LANES], [0.0; LANES]);
+            let ahead = x.ahead.share::<3>(len, 2 * S::f64s::LEN, weight);
             for k in 0..live {
                 (columns[k], shifts[k]) = (x.raw(first + k).as_ptr(), x.shifts[first + k]);
-                ahead[k] = x.ahead_for(first + k, Turn::Rows).unwrap_or(ahead[k]);
             }
             for at in vectors::<S>(len) {
+                ahead.fetch(at);
                 // SAFETY: `raw` gives `len` values, and the assertion covers the other slices.
                 unsafe {
                     let (w, mut square) = (load_raw(simd, weight.as_ptr().add(at)), [splat(simd, 0.0); LANES]);
                     for k in 0..S::f64s::LEN {
                         if k < live {
                             square[k] = (load_raw(simd, columns[k].add(at)) - shifts[k]) * w;
-                        }
-                        if k % 2 == 1 {
-                            prefetch(ahead[k].wrapping_add(at));
                         }
                     }
                     for (k, &row) in transposed::<S>(square)[..S::f64s::LEN].iter().enumerate() {
@@ -188,12 +199,10 @@ pub struct Target<'a> {
 
 kernel! {
     /// Moves the values whose bits are set in `keep` to the front: those of `source` if given, and otherwise its own.
-    pub fn compact(simd, source: Option<&[f64]>, values: &mut [f64], keep: &[u64]) {
-        let mut kept = 0;
-        // This is the first to read the source, and would otherwise do little but wait for it.
-        let ahead = source.map_or(values.as_ptr(), |source| source.as_ptr().wrapping_add(2 * source.len()));
+    pub fn compact(simd, source: Option<&[f64]>, values: &mut [f64], keep: &[u64], ahead: &Ahead) {
+        let (mut kept, ahead) = (0, ahead.share::<1>(values.len(), 2, values));
         for at in vectors::<S>(values.len()) {
-            prefetch(ahead.wrapping_add(at));
+            ahead.fetch(at);
             let bits = keep[at / 64] >> (at % 64) & ((1 << S::f64s::LEN) - 1);
             let vector = load(simd, source.unwrap_or(values), at);
             store::<S>(vector.compress(S::mask64s::from_bitmask(simd, bits)), values, kept);

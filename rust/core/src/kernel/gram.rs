@@ -15,9 +15,8 @@ use std::ops::Range;
 use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::columns::prefetch;
 use super::dense::Target;
-use super::{Buffer, Columns, LANES, Turn, load_raw, padded, splat, vectors};
+use super::{Ahead, Buffer, load_raw, padded, splat, vectors};
 use crate::{Result, workers};
 
 pub(super) const TILE: usize = 4;
@@ -33,10 +32,11 @@ pub enum Precision {
     Rough,
 }
 
-/// Columns as [`super::dense::dots`] writes them and [`add_gram`] reads them.
+/// Columns as [`super::dense::dots_and_scale`] writes them and [`add_gram`] reads them.
 #[derive(Default)]
 pub struct Tiled {
     pub(super) values: Buffer,
+    pub(super) roots: Buffer,
     columns: usize,
     pub(super) precision: Precision,
     /// The cells of one column.
@@ -44,93 +44,72 @@ pub struct Tiled {
 }
 
 impl Tiled {
-    pub fn new(capacity: usize, columns: usize, precision: Precision) -> Result<Self> {
+    pub fn new(capacity: usize, columns: usize) -> Result<Self> {
         let values = Buffer::new(padded(capacity) * columns.next_multiple_of(TILE))?;
-        Ok(Self { values, columns, precision, rows: 0 })
+        Ok(Self { values, roots: Buffer::new(padded(capacity))?, columns, ..Self::default() })
     }
 
-    /// Makes room for `rows`, a multiple of [`LANES`], and clears any padding after them.
-    pub(super) fn resize(&mut self, rows: usize) {
-        self.rows = if self.precision == Precision::Rough { padded(rows / 2) } else { rows };
-        let used = &mut self.values[..self.rows * self.columns.next_multiple_of(TILE)];
-        if self.precision == Precision::Rough && 2 * self.rows > rows {
-            used.chunks_mut(TILE * self.rows).for_each(|tile| tile[TILE * (self.rows - LANES)..].fill(0.0));
+    /// The most rows that it holds.
+    pub fn capacity(&self) -> usize {
+        self.roots.len()
+    }
+
+    /// Makes room for `rows`, a multiple of [`super::LANES`].
+    pub(super) fn resize(&mut self, rows: usize, precision: Precision) {
+        self.precision = precision;
+        self.rows = if precision == Precision::Rough { padded(rows / 2) } else { rows };
+        assert!(rows <= self.capacity());
+    }
+
+    /// Zeroes what follows `rows` in the last cells, which have room for more only if they are rough.
+    #[inline(always)]
+    pub(super) fn clear_padding<S: Simd>(&mut self, rows: usize) {
+        let (lanes, used) = (S::f64s::LEN, self.rows * self.columns.next_multiple_of(TILE));
+        for at in (rows..if self.precision == Precision::Rough { 2 * self.rows } else { 0 }).step_by(lanes) {
+            let (vector, half) = (at / (2 * lanes), (at & lanes) / 2);
+            for tile in self.values[..used].chunks_mut(TILE * self.rows) {
+                let cells = tile[TILE * lanes * vector..][..TILE * lanes].chunks_mut(lanes);
+                cells.for_each(|cells| cells[half..][..lanes / 2].fill(0.0));
+            }
         }
     }
 }
 
-/// Adds the lower triangle of `panel' * panel` to the target, and takes its turn to prefetch `source`.
-pub fn add_gram(panel: &Tiled, source: &Columns, target: Target) {
+/// Adds the lower triangle of `panel' * panel` to the target.
+pub fn add_gram(panel: &Tiled, ahead: &Ahead, target: Target) {
     let (columns, stride) = (panel.columns, target.stride);
     if columns < WORTH_STRIPS {
-        return add_strip(panel, Some(source), 0..columns, target);
+        return add_strip(panel, ahead, 0..columns, target);
     }
     workers::map(target.values[..columns * stride].chunks_mut(STRIP * stride).enumerate().rev(), |(k, values)| {
-        add_strip(panel, None, k * STRIP..columns.min((k + 1) * STRIP), Target { values, stride });
+        add_strip(panel, &Ahead::default(), k * STRIP..columns.min((k + 1) * STRIP), Target { values, stride });
     });
 }
 
 kernel! {
     /// The target holds output rows `strip` only, which starts at a multiple of the tile.
-    fn add_strip(simd, panel: &Tiled, source: Option<&Columns>, strip: Range<usize>, target: Target) {
+    fn add_strip(simd, panel: &Tiled, ahead: &Ahead, strip: Range<usize>, target: Target) {
         match panel.precision {
-            Precision::Exact => add_bands::<S, false>(simd, panel, source, strip, target),
-            Precision::Rough => add_bands::<S, true>(simd, panel, source, strip, target),
+            Precision::Exact => add_bands::<S, false>(simd, panel, ahead, strip, target),
+            Precision::Rough => add_bands::<S, true>(simd, panel, ahead, strip, target),
         }
     }
 }
 
 #[inline(always)]
-fn add_bands<S: Simd, const ROUGH: bool>(
-    simd: S,
-    panel: &Tiled,
-    source: Option<&Columns>,
-    strip: Range<usize>,
-    target: Target,
-) {
+fn add_bands<S: Simd, const ROUGH: bool>(simd: S, panel: &Tiled, ahead: &Ahead, strip: Range<usize>, target: Target) {
     let band = (BAND_BYTES / (8 * panel.rows.max(1))).next_multiple_of(TILE).max(TILE);
-    let mut next = Next::new(source, panel);
     for first in (0..strip.end).step_by(band) {
         for i in (strip.start.max(first)..strip.end).step_by(TILE) {
             let mut out = Target { values: &mut target.values[(i - strip.start) * target.stride..], ..target };
             let across = first..(first + band).min(i + 1);
             match strip.end - i {
-                1 => add_tile_row::<S, ROUGH, 1>(simd, panel, i, across, &mut next, &mut out),
-                2 => add_tile_row::<S, ROUGH, 2>(simd, panel, i, across, &mut next, &mut out),
-                3 => add_tile_row::<S, ROUGH, 3>(simd, panel, i, across, &mut next, &mut out),
-                _ => add_tile_row::<S, ROUGH, 4>(simd, panel, i, across, &mut next, &mut out),
+                1 => add_tile_row::<S, ROUGH, 1>(simd, panel, i, across, ahead, &mut out),
+                2 => add_tile_row::<S, ROUGH, 2>(simd, panel, i, across, ahead, &mut out),
+                3 => add_tile_row::<S, ROUGH, 3>(simd, panel, i, across, ahead, &mut out),
+                _ => add_tile_row::<S, ROUGH, 4>(simd, panel, i, across, ahead, &mut out),
             }
         }
-    }
-}
-
-/// Hands each tile a piece of a column to prefetch, as small as the number of tiles allows.
-struct Next<'a> {
-    source: Option<&'a Columns<'a>>,
-    /// A column has two to this power pieces.
-    halvings: u32,
-    piece: usize,
-}
-
-impl<'a> Next<'a> {
-    #[inline(always)]
-    fn new(source: Option<&'a Columns<'a>>, panel: &Tiled) -> Self {
-        Self { source, halvings: (panel.columns / 24).clamp(1, 8).ilog2(), piece: 0 }
-    }
-
-    #[inline(always)]
-    fn take(&mut self) -> Option<*const f64> {
-        let source = self.source?;
-        while self.piece >> self.halvings < source.ahead.len() {
-            let column = self.piece >> self.halvings;
-            if let Some(ahead) = source.ahead_for(column, Turn::Gram) {
-                self.piece += 1;
-                let before = self.piece - 1 - (column << self.halvings);
-                return Some(ahead.wrapping_add((before * source.rows()) >> self.halvings));
-            }
-            self.piece += 1 << self.halvings;
-        }
-        None
     }
 }
 
@@ -140,16 +119,12 @@ fn add_tile_row<S: Simd, const ROUGH: bool, const ROWS: usize>(
     panel: &Tiled,
     i: usize,
     across: Range<usize>,
-    next: &mut Next,
+    ahead: &Ahead,
     out: &mut Target,
 ) {
     // Sixteen sums and their operands need 32 registers, which x86 has only with AVX-512.
     let roomy = S::f64s::LEN == 8 || cfg!(target_arch = "aarch64");
     for j in across.step_by(TILE) {
-        let ahead = match next.take() {
-            Some(start) => (start, (8 * S::f64s::LEN) >> next.halvings),
-            None => (panel.values.as_ptr(), 0),
-        };
         if j == i {
             add_tile::<S, ROUGH, ROWS, ROWS, true>(simd, panel, i, j, ahead, out);
         } else if roomy || ROWS < 4 {
@@ -161,14 +136,13 @@ fn add_tile_row<S: Simd, const ROUGH: bool, const ROWS: usize>(
     }
 }
 
-/// It prefetches from `ahead` on, `step` bytes for each vector of the source's rows.
 #[inline(always)]
 fn add_tile<S: Simd, const ROUGH: bool, const ROWS: usize, const COLUMNS: usize, const DIAGONAL: bool>(
     simd: S,
     panel: &Tiled,
     i: usize,
     j: usize,
-    (mut ahead, step): (*const f64, usize),
+    ahead: &Ahead,
     out: &mut Target,
 ) {
     assert!(
@@ -181,10 +155,11 @@ fn add_tile<S: Simd, const ROUGH: bool, const ROWS: usize, const COLUMNS: usize,
     let start = |j: usize| panel.values.as_ptr().wrapping_add(j / TILE * TILE * panel.rows + j % TILE * S::f64s::LEN);
     let (lefts, rights) = (start(i), start(j));
     let mut sums = [splat(simd, 0.0); TILE * TILE];
+    let (packed, products) = (1 + usize::from(ROUGH), if DIAGONAL { ROWS * (ROWS + 1) / 2 } else { ROWS * COLUMNS });
+    let ahead = ahead.share::<1>(packed * panel.rows, 1 + products / (2 * packed), &panel.values);
     for at in vectors::<S>(panel.rows) {
-        for _ in 0..1 + usize::from(ROUGH) {
-            prefetch(ahead);
-            ahead = ahead.wrapping_byte_add(step);
+        for k in 0..packed {
+            ahead.fetch(packed * at + k * S::f64s::LEN);
         }
         let mut right = [splat(simd, 0.0); COLUMNS];
         for (c, vector) in right.iter_mut().enumerate() {

@@ -2,8 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::columns::prefetch;
-use super::{Columns, LANES, Turn, load, splat, store, vectors};
+use super::{Columns, LANES, load, load_raw, splat, store, vectors};
 
 kernel! {
     /// Whether every value is finite. Anything else, times zero, is NaN.
@@ -117,31 +116,55 @@ impl Digest {
 kernel! {
     /// Adds as many raw rows as there are keys to each column's digest, and folds each value into its row's hash.
     pub fn digest(simd, x: &Columns, keys: &[u64], hashes: &mut [u64], digests: &mut [Digest]) {
-        let lanes = S::f64s::LEN;
-        let whole = keys.len() / lanes * lanes;
-        for (j, digest) in digests.iter_mut().enumerate() {
-            let (column, mut ahead) = (x.raw(j), x.ahead_for(j, Turn::Digest).unwrap_or(keys.as_ptr().cast()));
-            let (mut low, mut high) = (load(simd, &digest.low, 0), load(simd, &digest.high, 0));
-            let mut sum = S::u64s::from_slice(simd, &digest.hash[..lanes]);
-            let rows = keys.chunks_exact(lanes).zip(hashes.chunks_exact_mut(lanes));
-            for (x, (key, hash)) in column.chunks_exact(lanes).zip(rows) {
-                prefetch(ahead);
-                ahead = ahead.wrapping_add(lanes);
-                // Adding zero makes -0.0 and 0.0 one value.
-                let x = load(simd, x, 0) + 0.0;
-                (low, high) = (low.min(x), high.max(x));
-                sum += x.to_bits() ^ S::u64s::from_slice(simd, key);
-                let old = S::u64s::from_slice(simd, hash);
-                (((old << 7) | (old >> 57)) + x.to_bits()).store_slice(hash);
-            }
-            store::<S>(low, &mut digest.low, 0);
-            store::<S>(high, &mut digest.high, 0);
-            sum.store_slice(&mut digest.hash[..lanes]);
-            for i in whole..keys.len() {
-                let x = column[i] + 0.0;
-                digest.include(0, x, x, x.to_bits() ^ keys[i]);
-                hashes[i] = folded(hashes[i], x.to_bits());
-            }
+        let (mut first, (groups, rest)) = (0, digests.as_chunks_mut::<3>());
+        for digests in groups {
+            digest_columns(simd, x, first, keys, hashes, digests);
+            first += 3;
+        }
+        for (j, digest) in (first..).zip(rest) {
+            digest_columns(simd, x, j, keys, hashes, std::array::from_mut(digest));
+        }
+    }
+}
+
+/// For `N` columns from `first` on.
+#[inline(always)]
+fn digest_columns<S: Simd, const N: usize>(
+    simd: S,
+    x: &Columns,
+    first: usize,
+    keys: &[u64],
+    hashes: &mut [u64],
+    digests: &mut [Digest; N],
+) {
+    let (lanes, whole) = (S::f64s::LEN, keys.len() / S::f64s::LEN * S::f64s::LEN);
+    let mut columns = [(&[][..], splat(simd, 0.0), splat(simd, 0.0), S::u64s::splat(simd, 0)); N];
+    for (k, Digest { low, high, hash }) in digests.iter().enumerate() {
+        let sum = S::u64s::from_slice(simd, &hash[..lanes]);
+        columns[k] = (&x.raw(first + k)[..keys.len()], load(simd, low, 0), load(simd, high, 0), sum);
+    }
+    let ahead = x.ahead.share::<2>(whole, 2 * N, columns[0].0);
+    for (at, (key, own)) in vectors::<S>(whole).zip(keys.chunks_exact(lanes).zip(hashes.chunks_exact_mut(lanes))) {
+        ahead.fetch(at);
+        let (key, mut hash) = (S::u64s::from_slice(simd, key), S::u64s::from_slice(simd, own));
+        for (values, low, high, sum) in &mut columns {
+            // SAFETY: the column has a value for each key.
+            let x = unsafe { load_raw(simd, values.as_ptr().add(at)) };
+            // Adding zero makes -0.0 and 0.0 one value.
+            let x = x + 0.0;
+            (*low, *high, *sum) = (low.min(x), high.max(x), *sum + (x.to_bits() ^ key));
+            hash = ((hash << 7) | (hash >> 57)) + x.to_bits();
+        }
+        hash.store_slice(own);
+    }
+    for (digest, (values, low, high, sum)) in digests.iter_mut().zip(columns) {
+        store::<S>(low, &mut digest.low, 0);
+        store::<S>(high, &mut digest.high, 0);
+        sum.store_slice(&mut digest.hash[..lanes]);
+        for i in whole..keys.len() {
+            let x = values[i] + 0.0;
+            digest.include(0, x, x, x.to_bits() ^ keys[i]);
+            hashes[i] = folded(hashes[i], x.to_bits());
         }
     }
 }

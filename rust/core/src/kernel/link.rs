@@ -6,9 +6,8 @@
 use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::columns::prefetch_row;
 use super::math::{exp_negative, ln, ln_1p_unit, polynomial};
-use super::{load, splat, store, vectors};
+use super::{Ahead, load, splat, store, vectors};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -34,11 +33,12 @@ struct Tail<S: Simd> {
 }
 
 /// Writes the exponential that each row's tails rest on. Its long chain of operations gets a loop to itself, so that
-/// the processor can keep more rows in flight. It takes its turn to prefetch from `ahead`.
+/// the processor can keep more rows in flight.
 #[inline(always)]
-fn decays<S: Simd, const PROBIT: bool>(simd: S, eta: &[f64], ahead: &[*const f64], out: &mut [f64]) {
+fn decays<S: Simd, const PROBIT: bool>(simd: S, eta: &[f64], ahead: &Ahead, out: &mut [f64]) {
+    let ahead = ahead.share::<3>(eta.len(), 10, eta);
     for (k, (eta, out)) in eta.chunks_exact(S::f64s::LEN).zip(out.chunks_exact_mut(S::f64s::LEN)).enumerate() {
-        prefetch_row(ahead, k * S::f64s::LEN);
+        ahead.fetch(k * S::f64s::LEN);
         let eta = load(simd, eta, 0);
         exp_negative(simd, if PROBIT { eta * eta * -0.5 } else { -eta.abs() }).store_slice(out);
     }
@@ -103,8 +103,15 @@ pub struct Counts<'a> {
     pub failure: &'a [f64],
     /// Whether each row's two counts add up to one or to zero.
     pub single: bool,
-    /// Columns of the next block, which are prefetched row by row as these are worked on.
-    pub ahead: &'a [*const f64],
+    pub ahead: &'a Ahead,
+}
+
+impl Counts<'_> {
+    /// Without the rows before `first`.
+    #[inline]
+    pub fn from(self, first: usize) -> Self {
+        Self { success: &self.success[first..], failure: &self.failure[first..], ..self }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -132,10 +139,10 @@ fn derivatives_for<S: Simd, const PROBIT: bool, const SINGLE: bool>(
     let len = eta.len();
     let (successes, failures, score, weight) =
         (&counts.success[..len], &counts.failure[..len], &mut score[..len], &mut weight[..len]);
-    let (early, late) = counts.ahead.split_at(counts.ahead.len().div_ceil(2));
-    decays::<S, PROBIT>(simd, eta, early, weight);
+    decays::<S, PROBIT>(simd, eta, counts.ahead, weight);
+    let ahead = counts.ahead.share::<3>(len, if SINGLE { 12 } else { 24 }, eta);
     for at in (0..len / S::f64s::LEN).map(|k| k * S::f64s::LEN) {
-        prefetch_row(late, at);
+        ahead.fetch(at);
         let (eta, success, failure) = (load(simd, eta, at), load(simd, successes, at), load(simd, failures, at));
         let (up, a) = (eta.simd_ge(0.0), eta.abs());
         let decay = load(simd, weight, at);
@@ -202,9 +209,11 @@ pub enum Curve {
 }
 
 #[inline(always)]
-fn curve_for<S: Simd, const PROBIT: bool>(simd: S, curve: Curve, eta: &[f64], out: &mut [f64]) {
-    decays::<S, PROBIT>(simd, eta, &[], out);
+fn curve_for<S: Simd, const PROBIT: bool>(simd: S, curve: Curve, eta: &[f64], ahead: &Ahead, out: &mut [f64]) {
+    decays::<S, PROBIT>(simd, eta, ahead, out);
+    let ahead = ahead.share::<2>(eta.len(), 6, eta);
     for at in vectors::<S>(eta.len()) {
+        ahead.fetch(at);
         let eta = load(simd, eta, at);
         let (up, a) = (eta.simd_ge(0.0), eta.abs());
         let (likely, rare) = tails::<S, PROBIT>(simd, a, load(simd, out, at));
@@ -225,12 +234,12 @@ fn curve_for<S: Simd, const PROBIT: bool>(simd: S, curve: Curve, eta: &[f64], ou
 
 kernel! {
     /// Evaluates `curve`. An infinite `eta` gives the limit and NaN gives NaN.
-    pub fn curve(simd, link: Link, curve: Curve, eta: &[f64], out: &mut [f64]) {
+    pub fn curve(simd, link: Link, curve: Curve, eta: &[f64], ahead: &Ahead, out: &mut [f64]) {
         match (link, curve) {
             // A constant lets the compiler drop the logarithm from the everyday case.
-            (Link::Logit, Curve::Probability) => curve_for::<S, false>(simd, Curve::Probability, eta, out),
-            (Link::Logit, _) => curve_for::<S, false>(simd, curve, eta, out),
-            (Link::Probit, _) => curve_for::<S, true>(simd, curve, eta, out),
+            (Link::Logit, Curve::Probability) => curve_for::<S, false>(simd, Curve::Probability, eta, ahead, out),
+            (Link::Logit, _) => curve_for::<S, false>(simd, curve, eta, ahead, out),
+            (Link::Probit, _) => curve_for::<S, true>(simd, curve, eta, ahead, out),
         }
     }
 }

@@ -16,6 +16,7 @@ macro_rules! kernel {
     };
 }
 
+mod ahead;
 pub mod bins;
 pub mod buckets;
 pub mod cells;
@@ -36,7 +37,8 @@ pub mod strided;
 #[cfg(test)]
 mod tests;
 
-pub use columns::{Columns, Turn, Turns, prefetch_bytes, prefetch_row};
+pub use ahead::{Ahead, Run, prefetch_bytes};
+pub use columns::Columns;
 use fearless_simd::{Level, prelude::*};
 pub use memory::{Buffer, Panel, zeros};
 

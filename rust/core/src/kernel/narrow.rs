@@ -4,15 +4,14 @@
 
 use fearless_simd::prelude::*;
 
-use super::columns::prefetch;
 use super::dense::Target;
 use super::gram::sum_lanes;
-use super::{Columns, Turn, load_raw, splat, vectors};
+use super::{Columns, load_raw, splat, vectors};
 
 pub const WIDEST: usize = 6;
 
 kernel! {
-    /// Adds the lower triangle of `X'WX` to the target, and `X'v` to `products`. It takes the turns of both to prefetch.
+    /// Adds the lower triangle of `X'WX` to the target, and `X'v` to `products`.
     pub fn add_narrow_gram(simd, x: &Columns, weight: &[f64], v: &[f64], products: &mut [f64], target: Target) {
         match x.width() {
             0 => {}
@@ -29,10 +28,10 @@ kernel! {
 #[inline(always)]
 fn add<S: Simd, const N: usize>(simd: S, x: &Columns, weight: &[f64], v: &[f64], products: &mut [f64], target: Target) {
     assert!(x.width() == N && x.rows() <= weight.len().min(v.len()));
-    let (mut columns, mut ahead, mut shifts) = ([v.as_ptr(); N], [v.as_ptr(); N], [0.0; N]);
+    let (mut columns, mut shifts, ahead) =
+        ([v.as_ptr(); N], [0.0; N], x.ahead.share::<3>(x.rows(), N * (N + 5) / 4, v));
     for j in 0..N {
         (columns[j], shifts[j]) = (x.raw(j).as_ptr(), x.shifts[j]);
-        ahead[j] = x.ahead_for(j, Turn::Gram).or(x.ahead_for(j, Turn::Dots)).unwrap_or(ahead[j]);
     }
     // Each column's product with `v`, and then with the columns up to itself.
     let place = |i: usize| i * (i + 3) / 2;
@@ -41,8 +40,8 @@ fn add<S: Simd, const N: usize>(simd: S, x: &Columns, weight: &[f64], v: &[f64],
         // SAFETY: `raw` gives all the rows, and the assertion covers the other slices.
         let (w, v) = unsafe { (load_raw(simd, weight.as_ptr().add(at)), load_raw(simd, v.as_ptr().add(at))) };
         let mut centred = [v; N];
+        ahead.fetch(at);
         for i in 0..N {
-            prefetch(ahead[i].wrapping_add(at));
             // SAFETY: as above.
             centred[i] = unsafe { load_raw(simd, columns[i].add(at)) } - shifts[i];
             let (weighted, own) = (centred[i] * w, &mut sums.as_flattened_mut()[place(i)..]);

@@ -1,129 +1,122 @@
-//! `x' M x` for each row of the dense columns.
+//! `x' M x` and `x' b` for each row of the dense columns.
 //!
 //! Plainly, each column is multiplied by its row of `M x`. The tricks:
 //!
-//! - A few vectors of rows are centred into a compact copy. The columns themselves often share their place in a page,
-//!   and would then evict each other from the cache.
-//! - Four rows of `M x` are summed at once for those vectors, in registers. Any odd rows are the first, which are short.
-//! - Symmetry halves the work: only the lower triangle is used, with its diagonal halved, and the sum is doubled.
-
-use std::ops::Range;
+//! - Four rows of `M x`, a tile, are summed at once for a strip of a few vectors of data, in registers.
+//! - Symmetry halves the work: a tile meets only itself and the columns after it, the diagonal is halved, and the sum is
+//!   doubled.
+//! - The first tile meets every column, and leaves a compact copy of the strip for the others. The columns themselves
+//!   often share their place in a page, and would evict each other from the cache.
 
 use fearless_simd::prelude::*;
 
-use super::columns::prefetch_far;
-use super::{Columns, Turn, load, splat, store};
+use super::{Columns, load, load_raw, splat, store};
 
 const TILE: usize = 4;
 
-/// The coefficients of a product with the same rows, and where that goes. Both are empty if none is wanted.
-type Linear<'a> = (&'a [f64], &'a mut [f64]);
-
-/// A block, the first row to prefetch of the next, and the columns that are due.
-type Ahead<'a, 'b> = (&'a Columns<'b>, usize, Range<usize>);
-
 kernel! {
-    /// `matrix` is symmetric, with a row for each column. The same reading can give `X b`, exactly as `combine` does.
-    pub fn quadratic_form(simd, x: &Columns, matrix: &[f64], out: &mut [f64], linear: Option<Linear>) {
-        let (coefficients, eta) = linear.unwrap_or_default();
-        let (mut at, mut room) = (0, Vec::with_capacity(4 * x.width()));
-        while at < x.rows() {
-            let linear = (coefficients, &mut *eta);
-            at += S::f64s::LEN * match (x.rows() - at) / S::f64s::LEN {
-                // Sixteen sums and their operands need 32 registers.
-                4.. if S::f64s::LEN == 8 => { forms::<S, 4>(simd, x, matrix, &mut room, at, out, linear); 4 }
-                2.. => { forms::<S, 2>(simd, x, matrix, &mut room, at, out, linear); 2 }
-                _ => { forms::<S, 1>(simd, x, matrix, &mut room, at, out, linear); 1 }
-            };
-        }
+    /// `out = x' M x` and `eta += x' b`, the second exactly as `combine` sums it. The `matrix` has a row for each column.
+    /// It is symmetric, and its diagonal has been halved.
+    pub fn quadratic_form(simd, x: &Columns, matrix: &[f64], b: &[f64], out: &mut [f64], eta: &mut [f64]) {
+        let columns: Vec<_> = (0..x.width()).map(|j| (x.raw(j).as_ptr(), x.shifts[j], b[j])).collect();
+        assert!(matrix.len() == x.width().pow(2));
+        let form = Form { x, columns: &columns, matrix };
+        // Sixteen sums and their operands need 32 registers.
+        let done = if S::f64s::LEN == 8 { form.strips::<S, 4>(simd, 0, out, eta) } else { form.strips::<S, 2>(simd, 0, out, eta) };
+        form.strips::<S, 1>(simd, done, out, eta);
     }
 }
 
-/// For `V` vectors of rows from `at` on.
-#[inline(always)]
-fn forms<S: Simd, const V: usize>(
-    simd: S,
-    x: &Columns,
-    matrix: &[f64],
-    room: &mut Vec<S::f64s>,
-    at: usize,
-    out: &mut [f64],
-    (coefficients, eta): Linear,
-) {
-    let (lanes, width, [mut sums, mut forms]) = (S::f64s::LEN, x.width(), [[splat(simd, 0.0); V]; 2]);
-    room.resize(V * width, splat(simd, 0.0));
-    let centred = room.as_chunks_mut::<V>().0;
-    for (j, own) in centred.iter_mut().enumerate() {
-        let (values, shift) = (&x.raw(j)[at..at + V * lanes], splat(simd, x.shifts[j]));
-        let coefficient = coefficients.get(j).copied().unwrap_or(0.0);
-        for v in 0..V {
-            own[v] = load(simd, values, v * lanes) - shift;
-            sums[v] = own[v].mul_add(coefficient, sums[v]);
-        }
-    }
-    let mut ahead = (x, at, 0..0);
-    match width % TILE {
-        1 => add_tile::<S, V, 1>(centred, matrix, 0, &mut ahead, &mut forms),
-        2 => add_tile::<S, V, 2>(centred, matrix, 0, &mut ahead, &mut forms),
-        3 => add_tile::<S, V, 3>(centred, matrix, 0, &mut ahead, &mut forms),
-        _ => {}
-    }
-    for first in (width % TILE..width).step_by(TILE) {
-        // Each tile prefetches as many columns as its share of the work.
-        ahead.2.end = (first + TILE).pow(2) / width;
-        add_tile::<S, V, TILE>(centred, matrix, first, &mut ahead, &mut forms);
-    }
-    ahead.2.end = width;
-    while !ahead.2.is_empty() {
-        fetch_one::<S, V>(&mut ahead);
-    }
-    for v in 0..V {
-        store::<S>(forms[v] + forms[v], out, at + v * lanes);
-        if !eta.is_empty() {
-            store::<S>(sums[v], eta, at + v * lanes);
-        }
-    }
+struct Form<'a> {
+    x: &'a Columns<'a>,
+    /// Each with its shift and its coefficient.
+    columns: &'a [(*const f64, f64, f64)],
+    matrix: &'a [f64],
 }
 
-/// Adds half the terms of `N` columns from `first` on.
-#[inline(always)]
-fn add_tile<S: Simd, const V: usize, const N: usize>(
-    centred: &[[S::f64s; V]],
-    matrix: &[f64],
-    first: usize,
-    ahead: &mut Ahead,
-    forms: &mut [S::f64s; V],
-) {
-    let (mut sums, own) = ([[splat(forms[0].token(), 0.0); V]; N], &centred[first..][..N]);
-    for (column, row) in centred[..first].iter().zip(matrix.chunks_exact(centred.len())) {
-        for (sums, &entry) in sums.iter_mut().zip(&row[first..][..N]) {
+impl Form<'_> {
+    /// For the whole strips of `V` vectors from row `start` on. Returns the row after them.
+    #[inline(always)]
+    fn strips<S: Simd, const V: usize>(&self, simd: S, start: usize, out: &mut [f64], eta: &mut [f64]) -> usize {
+        let (lanes, width, zeros) = (S::f64s::LEN, self.columns.len(), [splat(simd, 0.0); V]);
+        let end = self.x.rows() - (self.x.rows() - start) % (V * lanes);
+        let mut copy = vec![zeros; if start < end { width } else { 0 }];
+        for at in (start..end).step_by(V * lanes) {
+            let mut sums = [zeros; 2];
             for v in 0..V {
-                sums[v] = column[v].mul_add(entry, sums[v]);
+                sums[1][v] = load(simd, eta, at + v * lanes);
             }
-        }
-        fetch_one::<S, V>(ahead);
-    }
-    let mut corner = [[0.0; N]; N];
-    for (k, row) in corner.iter_mut().enumerate() {
-        row.copy_from_slice(&matrix[(first + k) * centred.len() + first..][..N]);
-        row[k] *= 0.5;
-    }
-    // Loops of fixed lengths unroll, which keeps the sums in registers.
-    for (n, sums) in sums.into_iter().enumerate() {
-        for (v, mut sum) in sums.into_iter().enumerate() {
-            for k in 0..N {
-                if k <= n {
-                    sum = own[k][v].mul_add(corner[k][n], sum);
+            for first in (0..width).step_by(TILE) {
+                match (width - first, first == 0) {
+                    (1, true) => self.add_tile::<S, V, 1, true>(at, 0, &mut copy, &mut sums),
+                    (2, true) => self.add_tile::<S, V, 2, true>(at, 0, &mut copy, &mut sums),
+                    (3, true) => self.add_tile::<S, V, 3, true>(at, 0, &mut copy, &mut sums),
+                    (_, true) => self.add_tile::<S, V, TILE, true>(at, 0, &mut copy, &mut sums),
+                    (1, _) => self.add_tile::<S, V, 1, false>(at, first, &mut copy, &mut sums),
+                    (2, _) => self.add_tile::<S, V, 2, false>(at, first, &mut copy, &mut sums),
+                    (3, _) => self.add_tile::<S, V, 3, false>(at, first, &mut copy, &mut sums),
+                    _ => self.add_tile::<S, V, TILE, false>(at, first, &mut copy, &mut sums),
                 }
             }
-            forms[v] = own[n][v].mul_add(sum, forms[v]);
+            for v in 0..V {
+                store::<S>(sums[0][v] + sums[0][v], out, at + v * lanes);
+                store::<S>(sums[1][v], eta, at + v * lanes);
+            }
         }
+        end
     }
-}
 
-#[inline(always)]
-fn fetch_one<S: Simd, const V: usize>((x, at, columns): &mut Ahead) {
-    if let Some(ahead) = columns.next().and_then(|j| x.ahead_for(j, Turn::Quadratic)) {
-        (0..V).for_each(|v| prefetch_far(ahead.wrapping_add(*at + v * S::f64s::LEN)));
+    /// Centres column `j` of the strip at row `at`, and adds its term to the `linear` product.
+    #[inline(always)]
+    fn centred<S: Simd, const V: usize>(&self, at: usize, j: usize, linear: &mut [S::f64s; V]) -> [S::f64s; V] {
+        let ((values, shift, coefficient), mut column) = (self.columns[j], *linear);
+        for v in 0..V {
+            // SAFETY: `raw` gave all the rows, and a strip lies inside them.
+            column[v] = unsafe { load_raw(linear[0].token(), values.add(at + v * S::f64s::LEN)) } - shift;
+            linear[v] = column[v].mul_add(coefficient, linear[v]);
+        }
+        column
+    }
+
+    /// Adds half the terms of `N` columns from `first` on.
+    #[inline(always)]
+    fn add_tile<S: Simd, const V: usize, const N: usize, const FIRST: bool>(
+        &self,
+        at: usize,
+        first: usize,
+        copy: &mut [[S::f64s; V]],
+        [forms, linear]: &mut [[S::f64s; V]; 2],
+    ) {
+        let (width, lanes, mut sums) = (self.columns.len(), S::f64s::LEN, [[splat(forms[0].token(), 0.0); V]; N]);
+        let (own, later) = copy[first..width].split_at_mut(N);
+        // SAFETY: the matrix is square, and `j` and the tile are among its rows.
+        let entry = |j: usize, n: usize| *unsafe { self.matrix.get_unchecked(j * width + first + n) };
+        for j in 0..if FIRST { N } else { 0 } {
+            own[j] = self.centred::<S, V>(at, j, linear);
+        }
+        let ahead = self.x.ahead.share::<2>((N + later.len()) * lanes, V * N, self.matrix);
+        for (k, column) in later.iter_mut().enumerate() {
+            ahead.fetch(k * lanes);
+            if FIRST {
+                *column = self.centred::<S, V>(at, N + k, linear);
+            }
+            for (n, sums) in sums.iter_mut().enumerate() {
+                for v in 0..V {
+                    sums[v] = column[v].mul_add(entry(first + N + k, n), sums[v]);
+                }
+            }
+        }
+        // Loops of fixed lengths unroll, which keeps the sums in registers.
+        for (n, sums) in sums.into_iter().enumerate() {
+            ahead.fetch((later.len() + n) * lanes);
+            for (v, mut sum) in sums.into_iter().enumerate() {
+                for k in 0..N {
+                    if k <= n {
+                        sum = own[k][v].mul_add(entry(first + k, n), sum);
+                    }
+                }
+                forms[v] = own[n][v].mul_add(sum, forms[v]);
+            }
+        }
     }
 }

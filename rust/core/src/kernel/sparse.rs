@@ -1,6 +1,6 @@
 //! Products of sparse rows with a vector. Their slices may have any length.
 
-use super::columns::prefetch;
+use super::ahead::prefetch;
 use crate::table::SparseRows;
 
 kernel! {

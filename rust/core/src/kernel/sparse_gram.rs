@@ -10,8 +10,8 @@
 //! - A column's entries are sorted by their places in their rows, so that the lengths of the loops are predictable.
 //! - Threads share the runs of rows, and then strips of the matrix.
 
+use super::ahead::prefetch;
 use super::buckets::{advance, counts_to_starts};
-use super::columns::prefetch;
 use super::dense::Target;
 use crate::table::SparseRows;
 use crate::workers;

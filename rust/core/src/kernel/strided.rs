@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use fearless_simd::prelude::*;
 
-use super::columns::{prefetch, prefetch_far};
-use super::{LANES, Panel, prefetch_bytes, splat, store_raw, transposed};
+use super::ahead::{prefetch, prefetch_far};
+use super::{LANES, Panel, Run, prefetch_bytes, splat, store_raw, transposed};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar {
@@ -198,6 +198,12 @@ impl Strided {
         self.start.wrapping_offset(row as isize * self.stride).cast()
     }
 
+    /// The same for `rows` of packed values.
+    #[inline]
+    pub fn run(&self, rows: std::ops::Range<usize>) -> Run {
+        Run::of_bytes(self.place(rows.start), rows.len() * self.scalar.size())
+    }
+
     /// Prefetches `rows`, which need not exist, if they are packed.
     #[inline]
     pub fn prefetch(&self, rows: std::ops::Range<usize>) {
@@ -242,10 +248,9 @@ impl<'a> RowMajor<'a> {
         self.0.len()
     }
 
-    /// Where `rows` lie, cut into a piece for each column.
-    pub fn places(&self, rows: std::ops::Range<usize>, places: &mut [*const f64]) {
-        let (start, step) = (self.0[0].place(rows.start), rows.len() * self.0[0].scalar.size());
-        places.iter_mut().zip(0..self.width()).for_each(|(place, k)| *place = start.wrapping_byte_add(k * step));
+    /// Where `rows` lie.
+    pub fn run(&self, rows: std::ops::Range<usize>) -> Run {
+        Run::of_bytes(self.0[0].place(rows.start), rows.len() * self.width() * self.0[0].scalar.size())
     }
 
     /// Reads `rows` into the panel's columns from `column` on.

@@ -153,7 +153,7 @@ impl Pass for ClusterScores {
                 by_id: Vec::new(),
             })
         };
-        let plan = Plan { link: true, keyed: true, cycles: 20.0, sums: width << 14, ..Plan::default() };
+        let plan = Plan { cycles: 20.0, sums: width << 14, ..Plan::default() };
         rows.fold(problem, plan, zero, |block, [eta, score, weight, _], sums| {
             block.linear_predictor(&coefficients, eta)?;
             derivatives(problem.link, Information::Expected, eta, block.counts(), score, weight);

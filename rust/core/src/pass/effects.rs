@@ -84,12 +84,7 @@ impl Pass for Effects {
             centred: vec![0.0; if (1..=self.slopes.len()).contains(&k) { len } else { 0 }],
         };
         let zero = || Ok(EffectSums { trials: 0.0, effects: (0..count).map(effect).collect() });
-        let plan = Plan {
-            products: true,
-            cycles: (count - 1) as f64 * rows.cycles(problem).0,
-            sums: count * len,
-            ..Plan::default()
-        };
+        let plan = Plan { cycles: (count - 1) as f64 * rows.cycles(problem).0, sums: count * len, ..Plan::default() };
         rows.fold(problem, plan, zero, |block, [eta, level, rise, spare], sums| {
             let Counts { success, failure, .. } = block.counts();
             let trials: Vec<f64> = success.iter().zip(failure).map(|(a, b)| a + b).collect();
@@ -98,8 +93,8 @@ impl Pass for Effects {
             let mut add =
                 |block: &Block, curves: [Curve; 2], level: &mut [f64], rise: &mut [f64], effect: &mut Effect| {
                     scorer.score(block, eta)?;
-                    curve(problem.link, curves[0], eta, level);
-                    curve(problem.link, curves[1], eta, rise);
+                    curve(problem.link, curves[0], eta, &block.dense.ahead, level);
+                    curve(problem.link, curves[1], eta, &block.dense.ahead, rise);
                     rise.iter_mut().zip(&trials).for_each(|(x, trials)| *x *= trials);
                     effect.value += dot(level, &trials);
                     block.add_transposed_product(rise, &mut effect.working);

@@ -10,7 +10,7 @@ use crate::design::Problem;
 use crate::kernel::bins::{COPIES, Locator, Tally, tally};
 use crate::kernel::inspect::count_numbers;
 use crate::kernel::link::{Counts, Curve, Link, curve};
-use crate::kernel::{LANES, padded, prefetch_bytes, prefetch_row};
+use crate::kernel::{Ahead, LANES, padded, prefetch_bytes};
 use crate::model::Model;
 use crate::workers::Merge;
 
@@ -99,18 +99,18 @@ impl Binned {
 
     /// `probability` is scratch. Without a `link`, nothing is expected.
     fn add(&mut self, locator: &Locator, link: Option<Link>, eta: &[f64], counts: Counts, probability: &mut [f64]) {
-        link.into_iter().for_each(|link| curve(link, Curve::Probability, eta, probability));
-        let (first, ahead) = counts.ahead.split_at(counts.ahead.len() / 2);
-        locator.locate(eta, first, &mut self.places);
-        tally(&self.places, Counts { ahead, ..counts }, probability, eta, &mut self.tallies);
+        link.into_iter().for_each(|link| curve(link, Curve::Probability, eta, counts.ahead, probability));
+        locator.locate(eta, counts.ahead, &mut self.places);
+        tally(&self.places, counts, probability, eta, &mut self.tallies);
     }
 
     /// Of the rows that were last added, lists those in the `listed` bins.
     fn list(&mut self, listed: &[bool], eta: &[f64], Counts { success, failure, ahead, .. }: Counts) {
         self.chosen.resize(self.places.len(), 0);
         let (chosen, mut count) = (&mut self.chosen[..], 0);
+        let ahead = ahead.share::<4>(eta.len(), 16, eta);
         for (first, places) in (0..).step_by(LANES).zip(self.places.as_chunks::<LANES>().0) {
-            prefetch_row(ahead, first);
+            ahead.fetch(first);
             for (i, &k) in (first as u32..).zip(places) {
                 chosen[count] = i;
                 count += usize::from(listed[k as usize]);
@@ -151,7 +151,7 @@ pub fn bins_of(points: &[Point], edges: &[f64], link: Link) -> Vec<Bin> {
             (eta[i], success[i], failure[i]) = (x, up, up - weight);
         }
         [&mut success, &mut failure].into_iter().for_each(|counts| counts[points.len()..].fill(0.0));
-        let counts = Counts { success: &success, failure: &failure, single: false, ahead: &[] };
+        let counts = Counts { success: &success, failure: &failure, single: false, ahead: &Ahead::default() };
         sums.add(&locator, Some(link), &eta[..padded(points.len())], counts, &mut probability);
     }
     sums.bins()
@@ -174,18 +174,17 @@ impl Pass for Histogram {
         let (scorer, locator) = (self.model.scorer(problem, false), Locator::new(&self.edges));
         let listed = if let Kept::Points(listed) = &self.kept { [&listed[..], &[false]].concat() } else { Vec::new() };
         let sums = (self.edges.len() + 1) * if listed.is_empty() { 20 } else { 1000 };
-        let plan = Plan { bins: true, cycles: 20.0, sums, ..Plan::default() };
+        let plan = Plan { cycles: 20.0, sums, ..Plan::default() };
         let zero = || Ok(Binned::zero(self.edges.len()));
         rows.fold(problem, plan, zero, |block, [eta, probability, ..], sums| {
             scorer.score(block, eta)?;
             let counts = block.counts();
-            let (ahead, later) = counts.ahead.split_at(counts.ahead.len() * if listed.is_empty() { 4 } else { 3 } / 4);
-            sums.add(&locator, self.expected.then_some(problem.link), eta, Counts { ahead, ..counts }, probability);
+            sums.add(&locator, self.expected.then_some(problem.link), eta, counts, probability);
             sums.rows += count_numbers(&eta[..block.len]);
             match self.kept {
                 Kept::Nothing => {}
                 Kept::Counts => sums.places[..block.len].iter().for_each(|&k| sums.counts[k as usize] += 1),
-                Kept::Points(_) => sums.list(&listed, eta, Counts { ahead: later, ..counts }),
+                Kept::Points(_) => sums.list(&listed, eta, counts),
             }
             Ok(())
         })

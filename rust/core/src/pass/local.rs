@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Request, Source, Sums};
 use crate::Result;
 use crate::design::{Block, Problem, Reader};
-use crate::kernel::{Panel, Turn, Turns, WIDE};
+use crate::kernel::{Panel, WIDE};
 use crate::table::Frame;
 use crate::workers::{self, Merge, Workers};
 
@@ -27,40 +27,13 @@ pub struct Local<'a> {
 /// What a pass does besides reading and a linear predictor.
 #[derive(Clone, Copy, Default)]
 pub struct Plan {
-    /// Whether it forms the derivatives of the link, `X'v`, `X'WX`, a census, sums by key, `x'Mx`, and bins.
-    pub link: bool,
-    pub products: bool,
+    /// Whether it sums `X'WX`, and takes a census.
     pub gram: bool,
     pub census: bool,
-    pub keyed: bool,
-    pub quadratic: bool,
-    pub bins: bool,
     /// Any more cycles for each row.
     pub cycles: f64,
     /// The size of its sums, apart from those.
     pub sums: usize,
-}
-
-impl Plan {
-    fn turns(self, dense: usize) -> Turns {
-        use Turn::*;
-        match self {
-            Self { quadratic: true, .. } => [Quadratic; 4],
-            Self { bins: true, .. } => [Combine, Link, Combine, Link],
-            Self { gram: true, link: false, .. } => [Combine, Gram, Gram, Dots],
-            Self { gram: true, .. } if dense >= WIDE => [Gram; 4],
-            Self { gram: true, .. } if dense >= 26 => [Combine, Gram, Gram, Gram],
-            Self { gram: true, .. } if dense >= 18 => [Link, Gram, Gram, Gram],
-            Self { gram: true, .. } => [Link, Gram, Gram, Dots],
-            Self { products: true, census: true, .. } if dense >= 14 => [Combine, Digest, Combine, Dots],
-            Self { products: true, census: true, .. } => [Link, Digest, Digest, Dots],
-            Self { products: true, .. } => [Combine, Dots, Combine, Dots],
-            Self { keyed: true, .. } => [Combine, Rows, Combine, Rows],
-            Self { census: true, .. } => [Digest; 4],
-            Self { link: true, .. } => [Link, Combine, Combine, Combine],
-            _ => [Combine; 4],
-        }
-    }
 }
 
 /// Four vectors over a block's rows.
@@ -72,8 +45,6 @@ struct Schedule {
     blocks: usize,
     tasks: usize,
     cycles: f64,
-    turns: Turns,
-    linked: bool,
 }
 
 impl<'a> Local<'a> {
@@ -90,20 +61,18 @@ impl<'a> Local<'a> {
         self.frame.sparse.as_ref().map_or(0.0, |matrix| matrix.entries_per_row())
     }
 
-    /// A narrow block and its scaled copy stay in the first-level cache, and a wide one in the second. Without that copy,
-    /// longer blocks stream better. A sparse `X'WX` needs many rows at once, to have many for each row of the matrix.
-    /// The blocks make up a sample, so there they are the same in every pass.
+    /// Long blocks stream well and are cheap to set up, but this one and the next must fit the second-level cache. A
+    /// sparse `X'WX` needs many rows at once, to have many for each row of the matrix. The blocks make up a sample, so
+    /// there they are short, and the same in every pass.
     fn block_rows(&self, problem: &Problem, plan: Plan) -> usize {
         let (design, whole) = (&problem.design, self.every == 1);
         if design.sparse > 0 {
             let entries = if plan.gram && whole { (design.sparse.pow(2) / 8).clamp(1 << 14, 1 << 22) } else { 1 << 11 };
             return ((entries as f64 / self.entries().max(8.0)) as usize).next_multiple_of(64).max(64);
         }
-        let light = whole && !plan.gram && design.cells.is_empty();
         match design.dense.len() {
-            ..WIDE if light && (plan.keyed || !(plan.link || plan.products || plan.census || plan.quadratic)) => 1024,
-            14..WIDE if light => 512,
-            14..26 if self.frame.rows > 256 => 128,
+            ..24 if whole => 1024,
+            ..WIDE if whole => 512,
             _ => 256,
         }
     }
@@ -127,14 +96,7 @@ impl<'a> Local<'a> {
         let first = FIRST_TASKS.map(|(tasks, cycles_per_sum)| (cycles / (cycles_per_sum * sums)).min(tasks));
         let affordable = first.into_iter().fold(cycles / (CYCLES_PER_SUM * sums), f64::max);
         let tasks = 1 << (affordable.min(cycles / least) as usize).clamp(1, MOST_TASKS).ilog2();
-        Schedule {
-            block,
-            blocks: self.frame.rows.div_ceil(block).div_ceil(self.every),
-            tasks,
-            cycles,
-            turns: plan.turns(design.dense.len()),
-            linked: plan.link || plan.bins,
-        }
+        Schedule { block, blocks: self.frame.rows.div_ceil(block).div_ceil(self.every), tasks, cycles }
     }
 
     /// Adds each block to sums that start as `zero`.
@@ -196,7 +158,6 @@ impl<'a> Local<'a> {
     ) -> Result<()> {
         let capacity = schedule.block.min(self.frame.rows);
         let (mut block, mut scratch) = (Block::new(reader, capacity)?, Panel::new(capacity, 4)?);
-        block.take_turns(schedule.turns, schedule.linked);
         for k in blocks {
             self.workers.check()?;
             block.read(self.span(k, schedule.block), self.span(k + 1, schedule.block).start)?;

@@ -1,5 +1,6 @@
 //! The seam: a [`Request`] goes to the rows, wherever they are, and [`Sums`] come back. Both serialise, and sums merge.
 
+pub mod along;
 pub mod census;
 pub mod clusters;
 pub mod effects;
@@ -108,6 +109,7 @@ passes! {
     census::Count,
     newton::Newton,
     newton::Cross,
+    along::Along,
     probe::Probe,
     probe::Project,
     probe::Ranges,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::census::{Census, level_keys};
 use super::{Local, Pass, Plan};
 use crate::algebra::Square;
-use crate::design::{GramSums, Problem};
+use crate::design::{Block, Form, GramSums, Problem};
 use crate::kernel::gram::Precision;
 use crate::kernel::link::{Information, derivatives};
 use crate::kernel::sparse;
@@ -87,23 +87,19 @@ impl Pass for Newton {
                 margins: (self.detail == Detail::Margins).then(|| vec![0.0; 2 * problem.design.sparse]),
             })
         };
+        let penalty = self.penalty.as_ref().map(|inverse| Form::new(inverse, problem));
         let keys = self.census.then(|| level_keys(problem));
-        let plan = Plan {
-            link: true,
-            products: true,
-            gram: precision.is_some(),
-            census: self.census,
-            quadratic: self.penalty.is_some(),
-            ..Plan::default()
-        };
+        let plan = Plan { gram: precision.is_some(), census: self.census, ..Plan::default() };
         rows.fold(problem, plan, zero, |block, [eta, score, weight, spare], sums| {
-            block.linear_predictor(&coefficients, eta)?;
-            if let (Some(census), Some(keys)) = (&mut sums.census, &keys) {
-                census.add(block, keys);
-            }
-            if let Some(inverse) = &self.penalty {
+            let mut weigh = |block: &Block, first, eta: &[f64], score: &mut [f64], weight: &mut [f64]| {
+                let totals =
+                    derivatives(problem.link, self.information, eta, block.counts().from(first), score, weight);
+                sums.log_likelihood += totals.log_likelihood;
+                sums.weight += totals.weight;
+            };
+            if let Some(inverse) = &penalty {
+                block.predictor_and_form(&coefficients, eta, inverse, spare)?;
                 derivatives(problem.link, self.information, eta, block.counts(), score, weight);
-                block.quadratic_form(inverse, spare);
                 for counts in block.counts_mut() {
                     counts
                         .iter_mut()
@@ -112,15 +108,18 @@ impl Pass for Newton {
                         .for_each(|((count, w), form)| *count += 0.5 * w * form);
                 }
             }
-            let totals = derivatives(problem.link, self.information, eta, block.counts(), score, weight);
-            sums.log_likelihood += totals.log_likelihood;
-            sums.weight += totals.weight;
+            if let Some(gram) = &mut sums.information {
+                block.add_gram_at(&coefficients, [eta, score, weight], (gram, &mut sums.score), weigh)?;
+            } else {
+                block.linear_predictor(&coefficients, eta)?;
+                weigh(block, 0, eta, score, weight);
+                block.add_transposed_product(score, &mut sums.score);
+            }
+            if let (Some(census), Some(keys)) = (&mut sums.census, &keys) {
+                census.add(block, keys);
+            }
             sums.weighted_columns.iter_mut().for_each(|sums| block.add_transposed_product(weight, sums));
             sums.margins.iter_mut().for_each(|sums| sparse::add_margins(&block.sparse, weight, sums.as_chunks_mut().0));
-            match &mut sums.information {
-                Some(gram) => block.add_gram(weight, gram, score, &mut sums.score)?,
-                None => block.add_transposed_product(score, &mut sums.score),
-            }
             Ok(())
         })
     }
@@ -157,39 +156,46 @@ impl Pass for Cross {
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<CrossSums> {
         let zero = || Ok(CrossSums { gram: GramSums::zeros(problem, Precision::Exact)?, rows: 0 });
-        let plan = Plan { link: matches!(self, Self::Scores { .. }), gram: true, ..Plan::default() };
-        let at = if let Self::Scores { coefficients, .. } = self {
-            Some(problem.basis.combination(coefficients))
-        } else {
-            None
+        let plan = Plan { gram: true, ..Plan::default() };
+        let scores = match self {
+            Self::Scores { coefficients, leverage } => Some((
+                problem.basis.combination(coefficients),
+                leverage.as_ref().map(|(inverse, power)| (Form::new(inverse, problem), *power)),
+            )),
+            _ => None,
         };
         rows.fold(problem, plan, zero, |block, [eta, score, weight, form], sums| {
-            match (self, &at) {
-                (Self::Scores { leverage, .. }, Some(coefficients)) => {
-                    block.linear_predictor(coefficients, eta)?;
-                    derivatives(problem.link, Information::Expected, eta, block.counts(), score, weight);
-                    if let Some((inverse, power)) = leverage {
-                        block.quadratic_form(inverse, form);
-                        for i in 0..block.len {
-                            let room = 1.0 - weight[i] * form[i] / block.copies()[i];
-                            if room < 1e-10 {
-                                return Err(Error::FullLeverage { row: block.row(i) });
-                            }
-                            score[i] /= if *power == 2 { room } else { room.sqrt() };
-                        }
-                    }
-                    weight.iter_mut().zip(&*score).for_each(|(w, score)| *w = score * score);
-                    if problem.outcome.frequency.is_some() {
-                        weight.iter_mut().zip(block.copies()).for_each(|(w, copies)| *w /= copies);
+            let mut unused = vec![0.0; problem.basis.sums_len(&problem.design)];
+            sums.rows += block.len - block.aside.len();
+            let Some((coefficients, leverage)) = &scores else {
+                match self {
+                    Self::Copies => block.check().map(|()| weight.copy_from_slice(block.copies()))?,
+                    _ => weight.fill(1.0),
+                }
+                weight[block.len..].fill(0.0);
+                block.aside.iter().for_each(|row| weight[row.0] = 0.0);
+                return block.add_gram(weight, &mut sums.gram, weight, &mut unused);
+            };
+            leverage.iter().try_for_each(|(inverse, _)| block.predictor_and_form(coefficients, eta, inverse, form))?;
+            let mut full = None;
+            // Rows that are set aside have no counts, and so no score.
+            let square = |block: &Block, first: usize, eta: &[f64], score: &mut [f64], weight: &mut [f64]| {
+                derivatives(problem.link, Information::Expected, eta, block.counts().from(first), score, weight);
+                let copies = &block.copies()[first..block.len.min(first + eta.len())];
+                if let Some((_, power)) = leverage {
+                    for (i, copies) in copies.iter().enumerate() {
+                        let room = 1.0 - weight[i] * form[first + i] / copies;
+                        full = full.or((room < 1e-10).then_some(first + i));
+                        score[i] /= if *power == 2 { room } else { room.sqrt() };
                     }
                 }
-                (Self::Copies, _) => block.check().map(|()| weight.copy_from_slice(block.copies()))?,
-                _ => weight.fill(1.0),
-            }
-            weight[block.len..].fill(0.0);
-            block.aside.iter().for_each(|row| weight[row.0] = 0.0);
-            sums.rows += block.len - block.aside.len();
-            block.add_gram(weight, &mut sums.gram, weight, &mut vec![0.0; problem.basis.sums_len(&problem.design)])
+                weight.iter_mut().zip(&*score).for_each(|(w, score)| *w = score * score);
+                if problem.outcome.frequency.is_some() {
+                    weight.iter_mut().zip(copies).for_each(|(w, copies)| *w /= copies);
+                }
+            };
+            block.add_gram_at(coefficients, [eta, score, weight], (&mut sums.gram, &mut unused), square)?;
+            full.map_or(Ok(()), |i| Err(Error::FullLeverage { row: block.row(i) }))
         })
     }
 }

@@ -3,7 +3,7 @@
 use super::{Local, Plan};
 use crate::Result;
 use crate::algebra::Square;
-use crate::design::{Problem, Reader};
+use crate::design::{Form, Problem, Reader};
 use crate::kernel::link::{Curve, Information, curve, derivatives, widen};
 use crate::model::Model;
 
@@ -31,31 +31,38 @@ impl PerRow<'_> {
         let (scorer, link) = (model.scorer(problem, lenient), problem.link);
         let mut reader = Reader::new(problem, rows.frame, rows.workers)?;
         reader.lenient = lenient;
-        let quadratic = !matches!(self, Self::Curve(_));
-        let plan =
-            Plan { quadratic, cycles: if quadratic { 20.0 + rows.cycles(problem).1 } else { 0.0 }, ..Plan::default() };
+        let form = match self {
+            Self::Curve(_) => None,
+            Self::Interval(matrix, _) | Self::Influence(matrix, ..) => Some(Form::new(matrix, problem)),
+        };
+        let plan = Plan { cycles: form.as_ref().map_or(0.0, |_| 20.0 + rows.cycles(problem).1), ..Plan::default() };
         rows.map_rows(&reader, plan, out.chunks_mut(rows.frame.rows.max(1)).collect(), |block, [a, b, c, eta]| {
-            match self {
-                Self::Curve(_) => scorer.score(block, eta)?,
-                Self::Interval(matrix, _) | Self::Influence(matrix, ..) => {
-                    scorer.score_with_form(block, eta, matrix, c)?
-                }
+            match &form {
+                None => scorer.score(block, eta)?,
+                Some(form) => scorer.score_with_form(block, eta, form, c)?,
             }
+            let ahead = &block.dense.ahead;
             match self {
-                Self::Curve(kind) => curve(link, kind, eta, a),
+                Self::Curve(kind) => curve(link, kind, eta, ahead, a),
                 Self::Interval(_, z) => {
                     widen(eta, z, a, c);
-                    curve(link, Curve::Probability, a, b);
-                    a.copy_from_slice(c);
-                    curve(link, Curve::Probability, a, c);
-                    curve(link, Curve::Probability, eta, a);
+                    curve(link, Curve::Probability, a, ahead, b);
+                    curve(link, Curve::Probability, eta, ahead, a);
+                    curve(link, Curve::Probability, c, ahead, eta);
+                    std::mem::swap(c, eta);
                 }
                 Self::Influence(_, rank, mean_weight) => {
                     let counts = block.counts();
                     let [mut score, mut weight, mut ln_p, mut ln_q] = std::array::from_fn(|_| vec![0.0; eta.len()]);
                     derivatives(link, Information::Expected, eta, counts, &mut score, &mut weight);
-                    curve(link, Curve::LogProbability, eta, &mut ln_p);
-                    curve(link, Curve::LogProbability, &eta.iter().map(|eta| -eta).collect::<Vec<_>>(), &mut ln_q);
+                    curve(link, Curve::LogProbability, eta, ahead, &mut ln_p);
+                    curve(
+                        link,
+                        Curve::LogProbability,
+                        &eta.iter().map(|eta| -eta).collect::<Vec<_>>(),
+                        ahead,
+                        &mut ln_q,
+                    );
                     for i in 0..block.len {
                         let (success, failure, copies) = (counts.success[i], counts.failure[i], block.copies()[i]);
                         let part = |count: f64, other: f64, ln: f64| match (count > 0.0, other > 0.0) {

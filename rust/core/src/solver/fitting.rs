@@ -9,9 +9,10 @@ use super::start::{Start, cold};
 use super::step::Point;
 use crate::Result;
 use crate::algebra::sparse::Echelon;
-use crate::algebra::{Factor, Gram, Pivoting, Sparse, plus};
+use crate::algebra::{Factor, Gram, Pivoting, Sparse};
 use crate::design::{Directions, Problem};
 use crate::kernel::link::Information;
+use crate::pass::along::Along;
 use crate::pass::census::Census;
 use crate::pass::newton::{Detail, Newton};
 use crate::pass::{Listed, Local, Source};
@@ -88,17 +89,17 @@ impl<'a> Runner<'a> {
         Ok((point, sums.census))
     }
 
-    /// The score on a `sample`, a `length` of `step` away from a point.
+    /// The sum of [`Along`]'s `terms` over all the rows, as a `sample` estimates it.
     pub fn score_along(
         &mut self,
         sample: &Local,
         problem: &Arc<Problem>,
-        from: &Point,
-        step: &[f64],
-        length: f64,
-    ) -> Result<Point> {
-        let pass = Newton { coefficients: plus(&from.coefficients, length, step), ..Newton::default() };
-        Ok(self.evaluate(Some(sample), problem, pass)?.0)
+        (from, step): (&Point, &[f64]),
+        terms: &[(f64, f64)],
+    ) -> Result<Vec<f64>> {
+        let pass = Along { coefficients: from.coefficients.clone(), step: step.to_vec(), terms: terms.to_vec() };
+        let sums = self.ask(Some(sample), "sample", problem, pass)?;
+        Ok(problem.basis.settle(sums.score).into_iter().map(|x| x * from.weight / sums.weight).collect())
     }
 
     pub fn note_decrement(&mut self, decrement: f64) {

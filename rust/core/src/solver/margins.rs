@@ -58,9 +58,8 @@ impl Margins {
         let centred = [&[-dot(&self.sums, &direction) / self.weight], &direction[..]].concat();
         let (source, length) = (fit.runner.source, 1e-3 / fit.bound(&centred));
         let Some(sample) = source.sample(SAMPLE).filter(|_| length.is_normal()) else { return Ok(()) };
-        let mut score = |length| fit.runner.score_along(&sample, &fit.problem, at, &centred, length);
-        let (here, after) = (score(0.0)?, score(length)?);
-        let found = dot(&plus(&here.gradient, -1.0, &after.gradient), &centred) / length * self.weight / here.weight;
+        let fall = fit.runner.score_along(&sample, &fit.problem, (at, &centred), &[(0.0, 1.0), (length, -1.0)])?;
+        let found = dot(&fall, &centred) / length;
         let means = self.runs.iter().map(|run| dot(&self.sums[run.clone()], &direction[run.clone()]).powi(2));
         let squares = direction.iter().zip(&self.squares).map(|(x, squares)| x * x * squares);
         let assumed = squares.sum::<f64>() - means.sum::<f64>() / self.weight;

@@ -112,16 +112,19 @@ fn rough_curvature(fit: &Fitting, at: &mut Point) -> Result<Option<Curvature>> {
 fn refine(fit: &mut Fitting, at: &Point, curvature: &Curvature, step: &mut Vec<f64>, decrement: f64) -> Result<bool> {
     let (source, size) = (fit.runner.source, fit.problem.design.size());
     let typical = (decrement / at.weight).sqrt();
-    let wanted = (source.rows() / 24).min(1500 * size);
     // Rare cells and sparse columns need more rows each than dense ones.
     let least = if fit.problem.design.dense.len() == size { (150 * size).max(6000) } else { 1500 * size };
-    let worthwhile = wanted >= least && (TOLERANCE..0.1).contains(&typical);
+    // The sample's noise is what the step then leaves. Where so many rows would make the next step the last, they pay.
+    let enough = (size as f64 * (6.0 * typical * fit.bound(step) / TOLERANCE).powi(2)) as usize;
+    let usual = (source.rows() / 24).min(1500 * size);
+    let wanted = if enough < source.rows() / 2 { enough.clamp(least, least.max(source.rows() / 8)) } else { usual };
+    if usual < least || !(TOLERANCE..0.1).contains(&typical) {
+        return Ok(false);
+    }
     let wanted = if source.resident().is_some() { wanted } else { source.rows() };
-    let Some(sample) = worthwhile.then(|| source.sample(wanted)).flatten() else { return Ok(false) };
-    let mut score = |length| fit.runner.score_along(&sample, &fit.problem, at, step, length);
-    let (before, here, after) = (score(-1.0)?, score(0.0)?, score(1.0)?);
-    let bend = curvature.solve(&plus(&plus(&before.gradient, 1.0, &after.gradient), -2.0, &here.gradient));
-    let refined = plus(step, 0.5 * at.weight / here.weight, &bend);
+    let Some(sample) = source.sample(wanted) else { return Ok(false) };
+    let bend = fit.runner.score_along(&sample, &fit.problem, (at, step), &[(0.0, -1.0), (-1.0, 0.5), (1.0, 0.5)])?;
+    let refined = plus(step, 1.0, &curvature.solve(&bend));
     let credible = (dot(&refined, &at.gradient) / decrement - 1.0).abs() < 0.1;
     if credible {
         *step = refined;

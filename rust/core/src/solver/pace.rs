@@ -116,7 +116,7 @@ impl Pace {
             Detail::Margins
         } else if damped || next <= aim || self.spent > 4.0 + 2.0 * self.cost {
             Detail::Exact
-        } else if passes(rate) > cost + passes(rate.min(LEFT * next)) {
+        } else if passes(rate.max(self.staleness.min(0.6))) > cost + passes(rate.min(LEFT * next)) {
             informed
         } else {
             Detail::Score

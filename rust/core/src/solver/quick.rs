@@ -18,9 +18,9 @@ use crate::algebra::sparse::Echelon;
 use crate::algebra::{Sparse, Square, dot};
 use crate::design::{Block, GramSums, Problem, Reader};
 use crate::estimate::{Estimate, Statistics, value_and_error};
+use crate::kernel::Panel;
 use crate::kernel::gram::Precision;
 use crate::kernel::link::{Information, Link, derivatives};
-use crate::kernel::{Panel, Turn};
 use crate::model::Model;
 use crate::pass::Local;
 use crate::pass::census::{Census, middle};
@@ -97,8 +97,7 @@ pub struct Quick<'a> {
 impl<'a> Quick<'a> {
     /// The reader's problem must be one that this [`serves`].
     pub fn new(reader: &'a Reader<'a>, capacity: usize) -> Result<Self> {
-        let (size, mut block) = (reader.problem.design.size(), Block::new(reader, capacity)?);
-        block.dense.turns = [Turn::Gram, Turn::Digest, Turn::Gram, Turn::Combine];
+        let (size, block) = (reader.problem.design.size(), Block::new(reader, capacity)?);
         Ok(Self {
             block,
             scratch: Panel::new(capacity, 3)?,

@@ -53,7 +53,10 @@ pub fn sample_sizes(source: &dyn Source, problem: &Problem) -> Vec<usize> {
     // Sparse columns start from their margins, and this sample only supplies the odds.
     let last = if sketch(source, problem) == Detail::Margins { least } else { (rows / share).max(least) };
     let last = Some(last).filter(|last| 3 * last <= rows);
-    let earlier = |size: &usize| Some(size / 12).filter(|&size| size >= least.max(24 * problem.design.size()));
+    let earlier = |size: &usize| {
+        Some(size / if Some(*size) == last { 4 } else { 12 })
+            .filter(|&size| size >= least.max(24 * problem.design.size()))
+    };
     let mut sizes: Vec<usize> = std::iter::successors(last, earlier).collect();
     sizes.reverse();
     sizes
@@ -107,7 +110,7 @@ pub fn fit_samples(runner: &mut Runner, problem: &Arc<Problem>, samples: &[Local
             // Stop when what the step leaves is small beside the sample's own noise.
             // The last sample's information is wanted at its optimum, so there the step itself must be small.
             let left = if is_last { decrement } else { decrement * (decrement * unit / at.weight).min(1.0) };
-            if left < 2.0 * size {
+            if left < if is_last { 8.0 } else { 2.0 } * size {
                 break;
             }
             let mut fresh = None;

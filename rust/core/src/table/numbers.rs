@@ -8,6 +8,7 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::{DataType, TimeUnit};
 
 use super::Label;
+use crate::kernel::Ahead;
 use crate::kernel::strided::{Scalar, Strided};
 use crate::{Error, Result};
 
@@ -136,6 +137,15 @@ impl Numbers {
     /// Each chunk that `rows` touch, with the first row's place in it and the part of `rows` that it holds.
     fn pieces(&self, rows: Range<usize>) -> impl Iterator<Item = (&Chunk, usize, Range<usize>)> {
         pieces(&self.ends, rows).map(|(k, skip, part)| (&self.chunks[k], skip, part))
+    }
+
+    /// Lists where `rows` lie.
+    pub fn list(&self, rows: Range<usize>, ahead: &mut Ahead) {
+        for (chunk, skip, part) in self.pieces(rows) {
+            if let Values::Fixed(values, _) = &chunk.values {
+                ahead.push(values.run(skip..skip + part.len()));
+            }
+        }
     }
 
     /// Fills `out` with the values from `first` on. Values under nulls are arbitrary.

@@ -15,7 +15,7 @@ fn the_rows_of_cells() {
             let (size, width) = (dense + 3 * count, padded(dense));
             let (mut rows, mut sums) = (vec![9.0; padded(len) * width], vec![0.0; size * padded(size)]);
             dense::weighted_rows(&x, &w, &mut rows);
-            let rows = WeightedRows { values: &rows, width, weights: &w[..len] };
+            let rows = WeightedRows { values: &rows, width, weights: &w[..len], ahead: &x.ahead };
             add_cell_rows(rows, &blocks, Target { values: &mut sums, stride: padded(size) });
             let entry = |j: usize, i: usize| match j.checked_sub(dense) {
                 None => x.centred(j, i),

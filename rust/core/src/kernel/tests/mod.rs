@@ -13,13 +13,13 @@ use fearless_simd::{Level, Simd};
 
 use crate::kernel::bins::{self, Locator};
 use crate::kernel::cells::{Cells, WeightedRows, add_cell_rows};
-use crate::kernel::dense::{self, Scaled, Target};
+use crate::kernel::dense::{self, Target, Weighted};
 use crate::kernel::gram::{Precision, Tiled};
 use crate::kernel::inspect::{self, Digest, mix};
 use crate::kernel::link::{self, Counts, Curve, Information, Link};
 use crate::kernel::sparse_gram::Sorter;
 use crate::kernel::strided::{RowMajor, Scalar, Strided};
-use crate::kernel::{Columns, Panel, Turn, combine, gram, math, narrow, padded, quadratic, scatter, sparse};
+use crate::kernel::{Ahead, Columns, Panel, combine, gram, math, narrow, padded, quadratic, scatter, sparse};
 use crate::table::{Csr, SparseRows};
 
 thread_local! {
@@ -61,10 +61,10 @@ fn panel(len: usize, columns: usize) -> Panel {
 
 static SHIFTS: [f64; 400] = [0.25; 400];
 
-/// Even columns are in the panel and odd ones lent, and every kernel has a turn to prefetch.
+/// Even columns are in the panel and odd ones lent.
 fn columns(len: usize, width: usize) -> Columns<'static> {
     let mut columns = Columns::new(len, &SHIFTS[..width]).unwrap();
-    (columns.own, columns.turns) = (panel(len, width), [Turn::Combine, Turn::Dots, Turn::Gram, Turn::Digest]);
+    columns.own = panel(len, width);
     (1..width).step_by(2).for_each(|j| columns.lend(j, values(len, 500 + j).leak()));
     columns
 }

@@ -9,7 +9,7 @@ fn products_with_a_vector() {
             let (x, b, v) = (columns(len, width), values(width, 77), values(len, 88));
             let (mut eta, mut sums) = (vec![9.0; padded(len)], vec![1.0; width]);
             combine::combine(&x, &b[..width], &mut eta);
-            dense::dots(&x, &v, &mut sums, None);
+            dense::dots(&x, &v, &mut sums);
             (0..len).for_each(|i| assert_near(eta[i], total(width, |j| x.centred(j, i) * b[j]), 0.0, 1e-14));
             (0..width).for_each(|j| assert_near(sums[j], 1.0 + total(len, |i| x.centred(j, i) * v[i]), 0.0, 1e-13));
         }
@@ -37,18 +37,27 @@ fn vector_arithmetic() {
 fn check_gram(len: usize, width: usize) {
     let (x, w, v, stride) = (columns(len, width), weights(len), values(len, 88), width + 3);
     let narrow = (width <= narrow::WIDEST).then_some((None, 1e-12));
-    for (precision, error) in
-        [(Some(Precision::Exact), 1e-12), (Some(Precision::Rough), 3e-5)].into_iter().chain(narrow)
-    {
+    let tiled = [(Precision::Exact, 1e-12), (Precision::Rough, 3e-5)]
+        .into_iter()
+        .flat_map(|(precision, error)| [false, true].map(|staged| (Some((precision, staged)), error)));
+    for (kind, error) in tiled.chain(narrow) {
         let (mut sums, mut products) = (vec![1.0; width * stride], vec![0.0; width]);
-        let target = Target { values: &mut sums, stride };
-        if let Some(precision) = precision {
-            let mut panel = Tiled::new(len + 8, width, precision).unwrap();
+        if let Some((precision, staged)) = kind {
+            let (mut panel, strip) = (Tiled::new(len + 8, width).unwrap(), padded(2 * len / 3 + 1));
+            let (b, mut eta, mut whole) = (values(width, 77), vec![0.0; v.len()], vec![9.0; v.len()]);
             panel.values.fill(9.0);
-            dense::dots(&x, &v, &mut products, Some(Scaled { weights: &w, roots: &mut w.clone(), panel: &mut panel }));
-            gram::add_gram(&panel, &x, target);
+            for (k, (vector, weights)) in v.chunks(strip).zip(w.chunks(strip)).enumerate() {
+                if staged {
+                    combine::stage(&x, k * strip, &b, &mut eta[k * strip..][..vector.len()], &mut panel);
+                }
+                let rows = Weighted { first: k * strip, staged, vector, weights };
+                dense::dots_and_scale(&x, &rows, &mut products, &mut panel, precision);
+                gram::add_gram(&panel, &x.ahead, Target { values: &mut sums, stride });
+            }
+            combine::combine(&x, &b[..width], &mut whole);
+            assert!(!staged || eta == whole);
         } else {
-            narrow::add_narrow_gram(&x, &w, &v, &mut products, target);
+            narrow::add_narrow_gram(&x, &w, &v, &mut products, Target { values: &mut sums, stride });
         }
         (0..width).for_each(|j| assert_near(products[j], total(len, |r| v[r] * x.centred(j, r)), 0.0, 1e-12));
         for (at, &got) in sums.iter().enumerate() {
@@ -65,10 +74,11 @@ fn quadratic_forms() {
         for width in [0, 1, 3, 4, 6, 13] {
             let (x, entries, mut forms) = (columns(len, width), values(width * width, 7), vec![9.0; padded(len)]);
             let entry = |at: usize| entries[at] + entries[at % width * width + at / width];
-            let (matrix, b) = ((0..width * width).map(entry).collect::<Vec<_>>(), &entries[..width]);
-            let (mut eta, mut alone) = (forms.clone(), forms.clone());
-            quadratic::quadratic_form(&x, &matrix, &mut forms, Some((b, &mut eta)));
-            crate::kernel::combine::combine(&x, b, &mut alone);
+            let halved = |at: usize| entry(at) * if at / width == at % width { 0.5 } else { 1.0 };
+            let (matrix, b) = ((0..width * width).map(halved).collect::<Vec<_>>(), &entries[..width]);
+            let (mut eta, mut alone) = (vec![0.0; forms.len()], forms.clone());
+            quadratic::quadratic_form(&x, &matrix, b, &mut forms, &mut eta);
+            combine::combine(&x, b, &mut alone);
             assert_eq!(eta, alone);
             for (i, &got) in forms[..len].iter().enumerate() {
                 let want = total(width * width, |at| x.centred(at / width, i) * entry(at) * x.centred(at % width, i));

@@ -9,7 +9,7 @@ fn compaction() {
         (0..len).filter(|&i| x[i] > -0.3).for_each(|i| keep[i / 64] |= 1 << (i % 64));
         let want: Vec<f64> = x[..len].iter().copied().filter(|&x| x > -0.3).collect();
         for (source, mut got) in [(None, x.clone()), (Some(&x[..]), vec![9.0; x.len()])] {
-            dense::compact(source, &mut got, &keep);
+            dense::compact(source, &mut got, &keep, &Ahead::default());
             assert_eq!(got[..want.len()], want);
         }
     });
@@ -62,13 +62,13 @@ fn bins_among_few_edges_and_many() {
             }
             edges.sort_by(f64::total_cmp);
             x[len / 2] = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0][len % 4];
-            Locator::new(&edges).locate(&x, &[], &mut places);
+            Locator::new(&edges).locate(&x, &Ahead::default(), &mut places);
             let bin = |x: f64| if x.is_nan() { count + 1 } else { edges.iter().filter(|&&edge| edge <= x).count() };
             (0..len).for_each(|i| assert_eq!(places[i] as usize, bin(x[i])));
 
             let (success, failure, chance, value) = (weights(len), weights(len), values(len, 4), values(len, 5));
             let mut tallies = vec![[[0.0; 4]; bins::COPIES]; count + 2];
-            let counts = Counts { success: &success, failure: &failure, single: false, ahead: &[] };
+            let counts = Counts { success: &success, failure: &failure, single: false, ahead: &Ahead::default() };
             bins::tally(&places, counts, &chance, &value, &mut tallies);
             for (k, part) in (0..count + 2).flat_map(|k| (0..4).map(move |part| (k, part))) {
                 let term = |i: usize| {

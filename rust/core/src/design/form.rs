@@ -1,0 +1,66 @@
+//! Each row's quadratic form `x' M x` in the working columns.
+
+use super::{Block, Combination, Problem};
+use crate::Result;
+use crate::algebra::Square;
+use crate::kernel::dense::add_products;
+use crate::kernel::quadratic::quadratic_form;
+
+/// A symmetric matrix over the slots, laid out for a pass.
+pub struct Form<'a> {
+    matrix: &'a Square,
+    /// One for each slot, or zero if its column is replaced.
+    live: Vec<f64>,
+    /// The part for the dense columns, as the kernel takes it.
+    dense: Vec<f64>,
+    /// Twice the row of each replaced column, but once where it meets another.
+    replaced: Vec<Combination>,
+}
+
+impl<'a> Form<'a> {
+    pub fn new(matrix: &'a Square, Problem { design, basis, .. }: &Problem) -> Self {
+        let (mut live, width) = (vec![1.0; matrix.size], design.dense.len());
+        basis.replaced.iter().for_each(|(slot, _)| live[*slot] = 0.0);
+        let entry = |i: usize, j: usize| matrix.row(i)[j] * live[i] * live[j] * if i == j { 0.5 } else { 1.0 };
+        let dense = (0..width).flat_map(|i| (0..width).map(move |j| entry(i, j))).collect();
+        let doubled = |(slot, _): &(usize, _)| {
+            let mut row = basis.combination(matrix.row(*slot));
+            row.centred.iter_mut().for_each(|m| *m *= 2.0);
+            row
+        };
+        Self { matrix, dense, live, replaced: basis.replaced.iter().map(doubled).collect() }
+    }
+}
+
+impl Block<'_> {
+    /// [`Self::linear_predictor`] and, in the same reading of the dense columns, each row's form.
+    pub fn predictor_and_form(&self, b: &Combination, eta: &mut [f64], form: &Form, out: &mut [f64]) -> Result<()> {
+        eta.fill(0.0);
+        quadratic_form(&self.dense, &form.dense, &b.centred, out, eta);
+        if self.dense.width() < form.matrix.size {
+            self.add_entry_forms(form, out);
+        }
+        for (k, row) in form.replaced.iter().enumerate() {
+            let mut partial = vec![0.0; out.len()];
+            self.product(row, &mut partial);
+            add_products(out, &partial, self.replaced.column(k));
+        }
+        self.add_to_predictor(b, eta);
+        self.check_through(eta)
+    }
+
+    /// The terms that have a cell or a sparse column.
+    fn add_entry_forms(&self, Form { matrix, live, .. }: &Form, out: &mut [f64]) {
+        let mut row = Vec::with_capacity(self.dense.width());
+        for (i, out) in out[..self.len].iter_mut().enumerate() {
+            row.clear();
+            row.extend((0..self.dense.width()).map(|j| 2.0 * live[j] * self.dense.centred(j, i)));
+            self.for_each_entry(i, |slot, x| {
+                let entries = matrix.row(slot);
+                let mut sum = row.iter().zip(entries).map(|(x, m)| x * m).sum::<f64>();
+                self.for_each_entry(i, |other, y| sum += entries[other] * live[other] * y);
+                *out += x * live[slot] * sum;
+            });
+        }
+    }
+}

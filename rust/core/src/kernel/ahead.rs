@@ -1,0 +1,128 @@
+//! Fetches the next block from memory while the kernels work on this one.
+//!
+//! A block is a short run of each of many columns, which the processor's prefetcher follows badly. Asking for all the
+//! runs at once does not help, since a prefetch that finds the queue full is dropped. So each loop over rows says how
+//! much work it is, and is handed that share of the runs, to fetch a cache line at a time as it goes. The total work is
+//! taken from the last block.
+
+use std::cell::Cell;
+
+/// Some memory, measured in `f64`. It is only a hint, and need not be valid.
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub start: *const f64,
+    pub len: usize,
+}
+
+impl Run {
+    pub fn of_bytes<T>(start: *const T, bytes: usize) -> Self {
+        Self { start: start.cast(), len: bytes.div_ceil(size_of::<f64>()) }
+    }
+}
+
+impl<T> From<&[T]> for Run {
+    fn from(values: &[T]) -> Self {
+        Self::of_bytes(values.as_ptr(), size_of_val(values))
+    }
+}
+
+/// The bits after the point in a length.
+const FRACTION: u32 = 16;
+
+#[derive(Default)]
+pub struct Ahead {
+    /// What is left of each run.
+    runs: Vec<Cell<Run>>,
+    next: Cell<usize>,
+    /// The length that is owed for a unit of work, and for the work so far.
+    rate: usize,
+    owed: Cell<isize>,
+    work: Cell<usize>,
+}
+
+impl Ahead {
+    /// Forgets the last block's runs.
+    pub fn clear(&mut self) {
+        self.runs.clear();
+        (self.next, self.owed) = Default::default();
+    }
+
+    #[inline]
+    pub fn push(&mut self, run: Run) {
+        self.runs.push(run.into());
+    }
+
+    /// Begins the work on a block, once the next one's runs are all there.
+    pub fn begin(&mut self) {
+        let len: usize = self.runs.iter().map(|run| run.get().len).sum();
+        self.rate = (len << FRACTION) / self.work.take().max(1);
+    }
+
+    /// The share of a loop over `rows`, which takes about so many `cycles` for each vector of them and can fetch `N`
+    /// lines meanwhile. Whatever it is not owed is `idle`, which it reads anyway.
+    #[inline(always)]
+    pub fn share<const N: usize>(&self, rows: usize, cycles: usize, idle: &[f64]) -> Share<N> {
+        self.work.set(self.work.get() + rows * cycles);
+        let (mut owed, mut starts) = (self.owed.get() + (rows * cycles * self.rate) as isize, [idle.as_ptr(); N]);
+        for start in &mut starts {
+            let Some(run) = self.runs.get(self.next.get()).filter(|_| owed > 0) else { break };
+            let left = run.get().len;
+            *start = run.get().start;
+            run.set(Run { start: start.wrapping_add(rows), len: left.wrapping_sub(rows) });
+            self.next.set(self.next.get() + usize::from(left <= rows));
+            owed -= (left.min(rows) << FRACTION) as isize;
+        }
+        self.owed.set(owed);
+        Share(starts)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Share<const N: usize>(pub(super) [*const f64; N]);
+
+impl<const N: usize> Share<N> {
+    /// To be called at each vector of the loop's rows.
+    #[inline(always)]
+    pub fn fetch(self, at: usize) {
+        for start in self.0 {
+            prefetch(start.wrapping_add(at));
+        }
+    }
+}
+
+/// Prefetches `len` bytes at once.
+#[inline]
+pub fn prefetch_bytes<T>(start: *const T, len: usize) {
+    (0..len).step_by(64).for_each(|at| prefetch(start.wrapping_byte_add(at)));
+}
+
+#[inline(always)]
+pub(super) fn prefetch<T>(address: *const T) {
+    prefetch_to::<T, true>(address);
+}
+
+/// Fetches only as far as an outer cache, where more requests can wait at once.
+#[inline(always)]
+pub(super) fn prefetch_far<T>(address: *const T) {
+    prefetch_to::<T, false>(address);
+}
+
+#[inline(always)]
+#[allow(unused_variables)]
+fn prefetch_to<T, const NEAR: bool>(address: *const T) {
+    // SAFETY: a prefetch reads nothing and cannot fault, and every x86-64 processor has it.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T0, _MM_HINT_T2, _mm_prefetch};
+        if NEAR { _mm_prefetch::<_MM_HINT_T0>(address.cast()) } else { _mm_prefetch::<_MM_HINT_T2>(address.cast()) }
+    }
+    // SAFETY: as above.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        if NEAR {
+            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        } else {
+            std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        }
+    }
+}
