@@ -7,6 +7,7 @@ use logitfast_core::kernel::padded;
 use logitfast_core::pass::scan::Scan;
 use logitfast_core::pass::{self, Listed, Local};
 use logitfast_core::table::{self, Csr, Expr};
+use logitfast_core::workers::{self, WORTH_A_POOL, Workers};
 use logitfast_core::{Error, groups};
 use numpy::{IntoPyArray, PyArray1, PyUntypedArray};
 use pyo3::exceptions::PyValueError;
@@ -44,6 +45,18 @@ pub struct Frame {
     pub frame: table::Frame,
     #[pyo3(get)]
     pub threads: usize,
+}
+
+impl Drop for Frame {
+    /// Thousands of chunks are handed back in parallel. Their owners may need the GIL for that.
+    fn drop(&mut self) {
+        let cycles = self.frame.release_cycles();
+        if cycles >= WORTH_A_POOL {
+            let columns = std::mem::take(&mut self.frame.columns);
+            let release = || Workers::new(self.threads, &|| false).run(cycles, || Ok(workers::map(columns, drop)));
+            Python::try_attach(|py| py.detach(release));
+        }
+    }
 }
 
 type Array<'py> = Bound<'py, PyUntypedArray>;

@@ -14,7 +14,7 @@ use rayon::{ThreadPool, ThreadPoolBuilder};
 use crate::{Error, Result};
 
 /// Below this many CPU cycles, waking a pool costs more than it saves.
-const WORTH_A_POOL: f64 = 1e6;
+pub const WORTH_A_POOL: f64 = 1e6;
 const POLL_INTERVAL: Duration = Duration::from_millis(40);
 
 pub struct Workers<'a> {

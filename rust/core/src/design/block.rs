@@ -36,7 +36,8 @@ pub struct Block<'a> {
     keep: Vec<u64>,
     pub len: usize,
     pub dense: Columns<'a>,
-    windows: Vec<Window<'a>>,
+    /// On this block, and on the rows that are prefetched.
+    windows: [Vec<Window<'a>>; 2],
     pub replaced: Panel,
     pub levels: Vec<Vec<u32>>,
     pub cells: Vec<CellRows>,
@@ -62,7 +63,7 @@ impl<'a> Block<'a> {
             keep: Vec::new(),
             len: 0,
             dense,
-            windows,
+            windows: [windows.clone(), windows],
             replaced: Panel::new(capacity, reader.replacements.len())?,
             levels: vec![Vec::new(); design.factors.len()],
             cells: cells.collect::<Result<_>>()?,
@@ -97,7 +98,8 @@ impl<'a> Block<'a> {
         }
     }
 
-    /// Reads the used rows of `span`, which starts at a multiple of 64 unless all rows are used. The next block will start at `next`.
+    /// Reads the used rows of `span`, which starts at a multiple of 64 unless all rows are used. As many
+    /// rows from `next` on are prefetched meanwhile.
     pub fn read(&mut self, span: Range<usize>, next: usize) -> Result<()> {
         self.keep.clear();
         self.keep.extend(
@@ -110,8 +112,10 @@ impl<'a> Block<'a> {
         self.read_levels()?;
         if self.len > 0 {
             let Self { reader, span, dense, windows, .. } = self;
-            reader.seek(span.start, next..reader.frame.rows.min(next + span.len()), windows, &mut dense.ahead);
-            reader.read_dense(span.clone(), (&self.keep, self.len), dense, windows);
+            let [here, later] = windows;
+            let next = next.min(reader.frame.rows)..reader.frame.rows.min(next + span.len());
+            dense.ahead.renew(span.len(), |ahead| reader.list(next, later, ahead));
+            reader.read_dense(span.clone(), (&self.keep, self.len), dense, here);
             self.read_entries()?;
             self.read_outcome()?;
             self.derive();

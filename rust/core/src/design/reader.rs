@@ -17,6 +17,7 @@ use crate::workers::Workers;
 pub(super) const UNSEEN: u32 = u32::MAX;
 
 const WORTH_PREFETCHING: usize = 1 << 14;
+const LEAST_CHUNK: usize = 400;
 
 /// Where dense columns come from.
 enum Run<'a> {
@@ -40,23 +41,31 @@ impl<'a> Window<'a> {
     /// Moves to the chunk that holds `row`, which is usually this one or the next.
     #[inline]
     fn seek(&mut self, numbers: &'a Numbers, row: usize) {
-        if self.rows.contains(&row) {
-            return;
+        if !self.rows.contains(&row) {
+            self.shift(numbers, row);
         }
+    }
+
+    fn shift(&mut self, numbers: &'a Numbers, row: usize) {
         let next = numbers.chunk(self.index + 1).is_some_and(|(rows, _)| rows.contains(&row));
         let index = if next { self.index + 1 } else { numbers.find(row).0 };
         let (rows, chunk) = numbers.chunk(index).unwrap_or_default();
+        numbers.prefetch_chunk(index + 1);
         *self = Self { index, rows, chunk, direct: chunk.and_then(Strided::as_slice).unwrap_or_default() };
     }
 
-    /// Lists where `rows` lie, which is usually in this chunk.
+    /// Lists where `rows` lie, and moves along with them.
     #[inline]
-    fn list(&self, numbers: &Numbers, rows: &Range<usize>, ahead: &mut Ahead) {
-        let own = rows.start - self.rows.start..rows.end - self.rows.start;
-        match (self.direct.get(own.clone()), self.chunk) {
-            (Some(values), _) => ahead.push(values.into()),
-            (_, Some(chunk)) if rows.end <= self.rows.end => ahead.push(chunk.run(own)),
-            _ => numbers.list(rows.clone(), ahead),
+    fn list(&mut self, numbers: &'a Numbers, mut rows: Range<usize>, ahead: &mut Ahead) {
+        while !rows.is_empty() {
+            self.seek(numbers, rows.start);
+            let own = rows.start - self.rows.start..rows.end.min(self.rows.end) - self.rows.start;
+            rows.start += own.len();
+            match (self.direct.get(own.clone()), self.chunk) {
+                (Some(values), _) => ahead.push(values.into()),
+                (_, Some(chunk)) => ahead.push(chunk.run(own)),
+                _ => {}
+            }
         }
     }
 
@@ -82,6 +91,8 @@ pub struct Reader<'a> {
     runs: Vec<(usize, Run<'a>)>,
     /// For each factor, the frame's codes and the level of each code, unless that is the code less one.
     pub(super) factors: Vec<(Arc<Codes>, Option<Vec<u32>>)>,
+    /// A dense column in several chunks that are long enough to cut blocks by. The others usually share its edges.
+    chunked: Option<&'a Numbers>,
     /// The other numeric columns that are read.
     others: Vec<&'a Numbers>,
     pub(super) replacements: Vec<Vec<f64>>,
@@ -127,8 +138,11 @@ impl<'a> Reader<'a> {
             others.dedup();
         }
         let numbers = |j: usize| if let Column::Numbers(numbers) = &frame.columns[j] { Some(numbers) } else { None };
+        let plain = runs.iter().filter_map(|run| if let Run::Plain(numbers) = run.1 { Some(numbers) } else { None });
+        let chunked = { plain }.find(|numbers| (2..=frame.rows / LEAST_CHUNK).contains(&numbers.chunks()));
         Ok(Self {
             problem,
+            chunked,
             others: others.into_iter().filter_map(numbers).collect(),
             frame,
             runs,
@@ -139,26 +153,25 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// Moves the windows to `row`, and lists where the `next` rows lie, in the order of their use.
-    pub(super) fn seek(&self, row: usize, next: Range<usize>, windows: &mut [Window<'a>], ahead: &mut Ahead) {
+    /// Where a block should end if it starts `span`, which is at a multiple of 64. Only a short one runs from a chunk
+    /// into the next, so that the others are read in place.
+    pub fn end_of_block(&self, span: Range<usize>) -> usize {
+        let edge = self.chunked.map_or(span.end, |numbers| numbers.find(span.start).1.end);
+        if edge < span.end { (edge / 64 * 64).max(span.start + 64).min(span.end) } else { span.end }
+    }
+
+    /// Lists where `rows` lie, in the order of their use. The `windows` are kept for this alone.
+    pub(super) fn list(&self, rows: Range<usize>, windows: &mut [Window<'a>], ahead: &mut Ahead) {
         let (dense, others) = windows.split_at_mut(self.runs.len());
-        ahead.clear();
-        self.factors.iter().for_each(|(codes, _)| ahead.push(codes.codes[next.clone()].into()));
-        for (numbers, window) in self.others.iter().zip(others) {
-            window.seek(numbers, row);
-            window.list(numbers, &next, ahead);
-        }
+        self.factors.iter().for_each(|(codes, _)| ahead.push(codes.codes[rows.clone()].into()));
+        self.others.iter().zip(others).for_each(|(numbers, window)| window.list(numbers, rows.clone(), ahead));
         for ((_, run), window) in self.runs.iter().zip(dense) {
             match run {
-                Run::Plain(numbers) => {
-                    window.seek(numbers, row);
-                    window.list(numbers, &next, ahead);
-                }
-                Run::RowMajor(run) => ahead.push(run.run(next.clone())),
+                Run::Plain(numbers) => window.list(numbers, rows.clone(), ahead),
+                Run::RowMajor(run) => ahead.push(run.run(rows.clone())),
                 Run::Constant(_) | Run::Computed(_) => {}
             }
         }
-        ahead.begin();
     }
 
     /// Room for the dense columns, with the constants filled in, and a window on each and on the other numbers.
@@ -172,7 +185,7 @@ impl<'a> Reader<'a> {
         Ok((dense, vec![Window::default(); self.runs.len() + self.others.len()]))
     }
 
-    /// Reads the `len` rows of `span` that are in `keep`, or all if that is empty. The windows are at its start.
+    /// Reads the `len` rows of `span` that are in `keep`, or all if that is empty.
     pub(super) fn read_dense(
         &self,
         span: Range<usize>,
@@ -195,6 +208,7 @@ impl<'a> Reader<'a> {
             match run {
                 Run::Constant(_) => {}
                 Run::Plain(numbers) => {
+                    window.seek(numbers, span.start);
                     let skip = span.start - window.rows.start;
                     let direct = window.direct.get(skip..skip + padded(span.len()));
                     dense.lend(*slot, direct.filter(|_| whole).unwrap_or_default());

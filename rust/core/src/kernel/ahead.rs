@@ -38,24 +38,24 @@ pub struct Ahead {
     rate: usize,
     owed: Cell<isize>,
     work: Cell<usize>,
+    rows: usize,
 }
 
 impl Ahead {
-    /// Forgets the last block's runs.
-    pub fn clear(&mut self) {
+    /// Begins a block of so many `rows`, and has `list` push the runs to fetch meanwhile.
+    #[inline]
+    pub fn renew(&mut self, rows: usize, list: impl FnOnce(&mut Self)) {
         self.runs.clear();
+        list(self);
+        let len: usize = self.runs.iter().map(|run| run.get().len).sum();
+        let work = self.work.take() * rows / std::mem::replace(&mut self.rows, rows).max(1);
+        self.rate = (len << FRACTION) / work.max(1);
         (self.next, self.owed) = Default::default();
     }
 
     #[inline]
     pub fn push(&mut self, run: Run) {
         self.runs.push(run.into());
-    }
-
-    /// Begins the work on a block, once the next one's runs are all there.
-    pub fn begin(&mut self) {
-        let len: usize = self.runs.iter().map(|run| run.get().len).sum();
-        self.rate = (len << FRACTION) / self.work.take().max(1);
     }
 
     /// The share of a loop over `rows`, which takes about so many `cycles` for each vector of them and can fetch `N`

@@ -34,10 +34,7 @@ kernel! {
         let len = rows.weights.len();
         assert!(rows.width.is_multiple_of(LANES) && rows.width <= target.stride && len * rows.width <= rows.values.len());
         for (k, block) in blocks.iter().enumerate() {
-            let mut greatest = 0;
-            for &slot in &block.slots[..len] {
-                greatest = greatest.max(slot);
-            }
+            let greatest = super::scatter::extremes(&block.slots[..len]).1;
             assert!((greatest as usize + 1) * target.stride <= target.values.len());
             assert!((k + 1 == blocks.len() || (greatest as usize) < target.stride) && block.values.is_none_or(|x| len <= x.len()));
         }

@@ -200,7 +200,7 @@ pub struct Target<'a> {
 kernel! {
     /// Moves the values whose bits are set in `keep` to the front: those of `source` if given, and otherwise its own.
     pub fn compact(simd, source: Option<&[f64]>, values: &mut [f64], keep: &[u64], ahead: &Ahead) {
-        let (mut kept, ahead) = (0, ahead.share::<1>(values.len(), 2, values));
+        let (mut kept, ahead) = (0, ahead.share::<1>(values.len(), 8, values));
         for at in vectors::<S>(values.len()) {
             ahead.fetch(at);
             let bits = keep[at / 64] >> (at % 64) & ((1 << S::f64s::LEN) - 1);

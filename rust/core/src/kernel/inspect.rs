@@ -56,6 +56,17 @@ kernel! {
     }
 }
 
+kernel! {
+    /// Whether every value is finite and above zero. The slice may have any length.
+    pub fn all_positive(_simd, values: &[f64]) -> bool {
+        let mut positive = true;
+        for &x in values {
+            positive &= (x > 0.0) & (x < f64::INFINITY);
+        }
+        positive
+    }
+}
+
 /// Spreads each bit of `x` over the whole word, one to one (the finaliser of SplitMix64).
 #[inline(always)]
 pub fn mix(x: u64) -> u64 {

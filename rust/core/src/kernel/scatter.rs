@@ -12,15 +12,30 @@ kernel! {
     }
 }
 
+kernel! {
+    /// The least index and the greatest.
+    pub fn extremes(_simd, indices: &[u32]) -> (u32, u32) {
+        let (mut least, mut greatest) = (u32::MAX, 0);
+        for &index in indices {
+            (least, greatest) = (least.min(index), greatest.max(index));
+        }
+        (least, greatest)
+    }
+}
+
 // The next are left scalar: on many processors, a vector gather is slower than the loads that it stands for.
+
+/// Replaces each index by its entry in the table.
+pub fn renumber(indices: &mut [u32], table: &[u32]) {
+    let (groups, rest) = indices.as_chunks_mut::<8>();
+    groups.iter_mut().for_each(|group| (0..8).for_each(|k| group[k] = table[group[k] as usize]));
+    rest.iter_mut().for_each(|index| *index = table[*index as usize]);
+}
 
 /// `out[i] = table[indices[i]]`, for slices of one length. Returns the union of their bits.
 pub fn look_up(table: &[u32], indices: &[u32], out: &mut [u32]) -> u32 {
-    let ((groups, rest), (from, tail)) = (out.as_chunks_mut::<8>(), indices.as_chunks::<8>());
-    for (out, indices) in groups.iter_mut().zip(from) {
-        (0..8).for_each(|k| out[k] = table[indices[k] as usize]);
-    }
-    rest.iter_mut().zip(tail).for_each(|(out, &index)| *out = table[index as usize]);
+    out.copy_from_slice(indices);
+    renumber(out, table);
     out.iter().fold(0, |bits, out| bits | out)
 }
 

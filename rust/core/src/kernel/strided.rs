@@ -295,7 +295,7 @@ fn transpose_as<S: Simd, T: Copy + Into<f64>>(
             let mut square = [splat(simd, 0.0); LANES];
             for (k, vector) in square.iter_mut().enumerate().take(lanes) {
                 // A square reads several rows at once, which the processor's prefetcher follows badly.
-                prefetch(start.wrapping_offset((i + k + 2 * LANES) as isize * stride).cast::<T>().wrapping_add(j));
+                prefetch(start.wrapping_offset((i + k + 6 * LANES) as isize * stride).cast::<T>().wrapping_add(j));
                 let mut row = [0.0; LANES];
                 for (lane, value) in row.iter_mut().enumerate().take(lanes) {
                     // SAFETY: `address` checked the rows, and `push` that all `width` columns adjoin.

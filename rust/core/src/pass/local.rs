@@ -158,12 +158,19 @@ impl<'a> Local<'a> {
     ) -> Result<()> {
         let capacity = schedule.block.min(self.frame.rows);
         let (mut block, mut scratch) = (Block::new(reader, capacity)?, Panel::new(capacity, 4)?);
-        for k in blocks {
-            self.workers.check()?;
-            block.read(self.span(k, schedule.block), self.span(k + 1, schedule.block).start)?;
-            if block.len > 0 {
-                scratch.resize(block.len);
-                visit(&mut block, scratch.split())?;
+        // Each stretch of neighbouring blocks, with how far on the next block lies.
+        let (span, length) = (|k| self.span(k, schedule.block), if self.every == 1 { blocks.len().max(1) } else { 1 });
+        for k in blocks.step_by(length) {
+            let (mut rows, gap) = (span(k).start..span(k + length - 1).end, span(k + 1).start - span(k).start);
+            while !rows.is_empty() {
+                self.workers.check()?;
+                let end = reader.end_of_block(rows.start..rows.end.min(rows.start + schedule.block));
+                block.read(rows.start..end, rows.start + gap)?;
+                rows.start = end;
+                if block.len > 0 {
+                    scratch.resize(block.len);
+                    visit(&mut block, scratch.split())?;
+                }
             }
         }
         Ok(())

@@ -14,6 +14,7 @@ use foldhash::{HashMap, HashMapExt};
 
 use super::numbers::{integer_label, pieces, unsupported};
 use super::{Column, Expr, Label, Numbers};
+use crate::kernel::scatter::{extremes, renumber};
 use crate::kernel::{padded, zeros};
 use crate::workers::{self, Workers};
 use crate::{Error, Result};
@@ -121,32 +122,35 @@ impl<'a> Coder<'a> {
         Ok(())
     }
 
-    /// Codes only the entries of the dictionary that these rows use.
+    /// Codes only the entries of the dictionary that these rows use, in its order.
     fn dictionary(&mut self, keys: &dyn Array, values: &'a ArrayRef, skip: usize, out: &mut [u32]) -> Result<()> {
-        const UNSEEN: u32 = 0;
         let keys = Numbers::from_arrow(&keys.slice(skip, out.len())).ok_or_else(|| unsupported(keys.data_type()))?;
         let numbers = Numbers::from_arrow(values);
-        // One more than each entry's code, with a last entry for null keys.
-        let mut known: Vec<u32> = zeros(values.len() + 1)?;
-        known[values.len()] = 1;
-        let mut entries = [0; PIECE];
+        // Each row first gets one more than its entry, or zero for a null. The table marks those, and then codes them.
+        let (mut table, mut used) = (zeros::<u32>(values.len() + 1)?, Vec::new());
         for (first, out) in (0..).step_by(PIECE).zip(out.chunks_mut(PIECE)) {
-            keys.read_integers(first, &mut entries[..out.len()]);
-            keys.for_each_null(first..first + out.len(), |i| entries[i] = values.len() as i64);
-            for (code, &entry) in out.iter_mut().zip(&entries) {
-                let entry = entry as usize;
-                let Some(known) = known.get_mut(entry) else {
-                    return Err(Error::malformed("a dictionary code lies outside its dictionary"));
-                };
-                if *known == UNSEEN {
-                    match &numbers {
-                        Some(numbers) => *code = numbers.label(entry)?.map_or(0, |label| self.number(label)),
-                        None => self.array(values, entry, std::slice::from_mut(code))?,
-                    }
-                    *known = *code + 1;
-                }
-                *code = *known - 1;
+            keys.read_indices(first, out);
+            out.iter_mut().for_each(|place| *place = place.saturating_add(1));
+            keys.for_each_null(first..first + out.len(), |i| out[i] = 0);
+            if extremes(out).1 as usize > values.len() {
+                return Err(Error::malformed("a dictionary code lies outside its dictionary"));
             }
+            for &place in out.iter().take(if used.len() < values.len() { PIECE } else { 0 }) {
+                if table[place as usize] == 0 && place > 0 {
+                    table[place as usize] = 1;
+                    used.push(place as usize);
+                }
+            }
+        }
+        used.sort_unstable();
+        for &place in &used {
+            match &numbers {
+                Some(numbers) => table[place] = numbers.label(place - 1)?.map_or(0, |label| self.number(label)),
+                None => self.array(values, place - 1, &mut table[place..=place])?,
+            }
+        }
+        if used.iter().any(|&place| table[place] as usize != place) {
+            renumber(out, &table);
         }
         Ok(())
     }
@@ -194,16 +198,17 @@ impl Codes {
             let dictionaries = workers::map(codes.chunks_mut(run).enumerate(), |(k, out)| {
                 workers.check()?;
                 let mut coder = Coder::default();
-                fill(&mut coder, k * run, out).map(|()| coder.labels)
+                fill(&mut coder, k * run, out).map(|()| (coder.labels, extremes(out).0 == 0))
             });
-            let (mut merged, mut tables) = (HashMap::new(), Vec::new());
-            for labels in dictionaries {
-                workers.check()?;
-                let renumber = |label| {
+            let (mut merged, mut tables, mut has_missing) = (HashMap::new(), Vec::new(), false);
+            for dictionary in dictionaries {
+                let (labels, missing) = workers.check().and(dictionary)?;
+                has_missing |= missing;
+                let number = |label| {
                     let next = merged.len() as u32 + 1;
                     *merged.entry(label).or_insert(next)
                 };
-                tables.push(std::iter::once(0).chain(labels?.into_iter().map(renumber)).collect::<Vec<u32>>());
+                tables.push(std::iter::once(0).chain(labels.into_iter().map(number)).collect::<Vec<u32>>());
             }
             let mut labels: Vec<(Label, u32)> = merged.into_iter().collect();
             if labels.len() <= MOST_SORTED {
@@ -213,15 +218,14 @@ impl Codes {
             }
             let mut ranks = vec![0; labels.len() + 1];
             labels.iter().zip(1..).for_each(|(entry, rank)| ranks[entry.1 as usize] = rank);
-            let missing = workers::map(codes.chunks_mut(run).zip(tables), |(codes, mut table)| {
+            workers::map(codes.chunks_mut(run).zip(tables), |(codes, mut table)| {
                 table.iter_mut().for_each(|code| *code = ranks[*code as usize]);
-                codes.iter_mut().fold(false, |missing, code| {
-                    *code = table[*code as usize];
-                    missing | (*code == 0)
-                })
+                if table.iter().zip(0..).any(|(&new, old)| new != old) {
+                    renumber(codes, &table);
+                }
             });
             let labels: Vec<Label> = labels.into_iter().map(|entry| entry.0).collect();
-            Ok(Self { codes, labels: labels.into(), has_missing: missing.contains(&true) })
+            Ok(Self { codes, labels: labels.into(), has_missing })
         })
     }
 

@@ -8,7 +8,7 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::{DataType, TimeUnit};
 
 use super::Label;
-use crate::kernel::Ahead;
+use crate::kernel::prefetch_bytes;
 use crate::kernel::strided::{Scalar, Strided};
 use crate::{Error, Result};
 
@@ -128,6 +128,15 @@ impl Numbers {
         Some((if k == 0 { 0 } else { self.ends[k - 1] }..self.ends[k], values))
     }
 
+    pub fn chunks(&self) -> usize {
+        self.chunks.len()
+    }
+
+    /// Prefetches what [`Self::chunk`] reads.
+    pub fn prefetch_chunk(&self, k: usize) {
+        self.chunks.get(k).into_iter().for_each(|chunk| prefetch_bytes(chunk, size_of::<Chunk>()));
+    }
+
     /// The index and the rows of the chunk that holds `row`.
     pub fn find(&self, row: usize) -> (usize, Range<usize>) {
         let k = self.ends.partition_point(|&end| end <= row);
@@ -137,15 +146,6 @@ impl Numbers {
     /// Each chunk that `rows` touch, with the first row's place in it and the part of `rows` that it holds.
     fn pieces(&self, rows: Range<usize>) -> impl Iterator<Item = (&Chunk, usize, Range<usize>)> {
         pieces(&self.ends, rows).map(|(k, skip, part)| (&self.chunks[k], skip, part))
-    }
-
-    /// Lists where `rows` lie.
-    pub fn list(&self, rows: Range<usize>, ahead: &mut Ahead) {
-        for (chunk, skip, part) in self.pieces(rows) {
-            if let Values::Fixed(values, _) = &chunk.values {
-                ahead.push(values.run(skip..skip + part.len()));
-            }
-        }
     }
 
     /// Fills `out` with the values from `first` on. Values under nulls are arbitrary.
@@ -178,6 +178,15 @@ impl Numbers {
         for (chunk, skip, part) in self.pieces(first..first + out.len()) {
             if let Values::Fixed(values, _) = &chunk.values {
                 values.read_integers(skip, &mut out[part]);
+            }
+        }
+    }
+
+    /// The same as indices. One that does not fit becomes `u32::MAX`.
+    pub(super) fn read_indices(&self, first: usize, out: &mut [u32]) {
+        for (chunk, skip, part) in self.pieces(first..first + out.len()) {
+            if let Values::Fixed(values, _) = &chunk.values {
+                values.read_indices(skip, &mut out[part]);
             }
         }
     }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::{Column, Csr, Expr, SparseRows};
-use crate::kernel::inspect::flag;
+use crate::kernel::inspect::{all_positive, flag};
 use crate::kernel::{padded, zeros};
 use crate::workers::{self, Merge, Workers};
 use crate::{Error, Result};
@@ -147,11 +147,10 @@ impl Screening<'_> {
             selected = bits_where(&values[..len], |x| x != 0.0);
             dropped.unselected += len as u64 - count(&selected);
         }
-        let (mut keep, mut infinities) = (selected, Vec::new());
+        let (mut keep, mut infinities, odd_weight) = (selected, Vec::new(), self.has_odd_weight(&rows, values));
         // Trusted columns are searched too where rows are dropped, since no pass will see those to count their NaN.
         for late in [false, true] {
-            let search =
-                !late || keep != selected || !self.screen.weights.is_empty() && self.has_zero_weight(&rows, values);
+            let search = !late || keep != selected || odd_weight;
             for (j, &(required, _)) in self.roles.iter().enumerate().filter(|(_, role)| role.1 == late) {
                 if !search && self.columns.get(j).is_none_or(|column| !column.has_nulls()) {
                     continue;
@@ -169,7 +168,7 @@ impl Screening<'_> {
         infinities.extend(
             self.screen.filter.iter().filter(|_| first(&unknown).is_some()).map(|filter| (filter.clone(), unknown)),
         );
-        for expr in &self.screen.weights {
+        for expr in self.screen.weights.iter().filter(|_| odd_weight) {
             expr.evaluate(self.columns, rows.clone(), values);
             let odd = both(&keep, &bits_where(&values[..len], |x| !(x > 0.0 && x < f64::INFINITY)));
             if let Some(i) = first(&odd).and_then(|_| first(&both(&odd, &bits_where(&values[..len], |x| x != 0.0)))) {
@@ -189,10 +188,11 @@ impl Screening<'_> {
         }
     }
 
-    fn has_zero_weight(&self, rows: &Range<usize>, values: &mut [f64]) -> bool {
+    /// Whether any weight is zero, negative or not finite.
+    fn has_odd_weight(&self, rows: &Range<usize>, values: &mut [f64]) -> bool {
         self.screen.weights.iter().any(|expr| {
             expr.evaluate(self.columns, rows.clone(), values);
-            values[..rows.len()].contains(&0.0)
+            !all_positive(&values[..rows.len()])
         })
     }
 

@@ -52,6 +52,7 @@ fn gathers_and_scatters_by_slot() {
         let [mut found, mut shifted] = [vec![9; len], vec![9; len]];
         assert_eq!(scatter::look_up(&[u32::MAX, 0, 1], &levels, &mut found), scatter::less_one(&levels, &mut shifted));
         (0..len).for_each(|i| assert_eq!([found[i], shifted[i]], [levels[i].wrapping_sub(1); 2]));
+        assert_eq!(scatter::extremes(&levels), (*levels.iter().min().unwrap(), *levels.iter().max().unwrap()));
         scatter::advance(&mut slots, None, &levels, 1, 4, 18);
         scatter::advance(&mut found, Some(10), &levels, 1, 4, 18);
         assert_eq!(found, slots);

@@ -44,9 +44,7 @@ fn reading_any_type_and_stride() {
 fn the_next_block_is_shared_out_in_order_and_by_work() {
     let (memory, idle, mut ahead) = (vec![0.0; 1024], [0.0], Ahead::default());
     let mut block = || {
-        ahead.clear();
-        [&memory[..256], &memory[512..576]].into_iter().for_each(|run| ahead.push(run.into()));
-        ahead.begin();
+        ahead.renew(64, |ahead| [&memory[..256], &memory[512..576]].into_iter().for_each(|run| ahead.push(run.into())));
         let row = |start: *const f64| memory.iter().position(|x| std::ptr::eq(x, start));
         [1, 1, 4, 1, 3].map(|cycles| ahead.share::<2>(64, cycles, &idle).0.map(row))
     };

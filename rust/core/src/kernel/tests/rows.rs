@@ -21,8 +21,9 @@ fn inspections() {
         assert!(inspect::all_finite(&values(len, 1)));
         for (i, odd) in [(0, f64::NAN), (len / 2, f64::INFINITY), (len - 1, f64::NEG_INFINITY), (len - 1, f64::NAN)] {
             let (mut x, mut nan, mut infinite, mut want) = (vec![1.0; padded(len)], [0; 5], [0; 5], [0; 5]);
-            assert!(inspect::all_among(&x[..len], 0.0, 1.0));
+            assert!(inspect::all_among(&x[..len], 0.0, 1.0) && inspect::all_positive(&x[..len]));
             (x[i], want[i / 64]) = (odd, 1 << (i % 64));
+            assert!(!inspect::all_positive(&x[..len]) && !inspect::all_positive(&[1.0, 0.0]));
             assert_eq!(inspect::count_numbers(&x[..len]), len - usize::from(odd.is_nan()));
             inspect::flag(&x, &mut nan, &mut infinite);
             assert!(!inspect::all_finite(&x) && !inspect::all_among(&x[..len], 0.0, 1.0));
