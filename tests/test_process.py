@@ -92,6 +92,18 @@ def test_ctrl_c_stops_a_fit_and_the_next_one_works():
     assert run_script(script) == ["stopped", "100000"]
 
 
+def test_a_thread_that_outlives_the_main_script_can_read_files(tmp_path):
+    make_table(20_000).to_parquet(path := tmp_path / "rows.parquet")
+    script = f"""
+        import threading
+        def late():
+            threading.main_thread().join()
+            print(*(lf.fit("y ~ x", {str(path)!r}, memory_limit=limit).nobs for limit in (None, "100kB")))
+        threading.Thread(target=late).start()
+    """
+    assert run_script(script) == ["20000", "20000"]
+
+
 @posix
 def test_running_out_of_memory_raises():
     script = """

@@ -7,6 +7,7 @@ import logitfast as lf
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from conftest import assert_equal_fits, make_table, outcomes
 from scipy.optimize import linprog
 from scipy.special import expit
@@ -91,6 +92,21 @@ def test_numeric_designs_agree_with_a_linear_program(seed):
             run, predict = lambda: lf.fit_arrays(given, y, intercept=intercept), lambda fit: fit.predict(given)  # noqa: B023
             kinds.add(check_against_linear_program(X, y, run, predict))
     assert kinds == {"complete", "quasi", "overlap"}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_wide_sparse_designs_agree_with_a_linear_program_on_every_sign(seed):
+    rng = np.random.default_rng(seed)
+    X = scipy.sparse.random_array((160, 80), density=0.04, rng=rng, data_sampler=rng.standard_normal)
+    y = outcomes(rng, X @ rng.normal(size=80))
+    with warnings.catch_warnings(action="ignore"):
+        fit = lf.fit_arrays(X, y)
+    kept = independent_columns(dense := np.c_[np.ones(160), X.toarray()])
+    signed = dense[:, kept] * (2 * y - 1)[:, None]
+    limits, separated = np.array([limit_along(signed, unit) for unit in np.eye(kept.sum())]), separated_rows(signed)
+    assert np.isinf(limits).any() and np.isnan(limits).any()
+    np.testing.assert_array_equal(np.where(np.isfinite(fit.params), 0, fit.params)[kept], limits)
+    np.testing.assert_array_equal(fit.predict(X)[separated], y[separated])
 
 
 @pytest.mark.parametrize("formula", ["g + x", "g * x", "g * h", "0 + x + g + h", "g:h + z", "x + g:x + z + h"])

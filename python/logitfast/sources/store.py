@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import concurrent.futures
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -25,21 +26,28 @@ def batch_bytes(memory_limit: int, most: int = 1 << 25) -> int:
 
 def prefetch(items: Iterable[T]) -> Generator[T, None, None]:
     """The same items, each made on another thread while the caller works on the one before."""
-    from concurrent.futures import ThreadPoolExecutor
-
-    iterator = iter(items)
+    iterator, pool = iter(items), None
 
     def fetch() -> list[T]:
         return next(([item] for item in iterator), [])
 
+    def begin() -> Callable[[], list[T]]:
+        nonlocal pool
+        try:
+            pool = pool or concurrent.futures.ThreadPoolExecutor(1, "logitfast-prefetch")
+            return pool.submit(fetch).result
+        except RuntimeError:  # Executors take no work once the main script has ended, though other threads go on.
+            return fetch
+
     try:
-        with ThreadPoolExecutor(1, "logitfast-prefetch") as pool:
-            # With a second fetch queued, the thread never waits for the caller to wake up and ask.
-            pending, queued = pool.submit(fetch), pool.submit(fetch)
-            while ready := pending.result():
-                pending, queued = queued, pool.submit(fetch)
-                yield ready.pop()
+        # With a second fetch queued, the thread never waits for the caller to wake up and ask.
+        pending, queued = begin(), begin()
+        while ready := pending():
+            pending, queued = queued, begin()
+            yield ready.pop()
     finally:
+        if pool is not None:
+            pool.shutdown()
         if isinstance(iterator, Generator) and not getattr(iterator, "gi_running", False):
             iterator.close()
 

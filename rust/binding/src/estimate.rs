@@ -48,8 +48,8 @@ impl Estimate {
 #[pymethods]
 impl Estimate {
     /// The coefficients and their standard errors.
-    fn coefficients<'py>(&self, py: Python<'py>) -> (Vector<'py>, Vector<'py>) {
-        unzipped(py, self.0.coefficients())
+    fn coefficients<'py>(&self, py: Python<'py>) -> PyResult<(Vector<'py>, Vector<'py>)> {
+        Ok(unzipped(py, with_workers(py, 1, |workers| self.0.coefficients(workers))?))
     }
 
     /// Works out the whole covariance, which a large fit leaves until it is wanted.
@@ -90,7 +90,8 @@ impl Estimate {
     /// The value and the standard error of a weighted sum of coefficients.
     fn combination(&self, py: Python, weights: Vec<(usize, f64)>) -> PyResult<(f64, f64)> {
         let raw = self.0.problem.design.sparse_to_slots(&weights.into_iter().collect());
-        Ok(self.0.combination(&raw, self.working(py, true)?))
+        let working = self.working(py, true)?;
+        with_workers(py, 1, |workers| self.0.combination(&raw, working, workers))
     }
 
     /// The Wald chi-square for these coefficients being zero.
@@ -148,7 +149,8 @@ impl Estimate {
         positions: Vec<usize>,
         z: f64,
     ) -> PyResult<Option<Vec<[f64; 2]>>> {
-        let (values, separated) = (self.0.coefficients(), self.0.faults().1);
+        let (values, separated) =
+            (with_workers(source.py(), 1, |workers| self.0.coefficients(workers))?, self.0.faults().1);
         self.refit(source, outcome.0, |mut refit| {
             positions.iter().map(|&k| refit.profile(k, values[k].0, separated.contains(&k), z)).collect()
         })

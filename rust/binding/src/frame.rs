@@ -53,7 +53,7 @@ impl Drop for Frame {
         let cycles = self.frame.release_cycles();
         if cycles >= WORTH_A_POOL {
             let columns = std::mem::take(&mut self.frame.columns);
-            let release = || Workers::new(self.threads, &|| false).run(cycles, || Ok(workers::map(columns, drop)));
+            let release = || Workers::uninterrupted(self.threads).run(cycles, || Ok(workers::map(columns, drop)));
             Python::try_attach(|py| py.detach(release));
         }
     }

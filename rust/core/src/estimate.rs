@@ -171,53 +171,53 @@ impl Estimate {
         &self.readout[slot]
     }
 
-    /// The limit of a raw functional, unless that is finite.
-    fn limit(&self, raw: &Sparse) -> Option<f64> {
+    /// A raw functional's place in the separating directions, unless it is finite.
+    fn divergent(&self, raw: &Sparse) -> Option<Sparse> {
         let along = (!self.divergence.is_empty()).then(|| combined(raw, &self.divergence, CANCELLED));
-        along.filter(|along| !along.is_empty()).map(|along| self.model.limits.cone.limit(&along))
+        along.filter(|along| !along.is_empty())
     }
 
-    /// What each slot's coefficient is in place of a finite number, if anything.
-    fn exceptions(&self) -> Vec<Option<f64>> {
-        let limit = |slot: usize| self.divergence.get(slot).and_then(|_| self.limit(&Sparse::unit(slot)));
-        let mut exceptions: Vec<_> = (0..self.readout.len()).map(limit).collect();
-        self.aliased.pivots().chain(self.withheld.iter().copied()).for_each(|slot| exceptions[slot] = Some(f64::NAN));
-        exceptions
+    /// Which slots have no coefficient to show, since they are aliased or withheld.
+    fn absent(&self) -> Vec<bool> {
+        let mut absent = vec![false; self.readout.len()];
+        self.aliased.pivots().chain(self.withheld.iter().copied()).for_each(|slot| absent[slot] = true);
+        absent
+    }
+
+    fn is_separated(&self, slot: usize) -> bool {
+        self.divergence.get(slot).is_some_and(|along| !along.is_empty())
     }
 
     /// Each coefficient and its standard error, in term order.
-    pub fn coefficients(&self) -> Vec<(f64, f64)> {
-        let exceptions = self.exceptions();
+    pub fn coefficients(&self, workers: &Workers) -> Result<Vec<(f64, f64)>> {
+        let (absent, mut judge) = (self.absent(), self.model.limits.cone.judge(workers));
         let variance = |row: &Sparse| match &self.sandwich {
             Some(sandwich) => sandwich.between(row, row),
             None => self.inverse.variance(row),
         };
-        let one = |&slot: &usize| match (exceptions[slot], &self.readout[slot]) {
-            (Some(value), _) => (value, f64::NAN),
-            (None, row) => value_and_error(row, &self.model.coefficients, variance),
+        let one = |&slot: &usize| match (absent[slot], self.is_separated(slot)) {
+            (true, _) => Ok((f64::NAN, f64::NAN)),
+            (_, true) => Ok((judge.limit(&self.divergence[slot])?, f64::NAN)),
+            _ => Ok(value_and_error(&self.readout[slot], &self.model.coefficients, variance)),
         };
         self.problem.design.slots.iter().map(one).collect()
     }
 
     /// The positions of the aliased coefficients, and of those that separation drives off.
     pub fn faults(&self) -> (Vec<usize>, Vec<usize>) {
-        let mut aliased = vec![false; self.readout.len()];
-        self.aliased.pivots().chain(self.withheld.iter().copied()).for_each(|slot| aliased[slot] = true);
+        let absent = self.absent();
         let positions = |test: &dyn Fn(usize) -> bool| {
             self.problem.design.slots.iter().enumerate().filter(|entry| test(*entry.1)).map(|entry| entry.0).collect()
         };
-        (
-            positions(&|slot| aliased[slot]),
-            positions(&|slot| !aliased[slot] && self.divergence.get(slot).is_some_and(|along| !along.is_empty())),
-        )
+        (positions(&|slot| absent[slot]), positions(&|slot| !absent[slot] && self.is_separated(slot)))
     }
 
     /// Writes the raw form of a working covariance in term order, exactly symmetric.
     pub fn raw_covariance(&self, working: &Square, out: &mut [f64]) {
-        let (slots, exceptions) = (&self.problem.design.slots, self.exceptions());
+        let (slots, absent) = (&self.problem.design.slots, self.absent());
         crate::workers::map(out.chunks_mut(slots.len().max(1)).zip(slots), |(row, &i)| {
             for (entry, &j) in row.iter_mut().zip(slots) {
-                let finite = exceptions[i].is_none() && exceptions[j].is_none();
+                let finite = [i, j].iter().all(|&slot| !absent[slot] && !self.is_separated(slot));
                 *entry =
                     if finite { working.between(&self.readout[i.min(j)], &self.readout[i.max(j)]) } else { f64::NAN };
             }
@@ -225,19 +225,18 @@ impl Estimate {
     }
 
     /// A raw functional's value, and its standard error under a working `covariance`. Aliased coefficients count as zero.
-    pub fn combination(&self, raw: &Sparse, covariance: &Square) -> (f64, f64) {
-        if let Some(limit) = self.limit(raw) {
-            return (limit, f64::NAN);
+    pub fn combination(&self, raw: &Sparse, covariance: &Square, workers: &Workers) -> Result<(f64, f64)> {
+        if let Some(along) = self.divergent(raw) {
+            return Ok((self.model.limits.cone.judge(workers).limit(&along)?, f64::NAN));
         }
-        value_and_error(&combined(raw, &self.readout, 0.0), &self.model.coefficients, |row| {
-            covariance.between(row, row)
-        })
+        let row = combined(raw, &self.readout, 0.0);
+        Ok(value_and_error(&row, &self.model.coefficients, |row| covariance.between(row, row)))
     }
 
     /// The Wald chi-square of a hypothesis. It is NaN if that involves an infinite coefficient, or if the covariance is
     /// singular there.
     pub fn wald(&self, restrictions: &[Restriction], workers: &Workers) -> Result<f64> {
-        if restrictions.iter().any(|(_, raw)| self.limit(raw).is_some()) {
+        if restrictions.iter().any(|(_, raw)| self.divergent(raw).is_some()) {
             return Ok(f64::NAN);
         }
         let working = self.covariance()?;

@@ -1,5 +1,6 @@
 //! Coefficients that can score rows, with the limits that separation leaves.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -7,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::algebra::cone::Cone;
 use crate::design::{Aside, Block, Combination, Directions, Form, Problem, Projector};
+use crate::workers::Workers;
 use crate::{Error, Result};
 
 /// What finite coefficients cannot say.
@@ -42,11 +44,12 @@ impl Model {
     }
 
     /// If `lenient`, a row that the fit cannot estimate gets NaN. Otherwise it is an error.
-    pub fn scorer(&self, problem: &Problem, lenient: bool) -> Scorer<'_> {
+    pub fn scorer<'a>(&'a self, problem: &Problem, lenient: bool, workers: &'a Workers) -> Scorer<'a> {
         let (limits, size) = (&self.limits, problem.design.size());
         Scorer {
             limits,
             lenient,
+            workers,
             coefficients: problem.basis.combination(&self.coefficients),
             separation: limits.separation.projector(size),
             inestimable: limits.inestimable.projector(size),
@@ -57,6 +60,7 @@ impl Model {
 pub struct Scorer<'a> {
     limits: &'a Limits,
     lenient: bool,
+    workers: &'a Workers<'a>,
     coefficients: Combination,
     separation: Projector<'a>,
     inestimable: Projector<'a>,
@@ -76,15 +80,14 @@ impl Scorer<'_> {
     }
 
     fn take_limits(&self, block: &Block, eta: &mut [f64]) -> Result<()> {
-        let mut known = HashMap::default();
-        self.separation.for_each_moved(
-            block,
-            |_| true,
-            |i, products| {
-                let key: Vec<_> = products.iter().map(|(k, x)| (k, x.to_bits())).collect();
-                eta[i] = *known.entry(key).or_insert_with(|| self.limits.cone.limit(&products));
-            },
-        );
+        let (mut moved, mut known, mut judge) = (Vec::new(), HashMap::default(), self.limits.cone.judge(self.workers));
+        self.separation.for_each_moved(block, |_| true, |i, products| moved.push((i, products)));
+        for (i, products) in moved {
+            eta[i] = match known.entry(products.bits()) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(place) => *place.insert(judge.limit(&products)?),
+            };
+        }
         let mut first = None;
         self.inestimable.for_each_moved(
             block,

@@ -31,11 +31,12 @@ impl<'a> Workers<'a> {
         Self { threads: threads.max(1), poll, stopped: false.into(), began: Instant::now(), polls: 0.into() }
     }
 
+    pub fn uninterrupted(threads: usize) -> Self {
+        Self::new(threads, &|| false)
+    }
+
     /// Runs `job`, which takes about `cycles`, in the pool if that pays.
     pub fn run<T: Send>(&self, cycles: f64, job: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-        if !in_pool() {
-            self.poll_if_due();
-        }
         self.check()?;
         let pool = (!in_pool() && cycles >= WORTH_A_POOL).then(|| pool(self.threads)).flatten();
         let Some(pool) = pool else { return job() };
@@ -55,12 +56,15 @@ impl<'a> Workers<'a> {
 
     /// Fails once the caller has asked to stop. Cheap enough for every block.
     pub fn check(&self) -> Result<()> {
+        if !in_pool() {
+            self.poll_if_due();
+        }
         if self.stopped.load(Relaxed) { Err(Error::Interrupted) } else { Ok(()) }
     }
 
     fn poll_if_due(&self) {
         let due = (self.began.elapsed().as_micros() / POLL_INTERVAL.as_micros()) as u64;
-        if self.polls.swap(due, Relaxed) < due && self.check().is_ok() && (self.poll)() {
+        if self.polls.swap(due, Relaxed) < due && !self.stopped.load(Relaxed) && (self.poll)() {
             self.stopped.store(true, Relaxed);
         }
     }

@@ -105,7 +105,7 @@ impl Inverse {
         let waiting = || self.waiting.lock().unwrap_or_else(PoisonError::into_inner);
         let pending = if self.whole.get().is_none() { waiting().clone() } else { None };
         if let Some((root, threads)) = pending {
-            let mut whole = root.inverse(&Workers::new(threads, &|| false))?;
+            let mut whole = root.inverse(&Workers::uninterrupted(threads))?;
             for (row, early) in whole.values.chunks_mut(whole.size).zip(&self.early) {
                 early.iter().for_each(|(&j, &x)| row[j] = x);
             }

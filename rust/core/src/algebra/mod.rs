@@ -5,6 +5,7 @@ pub mod cone;
 mod factor;
 mod gram;
 mod inverse;
+mod nonnegative;
 pub mod sparse;
 mod square;
 

@@ -55,6 +55,11 @@ impl Sparse {
         self.0.iter().copied()
     }
 
+    /// The entries in a form that can be hashed.
+    pub fn bits(&self) -> Vec<(usize, u64)> {
+        self.iter().map(|(j, value)| (j, value.to_bits())).collect()
+    }
+
     pub fn len(&self) -> usize {
         self.0.len()
     }

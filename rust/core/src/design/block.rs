@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::products::Room;
 use super::reader::{UNSEEN, Window};
 use super::{Problem, Reader};
-use crate::kernel::dense::compact;
+use crate::kernel::compact::{compact, positions};
 use crate::kernel::inspect::all_finite;
 use crate::kernel::scatter::{advance, less_one, look_up};
 use crate::kernel::{Buffer, Columns, Panel, padded};
@@ -129,7 +129,7 @@ impl<'a> Block<'a> {
         let out = &mut out[..padded(self.span.len())];
         expr.evaluate(&self.reader.frame.columns, self.span.clone(), out);
         if !self.keep.is_empty() {
-            compact(None, out, &self.keep, &self.dense.ahead);
+            compact(out, &self.keep);
         }
         if self.len < out.len() {
             out[self.len..].fill(0.0);
@@ -156,13 +156,7 @@ impl<'a> Block<'a> {
     }
 
     fn list_kept(&mut self) {
-        self.kept.clear();
-        for (k, mut word) in (0..).zip(self.keep.iter().copied()) {
-            while word != 0 {
-                self.kept.push(64 * k + word.trailing_zeros());
-                word &= word - 1;
-            }
-        }
+        positions(&self.keep, &mut self.kept);
         self.len = if self.keep.is_empty() { self.span.len() } else { self.kept.len() };
     }
 

@@ -1,20 +1,25 @@
 //! Products of a block with coefficients and with weights, each assembled from the dense, cell and sparse columns.
 
+use std::cell::Cell;
+
 use serde::{Deserialize, Serialize};
 
 use super::block::CellRows;
 use super::{Block, Combination, Problem};
 use crate::Result;
 use crate::algebra::Gram;
-use crate::kernel::cells::{Cells, WeightedRows, add_cell_rows};
+use crate::kernel::cells::{Cells, WeightedRows, add_cell_rows, arrange};
 use crate::kernel::combine::{combine, stage};
-use crate::kernel::dense::{Target, Weighted, add_multiple, dot, dots, dots_and_scale, weighted_rows};
+use crate::kernel::dense::{Target, Weighted, add_multiple, dot, dots, dots_and_scale};
 use crate::kernel::gram::{Precision, Tiled, add_gram};
 use crate::kernel::inspect::all_finite;
 use crate::kernel::scatter::{gather_add, scatter_add};
 use crate::kernel::sparse_gram::Sorter;
 use crate::kernel::{Buffer, WIDE, narrow, padded, sparse};
 use crate::workers::Merge;
+
+/// The rows of a few columns that stay in the first-level cache together.
+const SHORT_STRIP: usize = 128;
 
 /// `X'WX` of the centred columns, and beside it the product of each replaced column with all the others.
 #[derive(Serialize, Deserialize)]
@@ -69,7 +74,7 @@ impl Merge for GramSums {
 pub(super) struct Room {
     capacity: usize,
     /// The dense columns row by row, and a strip of them scaled by the root weights.
-    by_row: Buffer,
+    by_row: Cell<Buffer>,
     scaled: Tiled,
     sorter: Sorter,
 }
@@ -160,22 +165,44 @@ impl Block<'_> {
         replaced.iter_mut().enumerate().for_each(|(k, sum)| *sum += dot(self.replaced.column(k), v));
     }
 
-    /// Lays the dense columns out by row, each row times its `v`, and returns the width of a row.
-    fn arrange_by_row(&mut self, v: &[f64]) -> Result<usize> {
-        let width = padded(self.dense.width());
-        if self.room.by_row.is_empty() {
-            self.room.by_row = Buffer::new(width * self.room.capacity)?;
+    /// [`add_cell_rows`], a strip at a time. `weigh` finds a strip's weights once its dense columns times `b` have been
+    /// added to `eta`.
+    fn add_rows(
+        &self,
+        (b, eta, weight): (&[f64], &mut [f64], &mut [f64]),
+        mut weigh: impl FnMut(usize, &[f64], &mut [f64]),
+        blocks: &[Cells],
+        target: Target,
+    ) -> Result<()> {
+        let (width, strip, mut by_row) = (padded(self.dense.width()), SHORT_STRIP, self.room.by_row.take());
+        by_row.resize(width * strip)?;
+        for (first, (eta, weights)) in (0..).step_by(strip).zip(eta.chunks_mut(strip).zip(weight.chunks_mut(strip))) {
+            arrange(&self.dense, first, b, eta, &mut by_row);
+            weigh(first, eta, weights);
+            let weights = &weights[..weights.len().min(self.len - first)];
+            let rows = WeightedRows { values: &by_row, width, first, weights, ahead: &self.dense.ahead };
+            add_cell_rows(rows, blocks, Target { values: target.values, ..target });
         }
-        weighted_rows(&self.dense, v, &mut self.room.by_row);
-        Ok(width)
+        self.room.by_row.set(by_row);
+        Ok(())
     }
 
-    /// Adds row `i` of the working columns, times `v[i]`, to row `targets[i]` of a matrix with padded rows.
-    pub fn scatter(&mut self, v: &[f64], targets: &[u32], values: &mut [f64]) -> Result<()> {
-        let (width, problem) = (self.arrange_by_row(v)?, self.problem());
+    /// Adds row `i` of the working columns, times `v[i]`, to row `targets[i]` of a matrix with padded rows. `weigh` finds
+    /// `v` as for [`Self::add_gram_at`].
+    pub fn scatter_at(
+        &self,
+        coefficients: &Combination,
+        [eta, v]: [&mut [f64]; 2],
+        (targets, values): (&[u32], &mut [f64]),
+        weigh: impl FnMut(usize, &[f64], &mut [f64]),
+    ) -> Result<()> {
+        let problem = self.problem();
         let (size, stride) = (problem.design.size(), padded(problem.basis.sums_len(&problem.design)));
-        let rows = WeightedRows { values: &self.room.by_row, width, weights: &v[..self.len], ahead: &self.dense.ahead };
-        add_cell_rows(rows, &[Cells { slots: targets, values: None }], Target { values, stride });
+        eta.fill(0.0);
+        self.add_to_predictor(coefficients, eta);
+        let blocks = [Cells { slots: targets, values: None }];
+        self.add_rows((&coefficients.centred, eta, v), weigh, &blocks, Target { values, stride })?;
+        self.check_through(eta)?;
         if self.dense.width() < problem.basis.sums_len(&problem.design) {
             for (i, &target) in targets.iter().enumerate() {
                 let row = &mut values[target as usize * stride..][..stride];
@@ -229,7 +256,7 @@ impl Block<'_> {
     /// Makes room for a strip. That of a few columns stays in the first-level cache, and that of many in the second.
     fn strip_rows(&mut self) -> Result<usize> {
         if self.room.scaled.capacity() == 0 {
-            let rows = if self.dense.width() < WIDE { 128 } else { 256 };
+            let rows = if self.dense.width() < WIDE { SHORT_STRIP } else { 2 * SHORT_STRIP };
             self.room.scaled = Tiled::new(self.room.capacity.min(rows), self.dense.width())?;
         }
         Ok(self.room.scaled.capacity())
@@ -258,11 +285,11 @@ impl Block<'_> {
 
     /// A cell against the dense columns is a row added per code, and against other cells a weighted cross-table.
     fn add_cell_rows(&mut self, weight: &[f64], gram: &mut Gram) -> Result<()> {
-        let (width, weights) = (self.arrange_by_row(weight)?, &weight[..self.len]);
+        let (weights, mut unused) = (&weight[..self.len], vec![0.0; weight.len()]);
         let blocks: Vec<Cells> =
             self.cells.iter().map(|cells| Cells { slots: &cells.slots, values: cells.values() }).collect();
-        let rows = WeightedRows { values: &self.room.by_row, width, weights, ahead: &self.dense.ahead };
-        add_cell_rows(rows, &blocks, Target { values: &mut gram.values, stride: gram.stride });
+        let target = Target { values: &mut gram.values, stride: gram.stride };
+        self.add_rows((&[], &mut unused, &mut weight.to_vec()), |_, _, _| {}, &blocks, target)?;
         // Given an intercept, a dummy's diagonal entry is copied from that column at the end.
         for block in blocks.iter().filter(|block| block.values.is_some() || !self.problem().design.has_intercept()) {
             for (i, (&slot, weight)) in block.slots.iter().zip(weights).enumerate() {

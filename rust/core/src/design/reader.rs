@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::{Aside, Problem, Projector};
 use crate::Result;
-use crate::kernel::dense::compact;
+use crate::kernel::compact::compact_columns;
 use crate::kernel::strided::{RowMajor, Strided};
 use crate::kernel::{Ahead, Columns, padded};
 use crate::table::{Codes, Column, Expr, Frame, Label, Numbers};
@@ -89,6 +89,8 @@ pub struct Reader<'a> {
     pub frame: &'a Frame,
     /// Each with its first slot.
     runs: Vec<(usize, Run<'a>)>,
+    /// The dense slots that are not constant.
+    varying: Vec<usize>,
     /// For each factor, the frame's codes and the level of each code, unless that is the code less one.
     pub(super) factors: Vec<(Arc<Codes>, Option<Vec<u32>>)>,
     /// A dense column in several chunks that are long enough to cut blocks by. The others usually share its edges.
@@ -143,6 +145,7 @@ impl<'a> Reader<'a> {
         Ok(Self {
             problem,
             chunked,
+            varying: (0..design.dense.len()).filter(|&slot| !matches!(design.dense[slot], Expr::Number(_))).collect(),
             others: others.into_iter().filter_map(numbers).collect(),
             frame,
             runs,
@@ -194,42 +197,30 @@ impl<'a> Reader<'a> {
         windows: &mut [Window<'a>],
     ) {
         dense.own.resize(span.len());
-        let whole = keep.is_empty() && len == padded(len);
-        let finish = |dense: &mut Columns, slot: usize, source: Option<&[f64]>| {
-            let column = dense.own.column_mut(slot);
-            if !keep.is_empty() {
-                compact(source, column, keep, &dense.ahead);
-            }
-            if len < padded(len) {
-                column[len..padded(len)].fill(0.0);
-            }
-        };
+        // The padding of a lent column would be other rows, which may not be finite.
+        let lendable = !keep.is_empty() || len == padded(len);
         for ((slot, run), window) in self.runs.iter().zip(windows) {
             match run {
                 Run::Constant(_) => {}
                 Run::Plain(numbers) => {
                     window.seek(numbers, span.start);
                     let skip = span.start - window.rows.start;
-                    let direct = window.direct.get(skip..skip + padded(span.len()));
-                    dense.lend(*slot, direct.filter(|_| whole).unwrap_or_default());
-                    if direct.is_none() || !whole {
-                        let direct = direct.filter(|_| !keep.is_empty());
-                        if direct.is_none() {
-                            window.read(numbers, span.start, &mut dense.own.column_mut(*slot)[..span.len()]);
-                        }
-                        finish(dense, *slot, direct);
+                    let direct = window.direct.get(skip..skip + padded(span.len())).filter(|_| lendable);
+                    dense.lend(*slot, direct.unwrap_or_default());
+                    if direct.is_none() {
+                        window.read(numbers, span.start, &mut dense.own.column_mut(*slot)[..span.len()]);
                     }
                 }
-                Run::RowMajor(run) => {
-                    run.read(span.clone(), &mut dense.own, *slot);
-                    (*slot..slot + run.width()).for_each(|slot| finish(dense, slot, None));
-                }
-                Run::Computed(expr) => {
-                    expr.evaluate(&self.frame.columns, span.clone(), dense.own.column_mut(*slot));
-                    finish(dense, *slot, None);
-                }
+                Run::RowMajor(run) => run.read(span.clone(), &mut dense.own, *slot),
+                Run::Computed(expr) => expr.evaluate(&self.frame.columns, span.clone(), dense.own.column_mut(*slot)),
             }
         }
+        if !keep.is_empty() {
+            compact_columns(dense, &self.varying, keep);
+        }
         dense.own.resize(len);
+        if len < padded(len) {
+            self.varying.iter().for_each(|&slot| dense.own.column_mut(slot)[len..].fill(0.0));
+        }
     }
 }

@@ -199,7 +199,7 @@ impl<'a> Fitter<'a> {
         Ok(match fit.and_then(|estimate| withhold_without_baseline(estimate, &own, workers)) {
             Ok(estimate) => {
                 let ((aliased, separated), outline) =
-                    (estimate.faults(), Outline::new(&estimate.statistics, estimate.coefficients()));
+                    (estimate.faults(), Outline::new(&estimate.statistics, estimate.coefficients(workers)?));
                 (
                     Outline { aliased: aliased.len(), separated: separated.len(), ..outline },
                     Ok(Fitted::Whole(Arc::new(estimate))),

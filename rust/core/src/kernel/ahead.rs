@@ -61,9 +61,9 @@ impl Ahead {
     /// The share of a loop over `rows`, which takes about so many `cycles` for each vector of them and can fetch `N`
     /// lines meanwhile. Whatever it is not owed is `idle`, which it reads anyway.
     #[inline(always)]
-    pub fn share<const N: usize>(&self, rows: usize, cycles: usize, idle: &[f64]) -> Share<N> {
+    pub fn share<const N: usize>(&self, rows: usize, cycles: usize, idle: *const f64) -> Share<N> {
         self.work.set(self.work.get() + rows * cycles);
-        let (mut owed, mut starts) = (self.owed.get() + (rows * cycles * self.rate) as isize, [idle.as_ptr(); N]);
+        let (mut owed, mut starts) = (self.owed.get() + (rows * cycles * self.rate) as isize, [idle; N]);
         for start in &mut starts {
             let Some(run) = self.runs.get(self.next.get()).filter(|_| owed > 0) else { break };
             let left = run.get().len;

@@ -79,7 +79,7 @@ impl Grid {
 kernel! {
     fn place(simd, grid: Grid, values: &[f64], ahead: &Ahead, cells: &mut [u64]) {
         let (last, beyond) = (grid.cells as f64 - 1.0, splat(simd, grid.cells as f64));
-        let ahead = ahead.share::<4>(values.len(), 12, values);
+        let ahead = ahead.share::<4>(values.len(), 12, values.as_ptr());
         for (at, cells) in vectors::<S>(values.len()).zip(cells.chunks_exact_mut(S::f64s::LEN)) {
             ahead.fetch(at);
             let x = load(simd, values, at);
@@ -91,7 +91,7 @@ kernel! {
 
 kernel! {
     fn count_edges(simd, edges: &[f64], values: &[f64], ahead: &Ahead, bins: &mut [u64]) {
-        let (mut at, ahead) = (0, ahead.share::<4>(values.len(), 2 + edges.len(), values));
+        let (mut at, ahead) = (0, ahead.share::<4>(values.len(), 2 + edges.len(), values.as_ptr()));
         while at < values.len() {
             (0..4 * S::f64s::LEN).step_by(LANES).for_each(|row| ahead.fetch(at + row));
             at += S::f64s::LEN * match (values.len() - at) / S::f64s::LEN {
@@ -129,7 +129,7 @@ pub type Tally = [f64; 4];
 kernel! {
     /// Adds each row to a copy of its bin's tally.
     pub fn tally(simd, bins: &[u64], counts: Counts, probability: &[f64], values: &[f64], tallies: &mut [[Tally; COPIES]]) {
-        let (mut rows, ahead) = ([[0.0; 4]; LANES], counts.ahead.share::<6>(bins.len(), 24, values));
+        let (mut rows, ahead) = ([[0.0; 4]; LANES], counts.ahead.share::<6>(bins.len(), 24, values.as_ptr()));
         for at in vectors::<S>(bins.len()) {
             ahead.fetch(at);
             let (success, failure) = (load(simd, counts.success, at), load(simd, counts.failure, at));

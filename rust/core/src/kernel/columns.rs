@@ -35,6 +35,13 @@ impl<'a> Columns<'a> {
         self.lent[j] = values;
     }
 
+    /// Has column `j` read from the panel, and returns where its values are now and where they must go.
+    #[inline(always)]
+    pub(super) fn reclaim(&mut self, j: usize) -> (*const f64, *mut f64) {
+        let (lent, own) = (std::mem::take(&mut self.lent[j]), self.own.place_mut(j));
+        (if lent.is_empty() { own.cast_const() } else { lent[..self.own.rows].as_ptr() }, own)
+    }
+
     #[inline(always)]
     pub fn raw(&self, j: usize) -> &[f64] {
         if self.lent[j].is_empty() { self.own.column(j) } else { &self.lent[j][..self.own.rows] }

@@ -11,8 +11,7 @@ use super::{Columns, LANES, WIDE, load, load_raw, splat, store, store_raw, vecto
 kernel! {
     /// `out = X b`.
     pub fn combine(simd, x: &Columns, coefficients: &[f64], out: &mut [f64]) {
-        if x.width() < WIDE {
-            out[..x.rows()].fill(0.0);
+        if (1..WIDE).contains(&x.width()) {
             return sweep::<S, false>(simd, x, 0, coefficients, &mut out[..x.rows()], &mut []);
         }
         let mut at = 0;
@@ -40,7 +39,7 @@ fn across<S: Simd, const N: usize>(simd: S, x: &Columns, coefficients: &[f64], a
     let mut sums = [splat(simd, 0.0); N];
     for (j, (&coefficient, &shift)) in coefficients.iter().zip(&x.shifts).enumerate() {
         let values = &x.raw(j)[at..at + N * lanes];
-        let ahead = x.ahead.share::<1>(N * lanes, 1, values);
+        let ahead = x.ahead.share::<1>(N * lanes, 2, values.as_ptr());
         for (k, sum) in sums.iter_mut().enumerate() {
             *sum = (load(simd, values, k * lanes) - shift).mul_add(coefficient, *sum);
             ahead.fetch(k * lanes);
@@ -64,7 +63,7 @@ fn sweep<S: Simd, const STAGE: bool>(simd: S, x: &Columns, row: usize, b: &[f64]
     }
 }
 
-/// Adds `N` columns from `first` on to `out`.
+/// Adds `N` columns from `first` on to `out`. Unless they are staged, the very first overwrite it.
 #[inline(always)]
 fn add_columns<S: Simd, const N: usize, const STAGE: bool>(
     simd: S,
@@ -76,7 +75,7 @@ fn add_columns<S: Simd, const N: usize, const STAGE: bool>(
 ) {
     assert!(out.len().is_multiple_of(LANES) && (!STAGE || TILE * out.len() <= tile.len()));
     // Prefetches would take the buffers that staging needs for its own loads and stores.
-    let ahead = (!STAGE).then(|| x.ahead.share::<N>(out.len(), 2 * N, out));
+    let ahead = (!STAGE).then(|| x.ahead.share::<N>(out.len(), 2 * N, out.as_ptr()));
     let mut columns = [(out.as_ptr(), 0.0, 0.0); N];
     for (j, column) in (first..).zip(&mut columns) {
         *column = (x.raw(j)[row..][..out.len()].as_ptr(), x.shifts[j], coefficients[j]);
@@ -87,7 +86,7 @@ fn add_columns<S: Simd, const N: usize, const STAGE: bool>(
         }
         // SAFETY: each column has as many values as `out`, and the assertion covers the rest.
         unsafe {
-            let mut sum = load_raw(simd, out.as_ptr().add(at));
+            let mut sum = if STAGE || first > 0 { load_raw(simd, out.as_ptr().add(at)) } else { splat(simd, 0.0) };
             for (k, (values, shift, coefficient)) in columns.into_iter().enumerate() {
                 let centred = load_raw(simd, values.add(at)) - shift;
                 sum = centred.mul_add(coefficient, sum);

@@ -1,9 +1,9 @@
-//! Products of vectors with dense columns and with each other, and moves between their column and row layouts.
+//! Products of vectors with dense columns and with each other.
 
 use fearless_simd::prelude::*;
 
 use super::gram::{Precision, TILE, Tiled};
-use super::{Ahead, Columns, LANES, load, load_raw, padded, splat, store, store_raw, transposed, vectors};
+use super::{Columns, LANES, load, load_raw, splat, store_raw, vectors};
 
 /// Rows from `first` on, each with a value and a weight.
 pub struct Weighted<'a> {
@@ -39,7 +39,7 @@ fn dot_columns<S: Simd, const N: usize, const PACKED: usize, const STAGED: bool>
             false => (x.raw(first + k)[rows.first..][..len].as_ptr(), x.shifts[first + k]),
         };
     }
-    let ahead = x.ahead.share::<2>(len, N, rows.vector);
+    let ahead = x.ahead.share::<2>(len, N, rows.vector.as_ptr());
     let mut dots = [splat(simd, 0.0); N];
     for at in vectors::<S>(len) {
         ahead.fetch(at);
@@ -160,55 +160,10 @@ kernel! {
     }
 }
 
-kernel! {
-    /// Writes the columns row by row, each row times its weight and padded with zeros.
-    pub fn weighted_rows(simd, x: &Columns, weight: &[f64], rows: &mut [f64]) {
-        let (width, len) = (padded(x.width()), x.rows());
-        assert!(len <= weight.len() && len * width <= rows.len());
-        for first in vectors::<S>(width) {
-            let live = x.width().saturating_sub(first).min(S::f64s::LEN);
-            let (mut columns, mut shifts) = ([weight.as_ptr(); LANES], [0.0; LANES]);
-            let ahead = x.ahead.share::<3>(len, 2 * S::f64s::LEN, weight);
-            for k in 0..live {
-                (columns[k], shifts[k]) = (x.raw(first + k).as_ptr(), x.shifts[first + k]);
-            }
-            for at in vectors::<S>(len) {
-                ahead.fetch(at);
-                // SAFETY: `raw` gives `len` values, and the assertion covers the other slices.
-                unsafe {
-                    let (w, mut square) = (load_raw(simd, weight.as_ptr().add(at)), [splat(simd, 0.0); LANES]);
-                    for k in 0..S::f64s::LEN {
-                        if k < live {
-                            square[k] = (load_raw(simd, columns[k].add(at)) - shifts[k]) * w;
-                        }
-                    }
-                    for (k, &row) in transposed::<S>(square)[..S::f64s::LEN].iter().enumerate() {
-                        store_raw::<S>(row, rows.as_mut_ptr().add((at + k) * width + first));
-                    }
-                }
-            }
-        }
-    }
-}
-
 /// A row-major matrix that is added to.
 pub struct Target<'a> {
     pub values: &'a mut [f64],
     pub stride: usize,
-}
-
-kernel! {
-    /// Moves the values whose bits are set in `keep` to the front: those of `source` if given, and otherwise its own.
-    pub fn compact(simd, source: Option<&[f64]>, values: &mut [f64], keep: &[u64], ahead: &Ahead) {
-        let (mut kept, ahead) = (0, ahead.share::<1>(values.len(), 8, values));
-        for at in vectors::<S>(values.len()) {
-            ahead.fetch(at);
-            let bits = keep[at / 64] >> (at % 64) & ((1 << S::f64s::LEN) - 1);
-            let vector = load(simd, source.unwrap_or(values), at);
-            store::<S>(vector.compress(S::mask64s::from_bitmask(simd, bits)), values, kept);
-            kept += bits.count_ones() as usize;
-        }
-    }
 }
 
 kernel! {

@@ -156,7 +156,7 @@ fn add_tile<S: Simd, const ROUGH: bool, const ROWS: usize, const COLUMNS: usize,
     let (lefts, rights) = (start(i), start(j));
     let mut sums = [splat(simd, 0.0); TILE * TILE];
     let (packed, products) = (1 + usize::from(ROUGH), if DIAGONAL { ROWS * (ROWS + 1) / 2 } else { ROWS * COLUMNS });
-    let ahead = ahead.share::<1>(packed * panel.rows, 1 + products / (2 * packed), &panel.values);
+    let ahead = ahead.share::<1>(packed * panel.rows, 1 + products / (2 * packed), panel.values.as_ptr());
     for at in vectors::<S>(panel.rows) {
         for k in 0..packed {
             ahead.fetch(packed * at + k * S::f64s::LEN);

@@ -154,7 +154,7 @@ fn digest_columns<S: Simd, const N: usize>(
         let sum = S::u64s::from_slice(simd, &hash[..lanes]);
         columns[k] = (&x.raw(first + k)[..keys.len()], load(simd, low, 0), load(simd, high, 0), sum);
     }
-    let ahead = x.ahead.share::<2>(whole, 2 * N, columns[0].0);
+    let ahead = x.ahead.share::<2>(whole, 2 * N, columns[0].0.as_ptr());
     for (at, (key, own)) in vectors::<S>(whole).zip(keys.chunks_exact(lanes).zip(hashes.chunks_exact_mut(lanes))) {
         ahead.fetch(at);
         let (key, mut hash) = (S::u64s::from_slice(simd, key), S::u64s::from_slice(simd, own));

@@ -36,7 +36,7 @@ struct Tail<S: Simd> {
 /// the processor can keep more rows in flight.
 #[inline(always)]
 fn decays<S: Simd, const PROBIT: bool>(simd: S, eta: &[f64], ahead: &Ahead, out: &mut [f64]) {
-    let ahead = ahead.share::<3>(eta.len(), 10, eta);
+    let ahead = ahead.share::<3>(eta.len(), 10, eta.as_ptr());
     for (k, (eta, out)) in eta.chunks_exact(S::f64s::LEN).zip(out.chunks_exact_mut(S::f64s::LEN)).enumerate() {
         ahead.fetch(k * S::f64s::LEN);
         let eta = load(simd, eta, 0);
@@ -140,7 +140,7 @@ fn derivatives_for<S: Simd, const PROBIT: bool, const SINGLE: bool>(
     let (successes, failures, score, weight) =
         (&counts.success[..len], &counts.failure[..len], &mut score[..len], &mut weight[..len]);
     decays::<S, PROBIT>(simd, eta, counts.ahead, weight);
-    let ahead = counts.ahead.share::<3>(len, if SINGLE { 12 } else { 24 }, eta);
+    let ahead = counts.ahead.share::<3>(len, if SINGLE { 12 } else { 24 }, eta.as_ptr());
     for at in (0..len / S::f64s::LEN).map(|k| k * S::f64s::LEN) {
         ahead.fetch(at);
         let (eta, success, failure) = (load(simd, eta, at), load(simd, successes, at), load(simd, failures, at));
@@ -211,7 +211,7 @@ pub enum Curve {
 #[inline(always)]
 fn curve_for<S: Simd, const PROBIT: bool>(simd: S, curve: Curve, eta: &[f64], ahead: &Ahead, out: &mut [f64]) {
     decays::<S, PROBIT>(simd, eta, ahead, out);
-    let ahead = ahead.share::<2>(eta.len(), 6, eta);
+    let ahead = ahead.share::<2>(eta.len(), 6, eta.as_ptr());
     for at in vectors::<S>(eta.len()) {
         ahead.fetch(at);
         let eta = load(simd, eta, at);

@@ -55,16 +55,20 @@ impl Buffer {
         let storage: Vec<f64> = zeros(len + LANES)?;
         Ok(Self { start: storage.as_ptr().align_offset(64).min(LANES), storage, len })
     }
-}
 
-impl Buffer {
-    /// Changes the length; new values are zero.
-    pub fn resize(&mut self, len: usize) -> Result<()> {
+    /// Makes room for `len` values, and for a few more if that takes a move.
+    pub fn reserve(&mut self, len: usize) -> Result<()> {
         if self.start + len > self.storage.len() {
-            let mut larger = Self::new(2 * len)?;
+            let mut larger = Self::new((len + len / 8).max(2 * self.len))?;
             larger[..self.len].copy_from_slice(self);
             *self = Self { len: self.len, ..larger };
         }
+        Ok(())
+    }
+
+    /// Changes the length; new values are zero.
+    pub fn resize(&mut self, len: usize) -> Result<()> {
+        self.reserve(len)?;
         self.storage[self.start + self.len.min(len)..self.start + len].fill(0.0);
         self.len = len;
         Ok(())
@@ -133,6 +137,13 @@ impl Panel {
     #[inline]
     pub fn column_mut(&mut self, j: usize) -> &mut [f64] {
         &mut self.values[j * self.stride..][..self.rows]
+    }
+
+    /// Where column `j` starts. Unlike a slice, this stays usable while other columns' places are taken.
+    #[inline]
+    pub(super) fn place_mut(&mut self, j: usize) -> *mut f64 {
+        assert!(j < self.columns);
+        self.values.storage.as_mut_ptr().wrapping_add(self.values.start + j * self.stride)
     }
 
     /// The first `N` columns, to be written together.

@@ -22,6 +22,7 @@ pub mod buckets;
 pub mod cells;
 mod columns;
 pub mod combine;
+pub mod compact;
 pub mod dense;
 pub mod gram;
 pub mod inspect;

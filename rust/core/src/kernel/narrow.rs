@@ -29,7 +29,7 @@ kernel! {
 fn add<S: Simd, const N: usize>(simd: S, x: &Columns, weight: &[f64], v: &[f64], products: &mut [f64], target: Target) {
     assert!(x.width() == N && x.rows() <= weight.len().min(v.len()));
     let (mut columns, mut shifts, ahead) =
-        ([v.as_ptr(); N], [0.0; N], x.ahead.share::<3>(x.rows(), N * (N + 5) / 4, v));
+        ([v.as_ptr(); N], [0.0; N], x.ahead.share::<3>(x.rows(), N * (N + 5) / 4, v.as_ptr()));
     for j in 0..N {
         (columns[j], shifts[j]) = (x.raw(j).as_ptr(), x.shifts[j]);
     }

@@ -94,7 +94,7 @@ impl Form<'_> {
         for j in 0..if FIRST { N } else { 0 } {
             own[j] = self.centred::<S, V>(at, j, linear);
         }
-        let ahead = self.x.ahead.share::<2>((N + later.len()) * lanes, V * N, self.matrix);
+        let ahead = self.x.ahead.share::<2>((N + later.len()) * lanes, V * N, self.matrix.as_ptr());
         for (k, column) in later.iter_mut().enumerate() {
             ahead.fetch(k * lanes);
             if FIRST {

@@ -3,8 +3,6 @@
 //! These sums are keyed, and grow with the clusters. To bound them, a pass keeps only the keys whose top `depth` bits
 //! spell `prefix`, and goes deeper by itself whenever the sums outgrow their budget. The caller asks again for the rest.
 
-use std::num::NonZeroU32;
-
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
@@ -12,6 +10,7 @@ use super::{Local, Pass, Plan};
 use crate::Result;
 use crate::design::Problem;
 use crate::kernel::link::{Information, derivatives};
+use crate::kernel::scatter::extremes;
 use crate::kernel::{Buffer, padded};
 use crate::table::{Expr, Keys};
 use crate::workers::Merge;
@@ -59,9 +58,9 @@ pub struct Clusters {
     /// The inverse of `keys`. It is rebuilt after a journey.
     #[serde(skip)]
     rows: HashMap<u64, u32>,
-    /// The row of each small id that has been met, in the frame that these sums began on.
+    /// The row of each small id that has been met, in the frame that these sums began on, or else zero.
     #[serde(skip)]
-    by_id: Vec<Option<NonZeroU32>>,
+    by_id: Vec<u32>,
 }
 
 impl Clusters {
@@ -73,17 +72,23 @@ impl Clusters {
         self.rows.get(&key).copied().unwrap_or_else(|| self.add_key(key))
     }
 
+    /// The row of each id. Most have been met before.
+    fn rows_of(&mut self, ids: &[u64], keys: &Keys) -> Vec<u32> {
+        let mut rows: Vec<u32> = ids.iter().map(|&id| self.by_id.get(id as usize).copied().unwrap_or(0)).collect();
+        if extremes(&rows).0 == 0 {
+            rows.iter_mut().zip(ids).filter(|entry| *entry.0 == 0).for_each(|(row, &id)| *row = self.meet(id, keys));
+        }
+        rows
+    }
+
     #[inline]
-    fn row_of_id(&mut self, id: u64, keys: &Keys) -> u32 {
+    fn meet(&mut self, id: u64, keys: &Keys) -> u32 {
         if id >= SMALL_IDS {
             return self.row_of(keys.key(id));
         }
-        if let Some(Some(row)) = self.by_id.get(id as usize) {
-            return row.get();
-        }
         let row = self.row_of(keys.key(id));
-        self.by_id.resize(self.by_id.len().max(id as usize + 1), None);
-        self.by_id[id as usize] = NonZeroU32::new(row);
+        self.by_id.resize(self.by_id.len().max(id as usize + 1), 0);
+        self.by_id[id as usize] = row;
         row
     }
 
@@ -96,6 +101,8 @@ impl Clusters {
 
     /// Adds rows of zeros for new keys.
     fn grow(&mut self) -> Result<()> {
+        // Small ids are usually dense, so the greatest tells how many there will be.
+        self.scores.reserve(self.by_id.len().min(16 * self.keys.len()).min(self.most) * self.width)?;
         self.scores.resize((self.keys.len() + 1) * self.width)
     }
 
@@ -155,8 +162,6 @@ impl Pass for ClusterScores {
         };
         let plan = Plan { cycles: 20.0, sums: width << 14, ..Plan::default() };
         rows.fold(problem, plan, zero, |block, [eta, score, weight, _], sums| {
-            block.linear_predictor(&coefficients, eta)?;
-            derivatives(problem.link, Information::Expected, eta, block.counts(), score, weight);
             if matches!(keys, Keys::Reals(..)) {
                 let mut values = vec![0.0; padded(block.span.len())];
                 block.evaluate(&self.cluster, &mut values)?;
@@ -166,9 +171,11 @@ impl Pass for ClusterScores {
             if !block.kept.is_empty() {
                 own = block.kept.iter().map(|&i| own[i as usize]).collect();
             }
-            let targets: Vec<u32> = own.into_iter().map(|id| sums.row_of_id(id, &keys)).collect();
+            let targets = sums.rows_of(&own, &keys);
             sums.grow()?;
-            block.scatter(score, &targets, &mut sums.scores)?;
+            block.scatter_at(&coefficients, [eta, score], (&targets, &mut sums.scores), |first, eta, score| {
+                derivatives(problem.link, Information::Expected, eta, block.counts().from(first), score, weight);
+            })?;
             sums.narrow(0);
             Ok(())
         })

@@ -75,8 +75,10 @@ impl Pass for Effects {
     type Sums = EffectSums;
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<EffectSums> {
-        let (scorer, centred) =
-            (self.model.scorer(problem, true), problem.basis.working_to_centred(&self.model.coefficients));
+        let (scorer, centred) = (
+            self.model.scorer(problem, true, rows.workers),
+            problem.basis.working_to_centred(&self.model.coefficients),
+        );
         let (len, count) = (problem.basis.sums_len(&problem.design), 1 + self.slopes.len() + self.settings.len());
         let effect = |k| Effect {
             value: 0.0,

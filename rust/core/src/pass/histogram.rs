@@ -108,7 +108,7 @@ impl Binned {
     fn list(&mut self, listed: &[bool], eta: &[f64], Counts { success, failure, ahead, .. }: Counts) {
         self.chosen.resize(self.places.len(), 0);
         let (chosen, mut count) = (&mut self.chosen[..], 0);
-        let ahead = ahead.share::<4>(eta.len(), 16, eta);
+        let ahead = ahead.share::<4>(eta.len(), 16, eta.as_ptr());
         for (first, places) in (0..).step_by(LANES).zip(self.places.as_chunks::<LANES>().0) {
             ahead.fetch(first);
             for (i, &k) in (first as u32..).zip(places) {
@@ -171,7 +171,7 @@ impl Pass for Histogram {
     type Sums = Binned;
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<Binned> {
-        let (scorer, locator) = (self.model.scorer(problem, false), Locator::new(&self.edges));
+        let (scorer, locator) = (self.model.scorer(problem, false, rows.workers), Locator::new(&self.edges));
         let listed = if let Kept::Points(listed) = &self.kept { [&listed[..], &[false]].concat() } else { Vec::new() };
         let sums = (self.edges.len() + 1) * if listed.is_empty() { 20 } else { 1000 };
         let plan = Plan { cycles: 20.0, sums, ..Plan::default() };

@@ -129,25 +129,21 @@ impl Pass for Project {
             sums.unmoved += block.aside.len();
             let mut counts = vec![[0.0; 2]; block.len];
             block.aside.iter().for_each(|&(i, success, failure)| counts[i] = [success, failure]);
+            let mut units = Vec::new();
             projector.for_each_moved(
                 block,
                 |i| counts[i] != [0.0; 2],
                 |i, products| {
                     sums.unmoved -= 1;
-                    for (_, sign) in counts[i]
-                        .into_iter()
-                        .zip([1.0, -1.0])
-                        .filter(|side| side.0 > 0.0 && rows.workers.check().is_ok())
-                    {
-                        let unit = products.divided(sign).normalised();
-                        if sums.seen.len() > 1 << 16
-                            || sums.seen.insert(unit.iter().map(|(k, x)| (k, x.to_bits())).collect())
-                        {
-                            sums.cone.insert(unit);
-                        }
-                    }
+                    let sides = counts[i].into_iter().zip([1.0, -1.0]).filter(|side| side.0 > 0.0);
+                    units.extend(sides.map(|(_, sign)| products.divided(sign).normalised()));
                 },
             );
+            for unit in units {
+                if sums.seen.len() > 1 << 16 || sums.seen.insert(unit.bits()) {
+                    sums.cone.insert(unit, rows.workers)?;
+                }
+            }
             Ok(())
         })
     }

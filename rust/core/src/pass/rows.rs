@@ -28,7 +28,7 @@ impl PerRow<'_> {
 
     /// Fills `out` with one output after another.
     pub fn fill(self, problem: &Problem, model: &Model, lenient: bool, rows: &Local, out: &mut [f64]) -> Result<()> {
-        let (scorer, link) = (model.scorer(problem, lenient), problem.link);
+        let (scorer, link) = (model.scorer(problem, lenient, rows.workers), problem.link);
         let mut reader = Reader::new(problem, rows.frame, rows.workers)?;
         reader.lenient = lenient;
         let form = match self {

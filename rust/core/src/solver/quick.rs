@@ -10,7 +10,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use super::newton::{TOLERANCE, is_converged};
-use super::start::{overall, plain_log_likelihood};
+use super::start::{overall, plain_log_likelihood, stretch_to_discriminant};
 use super::{Covariance, Options, Step};
 use crate::Result;
 use crate::algebra::cholesky::Cholesky;
@@ -120,6 +120,9 @@ impl<'a> Quick<'a> {
             // A step that loses would need a line search.
             let value = self.newton(&coefficients).filter(|value| *value >= least * (1.0 + 1e-12))?;
             let decrement = dot(&self.step, &self.gradient);
+            if trace.is_empty() {
+                stretch_to_discriminant(&mut self.step, &self.gradient, &census);
+            }
             let moved: f64 = self.step.iter().zip(&self.reaches).map(|(x, reach)| x.abs() * reach).sum();
             coefficients.iter_mut().zip(&self.step).for_each(|(x, step)| *x += step);
             let began = std::mem::replace(&mut clock, Instant::now());

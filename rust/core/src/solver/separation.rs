@@ -98,8 +98,8 @@ fn settle(fit: &mut Fitting, mut optimum: Optimum) -> Result<(Optimum, Limits)> 
         let scaled = |(pivot, vector): &(usize, Sparse)| vector.divided(sizes[*pivot]);
         let null = Arc::new(fit.directions(fit.null.0.iter().map(scaled).collect()));
         let mut projected = fit.ask("separation", Project(null.clone()))?;
-        projected.cone.prune();
-        let (separable, balanced) = projected.cone.split();
+        projected.cone.prune(fit.runner.workers)?;
+        let (separable, balanced) = projected.cone.split(fit.runner.workers)?;
         if balanced.is_empty() && projected.unmoved == 0 {
             if projected.kept == 0 {
                 return Err(complete(fit)?);

@@ -8,8 +8,8 @@ use super::fitting::{Fitting, Runner, information_cost};
 use super::pace::sketch;
 use super::samples::{Guess, fit_samples, sample_sizes, step_from_margins};
 use super::step::Point;
-use crate::algebra::Sparse;
 use crate::algebra::sparse::Echelon;
+use crate::algebra::{Sparse, dot};
 use crate::design::{Basis, Problem};
 use crate::distribution::critical;
 use crate::kernel::link::Link;
@@ -54,6 +54,17 @@ pub fn plain_log_likelihood(Census { successes, failures, .. }: &Census, constan
         return -(successes + failures) * std::f64::consts::LN_2;
     }
     -successes * (failures / successes).ln_1p() - failures * (successes / failures).ln_1p()
+}
+
+/// Newton's step from the overall odds is the least-squares fit, which falls short. Dividing by one minus its R squared
+/// gives the linear discriminant, which is usually much nearer the optimum. The intercept comes first.
+pub fn stretch_to_discriminant(step: &mut [f64], gradient: &[f64], Census { successes, failures, .. }: &Census) {
+    let decrement = dot(step, gradient);
+    let explained = decrement / (successes + failures);
+    if explained < 0.6 {
+        step[0] -= decrement / 2.0 * (successes.recip() - failures.recip());
+        step.iter_mut().for_each(|x| *x /= 1.0 - explained);
+    }
 }
 
 /// `given` is raw and in term order.

@@ -10,7 +10,7 @@ use arrow_array::types::ByteArrayType;
 use arrow_array::{Array, ArrayRef, GenericByteArray};
 use arrow_buffer::ArrowNativeType;
 use arrow_schema::DataType;
-use foldhash::{HashMap, HashMapExt};
+use foldhash::HashMap;
 
 use super::numbers::{integer_label, pieces, unsupported};
 use super::{Column, Expr, Label, Numbers};
@@ -200,32 +200,14 @@ impl Codes {
                 let mut coder = Coder::default();
                 fill(&mut coder, k * run, out).map(|()| (coder.labels, extremes(out).0 == 0))
             });
-            let (mut merged, mut tables, mut has_missing) = (HashMap::new(), Vec::new(), false);
-            for dictionary in dictionaries {
-                let (labels, missing) = workers.check().and(dictionary)?;
-                has_missing |= missing;
-                let number = |label| {
-                    let next = merged.len() as u32 + 1;
-                    *merged.entry(label).or_insert(next)
-                };
-                tables.push(std::iter::once(0).chain(labels.into_iter().map(number)).collect::<Vec<u32>>());
-            }
-            let mut labels: Vec<(Label, u32)> = merged.into_iter().collect();
-            if labels.len() <= MOST_SORTED {
-                labels.sort_unstable();
-            } else {
-                labels.sort_unstable_by_key(|entry| entry.1);
-            }
-            let mut ranks = vec![0; labels.len() + 1];
-            labels.iter().zip(1..).for_each(|(entry, rank)| ranks[entry.1 as usize] = rank);
-            workers::map(codes.chunks_mut(run).zip(tables), |(codes, mut table)| {
-                table.iter_mut().for_each(|code| *code = ranks[*code as usize]);
+            let (dictionaries, missing): (Vec<_>, Vec<_>) = dictionaries.into_iter().collect::<Result<_>>()?;
+            let (labels, tables) = merged(&dictionaries, workers)?;
+            workers::map(codes.chunks_mut(run).zip(tables).zip(dictionaries), |((codes, table), _)| {
                 if table.iter().zip(0..).any(|(&new, old)| new != old) {
                     renumber(codes, &table);
                 }
             });
-            let labels: Vec<Label> = labels.into_iter().map(|entry| entry.0).collect();
-            Ok(Self { codes, labels: labels.into(), has_missing })
+            Ok(Self { codes, labels, has_missing: missing.contains(&true) })
         })
     }
 
@@ -289,6 +271,31 @@ impl Codes {
     pub(super) fn take(&self, rows: &[u32]) -> Self {
         Self { codes: rows.iter().map(|&row| self.codes[row as usize]).collect(), labels: self.labels.clone(), ..*self }
     }
+}
+
+/// All the labels, and for each dictionary the new code of each old one. The first dictionary usually has nearly all of
+/// them, so only the rest are met on one thread.
+fn merged(dictionaries: &[Vec<Label>], workers: &Workers) -> Result<(Arc<[Label]>, Vec<Vec<u32>>)> {
+    let mut codes: HashMap<&Label, u32> = dictionaries.iter().take(1).flatten().zip(1..).collect();
+    let known = |labels: &Vec<Label>| labels.iter().map(|label| *codes.get(label).unwrap_or(&0)).collect::<Vec<_>>();
+    let mut tables = workers::map(dictionaries, known);
+    for (labels, table) in dictionaries.iter().zip(&mut tables) {
+        workers.check()?;
+        for (label, code) in labels.iter().zip(table).filter(|entry| *entry.1 == 0) {
+            let next = codes.len() as u32 + 1;
+            *code = *codes.entry(label).or_insert(next);
+        }
+    }
+    let mut labels: Vec<(&Label, u32)> = codes.into_iter().collect();
+    if labels.len() <= MOST_SORTED {
+        labels.sort_unstable();
+    } else {
+        labels.sort_unstable_by_key(|entry| entry.1);
+    }
+    let mut ranks = vec![0; labels.len() + 1];
+    labels.iter().zip(1..).for_each(|(entry, rank)| ranks[entry.1 as usize] = rank);
+    let ranked = |table: Vec<u32>| std::iter::once(0).chain(table).map(|code| ranks[code as usize]).collect();
+    Ok((labels.into_iter().map(|entry| entry.0.clone()).collect(), workers::map(tables, ranked)))
 }
 
 /// The column behind `expr`, if it is one of plain integers.

@@ -14,9 +14,14 @@ fn the_rows_of_cells() {
                 slots.iter().map(|slots| Cells { slots, values: valued.then_some(&numbers[..]) }).collect();
             let (size, width) = (dense + 3 * count, padded(dense));
             let (mut rows, mut sums) = (vec![9.0; padded(len) * width], vec![0.0; size * padded(size)]);
-            dense::weighted_rows(&x, &w, &mut rows);
-            let rows = WeightedRows { values: &rows, width, weights: &w[..len], ahead: &x.ahead };
-            add_cell_rows(rows, &blocks, Target { values: &mut sums, stride: padded(size) });
+            let (strip, b, mut eta) = (padded(len / 2 + 1), values(dense, 6), vec![1.0; w.len()]);
+            for (first, weights) in (0..).step_by(strip).zip(w.chunks(strip)) {
+                arrange(&x, first, &b, &mut eta[first..][..weights.len()], &mut rows);
+                let weights = &weights[..weights.len().min(len - first)];
+                let rows = WeightedRows { values: &rows, width, first, weights, ahead: &x.ahead };
+                add_cell_rows(rows, &blocks, Target { values: &mut sums, stride: padded(size) });
+            }
+            (0..len).for_each(|i| assert_near(eta[i], 1.0 + total(dense, |j| x.centred(j, i) * b[j]), 0.0, 1e-14));
             let entry = |j: usize, i: usize| match j.checked_sub(dense) {
                 None => x.centred(j, i),
                 Some(cell) => f64::from(slots[cell / 3][i] as usize == j) * if valued { numbers[i] } else { 1.0 },

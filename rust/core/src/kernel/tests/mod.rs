@@ -12,14 +12,14 @@ use std::sync::Arc;
 use fearless_simd::{Level, Simd};
 
 use crate::kernel::bins::{self, Locator};
-use crate::kernel::cells::{Cells, WeightedRows, add_cell_rows};
+use crate::kernel::cells::{Cells, WeightedRows, add_cell_rows, arrange};
 use crate::kernel::dense::{self, Target, Weighted};
 use crate::kernel::gram::{Precision, Tiled};
 use crate::kernel::inspect::{self, Digest, mix};
 use crate::kernel::link::{self, Counts, Curve, Information, Link};
 use crate::kernel::sparse_gram::Sorter;
 use crate::kernel::strided::{RowMajor, Scalar, Strided};
-use crate::kernel::{Ahead, Columns, Panel, combine, gram, math, narrow, padded, quadratic, scatter, sparse};
+use crate::kernel::{Ahead, Columns, Panel, combine, compact, gram, math, narrow, padded, quadratic, scatter, sparse};
 use crate::table::{Csr, SparseRows};
 
 thread_local! {

@@ -5,12 +5,17 @@ use super::*;
 #[test]
 fn compaction() {
     for_each_length(|len| {
-        let (x, mut keep) = (values(len, 1), vec![0u64; len.div_ceil(64)]);
-        (0..len).filter(|&i| x[i] > -0.3).for_each(|i| keep[i / 64] |= 1 << (i % 64));
-        let want: Vec<f64> = x[..len].iter().copied().filter(|&x| x > -0.3).collect();
-        for (source, mut got) in [(None, x.clone()), (Some(&x[..]), vec![9.0; x.len()])] {
-            dense::compact(source, &mut got, &keep, &Ahead::default());
-            assert_eq!(got[..want.len()], want);
+        let (mut x, mut keep, mut listed) = (columns(len, 7), vec![0u64; len.div_ceil(64)], vec![9]);
+        let before: Vec<Vec<f64>> = (0..7).map(|j| x.raw(j).to_vec()).collect();
+        let rows: Vec<usize> = (0..len).filter(|&i| before[0][i] > -0.3).collect();
+        rows.iter().for_each(|i| keep[i / 64] |= 1 << (i % 64));
+        let mut alone = before[0].clone();
+        compact::compact(&mut alone, &keep);
+        compact::compact_columns(&mut x, &[0, 1, 3, 4, 5, 6], &keep);
+        compact::positions(&keep, &mut listed);
+        assert!(listed.iter().map(|&row| row as usize).eq(rows.iter().copied()) && x.raw(2) == before[2]);
+        for (j, got) in [0, 1, 3, 4, 5, 6].map(|j| (j, x.raw(j))).into_iter().chain([(0, &alone[..])]) {
+            assert!(rows.iter().zip(got).all(|(&row, &got)| got == before[j][row]));
         }
     });
 }
