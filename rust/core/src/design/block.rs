@@ -1,13 +1,15 @@
-//! A few hundred used rows of the design, held in cache while a pass works on them.
+//! Up to a thousand or so used rows of the design, held in cache while a pass works on them.
 
 use std::ops::Range;
 
-use super::products::Room;
 use super::reader::{UNSEEN, Window};
 use super::{Problem, Reader};
+use crate::kernel::cells::ByRow;
 use crate::kernel::compact::{compact, positions};
+use crate::kernel::gram::Tiled;
 use crate::kernel::inspect::all_finite;
 use crate::kernel::scatter::{advance, less_one, look_up};
+use crate::kernel::sparse_gram::Sorter;
 use crate::kernel::{Buffer, Columns, Panel, padded};
 use crate::table::{Expr, SparseRows};
 use crate::{Error, Result};
@@ -25,6 +27,19 @@ impl CellRows {
     pub fn values(&self) -> Option<&[f64]> {
         Some(&*self.centred).filter(|values| !values.is_empty())
     }
+}
+
+/// The rows of a few columns that stay in the first-level cache together.
+pub(super) const STRIP: usize = 128;
+
+/// Scratch for the products. Each part is allocated when it is first needed.
+#[derive(Default)]
+pub(super) struct Room {
+    pub capacity: usize,
+    /// A strip of the dense columns row by row, and one scaled by the root weights.
+    pub by_row: ByRow,
+    pub scaled: Tiled,
+    pub sorter: Sorter,
 }
 
 pub struct Block<'a> {
@@ -71,7 +86,7 @@ impl<'a> Block<'a> {
             outcome: super::outcome::panel(capacity)?,
             single: false,
             aside: Vec::new(),
-            room: Room::new(capacity),
+            room: Room { capacity: padded(capacity), ..Room::default() },
         })
     }
 

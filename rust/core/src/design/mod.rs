@@ -9,6 +9,7 @@ mod basis;
 mod block;
 mod directions;
 mod form;
+mod gram;
 mod outcome;
 mod problem;
 mod products;
@@ -20,8 +21,8 @@ pub use basis::{Basis, Combination, Shifter};
 pub use block::Block;
 pub use directions::{Directions, Projector};
 pub use form::Form;
+pub use gram::GramSums;
 pub use problem::{Aside, Outcome, Problem};
-pub use products::GramSums;
 pub use reader::Reader;
 use serde::{Deserialize, Serialize};
 

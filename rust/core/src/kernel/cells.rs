@@ -8,7 +8,9 @@ use fearless_simd::prelude::*;
 
 use super::ahead::prefetch;
 use super::dense::Target;
-use super::{Ahead, Columns, LANES, load_raw, padded, splat, store_raw, transposed, vectors};
+use super::scatter::extremes;
+use super::{Ahead, Buffer, Columns, LANES, load_raw, padded, splat, store_raw, transposed, vectors};
+use crate::Result;
 
 const AHEAD: usize = 12;
 
@@ -19,20 +21,27 @@ pub struct Cells<'a> {
     pub values: Option<&'a [f64]>,
 }
 
-/// The dense columns as [`arrange`] lays them out, and the weights.
-#[derive(Clone, Copy)]
-pub struct WeightedRows<'a> {
-    pub values: &'a [f64],
-    pub width: usize,
-    /// Where these rows start among the cells'.
-    pub first: usize,
-    pub weights: &'a [f64],
-    pub ahead: &'a Ahead,
+/// A strip of the centred dense columns, row by row and padded with zeros.
+#[derive(Default)]
+pub struct ByRow {
+    values: Buffer,
+    width: usize,
+    /// Its place among the block's rows.
+    first: usize,
+}
+
+impl ByRow {
+    /// Takes as many rows from `first` on as `eta` has, and adds their `X b` to that. An empty `b` counts as zeros.
+    pub fn arrange(&mut self, x: &Columns, first: usize, b: &[f64], eta: &mut [f64]) -> Result<()> {
+        (self.width, self.first) = (padded(x.width()), first);
+        self.values.resize(self.values.len().max(self.width * eta.len()))?;
+        arrange(x, first, b, eta, &mut self.values);
+        Ok(())
+    }
 }
 
 kernel! {
-    /// Writes the centred columns row by row from row `start` on, padded with zeros, and adds `X b` to `eta`.
-    pub fn arrange(simd, x: &Columns, start: usize, b: &[f64], eta: &mut [f64], rows: &mut [f64]) {
+    fn arrange(simd, x: &Columns, start: usize, b: &[f64], eta: &mut [f64], rows: &mut [f64]) {
         let (width, len) = (padded(x.width()), eta.len());
         assert!(len.is_multiple_of(LANES) && len * width <= rows.len());
         for first in vectors::<S>(width) {
@@ -65,24 +74,24 @@ kernel! {
 
 kernel! {
     /// Adds everything left of the diagonal. The slots of every block but the last must be columns of the target.
-    pub fn add_cell_rows(simd, rows: WeightedRows, blocks: &[Cells], target: Target) {
-        let len = rows.weights.len();
-        assert!(rows.width.is_multiple_of(LANES) && rows.width <= target.stride && len * rows.width <= rows.values.len());
+    pub fn add_cell_rows(simd, rows: &ByRow, weights: &[f64], blocks: &[Cells], ahead: &Ahead, target: Target) {
+        let len = weights.len();
+        assert!(rows.width <= target.stride && len * rows.width <= rows.values.len());
         for (k, block) in blocks.iter().enumerate() {
-            let greatest = super::scatter::extremes(&block.slots[rows.first..][..len]).1;
+            let greatest = extremes(&block.slots[rows.first..][..len]).1;
             assert!((greatest as usize + 1) * target.stride <= target.values.len());
             assert!((k + 1 == blocks.len() || (greatest as usize) < target.stride) && block.values.is_none_or(|x| rows.first + len <= x.len()));
         }
         // SAFETY: those are the conditions.
         unsafe {
             match if blocks.iter().all(|block| block.values.is_none()) { blocks.len() } else { 0 } {
-                1 => add::<S, 1>(simd, rows, blocks, target),
-                2 => add::<S, 2>(simd, rows, blocks, target),
-                3 => add::<S, 3>(simd, rows, blocks, target),
-                4 => add::<S, 4>(simd, rows, blocks, target),
-                5 => add::<S, 5>(simd, rows, blocks, target),
-                6 => add::<S, 6>(simd, rows, blocks, target),
-                _ => add::<S, 0>(simd, rows, blocks, target),
+                1 => add::<S, 1>(simd, (rows, weights), blocks, ahead, target),
+                2 => add::<S, 2>(simd, (rows, weights), blocks, ahead, target),
+                3 => add::<S, 3>(simd, (rows, weights), blocks, ahead, target),
+                4 => add::<S, 4>(simd, (rows, weights), blocks, ahead, target),
+                5 => add::<S, 5>(simd, (rows, weights), blocks, ahead, target),
+                6 => add::<S, 6>(simd, (rows, weights), blocks, ahead, target),
+                _ => add::<S, 0>(simd, (rows, weights), blocks, ahead, target),
             }
         }
     }
@@ -93,29 +102,36 @@ kernel! {
 /// # Safety
 /// The blocks and the rows must cover the weights, and the target must have the rows and columns that they name.
 #[inline(always)]
-unsafe fn add<S: Simd, const N: usize>(simd: S, rows: WeightedRows, blocks: &[Cells], target: Target) {
-    let (count, len, matrix) = (if N == 0 { blocks.len() } else { N }, rows.weights.len(), target.values.as_mut_ptr());
+unsafe fn add<S: Simd, const N: usize>(
+    simd: S,
+    (rows, weights): (&ByRow, &[f64]),
+    blocks: &[Cells],
+    ahead: &Ahead,
+    target: Target,
+) {
+    let (count, len, matrix) = (if N == 0 { blocks.len() } else { N }, weights.len(), target.values.as_mut_ptr());
     let mut copy = [Cells { slots: &[], values: None }; N];
     copy.copy_from_slice(&blocks[..N]);
     let blocks = if N == 0 { blocks } else { &copy };
-    let share = rows.ahead.share::<8>(len, count * (rows.width + 4 * count + 16), rows.weights.as_ptr());
+    let share = ahead.share::<8>(len, count * (rows.width + 4 * count + 16), weights.as_ptr());
+    let (values, width, first) = (rows.values.as_ptr(), rows.width, rows.first);
     let end = blocks.iter().map(|block| block.slots.len()).min().unwrap_or(0);
-    for (i, &weight) in (rows.first..).zip(rows.weights).filter(|_| count > 0) {
+    for (i, &weight) in (first..).zip(weights).filter(|_| count > 0) {
         if i % LANES == 0 {
-            share.fetch(i - rows.first);
+            share.fetch(i - first);
         }
         // SAFETY: the caller's promise; the row ahead is clamped to the last.
         unsafe {
             let later = (i + AHEAD).min(end - 1);
             let ahead = matrix.wrapping_add(*blocks[count - 1].slots.get_unchecked(later) as usize * target.stride);
-            for line in 0..(rows.width / LANES).min(4) {
+            for line in 0..(width / LANES).min(4) {
                 prefetch(ahead.wrapping_add(line * LANES));
             }
             for other in &blocks[..count - 1] {
                 prefetch(ahead.wrapping_add(*other.slots.get_unchecked(later) as usize));
             }
-            let from = rows.values.as_ptr().add((i - rows.first) * rows.width);
-            for at in vectors::<S>(rows.width) {
+            let from = values.add((i - first) * width);
+            for at in vectors::<S>(width) {
                 let vector = load_raw(simd, from.add(at)) * weight;
                 for block in blocks {
                     let to = matrix.add(*block.slots.get_unchecked(i) as usize * target.stride + at);

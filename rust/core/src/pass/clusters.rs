@@ -173,9 +173,14 @@ impl Pass for ClusterScores {
             }
             let targets = sums.rows_of(&own, &keys);
             sums.grow()?;
-            block.scatter_at(&coefficients, [eta, score], (&targets, &mut sums.scores), |first, eta, score| {
-                derivatives(problem.link, Information::Expected, eta, block.counts().from(first), score, weight);
-            })?;
+            block.scatter_at(
+                &coefficients,
+                [eta, score],
+                (&targets, &mut sums.scores),
+                |block, first, eta, score| {
+                    derivatives(problem.link, Information::Expected, eta, block.counts().from(first), score, weight);
+                },
+            )?;
             sums.narrow(0);
             Ok(())
         })

@@ -100,7 +100,12 @@ pub fn fit_by_passes(source: &dyn Source, workers: &Workers, problem: Problem, o
         optimum.factor = fit.strict_factor(point.information.as_ref())?.ok_or(Error::Convergence)?;
     }
     let root = { optimum.factor }.root(workers)?;
-    let inverse = Inverse::new(root, || fit.problem.basis.readout(&fit.problem.design, &fit.null), workers)?;
+    let inverse = match options.covariance {
+        Covariance::Nonrobust => {
+            Inverse::new(root, || fit.problem.basis.readout(&fit.problem.design, &fit.null), workers)?
+        }
+        _ => { root }.inverse(workers)?.into(),
+    };
     let coefficients = optimum.point.coefficients;
     let (sandwich, clusters) = sandwich::covariance(&mut fit, &coefficients, &inverse, options)?;
     let (null_log_likelihood, null_coefficients) = null::fit(&mut fit, constant.as_ref())?;

@@ -20,6 +20,8 @@ pub const POLISHED: f64 = 1e-11;
 /// Where only rows with chances near 0 or 1 decide a coefficient, it advances by one per step, and may go to 700.
 const MOST_ITERATIONS: usize = 1000;
 const SUSPICIOUS_ITERATIONS: usize = 200;
+/// A refined step leaves at most about this much of itself, times its typical move and the root of columns over rows.
+const NOISE: f64 = 6.0;
 
 pub struct Optimum {
     pub point: Point,
@@ -115,7 +117,7 @@ fn refine(fit: &mut Fitting, at: &Point, curvature: &Curvature, step: &mut Vec<f
     // Rare cells and sparse columns need more rows each than dense ones.
     let least = if fit.problem.design.dense.len() == size { (150 * size).max(6000) } else { 1500 * size };
     // The sample's noise is what the step then leaves. Where so many rows would make the next step the last, they pay.
-    let enough = (size as f64 * (6.0 * typical * fit.bound(step) / TOLERANCE).powi(2)) as usize;
+    let enough = (size as f64 * (NOISE * typical * fit.bound(step) / TOLERANCE).powi(2)) as usize;
     let usual = (source.rows() / 24).min(1500 * size);
     let wanted = if enough < source.rows() / 2 { enough.clamp(least, least.max(source.rows() / 8)) } else { usual };
     if usual < least || !(TOLERANCE..0.1).contains(&typical) {

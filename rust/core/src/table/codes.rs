@@ -1,25 +1,21 @@
 //! Labels as small integers.
 //!
 //! Each thread codes a run of rows with a dictionary of its own; the dictionaries are then merged in order and the runs
-//! renumbered. Numbers and short strings are looked up as one 128-bit word, which avoids comparing bytes.
+//! renumbered.
 
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::ByteArrayType;
-use arrow_array::{Array, ArrayRef, GenericByteArray};
-use arrow_buffer::ArrowNativeType;
-use arrow_schema::DataType;
+use arrow_array::ArrayRef;
 use foldhash::HashMap;
 
-use super::numbers::{integer_label, pieces, unsupported};
+use super::coder::{Coder, PIECE};
+use super::numbers::{integer_label, pieces};
 use super::{Column, Expr, Label, Numbers};
+use crate::Result;
 use crate::kernel::scatter::{extremes, renumber};
 use crate::kernel::{padded, zeros};
 use crate::workers::{self, Workers};
-use crate::{Error, Result};
 
-const PIECE: usize = 1024;
 /// Up to so many labels are numbered in order. That is usually the order of the levels, which then need no looking up.
 const MOST_SORTED: usize = 1 << 15;
 const RECENT: usize = 1 << 13;
@@ -30,160 +26,6 @@ pub struct Codes {
     pub codes: Vec<u32>,
     pub labels: Arc<[Label]>,
     pub has_missing: bool,
-}
-
-#[derive(Default)]
-struct Coder<'a> {
-    words: HashMap<u128, u32>,
-    texts: HashMap<&'a [u8], u32>,
-    labels: Vec<Label>,
-}
-
-/// The top byte of a word: the length of a short string, or the kind of number.
-const INTEGER: u128 = 16 << 120;
-const REAL: u128 = 17 << 120;
-
-impl<'a> Coder<'a> {
-    #[inline]
-    fn word(&mut self, word: u128, label: impl FnOnce() -> Label) -> u32 {
-        if let Some(&code) = self.words.get(&word) {
-            return code;
-        }
-        let code = self.push(label());
-        self.words.insert(word, code);
-        code
-    }
-
-    /// Codes the first `len` bytes of `rest`. Having the bytes after them lets a short string be read in one load.
-    #[inline]
-    fn text(&mut self, rest: &'a [u8], len: usize) -> u32 {
-        let text = &rest[..len];
-        if len < 16 {
-            let word =
-                rest.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|i| *text.get(i).unwrap_or(&0)));
-            return self
-                .word(u128::from_le_bytes(word) & ((1 << (8 * len)) - 1) | (len as u128) << 120, || Label::text(text));
-        }
-        if let Some(&code) = self.texts.get(text) {
-            return code;
-        }
-        let code = self.push(Label::text(text));
-        self.texts.insert(text, code);
-        code
-    }
-
-    #[cold]
-    fn push(&mut self, label: Label) -> u32 {
-        self.labels.push(label);
-        self.labels.len() as u32
-    }
-
-    fn strings<T: ByteArrayType>(
-        &mut self,
-        array: &'a GenericByteArray<T>,
-        skip: usize,
-        out: &mut [u32],
-    ) -> Result<()> {
-        let data = array.value_data();
-        for (code, ends) in out.iter_mut().zip(array.value_offsets()[skip..].windows(2)) {
-            let (start, end) = (ends[0].as_usize(), ends[1].as_usize());
-            if start > end || end > data.len() {
-                return Err(Error::malformed("a string lies outside its buffer"));
-            }
-            *code = self.text(&data[start..], end - start);
-        }
-        Ok(())
-    }
-
-    fn views(
-        &mut self,
-        array: &'a dyn Array,
-        views: &'a [u128],
-        data: &'a [arrow_buffer::Buffer],
-        skip: usize,
-        out: &mut [u32],
-    ) -> Result<()> {
-        for (row, code) in (skip..).zip(out) {
-            let (view, len) = (views[row], views[row] as u32 as usize);
-            *code = if len <= 12 {
-                let word = view >> 32 & ((1 << (8 * len)) - 1);
-                self.word(word | (len as u128) << 120, || Label::text(&word.to_le_bytes()[..len]))
-            } else if array.is_null(row) {
-                0
-            } else {
-                let rest = data.get((view >> 64) as u32 as usize).and_then(|data| data.get((view >> 96) as usize..));
-                self.text(
-                    rest.filter(|rest| len <= rest.len())
-                        .ok_or_else(|| Error::malformed("a string lies outside its buffer"))?,
-                    len,
-                )
-            };
-        }
-        Ok(())
-    }
-
-    /// Codes only the entries of the dictionary that these rows use, in its order.
-    fn dictionary(&mut self, keys: &dyn Array, values: &'a ArrayRef, skip: usize, out: &mut [u32]) -> Result<()> {
-        let keys = Numbers::from_arrow(&keys.slice(skip, out.len())).ok_or_else(|| unsupported(keys.data_type()))?;
-        let numbers = Numbers::from_arrow(values);
-        // Each row first gets one more than its entry, or zero for a null. The table marks those, and then codes them.
-        let (mut table, mut used) = (zeros::<u32>(values.len() + 1)?, Vec::new());
-        for (first, out) in (0..).step_by(PIECE).zip(out.chunks_mut(PIECE)) {
-            keys.read_indices(first, out);
-            out.iter_mut().for_each(|place| *place = place.saturating_add(1));
-            keys.for_each_null(first..first + out.len(), |i| out[i] = 0);
-            if extremes(out).1 as usize > values.len() {
-                return Err(Error::malformed("a dictionary code lies outside its dictionary"));
-            }
-            for &place in out.iter().take(if used.len() < values.len() { PIECE } else { 0 }) {
-                if table[place as usize] == 0 && place > 0 {
-                    table[place as usize] = 1;
-                    used.push(place as usize);
-                }
-            }
-        }
-        used.sort_unstable();
-        for &place in &used {
-            match &numbers {
-                Some(numbers) => table[place] = numbers.label(place - 1)?.map_or(0, |label| self.number(label)),
-                None => self.array(values, place - 1, &mut table[place..=place])?,
-            }
-        }
-        if used.iter().any(|&place| table[place] as usize != place) {
-            renumber(out, &table);
-        }
-        Ok(())
-    }
-
-    fn number(&mut self, label: Label) -> u32 {
-        match label {
-            Label::Integer(x) if x.unsigned_abs() >> 100 == 0 => {
-                self.word((x + (1 << 100)) as u128 | INTEGER, || label)
-            }
-            _ => self.word(u128::from(label.as_number().to_bits()) | REAL, || label),
-        }
-    }
-
-    fn array(&mut self, array: &'a ArrayRef, skip: usize, out: &mut [u32]) -> Result<()> {
-        match array.data_type() {
-            DataType::Utf8 => self.strings(array.as_string::<i32>(), skip, out)?,
-            DataType::LargeUtf8 => self.strings(array.as_string::<i64>(), skip, out)?,
-            DataType::Utf8View => {
-                let strings = array.as_string_view();
-                self.views(strings, strings.views(), strings.data_buffers(), skip, out)?;
-            }
-            DataType::Dictionary(..) => {
-                let dictionary = array.as_any_dictionary();
-                return self.dictionary(dictionary.keys(), dictionary.values(), skip, out);
-            }
-            DataType::Null => out.fill(0),
-            other => return Err(unsupported(other)),
-        }
-        if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
-            (skip..).zip(out).for_each(|(row, code)| *code *= u32::from(nulls.is_valid(row)));
-        }
-        Ok(())
-    }
 }
 
 impl Codes {
@@ -244,11 +86,7 @@ impl Codes {
                     expr.evaluate(columns, first..first + out.len(), &mut real[..padded(out.len())]);
                     expr.column().iter().try_for_each(|&j| columns[j].require_distinct(&real[..out.len()]))?;
                     for (code, &x) in out.iter_mut().zip(&real) {
-                        *code = if x.is_finite() {
-                            coder.word(u128::from(x.to_bits()) | REAL, || Label::number(x))
-                        } else {
-                            0
-                        };
+                        *code = if x.is_finite() { coder.real(x) } else { 0 };
                     }
                 }
             }

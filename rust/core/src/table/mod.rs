@@ -1,5 +1,6 @@
 //! Rows as the caller holds them: columns read in place, labels as codes, and which rows are used.
 
+mod coder;
 mod codes;
 mod column;
 mod expr;

@@ -12,14 +12,13 @@ fn the_rows_of_cells() {
                 (columns(len, dense), weights(len), values(len, 5), cell_slots(len, count, dense));
             let blocks: Vec<Cells> =
                 slots.iter().map(|slots| Cells { slots, values: valued.then_some(&numbers[..]) }).collect();
-            let (size, width) = (dense + 3 * count, padded(dense));
-            let (mut rows, mut sums) = (vec![9.0; padded(len) * width], vec![0.0; size * padded(size)]);
+            let size = dense + 3 * count;
+            let (mut rows, mut sums) = (ByRow::default(), vec![0.0; size * padded(size)]);
             let (strip, b, mut eta) = (padded(len / 2 + 1), values(dense, 6), vec![1.0; w.len()]);
             for (first, weights) in (0..).step_by(strip).zip(w.chunks(strip)) {
-                arrange(&x, first, &b, &mut eta[first..][..weights.len()], &mut rows);
+                rows.arrange(&x, first, &b, &mut eta[first..][..weights.len()]).unwrap();
                 let weights = &weights[..weights.len().min(len - first)];
-                let rows = WeightedRows { values: &rows, width, first, weights, ahead: &x.ahead };
-                add_cell_rows(rows, &blocks, Target { values: &mut sums, stride: padded(size) });
+                add_cell_rows(&rows, weights, &blocks, &x.ahead, Target { values: &mut sums, stride: padded(size) });
             }
             (0..len).for_each(|i| assert_near(eta[i], 1.0 + total(dense, |j| x.centred(j, i) * b[j]), 0.0, 1e-14));
             let entry = |j: usize, i: usize| match j.checked_sub(dense) {

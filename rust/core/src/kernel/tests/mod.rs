@@ -12,7 +12,7 @@ use std::sync::Arc;
 use fearless_simd::{Level, Simd};
 
 use crate::kernel::bins::{self, Locator};
-use crate::kernel::cells::{Cells, WeightedRows, add_cell_rows, arrange};
+use crate::kernel::cells::{ByRow, Cells, add_cell_rows};
 use crate::kernel::dense::{self, Target, Weighted};
 use crate::kernel::gram::{Precision, Tiled};
 use crate::kernel::inspect::{self, Digest, mix};

@@ -1,0 +1,166 @@
+//! A block's `X'WX`, assembled from the dense, cell and sparse columns.
+
+use serde::{Deserialize, Serialize};
+
+use super::block::STRIP;
+use super::{Block, Combination, Problem};
+use crate::Result;
+use crate::algebra::Gram;
+use crate::kernel::cells::{Cells, add_cell_rows};
+use crate::kernel::combine::stage;
+use crate::kernel::dense::{Target, Weighted, dots_and_scale};
+use crate::kernel::gram::{Precision, Tiled, add_gram};
+use crate::kernel::{WIDE, narrow, padded, sparse};
+use crate::workers::Merge;
+
+/// `X'WX` of the centred columns, and beside it the product of each replaced column with all the others.
+#[derive(Serialize, Deserialize)]
+pub struct GramSums {
+    gram: Gram,
+    replaced: Vec<f64>,
+    precision: Precision,
+}
+
+impl GramSums {
+    pub fn zeros(Problem { design, basis, .. }: &Problem, precision: Precision) -> Result<Self> {
+        Ok(Self {
+            gram: Gram::zeros(design.size(), design.head())?,
+            replaced: vec![0.0; basis.replaced.len() * basis.sums_len(design)],
+            precision,
+        })
+    }
+
+    /// The sums so far, which are `X'WX` itself if all columns are dense and none is replaced.
+    pub fn gram_mut(&mut self) -> &mut Gram {
+        &mut self.gram
+    }
+
+    fn target(&mut self) -> Target<'_> {
+        Target { values: &mut self.gram.values, stride: self.gram.stride }
+    }
+
+    /// `X'WX` of the working columns.
+    pub fn settle(mut self, Problem { design, basis, .. }: &Problem) -> Gram {
+        if design.has_intercept() {
+            for slot in (design.dense.len()..design.size()).filter(|&slot| design.is_indicator(slot)) {
+                let at = self.gram.index(slot, slot);
+                self.gram.values[at] = self.gram.get(slot, design.constant.start);
+            }
+        }
+        for ((slot, _), sums) in basis.replaced.iter().zip(self.replaced.chunks(basis.sums_len(design).max(1))) {
+            self.gram.overwrite(*slot, &basis.settle(sums.to_vec()));
+        }
+        self.gram
+    }
+}
+
+impl Merge for GramSums {
+    fn merge(&mut self, other: Self) {
+        self.gram.merge(other.gram);
+        self.replaced.merge(other.replaced);
+    }
+}
+
+impl Block<'_> {
+    /// `sums += X'WX` and, in the same reading of the dense columns, `products += X' v`.
+    pub fn add_gram(&mut self, weight: &[f64], sums: &mut GramSums, v: &[f64], products: &mut [f64]) -> Result<()> {
+        if self.dense.width() <= narrow::WIDEST {
+            narrow::add_narrow_gram(&self.dense, weight, v, products, sums.target());
+        } else {
+            let strip = self.strip_rows()?;
+            for (k, (vector, weights)) in v.chunks(strip).zip(weight.chunks(strip)).enumerate() {
+                self.add_strip(&Weighted { first: k * strip, staged: false, vector, weights }, sums, products);
+            }
+        }
+        self.add_other_gram(weight, sums, v, products)
+    }
+
+    /// [`Self::add_gram`], where `weigh` finds `v` and the weights of some rows from their first row and their
+    /// linear predictor. Taking a strip of rows through all those steps saves a reading of the dense columns.
+    pub fn add_gram_at(
+        &mut self,
+        coefficients: &Combination,
+        [eta, v, weight]: [&mut [f64]; 3],
+        (sums, products): (&mut GramSums, &mut [f64]),
+        mut weigh: impl FnMut(&Self, usize, &[f64], &mut [f64], &mut [f64]),
+    ) -> Result<()> {
+        if self.dense.width() <= narrow::WIDEST {
+            self.linear_predictor(coefficients, eta)?;
+            weigh(self, 0, eta, v, weight);
+            return self.add_gram(weight, sums, v, products);
+        }
+        eta.fill(0.0);
+        self.add_to_predictor(coefficients, eta);
+        let strip = self.strip_rows()?;
+        let strips = eta.chunks_mut(strip).zip(v.chunks_mut(strip)).zip(weight.chunks_mut(strip));
+        for (first, ((eta, vector), weights)) in (0..).step_by(strip).zip(strips) {
+            stage(&self.dense, first, &coefficients.centred, eta, &mut self.room.scaled);
+            weigh(self, first, eta, vector, weights);
+            self.add_strip(&Weighted { first, staged: true, vector, weights }, sums, products);
+        }
+        self.check_through(eta)?;
+        self.add_other_gram(weight, sums, v, products)
+    }
+
+    /// Makes room for a strip. That of a few columns stays in the first-level cache, and that of many in the second.
+    fn strip_rows(&mut self) -> Result<usize> {
+        if self.room.scaled.capacity() == 0 {
+            let rows = if self.dense.width() < WIDE { STRIP } else { 2 * STRIP };
+            self.room.scaled = Tiled::new(self.room.capacity.min(rows), self.dense.width())?;
+        }
+        Ok(self.room.scaled.capacity())
+    }
+
+    fn add_strip(&mut self, rows: &Weighted, sums: &mut GramSums, products: &mut [f64]) {
+        dots_and_scale(&self.dense, rows, products, &mut self.room.scaled, sums.precision);
+        add_gram(&self.room.scaled, &self.dense.ahead, sums.target());
+    }
+
+    /// The part of [`Self::add_gram`] that has a column that is not dense.
+    fn add_other_gram(&mut self, weight: &[f64], sums: &mut GramSums, v: &[f64], products: &mut [f64]) -> Result<()> {
+        for (k, sums) in sums.replaced.chunks_mut(products.len().max(1)).enumerate() {
+            let weighted: Vec<f64> = self.replaced.column(k).iter().zip(weight).map(|(x, w)| x * w).collect();
+            self.add_transposed_product(&weighted, sums);
+        }
+        self.add_other_products(v, products);
+        let gram = &mut sums.gram;
+        if !self.cells.is_empty() {
+            self.add_cell_rows(weight, gram)?;
+        } else if self.dense.width() < gram.size {
+            self.add_sparse_rows(weight, gram);
+        }
+        Ok(())
+    }
+
+    /// A cell against the dense columns is a row added per code, and against other cells a weighted cross-table.
+    fn add_cell_rows(&mut self, weight: &[f64], gram: &mut Gram) -> Result<()> {
+        let (weights, by_row) = (&weight[..self.len], &mut self.room.by_row);
+        let blocks: Vec<Cells> =
+            self.cells.iter().map(|cells| Cells { slots: &cells.slots, values: cells.values() }).collect();
+        for (k, weights) in weights.chunks(STRIP).enumerate() {
+            by_row.arrange(&self.dense, k * STRIP, &[], &mut [0.0; STRIP][..padded(weights.len())])?;
+            let target = Target { values: &mut gram.values, stride: gram.stride };
+            add_cell_rows(by_row, weights, &blocks, &self.dense.ahead, target);
+        }
+        // Given an intercept, a dummy's diagonal entry is copied from that column at the end.
+        for block in blocks.iter().filter(|block| block.values.is_some() || !self.problem().design.has_intercept()) {
+            for (i, (&slot, weight)) in block.slots.iter().zip(weights).enumerate() {
+                let at = gram.index(slot as usize, slot as usize);
+                gram.values[at] += weight * block.values.map_or(1.0, |x| x[i] * x[i]);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_sparse_rows(&mut self, weight: &[f64], gram: &mut Gram) {
+        let (first, stride) = (self.dense.width(), gram.stride);
+        for slot in 0..first {
+            let weighted: Vec<f64> = (0..self.len).map(|i| weight[i] * self.dense.centred(slot, i)).collect();
+            let mut sums = vec![0.0; gram.size - first];
+            sparse::transposed_product(&self.sparse, &weighted, &mut sums);
+            sums.into_iter().enumerate().for_each(|(j, sum)| gram.values[(first + j) * stride + slot] += sum);
+        }
+        let target = Target { values: &mut gram.values[first * stride + first..], stride };
+        self.room.sorter.add_gram(&self.sparse, gram.size - first, weight, target);
+    }
+}
