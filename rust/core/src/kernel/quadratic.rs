@@ -43,8 +43,8 @@ impl Form<'_> {
         let mut copy = vec![zeros; if start < end { width } else { 0 }];
         for at in (start..end).step_by(V * lanes) {
             let mut sums = [zeros; 2];
-            for v in 0..V {
-                sums[1][v] = load(simd, eta, at + v * lanes);
+            for (v, linear) in sums[1].iter_mut().enumerate() {
+                *linear = load(simd, eta, at + v * lanes);
             }
             for first in (0..width).step_by(TILE) {
                 match (width - first, first == 0) {
@@ -58,9 +58,9 @@ impl Form<'_> {
                     _ => self.add_tile::<S, V, TILE, false>(at, first, &mut copy, &mut sums),
                 }
             }
-            for v in 0..V {
-                store::<S>(sums[0][v] + sums[0][v], out, at + v * lanes);
-                store::<S>(sums[1][v], eta, at + v * lanes);
+            for (v, (half, linear)) in sums[0].into_iter().zip(sums[1]).enumerate() {
+                store::<S>(half + half, out, at + v * lanes);
+                store::<S>(linear, eta, at + v * lanes);
             }
         }
         end
@@ -91,10 +91,10 @@ impl Form<'_> {
         let (own, later) = copy[first..width].split_at_mut(N);
         // SAFETY: the matrix is square, and `j` and the tile are among its rows.
         let entry = |j: usize, n: usize| *unsafe { self.matrix.get_unchecked(j * width + first + n) };
-        for j in 0..if FIRST { N } else { 0 } {
-            own[j] = self.centred::<S, V>(at, j, linear);
+        for (j, own) in own.iter_mut().enumerate().filter(|_| FIRST) {
+            *own = self.centred::<S, V>(at, j, linear);
         }
-        let ahead = self.x.ahead.share::<2>((N + later.len()) * lanes, V * N, self.matrix.as_ptr());
+        let ahead = self.x.ahead.share::<2>((N + later.len()) * lanes, 2 * V * N, self.matrix.as_ptr());
         for (k, column) in later.iter_mut().enumerate() {
             ahead.fetch(k * lanes);
             if FIRST {
@@ -110,9 +110,9 @@ impl Form<'_> {
         for (n, sums) in sums.into_iter().enumerate() {
             ahead.fetch((later.len() + n) * lanes);
             for (v, mut sum) in sums.into_iter().enumerate() {
-                for k in 0..N {
+                for (k, other) in own[..N].iter().enumerate() {
                     if k <= n {
-                        sum = own[k][v].mul_add(entry(first + k, n), sum);
+                        sum = other[v].mul_add(entry(first + k, n), sum);
                     }
                 }
                 forms[v] = own[n][v].mul_add(sum, forms[v]);

@@ -3,12 +3,13 @@
 //! These sums are keyed, and grow with the clusters. To bound them, a pass keeps only the keys whose top `depth` bits
 //! spell `prefix`, and goes deeper by itself whenever the sums outgrow their budget. The caller asks again for the rest.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{Local, Pass, Plan};
 use crate::Result;
 use crate::design::Problem;
+use crate::kernel::inspect::mix;
 use crate::kernel::link::{Information, derivatives};
 use crate::kernel::scatter::extremes;
 use crate::kernel::{Buffer, padded};
@@ -142,6 +143,15 @@ impl Merge for Clusters {
     }
 }
 
+/// A guess at the clusters that each task will meet, which says how many tasks can be afforded. Some rows from all over
+/// tell a few from many.
+fn likely_clusters(keys: &Keys, rows: usize) -> usize {
+    const LOOKS: usize = 256;
+    let looks = (0..if rows < 100 * LOOKS { 0 } else { LOOKS }).map(|k| mix(k as u64) as usize % rows);
+    let met: HashSet<u64> = looks.flat_map(|row| keys.ids(row..row + 1)).collect();
+    if met.len() < LOOKS * 3 / 4 { 2 * LOOKS } else { 1 << 15 }
+}
+
 impl Pass for ClusterScores {
     type Sums = Clusters;
 
@@ -160,7 +170,7 @@ impl Pass for ClusterScores {
                 by_id: Vec::new(),
             })
         };
-        let plan = Plan { cycles: 20.0, sums: width << 14, ..Plan::default() };
+        let plan = Plan { cycles: 20.0, sums: width * likely_clusters(&keys, rows.frame.rows), ..Plan::default() };
         rows.fold(problem, plan, zero, |block, [eta, score, weight, _], sums| {
             if matches!(keys, Keys::Reals(..)) {
                 let mut values = vec![0.0; padded(block.span.len())];

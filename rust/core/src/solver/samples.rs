@@ -53,10 +53,10 @@ pub fn sample_sizes(source: &dyn Source, problem: &Problem) -> Vec<usize> {
     // Sparse columns start from their margins, and this sample only supplies the odds.
     let last = if sketch(source, problem) == Detail::Margins { least } else { (rows / share).max(least) };
     let last = Some(last).filter(|last| 3 * last <= rows);
-    let earlier = |size: &usize| {
-        Some(size / if Some(*size) == last { 4 } else { 12 })
-            .filter(|&size| size >= least.max(24 * problem.design.size()))
-    };
+    // The last sample follows one that is nearly as good, so that a single step on it is enough.
+    let ratio = |size: usize| if Some(size) == last { 4 } else { 12 };
+    let earlier =
+        |&size: &usize| Some(size / ratio(size)).filter(|&size| size >= least.max(24 * problem.design.size()));
     let mut sizes: Vec<usize> = std::iter::successors(last, earlier).collect();
     sizes.reverse();
     sizes
@@ -108,9 +108,9 @@ pub fn fit_samples(runner: &mut Runner, problem: &Arc<Problem>, samples: &[Local
             coefficients = plus(&at.coefficients, 1.0, &step);
             last = at.information.take().map(|information| (information, at.weight)).or(last);
             // Stop when what the step leaves is small beside the sample's own noise.
-            // The last sample's information is wanted at its optimum, so there the step itself must be small.
-            let left = if is_last { decrement } else { decrement * (decrement * unit / at.weight).min(1.0) };
-            if left < if is_last { 8.0 } else { 2.0 } * size {
+            // The last sample's information is wanted near its optimum, so there the step itself must be small.
+            let left = if is_last { decrement / 4.0 } else { decrement * (decrement * unit / at.weight).min(1.0) };
+            if left < 2.0 * size {
                 break;
             }
             let mut fresh = None;

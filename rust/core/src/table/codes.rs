@@ -49,7 +49,7 @@ impl Codes {
                     renumber(codes, &table);
                 }
             });
-            Ok(Self { codes, labels, has_missing: missing.contains(&true) })
+            Ok(Self { codes, labels: labels.into(), has_missing: missing.contains(&true) })
         })
     }
 
@@ -113,7 +113,7 @@ impl Codes {
 
 /// All the labels, and for each dictionary the new code of each old one. The first dictionary usually has nearly all of
 /// them, so only the rest are met on one thread.
-fn merged(dictionaries: &[Vec<Label>], workers: &Workers) -> Result<(Arc<[Label]>, Vec<Vec<u32>>)> {
+fn merged(dictionaries: &[Vec<Label>], workers: &Workers) -> Result<(Vec<Label>, Vec<Vec<u32>>)> {
     let mut codes: HashMap<&Label, u32> = dictionaries.iter().take(1).flatten().zip(1..).collect();
     let known = |labels: &Vec<Label>| labels.iter().map(|label| *codes.get(label).unwrap_or(&0)).collect::<Vec<_>>();
     let mut tables = workers::map(dictionaries, known);
