@@ -36,7 +36,11 @@ def prefetch(items: Iterable[T]) -> Generator[T, None, None]:
         try:
             pool = pool or concurrent.futures.ThreadPoolExecutor(1, "logitfast-prefetch")
             return pool.submit(fetch).result
-        except RuntimeError:  # Executors take no work once the main script has ended, though other threads go on.
+        except RuntimeError as error:
+            # Executors take no work once the main script has ended, though other threads go on. After any other
+            # failure the fetch may still be queued, and its item would be lost.
+            if "shutdown" not in str(error):
+                raise
             return fetch
 
     try:
