@@ -2,6 +2,7 @@
 
 import logitfast as lf
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 import statsmodels.api as sm
@@ -31,6 +32,18 @@ def test_sandwich_follows_its_definition(table, options, kind):
     fit, want = lf.fit("y ~ z + x * g", table, **options, **asking(kind)), Glm("z + x * g", table, **options)
     assert_allclose(fit.params, want.params, rtol=1e-7)
     assert_allclose(fit.cov_params(), want.covariance(kind), rtol=1e-6, atol=1e-11)
+
+
+@pytest.mark.parametrize("kind", ["HC0", "HC3", "site"])
+def test_many_uncentred_columns_cost_a_sandwich_no_digits(kind):
+    """Without an intercept the numbers cannot be centred, but the model is the same."""
+    rng, data = np.random.default_rng(0), make_table(3000)[["y", "g", "site"]]
+    data = data.join(pd.DataFrame(rng.normal(1000, 1, (3000, 130))).add_prefix("x"))
+    terms = " + ".join(data.columns[3:])
+    want, got = (lf.fit(f"y ~ {terms} + g{end}", data, **asking(kind)) for end in ("", " - 1"))
+    assert_allclose(got.predict_interval(data), want.predict_interval(data), rtol=1e-6)
+    assert_allclose(got.marginal_effects(data).std_err, want.marginal_effects(data).std_err, rtol=1e-6)
+    assert_allclose(got.contrast({"g[b]": 1, "g[a]": -1}).std_err, want.bse["g[T.b]"], rtol=1e-6)
 
 
 def test_clustered_errors_equal_statsmodels(table):

@@ -152,6 +152,14 @@ impl Cholesky {
         Ok(inverse.mirrored())
     }
 
+    /// The factor, column-major, with zeros above the diagonal and in the skipped columns.
+    pub(super) fn into_lower(mut self) -> Vec<f64> {
+        for (j, column) in self.lower.chunks_mut(self.size.max(1)).enumerate() {
+            column[..if self.skipped[j] { self.size } else { j }].fill(0.0);
+        }
+        self.lower
+    }
+
     /// Divides by the factor, on the left, some `columns` that are zero above row `start`.
     pub(super) fn divide(&self, columns: MatMut<f64>, start: usize) {
         let lower = MatRef::from_column_major_slice(&self.lower, self.size, self.size);

@@ -1,9 +1,13 @@
 //! A symmetric matrix stored whole, such as a covariance.
 
-use faer::{MatMut, MatRef};
+use std::ops::Range;
+
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
 use serde::{Deserialize, Serialize};
 
 use super::Sparse;
+use super::cholesky::Cholesky;
 use crate::Result;
 use crate::kernel::dense::dot;
 use crate::kernel::zeros;
@@ -38,14 +42,18 @@ pub(super) fn for_each_strip(mut matrix: MatMut<f64>, visit: impl Fn(usize, MatM
     workers::map(strips, |(first, strip)| visit(first, strip));
 }
 
-/// `a * b`, column-major.
-fn product(a: MatRef<f64>, b: MatRef<f64>) -> Result<Vec<f64>> {
-    let rows = a.nrows();
-    let mut out = zeros(rows * b.ncols())?;
-    workers::map(out.chunks_mut((PANEL * rows).max(1)).enumerate(), |(k, out)| {
-        let width = out.len() / rows;
-        let out = MatMut::from_column_major_slice_mut(out, rows, width);
-        faer::linalg::matmul::matmul(out, faer::Accum::Replace, a, b.subcols(k * PANEL, width), 1.0, faer::Par::Seq);
+/// `a * b`, column-major. Some columns of `b` are zero outside their `rows`.
+fn product(
+    a: MatRef<f64>,
+    b: MatRef<f64>,
+    rows: impl Fn(Range<usize>) -> Range<usize> + Sync + Send,
+) -> Result<Vec<f64>> {
+    let height = a.nrows();
+    let mut out = zeros(height * b.ncols())?;
+    workers::map(out.chunks_mut((PANEL * height).max(1)).enumerate(), |(k, out)| {
+        let columns = k * PANEL..k * PANEL + out.len() / height;
+        let (out, rows) = (MatMut::from_column_major_slice_mut(out, height, columns.len()), rows(columns.clone()));
+        matmul(out, Accum::Replace, a.get(.., rows.clone()), b.get(rows, columns), 1.0, Par::Seq);
     });
     Ok(out)
 }
@@ -67,7 +75,7 @@ impl Square {
     /// `X'X` for the first `size` columns of a row-major `X` with rows of `width`.
     pub fn from_outer_products(size: usize, rows: &[f64], width: usize) -> Result<Self> {
         let columns = MatRef::from_column_major_slice(rows, width, rows.len() / width).subrows(0, size);
-        Ok(Self { size, values: product(columns, columns.transpose())? })
+        Ok(Self { size, values: product(columns, columns.transpose(), |_| 0..columns.ncols())? })
     }
 
     /// Copies the upper triangle over the lower.
@@ -101,16 +109,25 @@ impl Square {
         a.between(b, |i, j| self.values[i * self.size + j])
     }
 
-    /// `factor * self * filling * self`, exactly symmetric.
+    /// `factor * self * filling * self`, exactly symmetric. It is taken as `L (L' filling L) L'` for `self = L L'`, since
+    /// the plain product would lose twice the digits on nearly dependent columns.
     pub fn sandwich(&self, filling: Self, factor: f64) -> Result<Self> {
-        let (size, bread) = (self.size, MatRef::from_column_major_slice(&self.values, self.size, self.size));
-        let half = product(MatRef::from_column_major_slice(&filling.values, size, size), bread)?;
-        drop(filling);
-        let whole = product(bread, MatRef::from_column_major_slice(&half, size, size))?;
-        drop(half);
-        Self::from_rows(size, |i, row| {
-            row.iter_mut().enumerate().for_each(|(j, x)| *x = factor * whole[i.max(j) * size + i.min(j)]);
-        })
+        let (size, mut values) = (self.size, filling.values);
+        let mut copy = zeros(size * size)?;
+        copy.copy_from_slice(&self.values);
+        let lower = Cholesky::new(copy, &vec![0.0; size]).into_lower();
+        let root = MatRef::from_column_major_slice(&lower, size, size);
+        // Transposing and multiplying twice puts the root on both sides.
+        for inner in [true, true, false, false] {
+            let transposed = MatRef::from_row_major_slice(&values, size, size);
+            values = match inner {
+                true => product(transposed, root, |columns| columns.start..size)?,
+                false => product(transposed, root.transpose(), |columns| 0..columns.end)?,
+            };
+        }
+        // The mean of the two triangles keeps each quadratic form, as neither would alone.
+        let entry = |i: usize, j: usize| 0.5 * factor * (values[i * size + j] + values[j * size + i]);
+        Self::from_rows(size, |i, row| row.iter_mut().enumerate().for_each(|(j, x)| *x = entry(i, j)))
     }
 }
 

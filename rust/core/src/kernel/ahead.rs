@@ -28,6 +28,8 @@ impl<T> From<&[T]> for Run {
 
 /// The bits after the point in a length.
 const FRACTION: u32 = 16;
+/// More cache lines a cycle than any loop fetches. It is the rate in a first block, whose work is not yet known.
+const FASTEST: usize = 8;
 
 #[derive(Default)]
 pub struct Ahead {
@@ -49,7 +51,7 @@ impl Ahead {
         list(self);
         let len: usize = self.runs.iter().map(|run| run.get().len).sum();
         let work = self.work.take() * rows / std::mem::replace(&mut self.rows, rows).max(1);
-        self.rate = (len << FRACTION) / work.max(1);
+        self.rate = ((len << FRACTION) / work.max(1)).min(FASTEST << FRACTION);
         (self.next, self.owed) = Default::default();
     }
 

@@ -40,7 +40,9 @@ fn factor(fit: &Fitting, gram: &Gram, floors: &[f64], ridge: &[f64]) -> Result<F
         |tolerance| Factor::new(gram, Pivoting { dropped: &fit.dropped, tolerance, floors, ridge }, fit.runner.workers);
     let factor = attempt(DOUBTFUL)?;
     let mild = factor.skipped.iter().filter(|&&(slot, pivot)| pivot > VERY_DOUBTFUL * gram.get(slot, slot));
-    if mild.count() > MANY { attempt(VERY_DOUBTFUL) } else { Ok(factor) }
+    // Their rounding adds up, so the more there are, the fewer can be left.
+    let crowding = mild.count() as f64 / MANY as f64;
+    if crowding > 1.0 { attempt(DOUBTFUL.min(VERY_DOUBTFUL * crowding)) } else { Ok(factor) }
 }
 
 /// The residual of a working column, as a centred combination.

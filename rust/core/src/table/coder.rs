@@ -1,4 +1,4 @@
-//! Gives labels codes in the order in which they are met.
+//! Gives labels codes as they are met, and those of an Arrow dictionary in its order.
 //!
 //! Numbers and short strings are looked up as one 128-bit word, which avoids comparing bytes.
 
