@@ -120,6 +120,22 @@ def test_parquet_keeps_a_categorical_a_factor_and_the_order_of_text(table, tmp_p
     assert fit.predict_batches(path, keep="g").read_all()["g"].to_pylist() == list(frame.g)
 
 
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("chunk", [401, 997, 1024, 2500])
+def test_long_chunks_that_are_read_in_place_give_the_same_results(chunk, gaps):
+    rng = np.random.default_rng(chunk)
+    data = TABLES[20_500][["y", "g", "site"]].join(pd.DataFrame(rng.normal(size=(20_500, 9))).add_prefix("x"))
+    if gaps:
+        data.loc[chunk::chunk, "x3"] = data.loc[rng.random(len(data)) < 0.02, "x7"] = np.nan
+    formula, whole = "y ~ " + " + ".join(data.columns[3:]) + " + g", pa.table(data)
+    pieces = pa.Table.from_batches(whole.to_batches(chunk))
+    pieces = pieces.set_column(8, "x5", pa.Table.from_batches(whole.to_batches(chunk + 70))["x5"])
+    for options in ({}, {"cov_type": "HC3"}, {"cluster": "site"}):
+        got, want = lf.fit(formula, pieces, **options), lf.fit(formula, data, **options)
+        assert_equal_fits(got, want, 1e-10)
+    np.testing.assert_array_equal(want.predict_interval(pieces), want.predict_interval(data))
+
+
 @pytest.mark.parametrize("rows", SIZES)
 def test_the_fit_does_not_depend_on_chunks_slices_row_order_or_dictionary_order(rows):
     rng, formula = np.random.default_rng(rows), "y ~ x * g + h + poly(z, 2) + bs(u, df=5)"

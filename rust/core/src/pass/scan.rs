@@ -115,19 +115,19 @@ fn few_numbers(expr: &Expr, most: usize, rows: &Local) -> Result<Tally> {
         for first in span.clone().step_by(RUN) {
             let run = first..span.end.min(first + RUN);
             expr.evaluate(columns, run.clone(), &mut values);
-            if let (Some(&a), Some(&b)) = (found.first(), found.last())
-                && all_among(&values[..run.len()], a, b)
-            {
-                continue;
-            }
-            for (row, &x) in run.zip(&values) {
-                if !found.iter().fold(false, |known, &own| known | (own == x)) && mask.keeps(row) && found.len() < most
-                {
-                    found.push(if x.is_finite() {
-                        x
-                    } else {
-                        return Err(Error::NotFinite { expr: expr.clone(), row });
-                    });
+            // A first piece usually shows both labels, and the rest can then be checked by vectors.
+            let (early, late) = values[..run.len()].split_at(if found.len() < 2 { run.len().min(16) } else { 0 });
+            for (first, values) in [(first, early), (first + early.len(), late)] {
+                if found.first().zip(found.last()).is_some_and(|(&a, &b)| all_among(values, a, b)) {
+                    continue;
+                }
+                for (row, &x) in (first..).zip(values) {
+                    let new = !found.iter().fold(false, |known, &own| known | (own == x));
+                    if new && mask.keeps(row) && found.len() < most {
+                        found.push(
+                            x.is_finite().then_some(x).ok_or_else(|| Error::NotFinite { expr: expr.clone(), row })?,
+                        );
+                    }
                 }
             }
         }
