@@ -1,7 +1,8 @@
 //! Order statistics of weighted points in memory, with as little sorting as will do.
 
 use crate::pass::histogram::Point;
-use crate::workers;
+use crate::pass::probe::Extent;
+use crate::workers::{self, Merge};
 
 /// Up to so many points are simply sorted.
 const FEW: usize = 64;
@@ -69,25 +70,34 @@ fn concordant_sorted(points: &[Point]) -> f64 {
 /// The weight of the pairs with the success higher, and half that of the tied ones. The points are dealt to more cells
 /// than there are points, and only the few that share a cell with the other outcome are sorted.
 pub fn concordant(mut points: Vec<Point>) -> f64 {
-    let widen =
-        |(low, high): (f64, f64), &(x, _): &Point| (if x < low { x } else { low }, if x > high { x } else { high });
-    let ((low, high), count) =
-        (points.iter().fold((f64::INFINITY, f64::NEG_INFINITY), widen), (2 * points.len()).min(1 << 16));
+    let ((low, high), count) = (extremes(&points), (2 * points.len()).min(1 << 16));
     let scale = count as f64 / (high - low);
     if points.len() <= FEW || !scale.is_normal() {
         sort(&mut points);
         return concordant_sorted(&points);
     }
-    let (cell, mut cells) =
-        (|point: &Point| (((point.0 - low) * scale) as u32 as usize).min(count - 1), vec![(0.0, 0.0); count]);
-    points.iter().for_each(|point| cells[cell(point)] = with_point(cells[cell(point)], point));
+    let cell = |point: &Point| (((point.0 - low) * scale) as u32).min(count as u32 - 1) as u16;
+    let (places, mut cells): (Vec<u16>, _) = (points.iter().map(cell).collect(), vec![(0.0, 0.0); count]);
+    for (&place, point) in places.iter().zip(&points) {
+        cells[place as usize] = with_point(cells[place as usize], point);
+    }
     let mut mixed = 0;
-    for k in 0..points.len() {
-        let (up, down) = cells[cell(&points[k])];
+    for (k, &place) in places.iter().enumerate() {
+        let (up, down) = cells[place as usize];
         points[mixed] = points[k];
         mixed += usize::from((up > 0.0) & (down > 0.0));
     }
     sort(&mut points[..mixed]);
     let within: f64 = points[..mixed].chunk_by(|a, b| cell(a) == cell(b)).map(concordant_sorted).sum();
     sweep(cells.into_iter(), 0.0).0 + within
+}
+
+/// The least value and the greatest, in four chains that run side by side.
+fn extremes(points: &[Point]) -> (f64, f64) {
+    let ((groups, rest), mut ranges) = (points.as_chunks::<4>(), [Extent::EMPTY; 4]);
+    groups.iter().for_each(|group| ranges.iter_mut().zip(group).for_each(|(range, point)| range.include(point.0)));
+    let [mut all, others @ ..] = ranges;
+    rest.iter().for_each(|point| all.include(point.0));
+    others.into_iter().for_each(|other| all.merge(other));
+    (all.low, all.high)
 }

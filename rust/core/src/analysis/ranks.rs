@@ -89,7 +89,7 @@ impl Ranks<'_> {
         let ask = |source: &dyn Source| source.ask(&self.problem, self.pass(&[], false, Kept::Points(vec![true])));
         // A fault in a sample is left for the pass over all the rows to report.
         let listed = self.source.sample(rows).and_then(|sample| ask(&sample).ok());
-        Ok(listed.map_or_else(|| ask(self.source), Ok)?.points[0].concat())
+        Ok(listed.map_or_else(|| ask(self.source), Ok)?.points.swap_remove(0).gathered())
     }
 
     /// Up to `most` values that cut the rows about evenly, ascending: every value, if there are no more than that. With
@@ -157,10 +157,10 @@ impl Ranks<'_> {
                 filled.sums.points = self.source.ask(&self.problem, pass)?.points;
             }
             let runs: Vec<_> = now.iter().map(|&k| (k, std::mem::take(&mut filled.sums.points[k]))).collect();
-            let points: usize = runs.iter().flat_map(|bin| &bin.1).map(Vec::len).sum();
+            let points: usize = runs.iter().map(|bin| bin.1.count()).sum();
             results.extend(
                 self.workers
-                    .run(30.0 * points as f64, || Ok(workers::map(runs, |(k, runs)| visit(k, runs.concat()))))?,
+                    .run(30.0 * points as f64, || Ok(workers::map(runs, |(k, runs)| visit(k, runs.gathered()))))?,
             );
         }
         Ok(results)

@@ -36,7 +36,9 @@ impl Block<'_> {
     /// [`Self::linear_predictor`] and, in the same reading of the dense columns, each row's form.
     pub fn predictor_and_form(&self, b: &Combination, eta: &mut [f64], form: &Form, out: &mut [f64]) -> Result<()> {
         eta.fill(0.0);
-        quadratic_form(&self.dense, &form.dense, &b.centred, out, eta);
+        let Problem { design, basis, .. } = self.problem();
+        let ones = design.has_intercept() && design.constant.start == 0 && basis.centre[0] == 0.0;
+        quadratic_form(&self.dense, ones, &form.dense, &b.centred, out, eta);
         if self.dense.width() < form.matrix.size {
             self.add_entry_forms(form, out);
         }

@@ -5,6 +5,7 @@
 //! - Four rows of `M x`, a tile, are summed at once for a strip of a few vectors of data, in registers.
 //! - Symmetry halves the work: a tile meets only itself and the columns after it, the diagonal is halved, and the sum is
 //!   doubled.
+//! - A leading column of ones is in no tile. Its entries are what the sums start from.
 //! - The first tile meets every column, and leaves a compact copy of the strip for the others. The columns themselves
 //!   often share their place in a page, and would evict each other from the cache.
 
@@ -16,11 +17,11 @@ const TILE: usize = 4;
 
 kernel! {
     /// `out = x' M x` and `eta += x' b`, the second exactly as `combine` sums it. The `matrix` has a row for each column.
-    /// It is symmetric, and its diagonal has been halved.
-    pub fn quadratic_form(simd, x: &Columns, matrix: &[f64], b: &[f64], out: &mut [f64], eta: &mut [f64]) {
+    /// It is symmetric, and its diagonal has been halved. The first column may be known to hold `ones`.
+    pub fn quadratic_form(simd, x: &Columns, ones: bool, matrix: &[f64], b: &[f64], out: &mut [f64], eta: &mut [f64]) {
         let columns: Vec<_> = (0..x.width()).map(|j| (x.raw(j).as_ptr(), x.shifts[j], b[j])).collect();
-        assert!(matrix.len() == x.width().pow(2));
-        let form = Form { x, columns: &columns, matrix };
+        assert!(matrix.len() == x.width().pow(2) && usize::from(ones) <= x.width());
+        let form = Form { x, columns: &columns, matrix, ones };
         // Sixteen sums and their operands need 32 registers.
         let done = if S::f64s::LEN == 8 { form.strips::<S, 4>(simd, 0, out, eta) } else { form.strips::<S, 2>(simd, 0, out, eta) };
         form.strips::<S, 1>(simd, done, out, eta);
@@ -32,6 +33,7 @@ struct Form<'a> {
     /// Each with its shift and its coefficient.
     columns: &'a [(*const f64, f64, f64)],
     matrix: &'a [f64],
+    ones: bool,
 }
 
 impl Form<'_> {
@@ -40,18 +42,19 @@ impl Form<'_> {
     fn strips<S: Simd, const V: usize>(&self, simd: S, start: usize, out: &mut [f64], eta: &mut [f64]) -> usize {
         let (lanes, width, zeros) = (S::f64s::LEN, self.columns.len(), [splat(simd, 0.0); V]);
         let end = self.x.rows() - (self.x.rows() - start) % (V * lanes);
+        let (corner, intercept) = if self.ones { (self.matrix[0], self.columns[0].2) } else { (0.0, 0.0) };
         let mut copy = vec![zeros; if start < end { width } else { 0 }];
         for at in (start..end).step_by(V * lanes) {
-            let mut sums = [zeros; 2];
+            let mut sums = [[splat(simd, corner); V], zeros];
             for (v, linear) in sums[1].iter_mut().enumerate() {
-                *linear = load(simd, eta, at + v * lanes);
+                *linear = load(simd, eta, at + v * lanes) + intercept;
             }
-            for first in (0..width).step_by(TILE) {
-                match (width - first, first == 0) {
-                    (1, true) => self.add_tile::<S, V, 1, true>(at, 0, &mut copy, &mut sums),
-                    (2, true) => self.add_tile::<S, V, 2, true>(at, 0, &mut copy, &mut sums),
-                    (3, true) => self.add_tile::<S, V, 3, true>(at, 0, &mut copy, &mut sums),
-                    (_, true) => self.add_tile::<S, V, TILE, true>(at, 0, &mut copy, &mut sums),
+            for first in (usize::from(self.ones)..width).step_by(TILE) {
+                match (width - first, first < TILE) {
+                    (1, true) => self.add_tile::<S, V, 1, true>(at, first, &mut copy, &mut sums),
+                    (2, true) => self.add_tile::<S, V, 2, true>(at, first, &mut copy, &mut sums),
+                    (3, true) => self.add_tile::<S, V, 3, true>(at, first, &mut copy, &mut sums),
+                    (_, true) => self.add_tile::<S, V, TILE, true>(at, first, &mut copy, &mut sums),
                     (1, _) => self.add_tile::<S, V, 1, false>(at, first, &mut copy, &mut sums),
                     (2, _) => self.add_tile::<S, V, 2, false>(at, first, &mut copy, &mut sums),
                     (3, _) => self.add_tile::<S, V, 3, false>(at, first, &mut copy, &mut sums),
@@ -91,14 +94,17 @@ impl Form<'_> {
         let (own, later) = copy[first..width].split_at_mut(N);
         // SAFETY: the matrix is square, and `j` and the tile are among its rows.
         let entry = |j: usize, n: usize| *unsafe { self.matrix.get_unchecked(j * width + first + n) };
+        for (n, sums) in sums.iter_mut().enumerate().filter(|_| self.ones) {
+            *sums = [splat(forms[0].token(), entry(0, n)); V];
+        }
         for (j, own) in own.iter_mut().enumerate().filter(|_| FIRST) {
-            *own = self.centred::<S, V>(at, j, linear);
+            *own = self.centred::<S, V>(at, first + j, linear);
         }
         let ahead = self.x.ahead.share::<2>((N + later.len()) * lanes, 2 * V * N, self.matrix.as_ptr());
         for (k, column) in later.iter_mut().enumerate() {
             ahead.fetch(k * lanes);
             if FIRST {
-                *column = self.centred::<S, V>(at, N + k, linear);
+                *column = self.centred::<S, V>(at, first + N + k, linear);
             }
             for (n, sums) in sums.iter_mut().enumerate() {
                 for v in 0..V {

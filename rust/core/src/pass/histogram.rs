@@ -68,8 +68,7 @@ pub struct Binned {
     /// The rows that have a value.
     pub rows: usize,
     pub counts: Vec<usize>,
-    /// Runs of points in no order.
-    pub points: Vec<Vec<Vec<Point>>>,
+    pub points: Vec<Points>,
     /// The bin of each row that was last added, and which of those rows are listed.
     #[serde(skip)]
     places: Vec<u64>,
@@ -83,7 +82,7 @@ impl Binned {
             tallies: vec![Default::default(); edges + 2],
             rows: 0,
             counts: vec![0; edges + 2],
-            points: vec![Vec::new(); edges + 2],
+            points: vec![Points::default(); edges + 2],
             places: Vec::new(),
             chosen: Vec::new(),
         }
@@ -118,7 +117,7 @@ impl Binned {
         }
         // The padding has no trials.
         for i in chosen[..count].iter().map(|&i| i as usize).filter(|&i| success[i] + failure[i] > 0.0) {
-            let (points, x) = (run_with_room(&mut self.points[self.places[i] as usize]), eta[i] + 0.0);
+            let (points, x) = (self.points[self.places[i] as usize].with_room(), eta[i] + 0.0);
             if success[i] * failure[i] > 0.0 {
                 points.extend([(x, success[i]), (x, -failure[i])]);
             } else {
@@ -128,16 +127,40 @@ impl Binned {
     }
 }
 
-/// The last run, with room for two more points. A full one is left as it is, since growing it would copy it.
-#[inline]
-fn run_with_room(runs: &mut Vec<Vec<Point>>) -> &mut Vec<Point> {
-    if runs.last().is_none_or(|run| run.len() + 2 > run.capacity()) {
-        runs.push(Vec::with_capacity(runs.last().map_or(32, |run| (4 * run.capacity()).min(1024))));
+/// Points in no order. They lie in runs, since growing one would copy it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Points {
+    open: Vec<Point>,
+    closed: Vec<Vec<Point>>,
+}
+
+impl Points {
+    /// A run with room for two more.
+    #[inline]
+    fn with_room(&mut self) -> &mut Vec<Point> {
+        if self.open.len() + 2 > self.open.capacity() {
+            let next = Vec::with_capacity((4 * self.open.capacity()).clamp(32, 256));
+            self.closed.push(std::mem::replace(&mut self.open, next));
+        }
+        // More runs are being written than the processor's prefetcher can follow.
+        prefetch_bytes(self.open.as_ptr_range().end.wrapping_add(4), 1);
+        &mut self.open
     }
-    let run = runs.last_mut().expect("there is a run with room");
-    // More runs are being written than the processor's prefetcher can follow.
-    prefetch_bytes(run.as_ptr_range().end.wrapping_add(4), 1);
-    run
+
+    pub fn count(&self) -> usize {
+        self.closed.iter().chain([&self.open]).map(Vec::len).sum()
+    }
+
+    pub fn gathered(mut self) -> Vec<Point> {
+        self.closed.push(self.open);
+        self.closed.concat()
+    }
+}
+
+impl Merge for Points {
+    fn merge(&mut self, other: Self) {
+        self.closed.extend(other.closed.into_iter().chain([other.open]));
+    }
 }
 
 /// The bins of some points that have been listed.
@@ -163,7 +186,7 @@ impl Merge for Binned {
         crate::workers::add(tallies, other.tallies.as_flattened().as_flattened());
         self.rows += other.rows;
         self.counts.iter_mut().zip(other.counts).for_each(|(own, other)| *own += other);
-        self.points.iter_mut().zip(other.points).for_each(|(own, other)| own.extend(other));
+        self.points.iter_mut().zip(other.points).for_each(|(own, other)| own.merge(other));
     }
 }
 

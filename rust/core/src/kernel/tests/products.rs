@@ -71,13 +71,19 @@ fn check_gram(len: usize, width: usize) {
 #[test]
 fn quadratic_forms() {
     for_each_length(|len| {
-        for width in [0, 1, 3, 4, 6, 13] {
-            let (x, entries, mut forms) = (columns(len, width), values(width * width, 7), vec![9.0; padded(len)]);
+        for (width, ones) in
+            [0, 1, 3, 4, 6, 13].map(|width| (width, false)).into_iter().chain([1, 2, 5, 12].map(|width| (width, true)))
+        {
+            let (mut x, entries, mut forms) = (columns(len, width), values(width * width, 7), vec![9.0; padded(len)]);
+            if ones {
+                x.own.column_mut(0).fill(1.0);
+                x.shifts[0] = 0.0;
+            }
             let entry = |at: usize| entries[at] + entries[at % width * width + at / width];
             let halved = |at: usize| entry(at) * if at / width == at % width { 0.5 } else { 1.0 };
             let (matrix, b) = ((0..width * width).map(halved).collect::<Vec<_>>(), &entries[..width]);
             let (mut eta, mut alone) = (vec![0.0; forms.len()], forms.clone());
-            quadratic::quadratic_form(&x, &matrix, b, &mut forms, &mut eta);
+            quadratic::quadratic_form(&x, ones, &matrix, b, &mut forms, &mut eta);
             combine::combine(&x, b, &mut alone);
             assert_eq!(eta, alone);
             for (i, &got) in forms[..len].iter().enumerate() {
