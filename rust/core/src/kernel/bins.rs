@@ -126,18 +126,43 @@ pub const COPIES: usize = 2;
 /// Successes and failures and, over the trials, the sums of the probability and of the value.
 pub type Tally = [f64; 4];
 
+/// Up to so many bins are summed one after another, by vectors. Rows would otherwise queue for the same few sums.
+const FEW_BINS: usize = 3;
+
+/// What a vector of rows adds to its tallies.
+#[inline(always)]
+fn parts<S: Simd>(simd: S, counts: Counts, probability: &[f64], values: &[f64], at: usize) -> [S::f64s; 4] {
+    let (success, failure) = (load(simd, counts.success, at), load(simd, counts.failure, at));
+    let trials = success + failure;
+    // The padding has no trials, but may have any value.
+    let value = trials.simd_gt(0.0).select(load(simd, values, at), trials);
+    [success, failure, trials * load(simd, probability, at), trials * value]
+}
+
 kernel! {
     /// Adds each row to a copy of its bin's tally.
     pub fn tally(simd, bins: &[u64], counts: Counts, probability: &[f64], values: &[f64], tallies: &mut [[Tally; COPIES]]) {
+        if tallies.len() <= FEW_BINS {
+            for (bin, [tally, ..]) in (0..).zip(tallies) {
+                let (mut sums, ahead) = ([splat(simd, 0.0); 4], counts.ahead.share::<1>(bins.len(), 3, values.as_ptr()));
+                for (at, bins) in vectors::<S>(bins.len()).zip(bins.chunks_exact(S::f64s::LEN)) {
+                    ahead.fetch(at);
+                    let inside = S::u64s::from_slice(simd, bins).simd_eq(bin);
+                    for (sum, part) in sums.iter_mut().zip(parts(simd, counts, probability, values, at)) {
+                        *sum = inside.select(*sum + part, *sum);
+                    }
+                }
+                for (total, sum) in tally.iter_mut().zip(sums) {
+                    *total += sum.reduce_sum();
+                }
+            }
+            return;
+        }
         let (mut rows, ahead) = ([[0.0; 4]; LANES], counts.ahead.share::<6>(bins.len(), 24, values.as_ptr()));
         for at in vectors::<S>(bins.len()) {
             ahead.fetch(at);
-            let (success, failure) = (load(simd, counts.success, at), load(simd, counts.failure, at));
-            let trials = success + failure;
-            // The padding has no trials, but may have any value.
-            let value = trials.simd_gt(0.0).select(load(simd, values, at), trials);
-            let (a, b) = success.interleave(trials * load(simd, probability, at));
-            let (c, d) = failure.interleave(trials * value);
+            let [success, failure, expected, total] = parts(simd, counts, probability, values, at);
+            let ((a, b), (c, d)) = (success.interleave(expected), failure.interleave(total));
             for (vector, to) in [a.zip_low(c), a.zip_high(c), b.zip_low(d), b.zip_high(d)].iter().zip(rows.as_flattened_mut().chunks_exact_mut(S::f64s::LEN)) {
                 vector.store_slice(to);
             }
