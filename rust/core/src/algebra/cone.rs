@@ -105,8 +105,9 @@ pub struct Judge<'a> {
 impl Judge<'_> {
     /// Infinity if `vector` is in the cone, minus infinity if its opposite is, and otherwise NaN.
     pub fn limit(&mut self, vector: &Sparse) -> Result<f64> {
+        let unit = vector.normalised();
         for sign in [1.0, -1.0] {
-            if self.contains(&vector.normalised().divided(sign))? {
+            if self.contains(&unit.divided(sign))? {
                 return Ok(sign * f64::INFINITY);
             }
         }

@@ -76,7 +76,8 @@ impl Block<'_> {
     }
 
     /// [`Self::add_gram`], where `weigh` finds `v` and the weights of some rows from their first row and their
-    /// linear predictor, which is not yet known to be finite. Taking a strip of rows through all those steps saves a reading of the dense columns.
+    /// linear predictor, which is not yet known to be finite. Taking a strip of rows through all those steps saves a
+    /// reading of the dense columns.
     pub fn add_gram_at(
         &mut self,
         coefficients: &Combination,

@@ -84,12 +84,11 @@ impl Clusters {
 
     #[inline]
     fn meet(&mut self, id: u64, keys: &Keys) -> u32 {
-        if id >= SMALL_IDS {
-            return self.row_of(keys.key(id));
-        }
         let row = self.row_of(keys.key(id));
-        self.by_id.resize(self.by_id.len().max(id as usize + 1), 0);
-        self.by_id[id as usize] = row;
+        if id < SMALL_IDS {
+            self.by_id.resize(self.by_id.len().max(id as usize + 1), 0);
+            self.by_id[id as usize] = row;
+        }
         row
     }
 

@@ -116,13 +116,13 @@ fn refine(fit: &mut Fitting, at: &Point, curvature: &Curvature, step: &mut Vec<f
     let typical = (decrement / at.weight).sqrt();
     // Rare cells and sparse columns need more rows each than dense ones.
     let least = if fit.problem.design.dense.len() == size { (150 * size).max(6000) } else { 1500 * size };
-    // The sample's noise is what the step then leaves. Where so many rows would make the next step the last, they pay.
-    let enough = (size as f64 * (NOISE * typical * fit.bound(step) / TOLERANCE).powi(2)) as usize;
     let usual = (source.rows() / 24).min(1500 * size);
-    let wanted = if enough < source.rows() / 2 { enough.clamp(least, least.max(source.rows() / 8)) } else { usual };
     if usual < least || !(TOLERANCE..0.1).contains(&typical) {
         return Ok(false);
     }
+    // The sample's noise is what the step then leaves. Where so many rows would make the next step the last, they pay.
+    let enough = (size as f64 * (NOISE * typical * fit.bound(step) / TOLERANCE).powi(2)) as usize;
+    let wanted = if enough < source.rows() / 2 { enough.clamp(least, least.max(source.rows() / 8)) } else { usual };
     let wanted = if source.resident().is_some() { wanted } else { source.rows() };
     let Some(sample) = source.sample(wanted) else { return Ok(false) };
     let bend = fit.runner.score_along(&sample, &fit.problem, (at, step), &[(0.0, -1.0), (-1.0, 0.5), (1.0, 0.5)])?;

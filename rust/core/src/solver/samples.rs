@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::fitting::{Fitting, Runner, information_cost};
 use super::margins::Margins;
 use super::pace::{COSTLY, sketch};
-use super::start::{Start, cold};
+use super::start::{Start, cold, stretch_to_discriminant};
 use super::step::{Curvature, Point, line_search};
 use crate::algebra::{Factor, Gram, Pivoting, dot, plus};
 use crate::design::Problem;
@@ -147,17 +147,8 @@ pub fn step_from_margins(runner: &mut Runner, problem: &Arc<Problem>, glance: &C
     let (margins, reaches) = (margins.as_chunks_mut().0, &fit.reaches[problem.design.dense.len()..]);
     margins.iter_mut().zip(reaches).for_each(|([_, squares], reach)| *squares += PRIOR * unit * reach * reach);
     let mut step = Margins::new(&mut fit, &at, margins, 0)?.solve(&at.gradient);
-    // That step is the least-squares fit, which falls short. Dividing by one minus its R squared gives the linear
-    // discriminant, which is usually much nearer the optimum.
-    let (Census { successes, failures, .. }, decrement) = (fit.census, dot(&step, &at.gradient));
-    let explained = decrement / (successes + failures);
-    if problem.design.has_intercept()
-        && problem.link == Link::Logit
-        && problem.design.offset.is_none()
-        && explained < 0.6
-    {
-        step[0] -= decrement / 2.0 * (successes.recip() - failures.recip());
-        step.iter_mut().for_each(|x| *x /= 1.0 - explained);
+    if problem.design.has_intercept() && problem.link == Link::Logit && problem.design.offset.is_none() {
+        stretch_to_discriminant(&mut step, &at.gradient, &fit.census);
     }
     let start = plus(&at.coefficients, 1.0, &step);
     if start.iter().all(|x| x.is_finite()) { Ok(start) } else { Err(Error::Convergence) }
