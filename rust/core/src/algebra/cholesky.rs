@@ -10,7 +10,6 @@ use faer::{Accum, MatMut, MatRef, Par};
 
 use super::Gram;
 use super::square::{PANEL, Square, for_each_strip};
-use crate::Result;
 use crate::kernel::dense::{add_multiple, dot};
 
 /// Below this size, plain loops beat the set-up of a blocked product.
@@ -49,23 +48,17 @@ impl Cholesky {
     /// Factors another matrix of this size in the same memory, and solves with it. Each floor is a `share` of its
     /// diagonal entry.
     pub fn renew_and_solve(&mut self, gram: &Gram, share: f64, x: &mut [f64]) {
-        #[inline(always)]
-        fn sized(own: &mut Cholesky, size: usize, gram: &Gram, share: f64, x: &mut [f64]) {
-            let (values, lower) = (&*gram.values, &mut own.lower[..size * size]);
-            (0..size).for_each(|j| (j..size).for_each(|i| lower[j * size + i] = values[i * gram.stride + j]));
-            own.eliminate(size, |j| share * values[j * gram.stride + j]);
-            own.substitute(size, &mut x[..size]);
-        }
         self.lower.resize(self.size * self.size, 0.0);
-        // A size that the compiler knows unrolls the loops, which is most of the time on the smallest matrices.
-        match self.size {
-            2 => sized(self, 2, gram, share, x),
-            3 => sized(self, 3, gram, share, x),
-            4 => sized(self, 4, gram, share, x),
-            5 => sized(self, 5, gram, share, x),
-            6 => sized(self, 6, gram, share, x),
-            size => sized(self, size, gram, share, x),
-        }
+        unrolled(
+            self.size,
+            #[inline(always)]
+            |size| {
+                let (values, lower) = (&*gram.values, &mut self.lower[..size * size]);
+                (0..size).for_each(|j| (j..size).for_each(|i| lower[j * size + i] = values[i * gram.stride + j]));
+                self.eliminate(size, |j| share * values[j * gram.stride + j]);
+                self.substitute(size, &mut x[..size]);
+            },
+        );
     }
 
     #[inline(always)]
@@ -142,14 +135,20 @@ impl Cholesky {
         coefficients
     }
 
-    /// The inverse of a small matrix, exactly symmetric. No column may have been skipped.
-    pub fn inverse_by_solves(&self) -> Result<Square> {
-        let mut inverse = Square::zeros(self.size)?;
-        for (j, column) in inverse.values.chunks_mut(self.size.max(1)).enumerate() {
-            column[j] = 1.0;
-            self.solve(column);
-        }
-        Ok(inverse.mirrored())
+    /// Writes the inverse of a small matrix, exactly symmetric. No column may have been skipped.
+    pub fn invert_by_solves(&self, inverse: &mut Square) {
+        unrolled(
+            self.size,
+            #[inline(always)]
+            |size| {
+                for j in 0..size {
+                    let column = &mut inverse.values[j * size..][..size];
+                    column.iter_mut().enumerate().for_each(|(i, x)| *x = f64::from(i == j));
+                    self.substitute(size, column);
+                }
+            },
+        );
+        inverse.mirror();
     }
 
     /// The factor, column-major, with zeros above the diagonal and in the skipped columns.
@@ -164,6 +163,19 @@ impl Cholesky {
     pub(super) fn divide(&self, columns: MatMut<f64>, start: usize) {
         let lower = MatRef::from_column_major_slice(&self.lower, self.size, self.size);
         solve_lower_triangular_in_place(lower.get(start.., start..), columns.get_mut(start.., ..), Par::Seq);
+    }
+}
+
+/// A size that the compiler knows unrolls the loops, which is most of the time on the smallest matrices.
+#[inline(always)]
+fn unrolled(size: usize, work: impl FnOnce(usize)) {
+    match size {
+        2 => work(2),
+        3 => work(3),
+        4 => work(4),
+        5 => work(5),
+        6 => work(6),
+        size => work(size),
     }
 }
 

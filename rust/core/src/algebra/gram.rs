@@ -38,6 +38,10 @@ impl Gram {
         if j >= self.head && i != j { 0.0 } else { self.values[self.index(i, j)] }
     }
 
+    pub fn times(&self, vector: &[f64]) -> Vec<f64> {
+        (0..self.size).map(|i| vector.iter().enumerate().map(|(j, x)| self.get(i, j) * x).sum()).collect()
+    }
+
     /// Replaces row and column `j` of the head.
     pub fn overwrite(&mut self, j: usize, values: &[f64]) {
         self.covered.push((j, self.get(j, j)));

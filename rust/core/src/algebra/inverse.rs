@@ -54,7 +54,8 @@ impl Root {
                 });
             });
             inverse.values.iter_mut().step_by(size + 1).zip(&self.diagonal).for_each(|(x, more)| *x += more);
-            Ok(inverse.mirrored())
+            inverse.mirror();
+            Ok(inverse)
         })
     }
 }

@@ -79,11 +79,11 @@ impl Square {
     }
 
     /// Copies the upper triangle over the lower.
-    pub(super) fn mirrored(mut self) -> Self {
+    pub(super) fn mirror(&mut self) {
         let size = self.size;
         if size <= 32 {
             (0..size).for_each(|i| (0..i).for_each(|j| self.values[i * size + j] = self.values[j * size + i]));
-            return self;
+            return;
         }
         let rows = self.values.chunks_mut(size).enumerate().map(|(i, row)| row.split_at_mut(i));
         let (mut lower, upper): (Vec<&mut [f64]>, Vec<&mut [f64]>) = rows.unzip();
@@ -92,7 +92,6 @@ impl Square {
                 rows.iter_mut().filter(|row| j < row.len()).for_each(|row| row[j] = column[row.len() - j]);
             }
         });
-        self
     }
 
     #[inline]

@@ -10,6 +10,7 @@ use crate::kernel::cells::{Cells, add_cell_rows};
 use crate::kernel::combine::stage;
 use crate::kernel::dense::{Target, Weighted, dots_and_scale};
 use crate::kernel::gram::{Precision, Tiled, add_gram};
+use crate::kernel::watch::Watch;
 use crate::kernel::{WIDE, narrow, padded, sparse};
 use crate::workers::Merge;
 
@@ -83,10 +84,11 @@ impl Block<'_> {
         coefficients: &Combination,
         [eta, v, weight]: [&mut [f64]; 3],
         (sums, products): (&mut GramSums, &mut [f64]),
+        mut watch: Option<&mut Watch>,
         mut weigh: impl FnMut(&Self, usize, &[f64], &mut [f64], &mut [f64]),
     ) -> Result<()> {
         if self.dense.width() <= narrow::WIDEST {
-            self.linear_predictor(coefficients, eta)?;
+            self.watched_predictor(coefficients, eta, watch)?;
             weigh(self, 0, eta, v, weight);
             return self.add_gram(weight, sums, v, products);
         }
@@ -95,7 +97,7 @@ impl Block<'_> {
         let strip = self.strip_rows()?;
         let strips = eta.chunks_mut(strip).zip(v.chunks_mut(strip)).zip(weight.chunks_mut(strip));
         for (first, ((eta, vector), weights)) in (0..).step_by(strip).zip(strips) {
-            stage(&self.dense, first, &coefficients.centred, eta, &mut self.room.scaled);
+            stage(&self.dense, first, &coefficients.centred, eta, &mut self.room.scaled, watch.as_deref_mut());
             weigh(self, first, eta, vector, weights);
             self.add_strip(&Weighted { first, staged: true, vector, weights }, sums, products);
         }

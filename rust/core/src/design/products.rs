@@ -4,10 +4,11 @@ use super::block::{CellRows, STRIP};
 use super::{Block, Combination};
 use crate::Result;
 use crate::kernel::cells::{Cells, add_cell_rows};
-use crate::kernel::combine::combine;
+use crate::kernel::combine::{combine, combine_watched};
 use crate::kernel::dense::{Target, add_multiple, dot, dots};
 use crate::kernel::inspect::all_finite;
 use crate::kernel::scatter::{gather_add, scatter_add};
+use crate::kernel::watch::Watch;
 use crate::kernel::{padded, sparse};
 
 /// The slots of those blocks of cells that are plain dummies.
@@ -53,7 +54,21 @@ impl Block<'_> {
 
     /// Fails if a value in the design is not finite.
     pub fn linear_predictor(&self, coefficients: &Combination, eta: &mut [f64]) -> Result<()> {
-        combine(&self.dense, &coefficients.centred[..self.dense.width()], eta);
+        self.watched_predictor(coefficients, eta, None)
+    }
+
+    /// The same while a census may `watch`.
+    pub fn watched_predictor(
+        &self,
+        coefficients: &Combination,
+        eta: &mut [f64],
+        watch: Option<&mut Watch>,
+    ) -> Result<()> {
+        let dense = &coefficients.centred[..self.dense.width()];
+        match watch {
+            Some(watch) => combine_watched(&self.dense, dense, eta, watch),
+            None => combine(&self.dense, dense, eta),
+        }
         self.add_to_predictor(coefficients, eta);
         self.check_through(eta)
     }

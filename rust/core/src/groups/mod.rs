@@ -173,7 +173,7 @@ impl<'a> Fitter<'a> {
                 Some(settled) => {
                     let coefficients =
                         self.problem.design.slots.iter().map(|&slot| settled.coefficient(slot)).collect();
-                    bytes = encode_into(&settled, std::mem::take(&mut bytes))?;
+                    bytes = encode_into(settled, std::mem::take(&mut bytes))?;
                     (Outline::new(&settled.statistics, coefficients), Ok(Fitted::Packed(bytes.clone())))
                 }
                 None => self.fit_by_passes(&rows.into_list())?,

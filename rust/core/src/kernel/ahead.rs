@@ -14,6 +14,9 @@ pub struct Run {
     pub len: usize,
 }
 
+// SAFETY: nothing is read through the pointer.
+unsafe impl Send for Run {}
+
 impl Run {
     pub fn of_bytes<T>(start: *const T, bytes: usize) -> Self {
         Self { start: start.cast(), len: bytes.div_ceil(size_of::<f64>()) }

@@ -6,13 +6,14 @@
 use fearless_simd::prelude::*;
 
 use super::gram::{TILE, Tiled};
+use super::watch::{Watch, Watching};
 use super::{Columns, LANES, WIDE, load, load_raw, splat, store, store_raw, vectors};
 
 kernel! {
     /// `out = X b`.
     pub fn combine(simd, x: &Columns, coefficients: &[f64], out: &mut [f64]) {
         if (1..WIDE).contains(&x.width()) {
-            return sweep::<S, false>(simd, x, 0, coefficients, &mut out[..x.rows()], &mut []);
+            return sweep::<S, false>(simd, x, 0, coefficients, (&mut out[..x.rows()], &mut []), None);
         }
         let mut at = 0;
         while at < x.rows() {
@@ -26,9 +27,19 @@ kernel! {
 }
 
 kernel! {
+    /// [`combine`] while a census watches.
+    pub fn combine_watched(simd, x: &Columns, coefficients: &[f64], out: &mut [f64], watch: &mut Watch) {
+        if x.width() == 0 {
+            out.fill(0.0);
+        }
+        sweep::<S, false>(simd, x, 0, coefficients, (&mut out[..x.rows()], &mut []), Some(watch));
+    }
+}
+
+kernel! {
     /// `out += X b` for as many rows from `first` on, which are also copied, centred, to the panel.
-    pub fn stage(simd, x: &Columns, first: usize, coefficients: &[f64], out: &mut [f64], panel: &mut Tiled) {
-        sweep::<S, true>(simd, x, first, coefficients, out, &mut panel.values);
+    pub fn stage(simd, x: &Columns, first: usize, coefficients: &[f64], out: &mut [f64], panel: &mut Tiled, watch: Option<&mut Watch>) {
+        sweep::<S, true>(simd, x, first, coefficients, (out, &mut panel.values), watch);
     }
 }
 
@@ -51,15 +62,42 @@ fn across<S: Simd, const N: usize>(simd: S, x: &Columns, coefficients: &[f64], a
 }
 
 #[inline(always)]
-fn sweep<S: Simd, const STAGE: bool>(simd: S, x: &Columns, row: usize, b: &[f64], out: &mut [f64], panel: &mut [f64]) {
+fn sweep<S: Simd, const STAGE: bool>(
+    simd: S,
+    x: &Columns,
+    row: usize,
+    b: &[f64],
+    (out, panel): (&mut [f64], &mut [f64]),
+    mut watch: Option<&mut Watch>,
+) {
     for first in (0..x.width()).step_by(TILE) {
         let tile = if STAGE { &mut panel[first * out.len()..][..TILE * out.len()] } else { &mut [] };
+        let (place, to, watch) = ((row, first), (&mut *out, tile), watch.as_deref_mut());
         match x.width() - first {
-            1 => add_columns::<S, 1, STAGE>(simd, x, (row, first), b, out, tile),
-            2 => add_columns::<S, 2, STAGE>(simd, x, (row, first), b, out, tile),
-            3 => add_columns::<S, 3, STAGE>(simd, x, (row, first), b, out, tile),
-            _ => add_columns::<S, TILE, STAGE>(simd, x, (row, first), b, out, tile),
+            1 => add_tile::<S, 1, STAGE>(simd, x, place, b, to, watch),
+            2 => add_tile::<S, 2, STAGE>(simd, x, place, b, to, watch),
+            3 => add_tile::<S, 3, STAGE>(simd, x, place, b, to, watch),
+            _ => add_tile::<S, TILE, STAGE>(simd, x, place, b, to, watch),
         }
+    }
+}
+
+/// The loop is compiled apart for a watch and for none.
+#[inline(always)]
+fn add_tile<S: Simd, const N: usize, const STAGE: bool>(
+    simd: S,
+    x: &Columns,
+    place: (usize, usize),
+    b: &[f64],
+    (out, tile): (&mut [f64], &mut [f64]),
+    watch: Option<&mut Watch>,
+) {
+    let len = out.len();
+    match watch {
+        Some(watch) => {
+            add_columns::<S, N, STAGE>(simd, x, place, b, (out, tile), Some(Watching::new(simd, watch, place, len)))
+        }
+        None => add_columns::<S, N, STAGE>(simd, x, place, b, (out, tile), None),
     }
 }
 
@@ -70,31 +108,40 @@ fn add_columns<S: Simd, const N: usize, const STAGE: bool>(
     x: &Columns,
     (row, first): (usize, usize),
     coefficients: &[f64],
-    out: &mut [f64],
-    tile: &mut [f64],
+    (out, tile): (&mut [f64], &mut [f64]),
+    mut watching: Option<Watching<S, N>>,
 ) {
     assert!(out.len().is_multiple_of(LANES) && (!STAGE || TILE * out.len() <= tile.len()));
     // Prefetches would take the buffers that staging needs for its own loads and stores.
     let ahead = (!STAGE).then(|| x.ahead.share::<N>(out.len(), 2 * N, out.as_ptr()));
-    let mut columns = [(out.as_ptr(), 0.0, 0.0); N];
-    for (j, column) in (first..).zip(&mut columns) {
-        *column = (x.raw(j)[row..][..out.len()].as_ptr(), x.shifts[j], coefficients[j]);
+    let (mut columns, mut numbers) = ([&[][..]; N], [(0.0, 0.0); N]);
+    for k in 0..N {
+        (columns[k], numbers[k]) =
+            (&x.raw(first + k)[row..][..out.len()], (x.shifts[first + k], coefficients[first + k]));
     }
     for at in vectors::<S>(out.len()) {
         if let Some(ahead) = ahead {
             ahead.fetch(at);
         }
-        // SAFETY: each column has as many values as `out`, and the assertion covers the rest.
+        // SAFETY: each column and the watch have as many rows as `out`, and the assertion covers the rest.
         unsafe {
             let mut sum = if STAGE || first > 0 { load_raw(simd, out.as_ptr().add(at)) } else { splat(simd, 0.0) };
-            for (k, (values, shift, coefficient)) in columns.into_iter().enumerate() {
-                let centred = load_raw(simd, values.add(at)) - shift;
-                sum = centred.mul_add(coefficient, sum);
+            let (mut raw, mut centred) = ([sum; N], [sum; N]);
+            for (k, (shift, coefficient)) in numbers.into_iter().enumerate() {
+                raw[k] = load_raw(simd, columns[k].as_ptr().add(at));
+                centred[k] = raw[k] - shift;
+                sum = centred[k].mul_add(coefficient, sum);
                 if STAGE {
-                    store_raw::<S>(centred, tile.as_mut_ptr().add(TILE * at + k * S::f64s::LEN));
+                    store_raw::<S>(centred[k], tile.as_mut_ptr().add(TILE * at + k * S::f64s::LEN));
                 }
             }
             store_raw::<S>(sum, out.as_mut_ptr().add(at));
+            if let Some(watching) = &mut watching {
+                watching.add(simd, at, raw, centred);
+            }
         }
+    }
+    if let Some(watching) = watching {
+        watching.finish(columns);
     }
 }

@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::{Columns, LANES, load, load_raw, splat, store, vectors};
+use super::{load, splat, vectors};
 
 kernel! {
     /// Whether every value is finite. Anything else, times zero, is NaN.
@@ -95,91 +95,6 @@ kernel! {
     }
 }
 
-/// A column's range, and a hash of its values together with their rows' keys, in any order. Each is kept lane by lane.
-#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
-pub struct Digest {
-    low: [f64; LANES],
-    high: [f64; LANES],
-    hash: [u64; LANES],
-}
-
-impl Digest {
-    pub const EMPTY: Self = Self { low: [f64::INFINITY; LANES], high: [f64::NEG_INFINITY; LANES], hash: [0; LANES] };
-
-    #[inline(always)]
-    fn include(&mut self, lane: usize, low: f64, high: f64, hash: u64) {
-        self.low[lane] = if low < self.low[lane] { low } else { self.low[lane] };
-        self.high[lane] = if high > self.high[lane] { high } else { self.high[lane] };
-        self.hash[lane] = self.hash[lane].wrapping_add(hash);
-    }
-
-    pub fn add(&mut self, other: Self) {
-        (0..LANES).for_each(|lane| self.include(lane, other.low[lane], other.high[lane], other.hash[lane]));
-    }
-
-    /// The least value, the greatest, and the hash.
-    pub fn total(mut self) -> (f64, f64, u64) {
-        (1..LANES).for_each(|lane| self.include(0, self.low[lane], self.high[lane], self.hash[lane]));
-        (self.low[0], self.high[0], self.hash[0])
-    }
-}
-
-kernel! {
-    /// Adds as many raw rows as there are keys to each column's digest, and folds each value into its row's hash.
-    pub fn digest(simd, x: &Columns, keys: &[u64], hashes: &mut [u64], digests: &mut [Digest]) {
-        let (mut first, (groups, rest)) = (0, digests.as_chunks_mut::<3>());
-        for digests in groups {
-            digest_columns(simd, x, first, keys, hashes, digests);
-            first += 3;
-        }
-        for (j, digest) in (first..).zip(rest) {
-            digest_columns(simd, x, j, keys, hashes, std::array::from_mut(digest));
-        }
-    }
-}
-
-/// For `N` columns from `first` on.
-#[inline(always)]
-fn digest_columns<S: Simd, const N: usize>(
-    simd: S,
-    x: &Columns,
-    first: usize,
-    keys: &[u64],
-    hashes: &mut [u64],
-    digests: &mut [Digest; N],
-) {
-    let (lanes, whole) = (S::f64s::LEN, keys.len() / S::f64s::LEN * S::f64s::LEN);
-    let mut columns = [(&[][..], splat(simd, 0.0), splat(simd, 0.0), S::u64s::splat(simd, 0)); N];
-    for (k, Digest { low, high, hash }) in digests.iter().enumerate() {
-        let sum = S::u64s::from_slice(simd, &hash[..lanes]);
-        columns[k] = (&x.raw(first + k)[..keys.len()], load(simd, low, 0), load(simd, high, 0), sum);
-    }
-    let ahead = x.ahead.share::<2>(whole, 2 * N, columns[0].0.as_ptr());
-    for (at, (key, own)) in vectors::<S>(whole).zip(keys.chunks_exact(lanes).zip(hashes.chunks_exact_mut(lanes))) {
-        ahead.fetch(at);
-        let (key, mut hash) = (S::u64s::from_slice(simd, key), S::u64s::from_slice(simd, own));
-        for (values, low, high, sum) in &mut columns {
-            // SAFETY: the column has a value for each key.
-            let x = unsafe { load_raw(simd, values.as_ptr().add(at)) };
-            // Adding zero makes -0.0 and 0.0 one value.
-            let x = x + 0.0;
-            (*low, *high, *sum) = (low.min(x), high.max(x), *sum + (x.to_bits() ^ key));
-            hash = ((hash << 7) | (hash >> 57)) + x.to_bits();
-        }
-        hash.store_slice(own);
-    }
-    for (digest, (values, low, high, sum)) in digests.iter_mut().zip(columns) {
-        store::<S>(low, &mut digest.low, 0);
-        store::<S>(high, &mut digest.high, 0);
-        sum.store_slice(&mut digest.hash[..lanes]);
-        for i in whole..keys.len() {
-            let x = values[i] + 0.0;
-            digest.include(0, x, x, x.to_bits() ^ keys[i]);
-            hashes[i] = folded(hashes[i], x.to_bits());
-        }
-    }
-}
-
 /// A row's hash with one more value.
 #[inline(always)]
 pub fn folded(hash: u64, value: u64) -> u64 {
@@ -187,7 +102,7 @@ pub fn folded(hash: u64, value: u64) -> u64 {
 }
 
 kernel! {
-    /// As [`digest`] for a factor whose levels have the keys in `table`. Returns its hash.
+    /// Folds each level's key from the `table` into its row's hash. Returns a hash of the levels with their rows' `keys`.
     pub fn digest_levels(_simd, levels: &[u32], table: &[u64], keys: &[u64], hashes: &mut [u64]) -> u64 {
         let (last, mut sum) = (table.len().checked_sub(1).expect("a factor has levels"), 0u64);
         for ((&level, key), hash) in levels.iter().zip(keys).zip(hashes) {

@@ -37,6 +37,7 @@ pub mod sparse_gram;
 pub mod strided;
 #[cfg(test)]
 mod tests;
+pub mod watch;
 
 pub use ahead::{Ahead, Run, prefetch_bytes};
 pub use columns::Columns;

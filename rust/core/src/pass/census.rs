@@ -1,5 +1,6 @@
 //! Facts about the design that no coefficient affects: totals, ranges, one-sided columns and a fingerprint.
 
+use std::mem::take;
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
@@ -8,15 +9,17 @@ use super::probe::Extent;
 use super::{Local, Pass, Plan};
 use crate::Result;
 use crate::design::{Block, Design, Problem};
+use crate::kernel::combine::combine_watched;
 use crate::kernel::dense::sum;
-use crate::kernel::inspect::{self, Digest, folded};
+use crate::kernel::inspect::{self, folded};
 use crate::kernel::link::Counts;
 use crate::kernel::sparse::for_each_entry;
+use crate::kernel::watch::{Digest, Watch, moment};
 use crate::workers::Merge;
 
 const MOST_MIDDLES: usize = 128;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Census {
     pub rows: usize,
     /// The rows, each counted by its frequency.
@@ -33,6 +36,10 @@ pub struct Census {
     pub grouped: bool,
     /// For each dense column, uncentred.
     digests: Vec<Digest>,
+    /// What multiplies each centred dense column in a row's length. If these are zeros, the next is not summed.
+    pub scales: Vec<f64>,
+    /// The sum of each row's trials times the tenth power of its length.
+    pub moment: f64,
     /// For each other slot, the range of its raw entries among the failures and among the successes.
     extents: Vec<[Extent; 2]>,
     /// For each sparse column, one past the last of the earlier columns that share a row with it.
@@ -53,25 +60,21 @@ impl Census {
     pub fn zero(problem: &Problem) -> Self {
         let design = &problem.design;
         Self {
-            rows: 0,
-            copies: 0.0,
-            weight: 0.0,
             least_weight: f64::INFINITY,
-            successes: 0.0,
-            failures: 0.0,
-            saturated: 0.0,
-            binomial: 0.0,
-            grouped: false,
             digests: vec![Digest::EMPTY; design.dense.len()],
+            scales: vec![0.0; design.dense.len()],
             extents: vec![[Extent::EMPTY; 2]; design.size() - design.dense.len()],
             overlaps: vec![0; design.sparse],
-            longest: 0,
-            fingerprint: 0,
-            outcome_hash: 0,
             factor_hashes: vec![0; design.factors.len()],
-            middles: Vec::new(),
-            room: Vec::new(),
+            ..Self::default()
         }
+    }
+
+    /// Forgets the rows of a design of dense columns, and keeps the memory.
+    pub fn renew(&mut self) {
+        let (mut digests, scales, room) = (take(&mut self.digests), take(&mut self.scales), take(&mut self.room));
+        digests.fill(Digest::EMPTY);
+        *self = Self { digests, scales, room, least_weight: f64::INFINITY, ..Self::default() };
     }
 
     /// A rough median of each dense column and of each block of cells. One wild value would ruin a mean.
@@ -112,20 +115,39 @@ impl Census {
         })
     }
 
-    /// `level_keys` comes from [`level_keys`].
-    pub fn add(&mut self, block: &Block, level_keys: &[Vec<u64>]) {
+    /// Has the rows measured on these `scales`, if there are any.
+    pub fn scaled(mut self, scales: &[f64]) -> Self {
+        self.scales.iter_mut().zip(scales).for_each(|(own, scale)| *own = *scale);
+        self
+    }
+
+    /// `level_keys` comes from [`level_keys`]. The rest is scratch.
+    pub fn add(&mut self, block: &Block, level_keys: &[Vec<u64>], [squares, product]: [&mut [f64]; 2]) {
+        combine_watched(&block.dense, &block.dense.shifts, product, &mut self.open(block, squares));
+        self.close(block, level_keys, squares);
+    }
+
+    /// Begins [`Self::add`], for a pass that has a product of its own for this to watch.
+    pub fn open<'a>(&'a mut self, block: &Block, squares: &'a mut [f64]) -> Watch<'a> {
         self.add_totals(block);
-        let (Counts { success, failure, .. }, mut room) = (block.counts(), std::mem::take(&mut self.room));
-        room.resize(2 * block.len, 0);
-        let (keys, hashes) = room.split_at_mut(block.len);
+        let Counts { success, failure, .. } = block.counts();
+        self.room.resize(2 * block.len, 0);
+        let (keys, hashes) = self.room.split_at_mut(block.len);
         inspect::keys(success, failure, keys);
         hashes.copy_from_slice(keys);
-        let fold = |hashes: &mut [u64], values: &[f64]| {
-            hashes.iter_mut().zip(values).for_each(|(hash, x)| *hash = folded(*hash, (x + 0.0).to_bits()));
-        };
         block.offset().into_iter().for_each(|offset| fold(hashes, offset));
         self.outcome_hash = self.outcome_hash.wrapping_add(inspect::sum_mixed(hashes));
-        inspect::digest(&block.dense, keys, hashes, &mut self.digests);
+        squares.fill(0.0);
+        Watch { keys, hashes, squares, digests: &mut self.digests, scales: &self.scales }
+    }
+
+    /// Ends it.
+    pub fn close(&mut self, block: &Block, level_keys: &[Vec<u64>], squares: &[f64]) {
+        if self.scales.iter().any(|&scale| scale > 0.0) {
+            self.moment += moment(squares, block.counts());
+        }
+        let mut room = take(&mut self.room);
+        let (keys, hashes) = room.split_at_mut(block.len);
         for ((levels, table), sum) in block.levels.iter().zip(level_keys).zip(&mut self.factor_hashes) {
             *sum = sum.wrapping_add(inspect::digest_levels(levels, table, keys, hashes));
         }
@@ -204,6 +226,11 @@ impl Census {
     }
 }
 
+/// Folds a value into each row's hash.
+fn fold(hashes: &mut [u64], values: &[f64]) {
+    hashes.iter_mut().zip(values).for_each(|(hash, x)| *hash = folded(*hash, (x + 0.0).to_bits()));
+}
+
 /// A middling value: the median of three medians of three.
 pub fn middle(values: &[f64]) -> f64 {
     let of_three = |[a, b, c]: [f64; 3]| a.min(b).max(a.max(b).min(c));
@@ -248,6 +275,7 @@ impl Merge for Census {
         self.binomial += other.binomial;
         self.grouped |= other.grouped;
         self.digests.iter_mut().zip(other.digests).for_each(|(own, other)| own.add(other));
+        self.moment += other.moment;
         self.extents.merge(other.extents);
         self.longest = self.longest.max(other.longest);
         self.overlaps.iter_mut().zip(other.overlaps).for_each(|(own, other)| *own = other.max(*own));
@@ -256,7 +284,7 @@ impl Merge for Census {
         self.factor_hashes.iter_mut().zip(other.factor_hashes).for_each(|(own, other)| *own = own.wrapping_add(other));
         self.middles.extend(other.middles);
         if self.middles.len() > MOST_MIDDLES {
-            self.middles = std::mem::take(&mut self.middles).into_iter().step_by(2).collect();
+            self.middles = take(&mut self.middles).into_iter().step_by(2).collect();
         }
     }
 }
@@ -274,8 +302,8 @@ impl Pass for Count {
             problem,
             Plan { census: true, ..Plan::default() },
             || Ok(Census::zero(problem)),
-            |block, _, census| {
-                census.add(block, &keys);
+            |block, [squares, product, ..], census| {
+                census.add(block, &keys, [squares, product]);
                 if census.middles.len() < MOST_MIDDLES / 8 {
                     census.add_middles(block);
                 }

@@ -1,7 +1,9 @@
 //! Runs a pass over a frame in memory: blocks are dealt to tasks by the data's shape alone, and added in a fixed order.
 
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
+use super::selection::Selection;
 use super::{Request, Source, Sums};
 use crate::Result;
 use crate::design::{Block, Problem, Reader};
@@ -16,12 +18,12 @@ const CYCLES_PER_SUM: f64 = 250.0;
 /// That would leave a large machine idle, so less will do for the first few tasks, and still less for the second.
 const FIRST_TASKS: [(f64, f64); 2] = [(16.0, 50.0), (2.0, 16.0)];
 
-/// A frame, or every so many of its blocks.
+/// A frame, or some of its rows.
 #[derive(Clone, Copy)]
 pub struct Local<'a> {
     pub frame: &'a Frame,
     pub workers: &'a Workers<'a>,
-    every: usize,
+    selection: Selection,
 }
 
 /// What a pass does besides reading and a linear predictor.
@@ -39,17 +41,20 @@ pub struct Plan {
 /// Four vectors over a block's rows.
 pub type Scratch<'a> = [&'a mut [f64]; 4];
 
+/// The blocks and scratch that finished tasks have left for later ones.
+type Rooms<'a> = Mutex<Vec<(Block<'a>, Panel)>>;
+
 /// How a pass is cut up.
 struct Schedule {
     block: usize,
-    blocks: usize,
+    runs: usize,
     tasks: usize,
     cycles: f64,
 }
 
 impl<'a> Local<'a> {
     pub fn new(frame: &'a Frame, workers: &'a Workers<'a>) -> Self {
-        Self { frame, workers, every: 1 }
+        Self { frame, workers, selection: Selection::ALL }
     }
 
     /// The cycles for each row of a pass for the score, and the further cycles for `X'WX`.
@@ -65,7 +70,7 @@ impl<'a> Local<'a> {
     /// sparse `X'WX` needs many rows at once, to have many for each row of the matrix. The blocks make up a sample, so
     /// there they are short, and the same in every pass.
     fn block_rows(&self, problem: &Problem, plan: Plan) -> usize {
-        let (design, whole) = (&problem.design, self.every == 1);
+        let (design, whole) = (&problem.design, self.selection.ignores_blocks());
         if design.sparse > 0 {
             let entries = if plan.gram && whole { (design.sparse.pow(2) / 8).clamp(1 << 14, 1 << 22) } else { 1 << 11 };
             return ((entries as f64 / self.entries().max(8.0)) as usize).next_multiple_of(64).max(64);
@@ -77,26 +82,19 @@ impl<'a> Local<'a> {
         }
     }
 
-    /// The rows of block `k`. A sample takes one from each stretch, at a varying place in case the data has a period.
-    fn span(&self, k: usize, block: usize) -> Range<usize> {
-        let start =
-            if self.every == 1 { k } else { k * self.every + k.wrapping_mul(0x9e3779b9) / 256 % self.every } * block;
-        start.min(self.frame.rows)..(start + block).min(self.frame.rows)
-    }
-
     fn schedule(&self, problem: &Problem, plan: Plan) -> Schedule {
         let ((score, gram), design, block) = (self.cycles(problem), &problem.design, self.block_rows(problem, plan));
         let (gram, entries) = if plan.gram { (gram, design.size() * design.head()) } else { (0.0, 0) };
         let per_row = score * (1 + problem.basis.replaced.len()) as f64 + gram + plan.cycles;
         let (cycles, sums) = (
-            (self.frame.rows / self.every) as f64 * per_row,
+            self.selection.count(self.frame.rows) as f64 * per_row,
             (plan.sums + design.size() * if plan.census { 4 } else { 1 } + entries) as f64,
         );
         let least = LEAST_TASK_CYCLES.max((8 * block * design.dense.len()) as f64);
         let first = FIRST_TASKS.map(|(tasks, cycles_per_sum)| (cycles / (cycles_per_sum * sums)).min(tasks));
         let affordable = first.into_iter().fold(cycles / (CYCLES_PER_SUM * sums), f64::max);
         let tasks = 1 << (affordable.min(cycles / least) as usize).clamp(1, MOST_TASKS).ilog2();
-        Schedule { block, blocks: self.frame.rows.div_ceil(block).div_ceil(self.every), tasks, cycles }
+        Schedule { block, runs: self.selection.runs(self.frame.rows, block), tasks, cycles }
     }
 
     /// Adds each block to sums that start as `zero`.
@@ -108,12 +106,13 @@ impl<'a> Local<'a> {
         add: impl Fn(&mut Block, Scratch, &mut T) -> Result<()> + Sync,
     ) -> Result<T> {
         let (reader, schedule) = (Reader::new(problem, self.frame, self.workers)?, self.schedule(problem, plan));
-        let task = |blocks| {
+        let rooms = Rooms::default();
+        let task = |runs| {
             let mut sums = zero()?;
-            self.visit(&reader, &schedule, blocks, &mut |block, scratch| add(block, scratch, &mut sums))?;
+            self.visit((&reader, &rooms), &schedule, runs, &mut |block, scratch| add(block, scratch, &mut sums))?;
             Ok(sums)
         };
-        self.workers.run(schedule.cycles, || workers::reduce(0..schedule.blocks, schedule.tasks, &task))
+        self.workers.run(schedule.cycles, || workers::reduce(0..schedule.runs, schedule.tasks, &task))
     }
 
     /// Fills `outputs`, each a value for every row of the frame, from as many leading scratch vectors. Rows that are not
@@ -125,54 +124,68 @@ impl<'a> Local<'a> {
         outputs: Vec<&mut [f64]>,
         compute: impl Fn(&mut Block, &mut Scratch) -> Result<()> + Sync,
     ) -> Result<()> {
-        let schedule = self.schedule(reader.problem, plan);
-        let run = schedule.blocks.div_ceil(schedule.tasks).max(1);
-        let mut parts: Vec<Vec<&mut [f64]>> = (0..schedule.blocks.div_ceil(run)).map(|_| Vec::new()).collect();
+        let (schedule, rooms) = (self.schedule(reader.problem, plan), Rooms::default());
+        let run = schedule.runs.div_ceil(schedule.tasks).max(1);
+        let mut parts: Vec<Vec<&mut [f64]>> = (0..schedule.runs.div_ceil(run)).map(|_| Vec::new()).collect();
         for output in outputs {
             parts.iter_mut().zip(output.chunks_mut(run * schedule.block)).for_each(|(part, own)| part.push(own));
         }
         let task = |(k, mut outputs): (usize, Vec<&mut [f64]>)| {
             let (first, gaps) = (k * run * schedule.block, reader.lenient || self.frame.dropped.total() > 0);
             outputs.iter_mut().filter(|_| gaps).for_each(|output| output.fill(f64::NAN));
-            self.visit(reader, &schedule, k * run..schedule.blocks.min((k + 1) * run), &mut |block, mut scratch| {
-                compute(block, &mut scratch)?;
-                for (output, values) in outputs.iter_mut().zip(scratch) {
-                    if block.kept.is_empty() {
-                        output[block.span.start - first..][..block.len].copy_from_slice(&values[..block.len]);
-                    } else {
-                        (0..block.len).for_each(|i| output[block.row(i) - first] = values[i]);
+            self.visit(
+                (reader, &rooms),
+                &schedule,
+                k * run..schedule.runs.min((k + 1) * run),
+                &mut |block, mut scratch| {
+                    compute(block, &mut scratch)?;
+                    for (output, values) in outputs.iter_mut().zip(scratch) {
+                        if block.kept.is_empty() {
+                            output[block.span.start - first..][..block.len].copy_from_slice(&values[..block.len]);
+                        } else {
+                            (0..block.len).for_each(|i| output[block.row(i) - first] = values[i]);
+                        }
                     }
-                }
-                Ok(())
-            })
+                    Ok(())
+                },
+            )
         };
         self.workers.run(schedule.cycles, || workers::map(parts.into_iter().enumerate(), task).into_iter().collect())
     }
 
-    fn visit(
+    fn visit<'b>(
         &self,
-        reader: &Reader,
+        (reader, rooms): (&'b Reader<'b>, &Rooms<'b>),
         schedule: &Schedule,
-        blocks: Range<usize>,
+        runs: Range<usize>,
         visit: &mut dyn FnMut(&mut Block, Scratch) -> Result<()>,
     ) -> Result<()> {
-        let capacity = schedule.block.min(self.frame.rows);
-        let (mut block, mut scratch) = (Block::new(reader, capacity)?, Panel::new(capacity, 4)?);
-        // Each stretch of neighbouring blocks, with how far on the next block lies.
-        let (span, length) = (|k| self.span(k, schedule.block), if self.every == 1 { blocks.len().max(1) } else { 1 });
-        for k in blocks.step_by(length) {
-            let (mut rows, gap) = (span(k).start..span(k + length - 1).end, span(k + 1).start - span(k).start);
-            while !rows.is_empty() {
+        let (capacity, rooms) =
+            (schedule.block.min(self.frame.rows), || rooms.lock().unwrap_or_else(PoisonError::into_inner));
+        let left = rooms().pop();
+        let (mut block, mut scratch) = match left {
+            Some(room) => room,
+            None => (Block::new(reader, capacity)?, Panel::new(capacity, 4)?),
+        };
+        // Runs that touch are taken as one.
+        let (run, joined) =
+            (|k| self.selection.run(k, schedule.block), if self.selection.is_all() { runs.len().max(1) } else { 1 });
+        for k in runs.step_by(joined) {
+            let (Range { mut start, end }, following) = (run(k).start..run(k + joined - 1).end, run(k + joined).start);
+            let (stride, last) = (schedule.block.min(end - start), end.min(self.frame.rows));
+            while start < last {
                 self.workers.check()?;
-                let end = reader.end_of_block(rows.start..rows.end.min(rows.start + schedule.block));
-                block.read(rows.start..end, rows.start + gap)?;
-                rows.start = end;
+                let span = start..reader.end_of_block(start..last.min(start + stride));
+                let next = (start + stride).checked_sub(end).map_or(start + stride, |beyond| following + beyond);
+                start = span.end;
+                block.read(span, next)?;
                 if block.len > 0 {
                     scratch.resize(block.len);
                     visit(&mut block, scratch.split())?;
                 }
             }
         }
+        rooms().push((block, scratch));
         Ok(())
     }
 }
@@ -183,7 +196,7 @@ impl Source for Local<'_> {
     }
 
     fn rows(&self) -> usize {
-        self.frame.used_rows() / self.every
+        self.selection.count(self.frame.used_rows())
     }
 
     fn resident(&self) -> Option<Local<'_>> {
@@ -198,6 +211,16 @@ impl Source for Local<'_> {
 impl Local<'_> {
     /// About `rows` of the used rows, or all if there are fewer than twice as many.
     pub fn thinned(self, rows: usize) -> Self {
-        Self { every: (self.frame.used_rows() / rows.max(1)).max(1), ..self }
+        self.share(rows.max(1) as f64 / self.frame.used_rows() as f64)
+    }
+
+    /// At least about this share of the frame's rows, or of the slice's.
+    pub fn share(self, share: f64) -> Self {
+        Self { selection: self.selection.thinned(share.recip()), ..self }
+    }
+
+    /// See [`Selection::slice`].
+    pub fn slice(self, places: Range<usize>) -> Self {
+        Self { selection: Selection::slice(places), ..self }
     }
 }

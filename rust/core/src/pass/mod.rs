@@ -10,10 +10,12 @@ pub mod newton;
 pub mod probe;
 pub mod rows;
 pub mod scan;
+mod selection;
 
 use std::sync::Arc;
 
 pub use local::{Local, Plan};
+pub use selection::STRETCH;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 

@@ -34,6 +34,8 @@ pub struct Newton {
     pub information: Information,
     /// Takes a census on the way, which saves a read of the rows.
     pub census: bool,
+    /// For [`Census::scaled`].
+    pub scales: Vec<f64>,
     /// Also sums `X'w`.
     pub weighted_columns: bool,
     /// The inverse information, for Firth's penalty: each row gains half its leverage in successes and in failures.
@@ -82,7 +84,7 @@ impl Pass for Newton {
                 weight: 0.0,
                 score: vec![0.0; len],
                 information: precision.map(|precision| GramSums::zeros(problem, precision)).transpose()?,
-                census: self.census.then(|| Census::zero(problem)),
+                census: self.census.then(|| Census::zero(problem).scaled(&self.scales)),
                 weighted_columns: self.weighted_columns.then(|| vec![0.0; len]),
                 margins: (self.detail == Detail::Margins).then(|| vec![0.0; 2 * problem.design.sparse]),
             })
@@ -108,15 +110,22 @@ impl Pass for Newton {
                         .for_each(|((count, w), form)| *count += 0.5 * w * form);
                 }
             }
+            let mut watch = sums.census.as_mut().map(|census| census.open(block, spare));
             if let Some(gram) = &mut sums.information {
-                block.add_gram_at(&coefficients, [eta, score, weight], (gram, &mut sums.score), weigh)?;
+                block.add_gram_at(
+                    &coefficients,
+                    [eta, score, weight],
+                    (gram, &mut sums.score),
+                    watch.as_mut(),
+                    weigh,
+                )?;
             } else {
-                block.linear_predictor(&coefficients, eta)?;
+                block.watched_predictor(&coefficients, eta, watch.as_mut())?;
                 weigh(block, 0, eta, score, weight);
                 block.add_transposed_product(score, &mut sums.score);
             }
             if let (Some(census), Some(keys)) = (&mut sums.census, &keys) {
-                census.add(block, keys);
+                census.close(block, keys, spare);
             }
             sums.weighted_columns.iter_mut().for_each(|sums| block.add_transposed_product(weight, sums));
             sums.margins.iter_mut().for_each(|sums| sparse::add_margins(&block.sparse, weight, sums.as_chunks_mut().0));
@@ -194,7 +203,7 @@ impl Pass for Cross {
                     weight.iter_mut().zip(copies).for_each(|(w, copies)| *w /= copies);
                 }
             };
-            block.add_gram_at(coefficients, [eta, score, weight], (&mut sums.gram, &mut unused), square)?;
+            block.add_gram_at(coefficients, [eta, score, weight], (&mut sums.gram, &mut unused), None, square)?;
             full.map_or(Ok(()), |i| Err(Error::FullLeverage { row: block.row(i) }))
         })
     }

@@ -5,13 +5,14 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
+use super::envelope::envelope;
 use super::start::{Start, cold};
 use super::step::Point;
 use crate::Result;
 use crate::algebra::sparse::Echelon;
 use crate::algebra::{Factor, Gram, Pivoting, Sparse};
 use crate::design::{Directions, Problem};
-use crate::kernel::link::Information;
+use crate::kernel::link::{Information, Link};
 use crate::pass::along::Along;
 use crate::pass::census::Census;
 use crate::pass::newton::{Detail, Newton};
@@ -89,17 +90,17 @@ impl<'a> Runner<'a> {
         Ok((point, sums.census))
     }
 
-    /// The sum of [`Along`]'s `terms` over all the rows, as a `sample` estimates it.
-    pub fn score_along(
-        &mut self,
-        sample: &Local,
-        problem: &Arc<Problem>,
-        (from, step): (&Point, &[f64]),
-        terms: &[(f64, f64)],
-    ) -> Result<Vec<f64>> {
-        let pass = Along { coefficients: from.coefficients.clone(), step: step.to_vec(), terms: terms.to_vec() };
+    /// The sum of a `pass` over some rows, as a `sample` of them estimates it. `weight` is their information's sum.
+    pub fn along(&mut self, sample: &Local, problem: &Arc<Problem>, pass: Along, weight: f64) -> Result<Vec<f64>> {
         let sums = self.ask(Some(sample), "sample", problem, pass)?;
-        Ok(problem.basis.settle(sums.score).into_iter().map(|x| x * from.weight / sums.weight).collect())
+        let scale = if sums.weight > 0.0 { weight / sums.weight } else { 0.0 };
+        Ok(problem.basis.settle(sums.score).into_iter().map(|x| x * scale).collect())
+    }
+
+    /// Records the steps from `first` on as one pass over all the rows.
+    pub fn join_steps(&mut self, first: usize, kind: &'static str) {
+        let seconds = self.trace.drain(first..).map(|step| step.seconds).sum();
+        self.trace.push(Step { kind: kind.into(), rows: self.source.rows(), seconds, decrement: f64::NAN });
     }
 
     pub fn note_decrement(&mut self, decrement: f64) {
@@ -210,6 +211,17 @@ impl<'a> Fitting<'a> {
             sparse.truncate(self.census.longest);
         }
         moves(0..design.dense.len()).chain(cells).chain(sparse).sum()
+    }
+
+    /// For each working step, an upper bound on the share by which it changes the information that `solve` divides by.
+    pub fn change(&self, solve: impl Fn(&[f64]) -> Vec<f64>) -> impl Fn(&[f64]) -> f64 {
+        let Problem { design, basis, link, .. } = &*self.problem;
+        let plain = *link == Link::Logit && design.dense.len() == design.size() && basis.replaced.is_empty();
+        let first_order = (plain && self.census.moment > 0.0).then(|| envelope(&self.census, solve));
+        move |step| {
+            let moved = self.bound(step);
+            first_order.as_ref().map_or(moved, |change| moved.min(change(step) + moved * moved))
+        }
     }
 
     /// Shortens a step that would multiply the linear predictors many times over, and returns its bound. Gains

@@ -14,6 +14,7 @@ use super::fitting::Fitting;
 use super::step::Point;
 use crate::Result;
 use crate::algebra::{dot, plus};
+use crate::pass::along::Along;
 
 /// A run that covers nearly all rows is all but aliased with the constant.
 const LEAST_UNCOVERED: f64 = 1e-4;
@@ -56,10 +57,11 @@ impl Margins {
     /// Gives a direction the curvature that a sample has along it.
     fn correct(&mut self, fit: &mut Fitting, at: &Point, direction: Vec<f64>) -> Result<()> {
         let centred = [&[-dot(&self.sums, &direction) / self.weight], &direction[..]].concat();
-        let (source, length) = (fit.runner.source, 1e-3 / fit.bound(&centred));
-        let Some(sample) = source.sample(SAMPLE).filter(|_| length.is_normal()) else { return Ok(()) };
-        let fall = fit.runner.score_along(&sample, &fit.problem, (at, &centred), &[(0.0, 1.0), (length, -1.0)])?;
-        let found = dot(&fall, &centred) / length;
+        let source = fit.runner.source;
+        let Some(sample) = source.sample(SAMPLE).filter(|_| fit.bound(&centred).is_normal()) else { return Ok(()) };
+        let pass = Along { coefficients: at.coefficients.clone(), step: centred.clone(), bend: false };
+        let fall = fit.runner.along(&sample, &fit.problem, pass, at.weight)?;
+        let found = dot(&fall, &centred);
         let means = self.runs.iter().map(|run| dot(&self.sums[run.clone()], &direction[run.clone()]).powi(2));
         let squares = direction.iter().zip(&self.squares).map(|(x, squares)| x * x * squares);
         let assumed = squares.sum::<f64>() - means.sum::<f64>() / self.weight;

@@ -1,16 +1,19 @@
 //! From a source of passes to an [`Estimate`]. Nothing here sees a row, except the shortcut in [`quick`].
 
 pub(crate) mod climb;
+mod envelope;
 pub(crate) mod fitting;
 mod margins;
 mod newton;
 mod null;
+mod outlook;
 mod pace;
 pub mod quick;
 mod rank;
 mod samples;
 mod sandwich;
 mod separation;
+mod stages;
 pub(crate) mod start;
 mod step;
 

@@ -7,13 +7,14 @@ use super::rank::{self, Health};
 use super::start::Start;
 use super::step::{Curvature, Point, line_search};
 use crate::algebra::{Factor, Pivoting, dot, plus};
+use crate::pass::along::Along;
 use crate::pass::newton::Detail;
 use crate::pass::probe::Probe;
 use crate::{Error, Result};
 
-/// The fit is done when the Newton step moves no linear predictor by more than this. The weights then change by no more
-/// than this share and the standard errors by half of it, so the last pass supplies the covariance. So small a move
-/// also proves that the outcomes overlap, and so that the estimate is finite.
+/// The fit is done when the Newton step changes the information by no more than this share, as it must if it moves no
+/// linear predictor by more. The standard errors then change by half of it, so the last pass supplies the covariance.
+/// So small a step also proves that the outcomes overlap, and so that the estimate is finite.
 pub const TOLERANCE: f64 = 1.8e-6;
 /// The same for small data, unless one more step has been taken from within [`TOLERANCE`].
 pub const POLISHED: f64 = 1e-11;
@@ -22,6 +23,9 @@ const MOST_ITERATIONS: usize = 1000;
 const SUSPICIOUS_ITERATIONS: usize = 200;
 /// A refined step leaves at most about this much of itself, times its typical move and the root of columns over rows.
 const NOISE: f64 = 6.0;
+
+/// A pass that only measures a step pays if the information costs this many passes for the score.
+const WORTH_A_PROBE: f64 = 0.5;
 
 pub struct Optimum {
     pub point: Point,
@@ -73,7 +77,7 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
         let decrement = dot(&step, &at.gradient);
         fit.runner.note_decrement(decrement);
         fit.iterations += 1;
-        match health.map(|health| judge.verdict(fit, &at, &step, health, iteration)).transpose()? {
+        match health.map(|health| judge.verdict(fit, &at, (&known, &step), health, iteration)).transpose()? {
             Some(Verdict::Converged) => {
                 let (coefficients, value) = (plus(&at.coefficients, 1.0, &step), at.value + decrement / 2.0);
                 let factor = known.into_factor().ok_or(Error::Convergence)?;
@@ -125,7 +129,8 @@ fn refine(fit: &mut Fitting, at: &Point, curvature: &Curvature, step: &mut Vec<f
     let wanted = if enough < source.rows() / 2 { enough.clamp(least, least.max(source.rows() / 8)) } else { usual };
     let wanted = if source.resident().is_some() { wanted } else { source.rows() };
     let Some(sample) = source.sample(wanted) else { return Ok(false) };
-    let bend = fit.runner.score_along(&sample, &fit.problem, (at, step), &[(0.0, -1.0), (-1.0, 0.5), (1.0, 0.5)])?;
+    let pass = Along { coefficients: at.coefficients.clone(), step: step.clone(), bend: true };
+    let bend = fit.runner.along(&sample, &fit.problem, pass, at.weight)?;
     let refined = plus(step, 1.0, &curvature.solve(&bend));
     let credible = (dot(&refined, &at.gradient) / decrement - 1.0).abs() < 0.1;
     if credible {
@@ -159,7 +164,7 @@ impl Judge {
         &mut self,
         fit: &mut Fitting,
         at: &Point,
-        step: &[f64],
+        (information, step): (&Curvature, &[f64]),
         health: Health,
         iteration: usize,
     ) -> Result<Verdict> {
@@ -168,12 +173,12 @@ impl Judge {
         let flat = 1e-4 * fit.census.least_weight.max(1e-6 * fit.census.weight / fit.census.rows as f64);
         let stalling = decrement < flat && (decrement > 0.05 * self.previous || health != Health::Sound);
         let suspect = !self.finite && (stalling || iteration > SUSPICIOUS_ITERATIONS);
-        // The columns' ranges bound the moves for nothing. A pass measures them, where that might change the verdict.
+        // The census bounds the step's effect for nothing. A pass measures it, where that may change the verdict.
         let promising =
             decrement < at.weight * (TOLERANCE / 3.0).powi(2) && !fit.is_small() || decrement < 1e-16 * flat;
-        // Where reading is the main cost, another step costs no more than that pass and is sure to help.
-        let promising = promising && (fit.runner.source.resident().is_some() || self.previous < flat * 1e-6);
-        let mut moved = fit.bound(step);
+        // Where reading is the main cost, another step costs little more than that pass and is sure to help.
+        let promising = promising && (fit.information_cost() > WORTH_A_PROBE || self.previous < flat * 1e-6);
+        let mut moved = if suspect { fit.bound(step) } else { fit.change(|right| information.solve(right))(step) };
         if suspect && health != Health::Sound || moved > TOLERANCE && (suspect || promising) {
             let probe = Probe { coefficients: at.coefficients.clone(), step: step.to_vec(), margin: suspect };
             let probed = fit.ask("probe", probe)?;

@@ -48,7 +48,9 @@ pub fn fit_whole(rows: &Local, problem: &Problem, options: &Options) -> Option<S
         return None;
     }
     let reader = Reader::new(problem, rows.frame, rows.workers).ok()?;
-    Quick::new(&reader, rows.frame.rows).ok()?.fit(0..rows.frame.rows)
+    let mut quick = Quick::new(&reader, rows.frame.rows).ok()?;
+    quick.fit(0..rows.frame.rows)?;
+    Some(quick.settled)
 }
 
 /// All that an [`Estimate`] is made from.
@@ -92,6 +94,8 @@ pub struct Quick<'a> {
     gradient: Vec<f64>,
     step: Vec<f64>,
     reaches: Vec<f64>,
+    census: Census,
+    settled: Settled,
 }
 
 impl<'a> Quick<'a> {
@@ -106,55 +110,70 @@ impl<'a> Quick<'a> {
             gradient: vec![0.0; size],
             step: vec![0.0; size],
             reaches: vec![1.0; size],
+            census: Census::zero(reader.problem),
+            settled: Settled {
+                centre: Vec::new(),
+                coefficients: vec![0.0; size],
+                inverse: Square::zeros(size)?,
+                statistics: Statistics::default(),
+                trace: Vec::with_capacity(7),
+            },
         })
     }
 
     /// None if the general solver must decide, as it must on any fault in the rows.
-    pub fn fit(&mut self, span: Range<usize>) -> Option<Settled> {
-        let (mut clock, mut trace) = (Instant::now(), Vec::with_capacity(7));
-        let census = self.read(span)?;
-        let (null, mut polishing) = (plain_log_likelihood(&census, true), false);
-        let (mut coefficients, mut least) = (vec![0.0; self.step.len()], null);
-        coefficients[0] = overall(Link::Logit, &census);
-        while trace.len() < MOST_ITERATIONS {
+    pub fn fit(&mut self, span: Range<usize>) -> Option<&Settled> {
+        let began = Instant::now();
+        self.read(span)?;
+        let (null, mut polishing) = (plain_log_likelihood(&self.census, true), false);
+        let mut least = null;
+        self.settled.trace.clear();
+        self.settled.coefficients.fill(0.0);
+        self.settled.coefficients[0] = overall(Link::Logit, &self.census);
+        for iteration in 0..MOST_ITERATIONS {
             // A step that loses would need a line search.
-            let value = self.newton(&coefficients).filter(|value| *value >= least * (1.0 + 1e-12))?;
-            let decrement = dot(&self.step, &self.gradient);
-            if trace.is_empty() {
-                stretch_to_discriminant(&mut self.step, &self.gradient, &census);
+            let value = self.newton().filter(|value| *value >= least * (1.0 + 1e-12))?;
+            let Self { step, gradient, census, settled, .. } = self;
+            let decrement = dot(step, gradient);
+            if iteration == 0 {
+                stretch_to_discriminant(step, gradient, census);
             }
-            let moved: f64 = self.step.iter().zip(&self.reaches).map(|(x, reach)| x.abs() * reach).sum();
-            coefficients.iter_mut().zip(&self.step).for_each(|(x, step)| *x += step);
-            let began = std::mem::replace(&mut clock, Instant::now());
-            trace.push(Step {
-                kind: "newton".into(),
-                rows: census.rows,
-                seconds: (clock - began).as_secs_f64(),
-                decrement,
-            });
+            let moved: f64 = step.iter().zip(&self.reaches).map(|(x, reach)| x.abs() * reach).sum();
+            settled.coefficients.iter_mut().zip(&*step).for_each(|(x, step)| *x += step);
+            settled.trace.push(Step { kind: "newton".into(), rows: census.rows, seconds: 0.0, decrement });
             if is_converged(moved, polishing) {
-                let statistics = Statistics {
-                    rank: coefficients.len(),
-                    has_constant: true,
-                    iterations: trace.len(),
-                    log_likelihood: value + decrement / 2.0,
-                    null_log_likelihood: null,
-                    ..Statistics::of_rows(&self.block.problem().design, &census)
-                };
-                let (centre, inverse) = (self.block.dense.shifts.clone(), self.cholesky.inverse_by_solves().ok()?);
-                return Some(Settled { centre, coefficients, inverse, statistics, trace });
+                return Some(self.settle(value + decrement / 2.0, null, began));
             }
             (least, polishing) = (value, moved <= TOLERANCE);
         }
         None
     }
 
+    /// The steps all do the same work, and are too short to time one by one.
+    fn settle(&mut self, log_likelihood: f64, null_log_likelihood: f64, began: Instant) -> &Settled {
+        let Settled { centre, inverse, statistics, trace, .. } = &mut self.settled;
+        *statistics = Statistics {
+            rank: inverse.size,
+            has_constant: true,
+            iterations: trace.len(),
+            log_likelihood,
+            null_log_likelihood,
+            ..Statistics::of_rows(&self.block.problem().design, &self.census)
+        };
+        centre.clone_from(&self.block.dense.shifts);
+        self.cholesky.invert_by_solves(inverse);
+        let seconds = began.elapsed().as_secs_f64() / trace.len() as f64;
+        trace.iter_mut().for_each(|step| step.seconds = seconds);
+        &self.settled
+    }
+
     /// Reads and centres the rows, unless they are out of the ordinary.
-    fn read(&mut self, span: Range<usize>) -> Option<Census> {
-        let (mut census, block) = (Census::zero(self.block.problem()), &mut self.block);
+    fn read(&mut self, span: Range<usize>) -> Option<()> {
+        let Self { census, block, .. } = self;
+        census.renew();
         block.read(span.clone(), span.end).ok().filter(|()| block.len > 0)?;
         self.scratch.resize(block.len);
-        census.add(block, &[]);
+        census.add(block, &[], self.scratch.split());
         for slot in 1..self.reaches.len() {
             let centre = middle(&block.dense.raw(slot)[..block.len]);
             (block.dense.shifts[slot], self.reaches[slot]) = (centre, census.reach(slot, centre));
@@ -162,14 +181,14 @@ impl<'a> Quick<'a> {
                 return None;
             }
         }
-        (census.successes > 0.0 && census.failures > 0.0).then_some(census)
+        (census.successes > 0.0 && census.failures > 0.0).then_some(())
     }
 
     /// Finds the gradient and the Newton step, and returns the log-likelihood. None if the information is doubtful, as
     /// it is if any value is not finite.
-    fn newton(&mut self, coefficients: &[f64]) -> Option<f64> {
+    fn newton(&mut self) -> Option<f64> {
         let [eta, score, weight] = self.scratch.split();
-        self.block.centred_product(coefficients, eta);
+        self.block.centred_product(&self.settled.coefficients, eta);
         let totals = derivatives(Link::Logit, Information::Observed, eta, self.block.counts(), score, weight);
         self.gradient.fill(0.0);
         self.information.gram_mut().values.fill(0.0);

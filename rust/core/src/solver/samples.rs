@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::fitting::{Fitting, Runner, information_cost};
 use super::margins::Margins;
 use super::pace::{COSTLY, sketch};
+use super::stages;
 use super::start::{Start, cold, stretch_to_discriminant};
 use super::step::{Curvature, Point, line_search};
 use crate::algebra::{Factor, Gram, Pivoting, dot, plus};
@@ -23,17 +24,23 @@ const PRIOR: f64 = 0.25;
 
 /// A sample's information, which stands in for the whole until that is worth computing.
 pub struct Guess {
-    factor: Factor,
+    pub factor: Factor,
     /// What was factored, with its ridge.
-    information: Gram,
-    ridge: Vec<f64>,
-    /// The sum of the sample's information.
-    weight: f64,
+    pub information: Gram,
+    pub ridge: Vec<f64>,
+    /// The sum of the sample's information, and its rows.
+    pub weight: f64,
+    pub rows: usize,
     /// Roughly its relative error.
     pub error: f64,
 }
 
 impl Guess {
+    /// The root mean square of a centred column.
+    pub fn spread(&self, slot: usize) -> f64 {
+        (self.information.get(slot, slot) / self.weight).sqrt()
+    }
+
     pub fn curvature(mut self, fit: &Fitting, at: &Point) -> Result<Curvature> {
         if !fit.null.0.is_empty() {
             let pivoting = Pivoting { ridge: &self.ridge, ..Pivoting::new(&fit.dropped, 1e-12) };
@@ -130,8 +137,15 @@ pub fn fit_samples(runner: &mut Runner, problem: &Arc<Problem>, samples: &[Local
             information,
             ridge: ridge.clone(),
             weight,
+            rows: sample.rows(),
             error,
         });
+        // A staged pass does the last sample's work as it goes.
+        if k + 2 == samples.len()
+            && guess.as_ref().is_some_and(|guess| stages::suited(runner.source, problem, guess, glance).is_some())
+        {
+            break;
+        }
     }
     Ok(Start { coefficients, point: None, guess })
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::fitting::{Fitting, Runner, information_cost};
 use super::pace::sketch;
 use super::samples::{Guess, fit_samples, sample_sizes, step_from_margins};
+use super::stages::{self, Staged};
 use super::step::Point;
 use crate::algebra::sparse::Echelon;
 use crate::algebra::{Sparse, dot};
@@ -95,34 +96,15 @@ pub fn begin<'a>(mut runner: Runner<'a>, problem: Problem, given: Option<&[f64]>
         };
         (fit, Start::from(given))
     } else {
-        let margins = sketch(source, &problem) == Detail::Margins;
-        let mut start = match given {
-            Some(given) => given.into(),
-            None if margins => {
-                step_from_margins(&mut runner, &problem, &glance).unwrap_or_else(|_| cold(&problem, &glance)).into()
+        let start = match given {
+            Some(given) => Ok(given.into()),
+            None if sketch(source, &problem) == Detail::Margins => {
+                step_from_margins(&mut runner, &problem, &glance).map(Start::from)
             }
-            None => {
-                fit_samples(&mut runner, &problem, samples, &glance).unwrap_or_else(|_| cold(&problem, &glance).into())
-            }
+            None => fit_samples(&mut runner, &problem, samples, &glance),
         };
-        // A sample knows too little about rare levels to stand in for the information.
-        let exact =
-            start.guess.is_none() || information_cost(source, &problem) == 0.0 || !problem.design.cells.is_empty();
-        let detail = match (margins, exact) {
-            (true, _) => Detail::Margins,
-            (_, true) => Detail::Exact,
-            _ => Detail::Score,
-        };
-        let pass = Newton {
-            coefficients: start.coefficients.clone(),
-            detail,
-            census: true,
-            weighted_columns: detail == Detail::Exact && problem.design.constant.is_empty(),
-            ..Newton::default()
-        };
-        let (point, census) = runner.evaluate(None, &problem, pass)?;
-        start.point = Some(point);
-        (validated(Fitting::new(runner, problem, census.ok_or(Error::NoRows)?))?, start)
+        let start = start.unwrap_or_else(|_| cold(&problem, &glance).into());
+        first_pass(runner, problem, start, &glance)?
     };
     let point = match start.point.take() {
         Some(point) => point,
@@ -134,6 +116,42 @@ pub fn begin<'a>(mut runner: Runner<'a>, problem: Problem, given: Option<&[f64]>
         Start { point: Some(point), ..start }
     };
     Ok((fit, start))
+}
+
+/// Takes the census while it sums the rows from a `start`.
+fn first_pass<'a>(
+    mut runner: Runner<'a>,
+    problem: Arc<Problem>,
+    start: Start,
+    glance: &Census,
+) -> Result<(Fitting<'a>, Start)> {
+    let source = runner.source;
+    // A fault is left for the plain pass, which names the first row that has it.
+    let staged = start.guess.as_ref().and_then(|guess| {
+        let rows = stages::suited(source, &problem, guess, glance)?;
+        Some(Staged::sum(&mut runner, rows, &problem, (start.coefficients.clone(), guess), glance))
+    });
+    if let Some(Ok((staged, census))) = staged {
+        let mut fit = validated(Fitting::new(runner, problem, census))?;
+        let start = staged.into_start(&mut fit).unwrap_or(start);
+        return Ok((fit, start));
+    }
+    let detail = match start.guess {
+        _ if sketch(source, &problem) == Detail::Margins => Detail::Margins,
+        // A sample knows too little about rare levels to stand in for the information.
+        Some(_) if information_cost(source, &problem) > 0.0 && problem.design.cells.is_empty() => Detail::Score,
+        _ => Detail::Exact,
+    };
+    let pass = Newton {
+        coefficients: start.coefficients.clone(),
+        detail,
+        census: true,
+        weighted_columns: detail == Detail::Exact && problem.design.constant.is_empty(),
+        ..Newton::default()
+    };
+    let (point, census) = runner.evaluate(None, &problem, pass)?;
+    let fit = validated(Fitting::new(runner, problem, census.ok_or(Error::NoRows)?))?;
+    Ok((fit, Start { point: Some(point), ..start }))
 }
 
 /// Whether a point is clearly worse than the cold start.

@@ -37,10 +37,14 @@ impl Frame {
         Ok(Self { rows, columns, sparse, mask, dropped, screen, coded: Mutex::default() })
     }
 
-    /// About how many cycles it takes to hand the columns' chunks back.
+    /// How many chunks each column has.
+    pub fn chunks(&self) -> impl Iterator<Item = usize> {
+        self.columns.iter().map(|column| if let Column::Numbers(numbers) = column { numbers.chunks() } else { 1 })
+    }
+
+    /// About how many cycles it takes to hand them back.
     pub fn release_cycles(&self) -> f64 {
-        let chunks = |column: &Column| if let Column::Numbers(numbers) = column { numbers.chunks() } else { 1 };
-        500.0 * self.columns.iter().map(chunks).sum::<usize>() as f64
+        500.0 * self.chunks().sum::<usize>() as f64
     }
 
     pub fn used_rows(&self) -> usize {

@@ -112,6 +112,12 @@ impl Screen {
         let mut roles = vec![(false, false); columns.len() + usize::from(sparse.is_some())];
         self.required.iter().for_each(|&j| roles[j].0 = true);
         self.trusted.iter().for_each(|&j| roles[j].1 = true);
+        let clean = |(column, role): (Option<&Column>, &(bool, bool))| {
+            column.map_or(role.1, |column| !column.has_nulls() && (role.1 || !column.has_floats()))
+        };
+        if self.filter.is_none() && self.weights.is_empty() && (0..).map(|j| columns.get(j)).zip(&roles).all(clean) {
+            return Ok((Mask::default(), Dropped { by_column: vec![0; roles.len()], ..Dropped::default() }));
+        }
         let screening = Screening { screen: self, columns, sparse, roles };
         let mut words: Vec<u64> = zeros(rows.div_ceil(64))?;
         let run = (rows / 256).max(1 << 15).next_multiple_of(ROWS);

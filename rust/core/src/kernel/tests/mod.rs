@@ -15,10 +15,11 @@ use crate::kernel::bins::{self, Locator};
 use crate::kernel::cells::{ByRow, Cells, add_cell_rows};
 use crate::kernel::dense::{self, Target, Weighted};
 use crate::kernel::gram::{Precision, Tiled};
-use crate::kernel::inspect::{self, Digest, mix};
+use crate::kernel::inspect::{self, mix};
 use crate::kernel::link::{self, Counts, Curve, Information, Link};
 use crate::kernel::sparse_gram::Sorter;
 use crate::kernel::strided::{RowMajor, Scalar, Strided};
+use crate::kernel::watch::{self, Digest, Watch};
 use crate::kernel::{Ahead, Columns, Panel, combine, compact, gram, math, narrow, padded, quadratic, scatter, sparse};
 use crate::table::{Csr, SparseRows};
 

@@ -48,7 +48,7 @@ fn check_gram(len: usize, width: usize) {
             panel.values.fill(9.0);
             for (k, (vector, weights)) in v.chunks(strip).zip(w.chunks(strip)).enumerate() {
                 if staged {
-                    combine::stage(&x, k * strip, &b, &mut eta[k * strip..][..vector.len()], &mut panel);
+                    combine::stage(&x, k * strip, &b, &mut eta[k * strip..][..vector.len()], &mut panel, None);
                 }
                 let rows = Weighted { first: k * strip, staged, vector, weights };
                 dense::dots_and_scale(&x, &rows, &mut products, &mut panel, precision);

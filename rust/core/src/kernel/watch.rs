@@ -1,0 +1,128 @@
+//! What a census learns of the dense columns, while [`super::combine`] has their values in registers.
+
+use fearless_simd::prelude::*;
+
+use super::inspect::folded;
+use super::link::Counts;
+use super::{LANES, load, load_raw, splat, store, store_raw, vectors};
+
+/// A column's range, and a hash of its values together with their rows' keys, in any order. Each is kept lane by lane.
+#[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
+pub struct Digest {
+    low: [f64; LANES],
+    high: [f64; LANES],
+    hash: [u64; LANES],
+}
+
+impl Digest {
+    pub const EMPTY: Self = Self { low: [f64::INFINITY; LANES], high: [f64::NEG_INFINITY; LANES], hash: [0; LANES] };
+
+    #[inline(always)]
+    fn include(&mut self, lane: usize, low: f64, high: f64, hash: u64) {
+        self.low[lane] = if low < self.low[lane] { low } else { self.low[lane] };
+        self.high[lane] = if high > self.high[lane] { high } else { self.high[lane] };
+        self.hash[lane] = self.hash[lane].wrapping_add(hash);
+    }
+
+    pub fn add(&mut self, other: Self) {
+        (0..LANES).for_each(|lane| self.include(lane, other.low[lane], other.high[lane], other.hash[lane]));
+    }
+
+    /// The least value, the greatest, and the hash.
+    pub fn total(mut self) -> (f64, f64, u64) {
+        (1..LANES).for_each(|lane| self.include(0, self.low[lane], self.high[lane], self.hash[lane]));
+        (self.low[0], self.high[0], self.hash[0])
+    }
+}
+
+/// Each raw value goes into its column's digest and its row's hash. Each centred value, times its column's scale, adds
+/// its square to its row's.
+pub struct Watch<'a> {
+    /// These two are not padded.
+    pub keys: &'a [u64],
+    pub hashes: &'a mut [u64],
+    pub squares: &'a mut [f64],
+    pub digests: &'a mut [Digest],
+    pub scales: &'a [f64],
+}
+
+/// A [`Watch`] on `N` columns and some of the rows.
+pub(super) struct Watching<'a, S: Simd, const N: usize> {
+    own: Watch<'a>,
+    columns: [(S::f64s, S::f64s, S::u64s, f64); N],
+}
+
+impl<'a, S: Simd, const N: usize> Watching<'a, S, N> {
+    /// On `len` rows, with the padding, from `row` on, and on the columns from `first` on.
+    #[inline(always)]
+    pub fn new(simd: S, watch: &'a mut Watch, (row, first): (usize, usize), len: usize) -> Self {
+        let rows = row..watch.keys.len().min(row + len);
+        let own = Watch {
+            keys: &watch.keys[rows.clone()],
+            hashes: &mut watch.hashes[rows],
+            squares: &mut watch.squares[row..][..len],
+            digests: &mut watch.digests[first..][..N],
+            scales: &watch.scales[first..][..N],
+        };
+        let mut columns = [(splat(simd, 0.0), splat(simd, 0.0), S::u64s::splat(simd, 0), 0.0); N];
+        for (k, Digest { low, high, hash }) in own.digests.iter().enumerate() {
+            let sum = S::u64s::from_slice(simd, &hash[..S::f64s::LEN]);
+            columns[k] = (load(simd, low, 0), load(simd, high, 0), sum, own.scales[k]);
+        }
+        Self { own, columns }
+    }
+
+    /// # Safety
+    /// A vector of the rows must start at `at`.
+    #[inline(always)]
+    pub unsafe fn add(&mut self, simd: S, at: usize, raw: [S::f64s; N], centred: [S::f64s; N]) {
+        // SAFETY: the caller's promise.
+        let mut square = unsafe { load_raw(simd, self.own.squares.as_ptr().add(at)) };
+        for (x, (.., scale)) in centred.into_iter().zip(self.columns) {
+            square = (x * scale).mul_add(x * scale, square);
+        }
+        // SAFETY: as above.
+        unsafe { store_raw::<S>(square, self.own.squares.as_mut_ptr().add(at)) };
+        let rows = at..at + S::f64s::LEN;
+        if let (Some(keys), Some(hashes)) = (self.own.keys.get(rows.clone()), self.own.hashes.get_mut(rows)) {
+            let (key, mut hash) = (S::u64s::from_slice(simd, keys), S::u64s::from_slice(simd, hashes));
+            for (x, (low, high, sum, _)) in raw.into_iter().zip(&mut self.columns) {
+                // Adding zero makes -0.0 and 0.0 one value.
+                let x = x + 0.0;
+                (*low, *high, *sum) = (low.min(x), high.max(x), *sum + (x.to_bits() ^ key));
+                hash = ((hash << 7) | (hash >> 57)) + x.to_bits();
+            }
+            hash.store_slice(hashes);
+        }
+    }
+
+    /// Adds the rows that do not fill a vector, from the columns' `raw` values.
+    #[inline(always)]
+    pub fn finish(self, raw: [&[f64]; N]) {
+        let (Watch { keys, hashes, digests, .. }, lanes) = (self.own, S::f64s::LEN);
+        for (k, (low, high, sum, _)) in self.columns.into_iter().enumerate() {
+            store::<S>(low, &mut digests[k].low, 0);
+            store::<S>(high, &mut digests[k].high, 0);
+            sum.store_slice(&mut digests[k].hash[..lanes]);
+        }
+        for i in keys.len() / lanes * lanes..keys.len() {
+            for (digest, values) in digests.iter_mut().zip(raw) {
+                let x = values[i] + 0.0;
+                digest.include(0, x, x, x.to_bits() ^ keys[i]);
+                hashes[i] = folded(hashes[i], x.to_bits());
+            }
+        }
+    }
+}
+
+kernel! {
+    /// The sum of each row's trials times the fifth power of its square.
+    pub fn moment(simd, squares: &[f64], counts: Counts) -> f64 {
+        let mut sum = splat(simd, 0.0);
+        for at in vectors::<S>(squares.len()) {
+            let (square, trials) = (load(simd, squares, at), load(simd, counts.success, at) + load(simd, counts.failure, at));
+            sum += (trials * square) * ((square * square) * (square * square));
+        }
+        sum.reduce_sum()
+    }
+}

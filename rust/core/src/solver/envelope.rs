@@ -1,0 +1,67 @@
+//! How far a step can change the information of a logit on dense columns.
+//!
+//! The largest move of any row bounds that, but a few far rows decide it, which carry little of the information. Let a
+//! row have `m` trials, the weight `w` and the chance `p`, and let `r` be its length with the columns on some scales.
+//!
+//! - A step of length `d` on the inverse scales changes `w` by a share of at most `|1 - 2p| r d`, to first order.
+//! - The row's share of the information in any direction is at most `w r^2 L`, if `L` is no less than the largest
+//!   eigenvalue of the scaled inverse information.
+//! - The mean of the changes under those shares is at most their eighth-power mean.
+//!
+//! Since `w (1 - 2p)^8` is at most `PEAK m`, the information changes by a share of at most
+//! `d (PEAK L sum(m r^10))^(1/8)`, and that sum is known from the first pass.
+
+use crate::algebra::{Sparse, dot};
+use crate::pass::census::Census;
+
+const PEAK: f64 = 0.02048;
+
+/// The bound for each step, where `solve` divides by the information. It is not finite if a sum overflowed.
+pub fn envelope(Census { scales, moment, .. }: &Census, solve: impl Fn(&[f64]) -> Vec<f64>) -> impl Fn(&[f64]) -> f64 {
+    let length = move |vector: &[f64]| {
+        let scaled: Vec<f64> = vector.iter().zip(scales).map(|(x, scale)| x / scale).collect();
+        dot(&scaled, &scaled).sqrt()
+    };
+    let column = |(j, scale): (usize, &f64)| length(&solve(&Sparse::unit(j).divided(*scale).to_dense(scales.len())));
+    let frobenius = scales.iter().enumerate().map(column).fold(0.0, f64::hypot);
+    let radius = (PEAK * frobenius * moment).powf(0.125);
+    move |step| radius * length(step)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::algebra::cholesky::Cholesky;
+    use crate::kernel::inspect::mix;
+
+    /// With one row for each column, or a few more, the bound is as tight as it gets.
+    #[test]
+    fn no_step_changes_the_information_by_more() {
+        let mut tightest = 0.0;
+        for seed in 0..4000 {
+            let mut draws = (seed << 20..).map(|k| (mix(k + 1) >> 11) as f64 / (1u64 << 52) as f64 - 1.0);
+            let mut draw = |len: usize| Vec::from_iter(draws.by_ref().take(len));
+            let (size, extra) = (1 + seed as usize % 3, seed as usize / 3 % 5);
+            let scales: Vec<f64> = draw(size).into_iter().map(f64::exp).collect();
+            let (step, direction, mut census) = (draw(size), draw(size), Census::default());
+            let (mut information, mut before, mut change) = (vec![0.0; size * size], 0.0, 0.0);
+            for _ in 0..size + extra {
+                let (x, trials, p) = (draw(size), (3.0 * draw(1)[0]).exp(), 0.5 + 0.499 * draw(1)[0]);
+                let weight = trials * p * (1.0 - p);
+                (0..size * size).for_each(|k| information[k] += weight * x[k / size] * x[k % size]);
+                census.moment += trials * x.iter().zip(&scales).map(|(x, s)| (x * s).powi(2)).sum::<f64>().powi(5);
+                before += weight * dot(&x, &direction).powi(2);
+                change += weight * dot(&x, &direction).powi(2) * ((1.0 - 2.0 * p) * dot(&x, &step)).abs();
+            }
+            census.scales = scales;
+            let cholesky = Cholesky::new(information, &vec![0.0; size]);
+            let solve = |right: &[f64]| {
+                let mut solution = right.to_vec();
+                cholesky.solve(&mut solution);
+                solution
+            };
+            tightest = f64::max(tightest, change / before / envelope(&census, solve)(&step));
+        }
+        assert!((0.999..=1.0).contains(&tightest), "{tightest}");
+    }
+}
