@@ -98,7 +98,7 @@ def test_single_precision_steers_and_never_decides(change):
 
 
 def tall_rows(kind, rng, rows=700_001):
-    X = rng.normal(size=(rows, 3)) + [0, 1e4, -2]
+    X = rng.normal([0, 1e4, -2], size=(rows, 3))
     if kind == "sorted by a column":
         X[:, 0].sort()
     elif kind == "a far row":

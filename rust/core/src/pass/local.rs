@@ -12,6 +12,8 @@ use crate::table::Frame;
 use crate::workers::{self, Merge, Workers};
 
 const MOST_TASKS: usize = 256;
+/// A sample of so many rows has enough blocks even if they are long.
+const AMPLE_SAMPLE: usize = 150_000;
 const LEAST_TASK_CYCLES: f64 = 3e5;
 /// Each task zeroes and merges sums of its own, so it must do this much work for each number in them.
 const CYCLES_PER_SUM: f64 = 250.0;
@@ -68,16 +70,17 @@ impl<'a> Local<'a> {
 
     /// Long blocks stream well and are cheap to set up, but this one and the next must fit the second-level cache. A
     /// sparse `X'WX` needs many rows at once, to have many for each row of the matrix. The blocks make up a sample, so
-    /// there they are short, and the same in every pass.
+    /// there they are short unless it is large, and the same in every pass.
     fn block_rows(&self, problem: &Problem, plan: Plan) -> usize {
         let (design, whole) = (&problem.design, self.selection.ignores_blocks());
         if design.sparse > 0 {
             let entries = if plan.gram && whole { (design.sparse.pow(2) / 8).clamp(1 << 14, 1 << 22) } else { 1 << 11 };
             return ((entries as f64 / self.entries().max(8.0)) as usize).next_multiple_of(64).max(64);
         }
+        let long = whole || design.cells.is_empty() && self.selection.count(self.frame.rows) >= AMPLE_SAMPLE;
         match design.dense.len() {
-            ..24 if whole => 1024,
-            ..WIDE if whole => 512,
+            ..24 if long => 1024,
+            ..WIDE if long => 512,
             _ => 256,
         }
     }

@@ -11,10 +11,23 @@
 //! Since `w (1 - 2p)^8` is at most `PEAK m`, the information changes by a share of at most
 //! `d (PEAK L sum(m r^10))^(1/8)`, and that sum is known from the first pass.
 
+use super::samples::Guess;
 use crate::algebra::{Sparse, dot};
+use crate::design::Problem;
+use crate::kernel::link::Link;
 use crate::pass::census::Census;
 
 const PEAK: f64 = 0.02048;
+/// The bound takes a solve for each column.
+const MOST_COLUMNS: usize = 128;
+
+/// Scales for the census, from a sample's `guess` and `glance`, or none if the bound does not apply. Any would give a
+/// true bound. Those between a column's spread and its reach give a tight one.
+pub fn scales(Problem { design, basis, link, .. }: &Problem, guess: &Guess, glance: &Census) -> Vec<f64> {
+    let applies = *link == Link::Logit && design.dense.len() == design.size() && design.size() <= MOST_COLUMNS;
+    let scale = |(slot, &centre)| (guess.spread(slot) * glance.reach(slot, centre)).sqrt().recip();
+    basis.centre.iter().enumerate().filter(|_| applies).map(scale).collect()
+}
 
 /// The bound for each step, where `solve` divides by the information. It is not finite if a sum overflowed.
 pub fn envelope(Census { scales, moment, .. }: &Census, solve: impl Fn(&[f64]) -> Vec<f64>) -> impl Fn(&[f64]) -> f64 {

@@ -12,7 +12,7 @@ use crate::Result;
 use crate::algebra::sparse::Echelon;
 use crate::algebra::{Factor, Gram, Pivoting, Sparse};
 use crate::design::{Directions, Problem};
-use crate::kernel::link::{Information, Link};
+use crate::kernel::link::Information;
 use crate::pass::along::Along;
 use crate::pass::census::Census;
 use crate::pass::newton::{Detail, Newton};
@@ -215,9 +215,9 @@ impl<'a> Fitting<'a> {
 
     /// For each working step, an upper bound on the share by which it changes the information that `solve` divides by.
     pub fn change(&self, solve: impl Fn(&[f64]) -> Vec<f64>) -> impl Fn(&[f64]) -> f64 {
-        let Problem { design, basis, link, .. } = &*self.problem;
-        let plain = *link == Link::Logit && design.dense.len() == design.size() && basis.replaced.is_empty();
-        let first_order = (plain && self.census.moment > 0.0).then(|| envelope(&self.census, solve));
+        // A small fit goes on to rounding, which only the moves themselves show.
+        let measured = self.census.moment > 0.0 && self.problem.basis.replaced.is_empty() && !self.is_small();
+        let first_order = measured.then(|| envelope(&self.census, solve));
         move |step| {
             let moved = self.bound(step);
             first_order.as_ref().map_or(moved, |change| moved.min(change(step) + moved * moved))

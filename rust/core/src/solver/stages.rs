@@ -69,28 +69,25 @@ pub struct Staged<'a> {
 }
 
 impl<'a> Staged<'a> {
-    /// Sums all the `rows`, from what samples gave, and takes their census.
+    /// Sums all the `rows`, starting at some `coefficients`, and takes their census on these `scales`.
     pub fn sum(
         runner: &mut Runner,
         rows: Local<'a>,
         problem: &Arc<Problem>,
-        (coefficients, guess): (Vec<f64>, &Guess),
-        glance: &Census,
+        coefficients: Vec<f64>,
+        scales: &[f64],
     ) -> Result<(Self, Census)> {
-        // Any scales give a true envelope. Those between a column's spread and its reach give a tight one.
-        let scale = |(slot, &centre)| (guess.spread(slot) * glance.reach(slot, centre)).sqrt().recip();
-        let scales: Vec<f64> = problem.basis.centre.iter().enumerate().map(scale).collect();
         let (size, detail, first) = (coefficients.len(), sketch(runner.source, problem), runner.trace.len());
         let (gradient, information) = (vec![0.0; size], Gram::zeros(size, size)?);
         let mut own = Self { stages: Vec::new(), coefficients, gradient, information, weight: 0.0, factored: None };
-        let mut census = Census::zero(problem).scaled(&scales);
+        let mut census = Census::zero(problem).scaled(scales);
         for edges in EDGES.windows(2) {
             let rows = rows.slice(edges[0] * STRETCH / PARTS..edges[1] * STRETCH / PARTS);
             let pass = Newton {
                 coefficients: own.coefficients.clone(),
                 detail,
                 census: true,
-                scales: scales.clone(),
+                scales: scales.to_vec(),
                 ..Newton::default()
             };
             let sums = runner.ask(Some(&rows), "sample", problem, pass)?;

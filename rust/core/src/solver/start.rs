@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use super::envelope;
 use super::fitting::{Fitting, Runner, information_cost};
 use super::pace::sketch;
 use super::samples::{Guess, fit_samples, sample_sizes, step_from_margins};
@@ -126,11 +127,10 @@ fn first_pass<'a>(
     glance: &Census,
 ) -> Result<(Fitting<'a>, Start)> {
     let source = runner.source;
+    let scales = start.guess.as_ref().map_or(Vec::new(), |guess| envelope::scales(&problem, guess, glance));
     // A fault is left for the plain pass, which names the first row that has it.
-    let staged = start.guess.as_ref().and_then(|guess| {
-        let rows = stages::suited(source, &problem, guess, glance)?;
-        Some(Staged::sum(&mut runner, rows, &problem, (start.coefficients.clone(), guess), glance))
-    });
+    let rows = start.guess.as_ref().and_then(|guess| stages::suited(source, &problem, guess, glance));
+    let staged = rows.map(|rows| Staged::sum(&mut runner, rows, &problem, start.coefficients.clone(), &scales));
     if let Some(Ok((staged, census))) = staged {
         let mut fit = validated(Fitting::new(runner, problem, census))?;
         let start = staged.into_start(&mut fit).unwrap_or(start);
@@ -146,6 +146,7 @@ fn first_pass<'a>(
         coefficients: start.coefficients.clone(),
         detail,
         census: true,
+        scales,
         weighted_columns: detail == Detail::Exact && problem.design.constant.is_empty(),
         ..Newton::default()
     };
