@@ -72,6 +72,21 @@ def races_table(races: list[Race]) -> str:
     )
 
 
+def obstacles_table(races: list[Race]) -> str:
+    def row(race: Race) -> list[str]:
+        allowed, last, cause = targets.obstacle(race)
+        reads = number((race.seconds - last) / targets.seconds(f"{race.workload}/read"), "")
+        return [
+            f"{race.check.label}, {race_title(race)[1]}",
+            *map(duration, (allowed, last, race.seconds - last)),
+            reads,
+            cause,
+        ]
+
+    missed = (race for race in races if race.check.value < race.check.goal)
+    return table("Workload, Allowed, Last pass and set-up, Earlier passes, As reads, Stopped by", map(row, missed))
+
+
 def checks_table(checks: list[Check]) -> str:
     rows = ([check.label, number(check.value, check.unit), *goal_cells(check)] for check in checks)
     return table("Measure, Result, Target, Status", rows)
@@ -135,6 +150,7 @@ def page(machine: dict, races: list[Race]) -> str:
     return Template(Path(__file__).with_suffix(".md").read_text("utf-8")).substitute(
         verdict=verdict([*(race.check for race in races), *costs, *memory]),
         races=races_table(races),
+        obstacles=obstacles_table(races),
         costs=checks_table(costs),
         analysis_shape=ANALYSIS.shape,
         methods=methods_table(),

@@ -8,7 +8,7 @@ import numpy as np
 
 from benches.adapters.machine import DGEMM_SIZE
 from benches.results import Result, load
-from benches.workloads import METHODS, WORKLOADS
+from benches.workloads import METHODS, WORKLOADS, last_pass_of
 
 MB = 1e6
 
@@ -127,6 +127,16 @@ def machine_limit(workload: str) -> float:
     problem = WORKLOADS[workload].problem
     p = problem.columns + 1
     return float(np.maximum(seconds(f"{workload}/read"), problem.rows * p * (p + 1) / dgemm_rate()))
+
+
+def obstacle(race: Race) -> tuple[float, float, str]:
+    """The time that a missed target allows, that of the last pass with the set-up, and what stands in the way."""
+    allowed, last = race.peer_seconds / SPEED_UPS[race.workload], seconds(f"{race.workload}/{last_pass_of(race.tool)}")
+    if machine_limit(race.workload) > allowed:
+        return allowed, last, "the machine"
+    # Finding the optimum takes at least one more read.
+    read = np.nan_to_num(seconds(f"{race.workload}/read"))
+    return allowed, last, "the last pass and set-up" if last + read > allowed else "the earlier passes"
 
 
 def method_met(name: str) -> bool | None:

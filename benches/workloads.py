@@ -112,14 +112,24 @@ def _streamed(copies: int) -> Workload:
     return Workload(f"Streamed, {copies * LARGE.rows:,} rows", LARGE, tools)
 
 
-WORKLOADS = {
-    "dgemm": Workload("Matrix product", TINY, {"dgemm": baseline("machine.dgemm")}),
-    "import": Workload("`import logitfast` after NumPy and pyarrow", TINY, {"logitfast": ours("command.import_time")}),
-    "cli-small": Workload(
-        "Command line, small CSV",
-        TINY,
-        {"logitfast": ours("command.fit", kind="csv"), "python-start": baseline("command.start_python")},
-    ),
+def _profiled(workloads: dict[str, Workload]) -> dict[str, Workload]:
+    """Adds to each of our tools a yardstick that leaves out its earlier passes."""
+
+    def yardsticks(tools: dict[str, Tool]) -> dict[str, Tool]:
+        return {
+            last_pass_of(name): baseline("ours.last_pass", of=tool.adapter.removeprefix("ours."), **tool.options)
+            for name, tool in tools.items()
+            if tool.role == "ours" and "threads" not in name
+        }
+
+    return {name: replace(own, tools=own.tools | yardsticks(own.tools)) for name, own in workloads.items()}
+
+
+def last_pass_of(tool: str) -> str:
+    return tool.replace("logitfast", "last-pass")
+
+
+_RACES = {
     **_small(TINY),
     **_small(Problem(1000, 5)),
     "tall": Workload(
@@ -165,6 +175,16 @@ WORKLOADS = {
             "polars-ds": replace(POLARS_DS["polars-ds"], options={"shuffled": True}),
         },
     ),
+}
+WORKLOADS = {
+    "dgemm": Workload("Matrix product", TINY, {"dgemm": baseline("machine.dgemm")}),
+    "import": Workload("`import logitfast` after NumPy and pyarrow", TINY, {"logitfast": ours("command.import_time")}),
+    "cli-small": Workload(
+        "Command line, small CSV",
+        TINY,
+        {"logitfast": ours("command.fit", kind="csv"), "python-start": baseline("command.start_python")},
+    ),
+    **_profiled(_RACES),
     "levels-clean": Workload("No defect", LEVELS, OURS),
     "levels-eventless": Workload("Three levels with no events", replace(LEVELS, eventless_levels=3), OURS),
     "levels-aliased": Workload("One aliased column", replace(LEVELS, aliased=True), OURS),

@@ -1,22 +1,25 @@
 """logitfast, in Python. Every fit includes reading its coefficients and standard errors."""
 
+import os
+import time
+from statistics import fmean
+
 import logitfast as lf
 import pandas  # noqa: F401  logitfast imports it on first use, and imports count towards no tool's time or memory.
 
 from benches.adapters import Outcome, clusters
 from benches.data import Data
-from benches.problems import GROUP_ROWS
 
 
 def _read(fit) -> Outcome:
     return Outcome(fit.params, fit.bse)
 
 
-def _fit(data: Data, source, **options):
+def _fit(data: Data, source, read=_read, **options):
     formula = data.formula
     if data.problem.weighted:
         options["freq_weights"] = "weight"
-    return lambda: _read(lf.fit(formula, source, **options))
+    return lambda: read(lf.fit(formula, source, **options))
 
 
 def table(data: Data, form: str = "arrow", **options):
@@ -29,10 +32,10 @@ def sandwich(data: Data, **options):
     return lambda: call()._replace(bse=None)  # The reference has no sandwich to compare with.
 
 
-def arrays(data: Data, order: str = "C"):
+def arrays(data: Data, order: str = "C", read=_read):
     x, y, _ = data.arrays(order, data.stored("x").dtype)
     x = data.sparse() if data.problem.sparse_columns else x
-    return lambda: _read(lf.fit_arrays(x, y))
+    return lambda: read(lf.fit_arrays(x, y))
 
 
 def parquet(data: Data, copies: int = 1, **options):
@@ -47,14 +50,35 @@ def spark(data: Data):
     return _fit(data, clusters.spark_frame(data))
 
 
-def groups(data: Data, form: str = "arrow"):
+def _read_groups(fits):
+    fits.coef_table()
+    return lambda: Outcome([fit.params for fit in fits.values()], [fit.bse for fit in fits.values()])
+
+
+def groups(data: Data, form: str = "arrow", read=_read_groups):
     formula, source = data.formula, getattr(data, form)()
-    keys = range(data.problem.rows // GROUP_ROWS)
+    return lambda: read(lf.fit_groups(formula, source, by="group"))
+
+
+def last_pass(data: Data, of: str, **options):
+    """Another adapter's time less that of all its passes but the last: what it would take if it knew the optimum."""
+    grouped = data.problem.grouped
+    call = globals()[of](data, read=lambda fit: ((_read_groups if grouped else _read)(fit), fit)[1], **options)
+    loops = max(1, 200_000 // data.problem.rows)
+
+    def earlier(fit) -> float:
+        return fit.trace.seconds.iloc[:-1].sum()
 
     def run():
-        fits = lf.fit_groups(formula, source, by="group")
-        fits.coef_table()
-        return lambda: Outcome([fits[key].params for key in keys], [fits[key].bse for key in keys])
+        start = time.perf_counter()
+        for _ in range(loops):
+            fit = call()
+        seconds = (time.perf_counter() - start) / loops
+        if grouped:  # Each thread has its share of the groups.
+            return Outcome(
+                seconds=seconds - len(fit) / os.cpu_count() * fmean(earlier(fit[key]) for key in list(fit)[::50])
+            )
+        return Outcome(seconds=seconds - earlier(fit))
 
     return run
 
