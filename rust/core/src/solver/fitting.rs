@@ -214,14 +214,12 @@ impl<'a> Fitting<'a> {
     }
 
     /// For each working step, an upper bound on the share by which it changes the information that `solve` divides by.
+    /// That is to first order: the rest is under the square of its [`Self::bound`].
     pub fn change(&self, solve: impl Fn(&[f64]) -> Vec<f64>) -> impl Fn(&[f64]) -> f64 {
         // A small fit goes on to rounding, which only the moves themselves show.
         let measured = self.census.moment > 0.0 && self.problem.basis.replaced.is_empty() && !self.is_small();
         let first_order = measured.then(|| envelope(&self.census, solve));
-        move |step| {
-            let moved = self.bound(step);
-            first_order.as_ref().map_or(moved, |change| moved.min(change(step) + moved * moved))
-        }
+        move |step| self.bound(step).min(first_order.as_ref().map_or(f64::INFINITY, |change| change(step)))
     }
 
     /// Shortens a step that would multiply the linear predictors many times over, and returns its bound. Gains

@@ -77,7 +77,8 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
         let decrement = dot(&step, &at.gradient);
         fit.runner.note_decrement(decrement);
         fit.iterations += 1;
-        match health.map(|health| judge.verdict(fit, &at, (&known, &step), health, iteration)).transpose()? {
+        let change = fit.change(|right| known.solve(right))(&step);
+        match health.map(|health| judge.verdict(fit, &at, (&step, change), health, iteration)).transpose()? {
             Some(Verdict::Converged) => {
                 let (coefficients, value) = (plus(&at.coefficients, 1.0, &step), at.value + decrement / 2.0);
                 let factor = known.into_factor().ok_or(Error::Convergence)?;
@@ -89,10 +90,13 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
             Some(Verdict::Continue) | None => {}
         }
         let sound = health == Some(Health::Sound) || at.detail == Detail::Rough;
-        let refined = sound && refine(fit, &at, &known, &mut step, decrement)?;
+        let refined = sound && refine(fit, &at, &known, &mut step, (decrement, change))?;
         let (typical, bound) = ((decrement / at.weight).abs().sqrt(), fit.rein_in(&mut step, &at.coefficients));
-        let wanted =
-            if judge.polishing { Detail::Exact } else { pace.next(at.detail, typical, bound, refined, damped) };
+        let wanted = if judge.polishing {
+            Detail::Exact
+        } else {
+            pace.next(at.detail, typical, bound.min(change), refined, damped)
+        };
         let to = line_search(&at, &step, bound, |coefficients, whole| {
             fit.evaluate(coefficients, if whole { wanted } else { Detail::Score })
         })?;
@@ -115,7 +119,13 @@ fn rough_curvature(fit: &Fitting, at: &mut Point) -> Result<Option<Curvature>> {
 
 /// Adds the next term of the series to a Newton step (Chebyshev's method), as a sample estimates it. That often saves a
 /// pass, and like any sample it can only affect the time.
-fn refine(fit: &mut Fitting, at: &Point, curvature: &Curvature, step: &mut Vec<f64>, decrement: f64) -> Result<bool> {
+fn refine(
+    fit: &mut Fitting,
+    at: &Point,
+    curvature: &Curvature,
+    step: &mut Vec<f64>,
+    (decrement, change): (f64, f64),
+) -> Result<bool> {
     let (source, size) = (fit.runner.source, fit.problem.design.size());
     let typical = (decrement / at.weight).sqrt();
     // Rare cells and sparse columns need more rows each than dense ones.
@@ -125,7 +135,7 @@ fn refine(fit: &mut Fitting, at: &Point, curvature: &Curvature, step: &mut Vec<f
         return Ok(false);
     }
     // The sample's noise is what the step then leaves. Where so many rows would make the next step the last, they pay.
-    let enough = (size as f64 * (NOISE * typical * fit.bound(step) / TOLERANCE).powi(2)) as usize;
+    let enough = (size as f64 * (NOISE * typical * change / TOLERANCE).powi(2)) as usize;
     let wanted = if enough < source.rows() / 2 { enough.clamp(least, least.max(source.rows() / 8)) } else { usual };
     let wanted = if source.resident().is_some() { wanted } else { source.rows() };
     let Some(sample) = source.sample(wanted) else { return Ok(false) };
@@ -164,7 +174,7 @@ impl Judge {
         &mut self,
         fit: &mut Fitting,
         at: &Point,
-        (information, step): (&Curvature, &[f64]),
+        (step, change): (&[f64], f64),
         health: Health,
         iteration: usize,
     ) -> Result<Verdict> {
@@ -178,7 +188,8 @@ impl Judge {
             decrement < at.weight * (TOLERANCE / 3.0).powi(2) && !fit.is_small() || decrement < 1e-16 * flat;
         // Where reading is the main cost, another step costs little more than that pass and is sure to help.
         let promising = promising && (fit.information_cost() > WORTH_A_PROBE || self.previous < flat * 1e-6);
-        let mut moved = if suspect { fit.bound(step) } else { fit.change(|right| information.solve(right))(step) };
+        let bound = fit.bound(step);
+        let mut moved = if suspect { bound } else { bound.min(change + bound * bound) };
         if suspect && health != Health::Sound || moved > TOLERANCE && (suspect || promising) {
             let probe = Probe { coefficients: at.coefficients.clone(), step: step.to_vec(), margin: suspect };
             let probed = fit.ask("probe", probe)?;

@@ -21,7 +21,7 @@ pub struct Lag {
     /// Its share of all the rows.
     pub size: f64,
     pub typical: f64,
-    /// The bound on a change in the information, against the typical move, for a small step in that direction.
+    /// The bound on its change in the information, against that typical move.
     pub width: f64,
 }
 

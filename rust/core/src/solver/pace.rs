@@ -78,7 +78,7 @@ impl Pace {
     }
 
     /// The detail of the pass after one that had `detail`. `typical` is the root mean square of the coming step's
-    /// moves, and `bound` limits the largest. A `refined` step leaves less. A `damped` one comes from a curvature that
+    /// moves, and `bound` limits the change in the information. A `refined` step leaves less. A `damped` one comes from a curvature that
     /// was raised to hold it back, which corrections from later steps would undo.
     pub fn next(&mut self, detail: Detail, typical: f64, bound: f64, refined: bool, damped: bool) -> Detail {
         if self.cost == 0.0 || typical.is_nan() {

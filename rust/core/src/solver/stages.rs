@@ -34,8 +34,6 @@ const RIDGE: f64 = 1e-7;
 const BUDGETS: [f64; 2] = [0.08, 0.8];
 /// The share of the aim that the first round may leave to the second.
 const INHERITED: f64 = 0.15;
-/// A move whose square is nothing beside it.
-const SMALL_MOVE: f64 = 1e-9;
 
 /// The rows, if a sample's `guess` and `glance` show that this is the way to begin on them.
 pub fn suited<'a>(source: &'a dyn Source, problem: &Problem, guess: &Guess, glance: &Census) -> Option<Local<'a>> {
@@ -141,8 +139,7 @@ impl<'a> Staged<'a> {
         let lag = |(stage, edges): (&Stage, &[usize])| {
             let (step, size) = (self.since(stage), (edges[1] - edges[0]) as f64 / PARTS as f64);
             let typical = self.typical(&step);
-            let small = Vec::from_iter(step.iter().map(|x| x * SMALL_MOVE / typical));
-            Lag { size, typical, width: change(&small) / SMALL_MOVE }
+            Lag { size, typical, width: change(&step) / typical }
         };
         let lags = self.stages.iter().zip(EDGES.windows(2)).map(lag).collect();
         Ok(Outlook::new(lags, fit.census.rows, self.gradient.len()))
