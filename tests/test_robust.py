@@ -170,3 +170,22 @@ def test_clusters_do_not_depend_on_how_their_ids_are_written(memory_limit):
     for ids in [table.id, table.id - 4000, table.id * 40, table.id * 2**40, table.id.astype(str)]:
         fit = lf.fit("y ~ x + z", table.assign(id=ids), cluster="id", memory_limit=memory_limit)
         assert_allclose(fit.bse, want.bse, rtol=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(25, 65))
+def test_a_sandwich_on_a_rare_dummy_has_six_digits(seed):
+    """A 2 x 2 table has closed forms, and there the sandwich is the plain covariance."""
+    rng = np.random.default_rng(seed)
+    x = rng.random(250_000) < 0.002
+    y = rng.random(len(x)) < stats.logistic.cdf(x * rng.normal() - rng.choice([1, 3]))
+    inverses = 1 / np.bincount(2 * x + y)
+    fit = lf.fit_arrays(x[:, None], y, cov_type="HC0")
+    assert_allclose(fit.bse, np.sqrt([inverses[:2].sum(), inverses.sum()]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e170])
+@pytest.mark.parametrize("options", [{}, {"cov_type": "HC3"}, {"cluster": "g"}])
+def test_sampling_weights_of_any_size_give_the_same_errors(table, scale, options):
+    table = table.assign(scaled=table.w * scale)
+    fit, want = (lf.fit("y ~ x + z", table, sampling_weights=name, **options) for name in ("scaled", "w"))
+    assert_allclose([fit.params, fit.bse], [want.params, want.bse], rtol=1e-9)

@@ -152,6 +152,18 @@ def test_a_staged_pass_leaves_faults_to_be_named():
         lf.fit_arrays(X, y)
 
 
+@pytest.mark.parametrize(("rows", "copies"), [(200_000, 1e170), (700_001, 1e12)])
+def test_great_weights_do_not_end_a_fit_early(rows, copies):
+    for seed in range(700, 706):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(rows, 1))
+        y = outcomes(rng, X @ rng.normal(0, 0.5, 1) - rng.choice([0, 2, 4]))
+        fit = lf.fit_arrays(X, y, freq_weights=np.full(rows, copies))
+        b, errors = newton(with_ones(X), y, fit.params)
+        assert_allclose(fit.params, b, rtol=0, atol=1e-14)
+        assert_allclose(fit.bse * copies**0.5, errors, rtol=1e-6)
+
+
 def sparse_rows(kind, rng, rows=120_000, width=600, entries=12):
     each = width // entries
     if kind in ("dummies", "all dummies"):

@@ -108,12 +108,12 @@ impl Square {
         a.between(b, |i, j| self.values[i * self.size + j])
     }
 
-    /// `factor * self * filling * self`, exactly symmetric. It is taken as `L (L' filling L) L'` for `self = L L'`, since
-    /// the plain product would lose twice the digits on nearly dependent columns.
-    pub fn sandwich(&self, filling: Self, factor: f64) -> Result<Self> {
+    /// `factor * B * filling * B` for `B = unit * self`, exactly symmetric. It is taken as `L (L' filling L) L'` for
+    /// `B = L L'`, since the plain product would lose twice the digits on nearly dependent columns.
+    pub fn sandwich(&self, unit: f64, filling: Self, factor: f64) -> Result<Self> {
         let (size, mut values) = (self.size, filling.values);
         let mut copy = zeros(size * size)?;
-        copy.copy_from_slice(&self.values);
+        copy.iter_mut().zip(&self.values).for_each(|(to, x)| *to = unit * x);
         let lower = Cholesky::new(copy, &vec![0.0; size]).into_lower();
         let root = MatRef::from_column_major_slice(&lower, size, size);
         // Transposing and multiplying twice puts the root on both sides.

@@ -49,8 +49,11 @@ pub struct Watch<'a> {
 /// A [`Watch`] on `N` columns and some of the rows.
 pub(super) struct Watching<'a, S: Simd, const N: usize> {
     own: Watch<'a>,
-    columns: [(S::f64s, S::f64s, S::u64s, f64); N],
+    columns: [Column<S>; N],
 }
+
+/// A digest's three parts, and the scale.
+type Column<S> = (<S as Simd>::f64s, <S as Simd>::f64s, <S as Simd>::u64s, f64);
 
 impl<'a, S: Simd, const N: usize> Watching<'a, S, N> {
     /// On `len` rows, with the padding, from `row` on, and on the columns from `first` on.

@@ -141,9 +141,9 @@ pub enum Cross {
     Unit,
     /// The rows' frequencies.
     Copies,
-    /// Squared scores, the filling of a sandwich. With the inverse information, each is divided by one minus its
-    /// leverage to the given power.
-    Scores { coefficients: Vec<f64>, leverage: Option<(Arc<Square>, i32)> },
+    /// Squared scores in some `unit`, the filling of a sandwich. With the inverse information, each is divided by one
+    /// minus its leverage to the given power.
+    Scores { coefficients: Vec<f64>, unit: f64, leverage: Option<(Arc<Square>, i32)> },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -167,8 +167,9 @@ impl Pass for Cross {
         let zero = || Ok(CrossSums { gram: GramSums::zeros(problem, Precision::Exact)?, rows: 0 });
         let plan = Plan { gram: true, ..Plan::default() };
         let scores = match self {
-            Self::Scores { coefficients, leverage } => Some((
+            Self::Scores { coefficients, unit, leverage } => Some((
                 problem.basis.combination(coefficients),
+                unit.recip(),
                 leverage.as_ref().map(|(inverse, power)| (Form::new(inverse, problem), *power)),
             )),
             _ => None,
@@ -176,7 +177,7 @@ impl Pass for Cross {
         rows.fold(problem, plan, zero, |block, [eta, score, weight, form], sums| {
             let mut unused = vec![0.0; problem.basis.sums_len(&problem.design)];
             sums.rows += block.len - block.aside.len();
-            let Some((coefficients, leverage)) = &scores else {
+            let Some((coefficients, scale, leverage)) = &scores else {
                 match self {
                     Self::Copies => block.check().map(|()| weight.copy_from_slice(block.copies()))?,
                     _ => weight.fill(1.0),
@@ -198,7 +199,7 @@ impl Pass for Cross {
                         score[i] /= if *power == 2 { room } else { room.sqrt() };
                     }
                 }
-                weight.iter_mut().zip(&*score).for_each(|(w, score)| *w = score * score);
+                weight.iter_mut().zip(&*score).for_each(|(w, score)| *w = (score * scale).powi(2));
                 if problem.outcome.frequency.is_some() {
                     weight.iter_mut().zip(copies).for_each(|(w, copies)| *w /= copies);
                 }

@@ -12,7 +12,7 @@
 //! `d (PEAK L sum(m r^10))^(1/8)`, and that sum is known from the first pass.
 
 use super::samples::Guess;
-use crate::algebra::{Sparse, dot};
+use crate::algebra::Sparse;
 use crate::design::Problem;
 use crate::kernel::link::Link;
 use crate::pass::census::Census;
@@ -29,22 +29,25 @@ pub fn scales(Problem { design, basis, link, .. }: &Problem, guess: &Guess, glan
     basis.centre.iter().enumerate().filter(|_| applies).map(scale).collect()
 }
 
-/// The bound for each step, where `solve` divides by the information. It is not finite if a sum overflowed.
-pub fn envelope(Census { scales, moment, .. }: &Census, solve: impl Fn(&[f64]) -> Vec<f64>) -> impl Fn(&[f64]) -> f64 {
-    let length = move |vector: &[f64]| {
-        let scaled: Vec<f64> = vector.iter().zip(scales).map(|(x, scale)| x / scale).collect();
-        dot(&scaled, &scaled).sqrt()
-    };
-    let column = |(j, scale): (usize, &f64)| length(&solve(&Sparse::unit(j).divided(*scale).to_dense(scales.len())));
-    let frobenius = scales.iter().enumerate().map(column).fold(0.0, f64::hypot);
-    let radius = (PEAK * frobenius * moment).powf(0.125);
-    move |step| radius * length(step)
+/// The bound for each step, where `solve` divides by the information. None if a sum is beyond the range of numbers.
+pub fn envelope(
+    Census { scales, moment, .. }: &Census,
+    solve: impl Fn(&[f64]) -> Vec<f64>,
+) -> Option<impl Fn(&[f64]) -> f64> {
+    let length =
+        move |vector: &[f64]| vector.iter().zip(scales).map(|(x, scale)| (x / scale).powi(2)).sum::<f64>().sqrt();
+    // Multiplying by the moment first takes out the scale of the weights.
+    let column =
+        |(j, scale): (usize, &f64)| length(&solve(&Sparse::unit(j).divided(scale / moment).to_dense(scales.len())));
+    let power = PEAK * scales.iter().enumerate().map(column).fold(0.0, f64::hypot);
+    (moment.is_normal() && power.is_normal()).then_some(move |step: &[f64]| power.powf(0.125) * length(step))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::algebra::cholesky::Cholesky;
+    use crate::algebra::dot;
     use crate::kernel::inspect::mix;
 
     /// With one row for each column, or a few more, the bound is as tight as it gets.
@@ -73,7 +76,7 @@ mod tests {
                 cholesky.solve(&mut solution);
                 solution
             };
-            tightest = f64::max(tightest, change / before / envelope(&census, solve)(&step));
+            tightest = f64::max(tightest, change / before / envelope(&census, solve).unwrap()(&step));
         }
         assert!((0.999..=1.0).contains(&tightest), "{tightest}");
     }

@@ -6,6 +6,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use super::envelope::envelope;
+use super::newton::TOLERANCE;
 use super::start::{Start, cold};
 use super::step::Point;
 use crate::Result;
@@ -36,11 +37,13 @@ pub struct Runner<'a> {
     pub source: &'a dyn Source,
     pub workers: &'a Workers<'a>,
     pub trace: Vec<Step>,
+    /// [`TOLERANCE`], or less.
+    pub tolerance: f64,
 }
 
 impl<'a> Runner<'a> {
     pub fn new(source: &'a dyn Source, workers: &'a Workers<'a>) -> Self {
-        Self { source, workers, trace: Vec::with_capacity(12) }
+        Self { source, workers, trace: Vec::with_capacity(12), tolerance: TOLERANCE }
     }
 
     /// Runs a pass over all the rows, or over a `sample`.
@@ -218,7 +221,7 @@ impl<'a> Fitting<'a> {
     pub fn change(&self, solve: impl Fn(&[f64]) -> Vec<f64>) -> impl Fn(&[f64]) -> f64 {
         // A small fit goes on to rounding, which only the moves themselves show.
         let measured = self.census.moment > 0.0 && self.problem.basis.replaced.is_empty() && !self.is_small();
-        let first_order = measured.then(|| envelope(&self.census, solve));
+        let first_order = measured.then(|| envelope(&self.census, solve)).flatten();
         move |step| self.bound(step).min(first_order.as_ref().map_or(f64::INFINITY, |change| change(step)))
     }
 

@@ -87,7 +87,11 @@ pub fn fit(source: &dyn Source, workers: &Workers, problem: Problem, options: &O
 }
 
 pub fn fit_by_passes(source: &dyn Source, workers: &Workers, problem: Problem, options: &Options) -> Result<Estimate> {
-    let (runner, start) = (Runner::new(source, workers), options.start.as_deref());
+    let (mut runner, start) = (Runner::new(source, workers), options.start.as_deref());
+    // A sandwich has the inverse information twice, and so twice its error.
+    if !matches!(options.covariance, Covariance::Nonrobust) {
+        runner.tolerance /= 2.0;
+    }
     let (mut fit, mut optimum, mut limits, penalised) = if options.firth {
         let (mut fit, start) = start::begin(runner, problem, start)?;
         let (optimum, penalised) = climb::firth(&mut fit, start)?;

@@ -135,7 +135,7 @@ fn refine(
         return Ok(false);
     }
     // The sample's noise is what the step then leaves. Where so many rows would make the next step the last, they pay.
-    let enough = (size as f64 * (NOISE * typical * change / TOLERANCE).powi(2)) as usize;
+    let enough = (size as f64 * (NOISE * typical * change / fit.runner.tolerance).powi(2)) as usize;
     let wanted = if enough < source.rows() / 2 { enough.clamp(least, least.max(source.rows() / 8)) } else { usual };
     let wanted = if source.resident().is_some() { wanted } else { source.rows() };
     let Some(sample) = source.sample(wanted) else { return Ok(false) };
@@ -165,7 +165,7 @@ struct Judge {
     finite: bool,
     /// The last decrement.
     previous: f64,
-    /// Whether the last step was within [`TOLERANCE`].
+    /// Whether the last step was within the tolerance.
     polishing: bool,
 }
 
@@ -178,19 +178,19 @@ impl Judge {
         health: Health,
         iteration: usize,
     ) -> Result<Verdict> {
-        let decrement = dot(step, &at.gradient);
+        let (decrement, tolerance) = (dot(step, &at.gradient), fit.runner.tolerance);
         // Rows that are running off have chances of about the decrement, in units of a row's weight.
         let flat = 1e-4 * fit.census.least_weight.max(1e-6 * fit.census.weight / fit.census.rows as f64);
         let stalling = decrement < flat && (decrement > 0.05 * self.previous || health != Health::Sound);
         let suspect = !self.finite && (stalling || iteration > SUSPICIOUS_ITERATIONS);
         // The census bounds the step's effect for nothing. A pass measures it, where that may change the verdict.
         let promising =
-            decrement < at.weight * (TOLERANCE / 3.0).powi(2) && !fit.is_small() || decrement < 1e-16 * flat;
+            decrement < at.weight * (tolerance / 3.0).powi(2) && !fit.is_small() || decrement < 1e-16 * flat;
         // Where reading is the main cost, another step costs little more than that pass and is sure to help.
         let promising = promising && (fit.information_cost() > WORTH_A_PROBE || self.previous < flat * 1e-6);
         let bound = fit.bound(step);
         let mut moved = if suspect { bound } else { bound.min(change + bound * bound) };
-        if suspect && health != Health::Sound || moved > TOLERANCE && (suspect || promising) {
+        if suspect && health != Health::Sound || moved > tolerance && (suspect || promising) {
             let probe = Probe { coefficients: at.coefficients.clone(), step: step.to_vec(), margin: suspect };
             let probed = fit.ask("probe", probe)?;
             moved = probed.moves.reach();
@@ -199,8 +199,10 @@ impl Judge {
                 return Ok(Verdict::Drifting { moved, split });
             }
         }
-        let converged = is_converged(moved, self.polishing || !fit.is_small());
-        (self.previous, self.polishing) = (decrement, moved <= TOLERANCE);
+        // The step misses by that share of itself, which counts where great weights make it many standard errors long.
+        let enough = self.polishing || !fit.is_small() && decrement < 0.25;
+        let converged = is_converged(moved, enough) && moved <= tolerance;
+        (self.previous, self.polishing) = (decrement, moved <= tolerance);
         match (converged, health) {
             (false, _) | (_, Health::Braked) => Ok(Verdict::Continue),
             (true, Health::Damped) => Err(Error::Convergence),

@@ -1,7 +1,5 @@
 //! How large the samples must be that correct a staged pass. Errors are typical moves, and all are estimates.
 
-use super::newton::TOLERANCE;
-
 /// A sample's noise, for a unit move and times the root of its rows, grows by so much with the root of the columns, and
 /// with the width of their tails.
 const NOISE: [f64; 2] = [0.85, 0.17];
@@ -35,11 +33,11 @@ pub struct Outlook {
 }
 
 impl Outlook {
-    pub fn new(lags: Vec<Lag>, rows: usize, columns: usize) -> Self {
+    pub fn new(lags: Vec<Lag>, rows: usize, columns: usize, tolerance: f64) -> Self {
         let mean = |of: fn(&Lag) -> f64| lags.iter().map(|lag| lag.size * of(lag).powi(2)).sum::<f64>().sqrt();
         let (typical, width) = (mean(|lag| lag.typical), mean(|lag| lag.width));
         let noise = (NOISE[0] * (columns as f64).sqrt() + NOISE[1] * width) / (rows as f64).sqrt();
-        Self { lags, noise, aim: TOLERANCE / width, rate: (STALE * typical).clamp(1e-9, 0.6) }
+        Self { lags, noise, aim: tolerance / width, rate: (STALE * typical).clamp(1e-9, 0.6) }
     }
 
     /// The error from samples of these `shares` of each slice. What a quadratic misses grows with the move's square.
@@ -53,7 +51,7 @@ impl Outlook {
         let furthest = self.lags.iter().map(|lag| lag.typical).fold(0.0, f64::max);
         let at = |effort: f64| {
             Vec::from_iter(
-                self.lags.iter().map(|lag| (effort * (lag.typical / furthest).powi(2)).max(LEAST_SHARE).min(1.0)),
+                self.lags.iter().map(|lag| (effort * (lag.typical / furthest).powi(2)).clamp(LEAST_SHARE, 1.0)),
             )
         };
         let mut shares = at(0.05);

@@ -1,7 +1,7 @@
 //! Chooses, pass by pass, how much to learn of the curvature.
 
 use super::fitting::{Fitting, SMALL, information_cost};
-use super::newton::{POLISHED, TOLERANCE};
+use super::newton::POLISHED;
 use crate::design::Problem;
 use crate::pass::Source;
 use crate::pass::newton::Detail;
@@ -53,7 +53,7 @@ impl Pace {
         Self {
             cost,
             sketch: sketch(fit.runner.source, &fit.problem),
-            tolerance: if fit.is_small() { POLISHED } else { TOLERANCE },
+            tolerance: if fit.is_small() { POLISHED } else { fit.runner.tolerance },
             widest: if fit.is_small() || fit.problem.design.dense.len() < fit.dropped.len() { 500.0 } else { 30.0 },
             rate,
             staleness: 0.0,
@@ -78,8 +78,8 @@ impl Pace {
     }
 
     /// The detail of the pass after one that had `detail`. `typical` is the root mean square of the coming step's
-    /// moves, and `bound` limits the change in the information. A `refined` step leaves less. A `damped` one comes from a curvature that
-    /// was raised to hold it back, which corrections from later steps would undo.
+    /// moves, and `bound` limits the change in the information. A `refined` step leaves less. A `damped` one comes from
+    /// a curvature that was raised to hold it back, which corrections from later steps would undo.
     pub fn next(&mut self, detail: Detail, typical: f64, bound: f64, refined: bool, damped: bool) -> Detail {
         if self.cost == 0.0 || typical.is_nan() {
             return Detail::Exact;

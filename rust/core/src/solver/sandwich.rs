@@ -17,13 +17,15 @@ pub fn covariance(
     options: &Options,
 ) -> Result<(Option<Square>, Option<usize>)> {
     let (n, k, size) = (fit.census.copies, fit.rank() as f64, coefficients.len());
+    // Scores are squared in units of a typical weight, which could overflow otherwise. A power of two changes no digit.
+    let unit = (fit.census.weight / fit.census.rows as f64).log2().round().exp2();
     let (filling, correction, clusters) = match &options.covariance {
         Covariance::Nonrobust => return Ok((None, None)),
         _ if n <= k => return Err(Error::NoResidualFreedom),
         Covariance::Robust(kind) => {
             let leverage = if *kind >= 2 { Some((inverse.whole()?.clone(), i32::from(*kind) - 1)) } else { None };
             let gram = fit
-                .ask("sandwich", Cross::Scores { coefficients: coefficients.to_vec(), leverage })?
+                .ask("sandwich", Cross::Scores { coefficients: coefficients.to_vec(), unit, leverage })?
                 .gram
                 .settle(&fit.problem);
             let filling =
@@ -31,18 +33,23 @@ pub fn covariance(
             (filling, if *kind == 1 { n / (n - k) } else { 1.0 }, None)
         }
         Covariance::Clustered(cluster) => {
-            let (filling, count) = clustered(fit, coefficients, cluster, options.budget)?;
+            let (filling, count) = clustered(fit, (coefficients, unit), cluster, options.budget)?;
             let g = count as f64;
             (filling, g / (g - 1.0) * (n - 1.0) / (n - k), Some(count))
         }
     };
     let covariance =
-        fit.runner.workers.run((size as f64).powi(3) / 4.0, || inverse.whole()?.sandwich(filling, correction))?;
+        fit.runner.workers.run((size as f64).powi(3) / 4.0, || inverse.whole()?.sandwich(unit, filling, correction))?;
     Ok((Some(covariance), clusters))
 }
 
-/// The sum of the outer products of the clusters' scores, and their number.
-fn clustered(fit: &mut Fitting, coefficients: &[f64], cluster: &Expr, budget: usize) -> Result<(Square, usize)> {
+/// The sum of the outer products of the clusters' scores in some `unit`, and their number.
+fn clustered(
+    fit: &mut Fitting,
+    (coefficients, unit): (&[f64], f64),
+    cluster: &Expr,
+    budget: usize,
+) -> Result<(Square, usize)> {
     let (size, problem) = (coefficients.len(), fit.problem.clone());
     // Several tasks hold sums at once, and a growing vector briefly holds two copies.
     let most_clusters = budget / (8 * (8 * fit.problem.basis.sums_len(&fit.problem.design) + 100));
@@ -58,6 +65,7 @@ fn clustered(fit: &mut Fitting, coefficients: &[f64], cluster: &Expr, budget: us
         (count, next) = (count + sums.keys.len(), sums.range.next());
         let part = fit.runner.workers.run((sums.scores.len() * size) as f64 / 8.0, || {
             sums.scores.chunks_mut(sums.width).for_each(|row| problem.basis.settle_in_place(row, size));
+            sums.scores.iter_mut().for_each(|score| *score *= unit.recip());
             Square::from_outer_products(size, &sums.scores[sums.width..], sums.width)
         });
         filling.merge(Some(part?));

@@ -5,7 +5,7 @@
 //! optimum, and the pass ends far nearer to it than a Newton step from a sample would.
 //!
 //! What the quadratics miss is then measured on samples of their slices, the larger the further off a slice was met.
-//! Often that leaves only the last pass to be made. All this supplies a start, so it affects the time and not the answer.
+//! Often that leaves only the last pass to be made. All this is a start, so it affects the time and not the answer.
 
 use std::sync::Arc;
 
@@ -142,7 +142,7 @@ impl<'a> Staged<'a> {
             Lag { size, typical, width: change(&step) / typical }
         };
         let lags = self.stages.iter().zip(EDGES.windows(2)).map(lag).collect();
-        Ok(Outlook::new(lags, fit.census.rows, self.gradient.len()))
+        Ok(Outlook::new(lags, fit.census.rows, self.gradient.len(), fit.runner.tolerance))
     }
 
     /// Steps by what the quadratics miss, as so many `shares` of their slices show it. Returns the typical move.
