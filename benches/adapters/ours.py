@@ -64,7 +64,7 @@ def last_pass(data: Data, of: str, **options):
     """Another adapter's time less that of all its passes but the last: what it would take if it knew the optimum."""
     grouped = data.problem.grouped
     call = globals()[of](data, read=lambda fit: ((_read_groups if grouped else _read)(fit), fit)[1], **options)
-    loops = max(1, 200_000 // data.problem.rows)
+    loops = 10 if data.problem.rows <= 10_000 else 1
 
     def earlier(fit) -> float:
         return fit.trace.seconds.iloc[:-1].sum()
