@@ -2,7 +2,7 @@
 
 import os
 import time
-from statistics import fmean
+from statistics import median
 
 import logitfast as lf
 import pandas  # noqa: F401  logitfast imports it on first use, and imports count towards no tool's time or memory.
@@ -61,23 +61,26 @@ def groups(data: Data, form: str = "arrow", read=_read_groups):
 
 
 def last_pass(data: Data, of: str, **options):
-    """Another adapter's time less that of all its passes but the last: what it would take if it knew the optimum."""
+    """Another adapter's time less the passes before its last X'WX: what it would take if it knew the optimum."""
     grouped = data.problem.grouped
     call = globals()[of](data, read=lambda fit: ((_read_groups if grouped else _read)(fit), fit)[1], **options)
-    loops = 10 if data.problem.rows <= 10_000 else 1
+    calls = 30 if data.problem.rows <= 10_000 else 1
 
     def earlier(fit) -> float:
-        return fit.trace.seconds.iloc[:-1].sum()
+        if grouped:  # Each thread has its share of the groups.
+            return len(fit) / os.cpu_count() * median(earlier_in(fit[key].trace) for key in list(fit)[::50])
+        return earlier_in(fit.trace)
+
+    def earlier_in(trace) -> float:
+        return trace.seconds.iloc[: trace.index[trace.kind == "newton"][-1]].sum()
+
+    def timed():
+        start = time.perf_counter()
+        fit = call()
+        return time.perf_counter() - start, fit
 
     def run():
-        start = time.perf_counter()
-        for _ in range(loops):
-            fit = call()
-        seconds = (time.perf_counter() - start) / loops
-        if grouped:  # Each thread has its share of the groups.
-            return Outcome(
-                seconds=seconds - len(fit) / os.cpu_count() * fmean(earlier(fit[key]) for key in list(fit)[::50])
-            )
+        seconds, fit = min((timed() for _ in range(calls)), key=lambda pair: pair[0])
         return Outcome(seconds=seconds - earlier(fit))
 
     return run

@@ -18,8 +18,8 @@ use crate::kernel::link::Link;
 use crate::pass::census::Census;
 
 const PEAK: f64 = 0.02048;
-/// The bound takes a solve for each column.
-const MOST_COLUMNS: usize = 128;
+/// The bound takes a solve for each column, on one thread.
+const MOST_COLUMNS: usize = 48;
 
 /// Scales for the census, from a sample's `guess` and `glance`, or none if the bound does not apply. Any would give a
 /// true bound. Those between a column's spread and its reach give a tight one.
