@@ -243,7 +243,7 @@ impl<'a> Fitting<'a> {
         if slot < self.problem.design.dense.len() || self.dropped[slot] {
             return diagonal;
         }
-        diagonal.max(at.gradient[slot].abs() * self.reach(slot) / (2.0 * 1.5f64.powi(loosened as i32)))
+        diagonal.max(brake(at.gradient[slot], self.reach(slot), loosened))
     }
 
     /// What a pass with `X'WX` and its factorisation costs beyond a pass for the score, in such passes.
@@ -272,6 +272,12 @@ impl<'a> Fitting<'a> {
         let (warm, cold) = (self.evaluate(warm, Detail::Score)?, self.evaluate(cold, Detail::Score)?);
         Ok(if warm.value > cold.value { warm } else { cold }.coefficients.into())
     }
+}
+
+/// The least curvature at which a `pull` on a column of this `reach` moves no row by more than two, or by half as much
+/// again each time that it is `loosened`.
+pub fn brake(pull: f64, reach: f64, loosened: usize) -> f64 {
+    pull.abs() * reach / (2.0 * 1.5f64.powi(loosened as i32))
 }
 
 pub fn information_cost(source: &dyn Source, problem: &Problem) -> f64 {

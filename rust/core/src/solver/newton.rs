@@ -149,9 +149,9 @@ fn refine(
     Ok(credible)
 }
 
-/// Whether a Newton step that `moved` the rows so far is the last, given whether [`TOLERANCE`] is `enough`.
-pub fn is_converged(moved: f64, enough: bool) -> bool {
-    moved <= POLISHED || moved <= TOLERANCE && enough
+/// Whether a Newton step that `moved` the rows so far is the last, given whether the `tolerance` is `enough`.
+pub fn is_converged(moved: f64, tolerance: f64, enough: bool) -> bool {
+    moved <= POLISHED || moved <= tolerance && enough
 }
 
 enum Verdict {
@@ -201,7 +201,7 @@ impl Judge {
         }
         // The step misses by that share of itself, which counts where great weights make it many standard errors long.
         let enough = self.polishing || !fit.is_small() && decrement < 0.25;
-        let converged = is_converged(moved, enough) && moved <= tolerance;
+        let converged = is_converged(moved, tolerance, enough);
         (self.previous, self.polishing) = (decrement, moved <= tolerance);
         match (converged, health) {
             (false, _) | (_, Health::Braked) => Ok(Verdict::Continue),

@@ -141,7 +141,7 @@ impl<'a> Quick<'a> {
             let moved: f64 = step.iter().zip(&self.reaches).map(|(x, reach)| x.abs() * reach).sum();
             settled.coefficients.iter_mut().zip(&*step).for_each(|(x, step)| *x += step);
             settled.trace.push(Step { kind: "newton".into(), rows: census.rows, seconds: 0.0, decrement });
-            if is_converged(moved, polishing) {
+            if is_converged(moved, TOLERANCE, polishing) {
                 return Some(self.settle(value + decrement / 2.0, null, began));
             }
             (least, polishing) = (value, moved <= TOLERANCE);

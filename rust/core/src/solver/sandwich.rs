@@ -17,7 +17,7 @@ pub fn covariance(
     options: &Options,
 ) -> Result<(Option<Square>, Option<usize>)> {
     let (n, k, size) = (fit.census.copies, fit.rank() as f64, coefficients.len());
-    // Scores are squared in units of a typical weight, which could overflow otherwise. A power of two changes no digit.
+    // Scores are squared in units of a typical weight, which could overflow otherwise. A power of two divides exactly.
     let unit = (fit.census.weight / fit.census.rows as f64).log2().round().exp2();
     let (filling, correction, clusters) = match &options.covariance {
         Covariance::Nonrobust => return Ok((None, None)),

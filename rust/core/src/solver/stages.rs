@@ -9,7 +9,7 @@
 
 use std::sync::Arc;
 
-use super::fitting::{Fitting, Runner};
+use super::fitting::{Fitting, Runner, brake};
 use super::outlook::{Lag, Outlook, is_promising};
 use super::pace::sketch;
 use super::samples::Guess;
@@ -101,12 +101,12 @@ impl<'a> Staged<'a> {
     }
 
     /// Goes to the top of the quadratic, tilted by what it has `missed`. A rare column, of which the slices so far know
-    /// little, is held back as a rare level is. Returns the step's typical move.
-    fn step(&mut self, missed: &[f64], problem: &Problem, census: &Census, workers: &Workers) -> Result<f64> {
+    /// little, is held back as a rare level is. Returns the step.
+    fn step(&mut self, missed: &[f64], problem: &Problem, census: &Census, workers: &Workers) -> Result<Vec<f64>> {
         let gradient = plus(&self.gradient, 1.0, missed);
-        let ridge = |(slot, pull): (usize, &f64)| {
+        let ridge = |(slot, &pull): (usize, &f64)| {
             let diagonal = self.information.get(slot, slot);
-            (pull.abs() * census.reach(slot, problem.basis.centre[slot]) / 2.0 - diagonal).max(RIDGE * diagonal)
+            (brake(pull, census.reach(slot, problem.basis.centre[slot]), 0) - diagonal).max(RIDGE * diagonal)
         };
         let (ridge, dropped): (Vec<f64>, _) =
             (gradient.iter().enumerate().map(ridge).collect(), problem.design.sinks());
@@ -120,7 +120,7 @@ impl<'a> Staged<'a> {
         self.gradient = plus(&self.gradient, -1.0, &self.information.times(&step));
         self.coefficients = plus(&self.coefficients, 1.0, &step);
         self.factored = Some((factor, ridge));
-        Ok(self.typical(&step))
+        Ok(step)
     }
 
     /// The root mean square of a step's moves.
@@ -152,7 +152,8 @@ impl<'a> Staged<'a> {
             let pass = Along { coefficients: stage.coefficients.clone(), step: self.since(stage), bend: true };
             missed.merge(fit.runner.along(&stage.rows.share(share), &fit.problem, pass, stage.weight)?);
         }
-        self.step(&missed, &fit.problem, &fit.census, fit.runner.workers)
+        let step = self.step(&missed, &fit.problem, &fit.census, fit.runner.workers)?;
+        Ok(self.typical(&step))
     }
 
     /// Corrects the coefficients, and makes the next pass in the detail that they then deserve.

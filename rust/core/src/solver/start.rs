@@ -128,9 +128,9 @@ fn first_pass<'a>(
 ) -> Result<(Fitting<'a>, Start)> {
     let source = runner.source;
     let scales = start.guess.as_ref().map_or(Vec::new(), |guess| envelope::scales(&problem, guess, glance));
-    // A fault is left for the plain pass, which names the first row that has it.
     let rows = start.guess.as_ref().and_then(|guess| stages::suited(source, &problem, guess, glance));
     let staged = rows.map(|rows| Staged::sum(&mut runner, rows, &problem, start.coefficients.clone(), &scales));
+    // A fault is left for the plain pass, which names the first row that has it.
     if let Some(Ok((staged, census))) = staged {
         let mut fit = validated(Fitting::new(runner, problem, census))?;
         let start = staged.into_start(&mut fit).unwrap_or(start);
