@@ -13,7 +13,8 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from conftest import assert_equal_fits, make_table
-from logitfast.sources import cluster, pieces
+from logitfast.sources.distributed import engine as cluster
+from logitfast.sources.distributed import pieces
 from logitfast.sources.source import Settings
 
 pytestmark = [pytest.mark.cluster, pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")]
@@ -129,8 +130,8 @@ def engine(request):
 @pytest.fixture
 def rounds(monkeypatch):
     """The question of each round so far."""
-    asked, ask = [], cluster.Cluster.ask
-    monkeypatch.setattr(cluster.Cluster, "ask", lambda *args: asked.append(args[2]) or ask(*args))
+    asked, ask = [], cluster.Distributed.ask
+    monkeypatch.setattr(cluster.Distributed, "ask", lambda *args: asked.append(args[2]) or ask(*args))
     return asked
 
 
@@ -167,7 +168,9 @@ def test_a_tall_fit_takes_five_rounds_and_collects_a_sixteenth_at_most(engine, r
 
 
 def test_many_partitions_are_added_in_a_tree_with_the_same_bits(engine, table, monkeypatch):
-    monkeypatch.setattr(f"logitfast.sources.{'dask' if isinstance(engine, Dask) else 'spark_jvm'}.FAN_IN", 2)
+    monkeypatch.setattr(
+        f"logitfast.sources.distributed.{'dask' if isinstance(engine, Dask) else 'spark_jvm'}.FAN_IN", 2
+    )
     frame, want = engine.frame(cut(table, [100, 300])), lf.fit("y ~ x + g", table)
     first, second = (lf.fit("y ~ x + g", frame, start=want) for _ in range(2))
     assert_equal_fits(first, want)
@@ -220,14 +223,16 @@ def test_results_for_each_row_are_refused(engine, table, method):
 
 
 def test_influence_is_refused_before_any_round(engine, table, monkeypatch):
-    monkeypatch.setattr("logitfast.sources.cluster.Cluster.ask", lambda *_: pytest.fail("the rows were read"))
+    monkeypatch.setattr(
+        "logitfast.sources.distributed.engine.Distributed.ask", lambda *_: pytest.fail("the rows were read")
+    )
     with pytest.raises(lf.DataError, match="without collecting the rows"):
         lf.fit("y ~ x", table).influence(engine.frame([table]))
 
 
 def test_spark_without_its_jvm_fits_through_the_public_interface(spark, table, monkeypatch):
-    monkeypatch.setattr("logitfast.sources.spark_jvm.has_jvm", lambda frame: False)
-    monkeypatch.setattr("logitfast.sources.spark.FAN_IN", 2)
+    monkeypatch.setattr("logitfast.sources.distributed.spark_jvm.has_jvm", lambda frame: False)
+    monkeypatch.setattr("logitfast.sources.distributed.spark.FAN_IN", 2)
     table.loc[450:, "g"] = "0"
     frame, want, before = spark.frame(cut(table, [450, 450])), lf.fit("y ~ x + g", table), spark.cached()
     assert_equal_fits(lf.fit("y ~ x + g", frame, start=want), want)

@@ -6,7 +6,7 @@ from datetime import date, datetime
 import pyarrow as pa
 import pytest
 from logitfast.errors import DataError
-from logitfast.sources.csv_options import csv
+from logitfast.sources.csv.options import csv
 from logitfast.sources.opening import open_reader
 from logitfast.sources.reader import Needs
 

@@ -11,12 +11,12 @@ def test_a_fit_loads_no_analysis_reader_or_optional_library():
         "print(*sys.modules)"
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    own = [f"results.{name}" for name in lf.results.__all__] + ["faults", "groups", "plot", "sources.opening"]
-    assert "logitfast.fitting" in loaded
+    own = [f"analysis.{name}" for name in lf.analysis.__all__] + ["export", "groups", "render", "sources.opening"]
+    assert "logitfast.api" in loaded
     assert not loaded & {"pandas", "scipy", "matplotlib", "pyarrow.compute", *(f"logitfast.{name}" for name in own)}
 
 
 def test_every_public_name_can_be_reached():
     assert [name for name in lf.__all__ if not hasattr(lf, name)] == []
     assert not hasattr(lf, "absent")
-    assert not hasattr(lf.results, "absent")
+    assert not hasattr(lf.analysis, "absent")

@@ -6,7 +6,7 @@ import os
 import pyarrow as pa
 import pytest
 from logitfast.errors import DataError
-from logitfast.output import atomic_write, inert_text, write_batches
+from logitfast.export.output import atomic_write, inert_text, write_batches
 from logitfast.sources.opening import open_reader
 from logitfast.sources.reader import Needs
 

@@ -172,7 +172,7 @@ def test_a_curve_refuses_what_the_model_does_not_have(table, x, at, message):
 
 
 def test_a_missing_matplotlib_names_the_extra(monkeypatch):
-    for name in [name for name in sys.modules if name.startswith("logitfast.plot")]:
+    for name in [name for name in sys.modules if name.startswith(("logitfast.plot", "logitfast.render"))]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     with pytest.raises(lf.LogitfastError, match=r"logitfast\[plot\]"):

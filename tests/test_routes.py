@@ -57,7 +57,7 @@ def test_a_small_plain_fit_equals_the_same_fit_by_passes(table, options):
     table = table.assign(x=table.x.mask(table.index % 11 == 0))
     fit = lf.fit("y ~ x + log(u) + z", table, **options)
     by_passes = lf.fit("y ~ x + log(u) + z", table, start=fit, **options)
-    assert "census" in set(by_passes.trace.kind) - set(fit.trace.kind)
+    assert "summary" in set(by_passes.trace.kind) - set(fit.trace.kind)
     assert_equal_fits(fit, by_passes, 1e-11)
     assert_allclose(
         [fit.llnull, fit.aic, fit.null_deviance], [by_passes.llnull, by_passes.aic, by_passes.null_deviance]

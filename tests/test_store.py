@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from logitfast import memory, progress
 from logitfast.errors import DataError
+from logitfast.sources import limit as memory
+from logitfast.sources import progress
 from logitfast.sources.opening import open_reader
 from logitfast.sources.reader import Batch, Needs
 from logitfast.sources.store import Store, prefetch

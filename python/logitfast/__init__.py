@@ -6,6 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ._core import VERSION as __version__
+from .api import fit, fit_arrays, fit_groups
 from .errors import (
     AliasWarning,
     ConvergenceError,
@@ -13,10 +14,12 @@ from .errors import (
     DataWarning,
     FormulaError,
     LogitfastError,
+    MissingExtraError,
     SeparationError,
     SeparationWarning,
+    TooLargeError,
+    UnknownColumnError,
 )
-from .fitting import fit, fit_arrays, fit_groups
 from .results.fit import Fit
 from .results.model import Model
 
@@ -24,7 +27,7 @@ if TYPE_CHECKING:
     from .groups import GroupFits
     from .probability import expit, logit, odds, odds_ratio
     from .results.saving import load
-    from .sources.csv_options import csv
+    from .sources.csv.options import csv
 
 __all__ = [
     "AliasWarning",
@@ -35,9 +38,12 @@ __all__ = [
     "FormulaError",
     "GroupFits",
     "LogitfastError",
+    "MissingExtraError",
     "Model",
     "SeparationError",
     "SeparationWarning",
+    "TooLargeError",
+    "UnknownColumnError",
     "__version__",
     "csv",
     "expit",
@@ -52,7 +58,7 @@ __all__ = [
 
 _ON_FIRST_USE = {
     "GroupFits": ".groups",
-    "csv": ".sources.csv_options",
+    "csv": ".sources.csv.options",
     "load": ".results.saving",
     **dict.fromkeys(("expit", "logit", "odds", "odds_ratio"), ".probability"),
 }

@@ -33,6 +33,10 @@ class TooLargeError(DataError, FormulaError, MemoryError):
     """The model needs more coefficients or more memory than is allowed."""
 
 
+class MissingExtraError(LogitfastError, ImportError):
+    """An optional package is not installed."""
+
+
 class AliasWarning(UserWarning):
     """Some columns are combinations of earlier ones, and have no coefficient."""
 

@@ -13,17 +13,17 @@ import numpy as np
 import pyarrow as pa
 
 from . import _core
+from .analysis import tables
 from .errors import DataError
-from .faults import explain
 from .formula.expression import Atom
-from .layout import Layout
-from .learning import Learnt, missing_by_column
-from .results import tables
+from .prepare.faults import explain
+from .prepare.layout import Layout
+from .prepare.learning import Learnt, missing_by_column
+from .records.record import Method, Record
 from .results.fit import Fit
-from .results.record import Method, Record
 from .sources.batched import Streamed, stored
-from .sources.frames import table_frame
 from .sources.labels import Label, native
+from .sources.memory.frames import table_frame
 from .sources.source import Source
 from .sources.tables import value_type
 

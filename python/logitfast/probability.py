@@ -9,7 +9,7 @@ import numpy as np
 
 from . import _core
 from .errors import DataError
-from .results.record import critical
+from .records.record import critical
 
 
 def _numbers(values: Any) -> np.ndarray:

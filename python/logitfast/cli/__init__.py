@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from ..errors import AliasWarning, DataWarning, LogitfastError, SeparationWarning
-from ..results.summary import printable
+from ..render.summary import printable
 from .arguments import parser
 
 _OPTIONS = (

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from .._core import VERSION
-from ..results.model import KINDS
+from ..analysis.prediction import KINDS
 from . import commands
 
 _FILES = "Parquet, Arrow or CSV files, folders, globs or URIs"

@@ -10,12 +10,12 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from .. import fitting
+from .. import api
 from ..errors import DataError, DataWarning
+from ..export.output import check_output, write_batches, write_csv
 from ..formula.spec import ROLES
-from ..output import check_output, write_batches, write_csv
 from ..results.saving import load
-from ..sources.csv_options import csv
+from ..sources.csv.options import csv
 from ..sources.source import Settings
 from . import printing
 
@@ -36,7 +36,7 @@ def fit(arguments: Namespace) -> None:
     options["start"] = None if arguments.start is None else load(arguments.start)
     data = _data(arguments)
     if arguments.by:
-        groups = fitting.fit_groups(arguments.formula, data, by=arguments.by, **options)
+        groups = api.fit_groups(arguments.formula, data, by=arguments.by, **options)
         keys, reasons = groups._figures.keys, groups._figures.reasons
         if not groups:
             raise DataError(f"none of the {len(keys):,} groups has a fit; in the first, {reasons[0]}")
@@ -44,7 +44,7 @@ def fit(arguments: Namespace) -> None:
             warnings.warn(f"no fit for {len(reasons):,} of {len(keys):,} groups", DataWarning, stacklevel=1)
         printing.print_groups(groups, arguments.format, arguments.alpha)
         return
-    result = fitting.fit(arguments.formula, data, **options)
+    result = api.fit(arguments.formula, data, **options)
     _check_outputs(outputs, result._files)  # only now are the files in folders and globs known
     if arguments.report:
         result.report(data, arguments.report, arguments.alpha)
@@ -73,7 +73,7 @@ def show(arguments: Namespace) -> None:
 def demo(arguments: Namespace) -> None:
     """Fit the built-in data on space shuttle launches."""
     # Thermal distress of the O-rings on the 24 launches before Challenger, as in Hamilton, Statistics with Stata.
-    result = fitting.fit("distress ~ launch + temp", Path(__file__).with_name("shuttle.csv"))
+    result = api.fit("distress ~ launch + temp", Path(__file__).with_name("shuttle.csv"))
     printing.print_fit(result, arguments.format, arguments.alpha)
 
 

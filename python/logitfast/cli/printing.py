@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from ..output import write_csv
-from ..results import summary, tables
+from ..analysis import tables
+from ..export.output import write_csv
+from ..records.record import whole
+from ..render import summary
 from ..results.fit import Fit
-from ..results.record import whole
 
 if TYPE_CHECKING:
     from ..groups import GroupFits

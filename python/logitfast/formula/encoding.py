@@ -15,7 +15,7 @@ from ..sources.labels import Label, printed, tagged
 from .coding import Piece, full_rank
 from .expression import Atom, Node
 from .lowering import Expr, Lowering, State, folded, number
-from .parser import MOST_COEFFICIENTS, Term
+from .parser import MAX_COEFFICIENTS, Term
 from .spec import Spec
 
 
@@ -53,18 +53,18 @@ def code_terms(terms: Sequence[Term], levels: Mapping[str, int]) -> list[list[Pi
     widths = {atom.name: levels.get(atom.name) or numeric_width(atom.node) for term in terms for atom in term}
     sizes = [math.prod(widths[atom.name] for atom in term) for term in terms]
     coded: list[list[Piece]] = []
-    if max(sizes) <= MOST_COEFFICIENTS:
+    if max(sizes) <= MAX_COEFFICIENTS:
         sizes, total = [], 0
         for pieces in full_rank(terms, levels):
             coded.append(pieces)
             sizes.append(sum(math.prod(widths[name] - reduced for name, reduced in piece) for piece in pieces))
-            if (total := total + sizes[-1]) > MOST_COEFFICIENTS:
+            if (total := total + sizes[-1]) > MAX_COEFFICIENTS:
                 break
         else:
             return coded
     worst = max(range(len(sizes)), key=sizes.__getitem__)
     raise TooLargeError(
-        f"the model needs more than {MOST_COEFFICIENTS:,} coefficients, of which {term_name(terms[worst])!r} brings "
+        f"the model needs more than {MAX_COEFFICIENTS:,} coefficients, of which {term_name(terms[worst])!r} brings "
         f"{min(sizes[worst], 10**18):,} or more; leave out an id column, merge rare levels, or use fewer interactions"
     )
 

@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, NoReturn
 
 from ..errors import FormulaError
 
-MOST_CHARACTERS = 1_000_000
-MOST_NESTING = 100
-_MOST_DEPTH = 250
-_MOST_NODES = 50_000
+MAX_CHARACTERS = 1_000_000
+MAX_NESTING = 100
+_MAX_DEPTH = 250
+_MAX_NODES = 50_000
 
 NAME = r"(?:[^\W\d]|\.(?=[^\W\d]))[\w.]*"
 NUMBER = r"(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
@@ -37,7 +37,7 @@ _ELSEWHERE = {
     "as.factor": "write C(...)",
     "Q": "use backticks",
 }
-_TOO_DEEP = f"the expression nests deeper than {MOST_NESTING}, or chains more than {_MOST_DEPTH} operations"
+_TOO_DEEP = f"the expression nests deeper than {MAX_NESTING}, or chains more than {_MAX_DEPTH} operations"
 
 _FUNCTIONS = {"log", "log1p", "log2", "log10", "exp", "sqrt", "abs"}
 _TRANSFORMS = {"center": (), "scale": (), "poly": ("degree",), "bs": ("df", "knots", "degree"), "C": ("ref",), "I": ()}
@@ -121,7 +121,7 @@ def pointing(message: str, text: str, position: int) -> FormulaError:
 
 def parse_expression(text: str, start: int = 0, end: int | None = None, nesting: int = 0) -> Atom:
     """Read `text[start:end]`, which lies inside `nesting` brackets."""
-    if len(text) > MOST_CHARACTERS:
+    if len(text) > MAX_CHARACTERS:
         raise FormulaError("an expression may have at most a million characters")
     return _Reader(text, start, len(text) if end is None else end, nesting).atom()
 
@@ -135,12 +135,12 @@ class _Reader:
         written: list[str] = []
         meant, last = [], start
         for piece in _PIECES.finditer(text, start, end):
-            if len(written) > 2 * _MOST_NODES:
-                self.fail(f"the expression has more than {_MOST_NODES:,} parts")
+            if len(written) > 2 * _MAX_NODES:
+                self.fail(f"the expression has more than {_MAX_NODES:,} parts")
             word = piece.group()
             nesting += (word in ("(", "[")) - (word in (")", "]"))
-            if nesting > MOST_NESTING:
-                self.fail(f"brackets nest deeper than {MOST_NESTING}", piece.start())
+            if nesting > MAX_NESTING:
+                self.fail(f"brackets nest deeper than {MAX_NESTING}", piece.start())
             if piece.lastgroup == "quoted" or (piece.lastgroup == "name" and word not in _WORDS):
                 self.names.append((piece.group(piece.lastgroup), piece.start()))
                 word = f" _{len(self.names) - 1}_ "
@@ -188,11 +188,11 @@ class _Reader:
         return re.sub(pattern, lambda found: self.name(found[1]) if found[1] else found[0], ast.unparse(tree))
 
     def node(self, tree: ast.expr, depth: int) -> Node:
-        if depth > _MOST_DEPTH:
+        if depth > _MAX_DEPTH:
             self.refuse(_TOO_DEEP, tree)
         node = self.interpret(tree, lambda inner: self.node(inner, depth + 1))
-        if node.size > _MOST_NODES:
-            self.refuse(f"the expression has more than {_MOST_NODES:,} parts", tree)
+        if node.size > _MAX_NODES:
+            self.refuse(f"the expression has more than {_MAX_NODES:,} parts", tree)
         if any(arg.op in ("C", "poly", "bs") for arg in node.args):
             self.refuse("C(), poly() and bs() cannot stand inside another expression", tree)
         return node

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple, NoReturn
 
 from ..errors import FormulaError, TooLargeError
-from .expression import MOST_CHARACTERS, MOST_NESTING, NAME, NUMBER, TEXT, Atom, parse_expression, pointing
+from .expression import MAX_CHARACTERS, MAX_NESTING, NAME, NUMBER, TEXT, Atom, parse_expression, pointing
 
-MOST_COEFFICIENTS = 16_384
-_MOST_PRODUCTS = 1_000_000
+MAX_COEFFICIENTS = 16_384
+_MAX_PRODUCTS = 1_000_000
 
 Term = tuple[Atom, ...]
 """The atoms of an interaction. The intercept has none."""
@@ -32,7 +32,7 @@ class Formula(NamedTuple):
 
 def parse_formula(text: str, others: Callable[[Atom], Sequence[str]]) -> Formula:
     """`others` gives the columns that `.` stands for, given the response."""
-    if len(text) > MOST_CHARACTERS:
+    if len(text) > MAX_CHARACTERS:
         raise FormulaError("a formula may have at most a million characters (1 MB); write . for all other columns")
     return _Parser(text, others).formula()
 
@@ -150,8 +150,8 @@ class _Parser:
         start = self.start
         if self.take("("):
             self.nesting += 1
-            if self.nesting > MOST_NESTING:
-                self.fail(f"brackets nest deeper than {MOST_NESTING}", start)
+            if self.nesting > MAX_NESTING:
+                self.fail(f"brackets nest deeper than {MAX_NESTING}", start)
             terms = self.sum({})
             if not self.take(")"):
                 self.unexpected(")")
@@ -195,14 +195,14 @@ class _Parser:
     def extend(self, terms: _Terms, more: Iterable[tuple[int, ...]]) -> _Terms:
         for term in more:
             terms.setdefault(frozenset(term), term)
-        if len(terms) > MOST_COEFFICIENTS:
-            self.too_large(f"more than {MOST_COEFFICIENTS:,} terms, the limit on coefficients")
+        if len(terms) > MAX_COEFFICIENTS:
+            self.too_large(f"more than {MAX_COEFFICIENTS:,} terms, the limit on coefficients")
         return terms
 
     def spend(self, products: int) -> None:
         self.products += products
-        if self.products > _MOST_PRODUCTS:
-            self.too_large(f"too many products of terms, given the limit of {MOST_COEFFICIENTS:,} coefficients")
+        if self.products > _MAX_PRODUCTS:
+            self.too_large(f"too many products of terms, given the limit of {MAX_COEFFICIENTS:,} coefficients")
 
     def too_large(self, what: str) -> NoReturn:
         raise TooLargeError(

@@ -1,18 +1,1 @@
-"""The results object, and one small module for each thing that can be asked of it."""
-
-from __future__ import annotations
-
-import importlib
-from typing import TYPE_CHECKING
-
-__all__ = ["access", "discrimination", "effects", "hypotheses", "nesting", "report", "rowwise", "saving", "summary"]
-"""Loaded on first use, since a fit needs none of them."""
-
-if TYPE_CHECKING:
-    from . import access, discrimination, effects, hypotheses, nesting, report, rowwise, saving, summary
-else:
-
-    def __getattr__(name: str) -> object:
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return importlib.import_module(f".{name}", __name__)
+"""The classes that users hold. They are thin: each method hands its work to an analysis, a renderer or an exporter."""

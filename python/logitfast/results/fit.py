@@ -9,18 +9,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .. import _core, results
+from .. import _core, analysis
+from ..analysis import tables
+from ..records.record import Record
 from ..sources.source import Settings
-from . import tables
 from .model import Model
-from .record import Record
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from .access import Opened
-    from .discrimination import Classification
-    from .summary import Summary
+    from ..analysis.access import Opened
+    from ..analysis.discrimination import Classification
+    from ..render.summary import Summary
 
 
 class Fit(Model):
@@ -36,7 +36,9 @@ class Fit(Model):
         object.__setattr__(self, "_files", files)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return results.saving.unpickle, (results.saving.dumps(self._record), self._settings)
+        from ..export.model_file import dumps
+
+        return unpickle, (dumps(self._record), self._settings)
 
     def __str__(self) -> str:
         return str(self.summary())
@@ -49,8 +51,8 @@ class Fit(Model):
 
     def _open(self, data: Any, settings: Settings, offset: Any, keep: Sequence[str] = ()) -> Opened:
         encoding = self._record.encoding
-        source, layout = results.access.open_predictors(encoding.spec, encoding.types, data, settings, offset, keep)
-        return results.access.Opened(source, layout, encoding.state, encoding.names)
+        source, layout = analysis.access.open_predictors(encoding.spec, encoding.types, data, settings, offset, keep)
+        return analysis.access.Opened(source, layout, encoding.state, encoding.names)
 
     def _predictor(self, opened: Opened, kind: str, lenient: bool) -> Callable[[_core.Frame], np.ndarray]:
         scored = self._record.estimate.scored({})
@@ -196,7 +198,9 @@ class Fit(Model):
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The fit in words and tables, as text that a notebook shows as HTML."""
-        return results.summary.summarise(self._record, alpha)
+        from ..render.summary import summarise
+
+        return summarise(self._record, alpha)
 
     def contrast(self, weights: Mapping[str, float], alpha: float = 0.05) -> pd.Series:
         """A weighted sum of coefficients, such as `{"g[T.b]": 1, "g[T.c]": -1}`, with its test and odds ratio."""
@@ -204,64 +208,74 @@ class Fit(Model):
 
     def wald_tests(self) -> pd.DataFrame:
         """A type II Wald test of each term: `chi2`, `df` and `p_value`."""
-        return results.hypotheses.wald_tests(self._record, self._settings)
+        return analysis.hypotheses.wald_tests(self._record, self._settings)
 
     def lr_tests(self, data: Any) -> pd.DataFrame:
         """A type II likelihood-ratio test of each term. `data` must hold the rows of this fit."""
-        return results.hypotheses.lr_tests(self._record, data, self._settings)
+        return analysis.hypotheses.lr_tests(self._record, data, self._settings)
 
     def lr_test(self, smaller: Fit) -> pd.Series:
         """The likelihood-ratio test against a nested fit of the same rows: `chi2`, `df` and `p_value`."""
-        return results.nesting.lr_test(self._record, getattr(smaller, "_record", None))
+        return analysis.nesting.lr_test(self._record, getattr(smaller, "_record", None))
 
     def profile_conf_int(
         self, data: Any, alpha: float = 0.05, terms: str | Sequence[str] | None = None
     ) -> pd.DataFrame:
         """Profile-likelihood limits of all coefficients or of `terms`. `data` must hold the rows of this fit."""
-        return results.hypotheses.profile_limits(self._record, data, self._settings, alpha, terms)
+        return analysis.hypotheses.profile_limits(self._record, data, self._settings, alpha, terms)
 
     def marginal_effects(self, data: Any, alpha: float = 0.05) -> pd.DataFrame:
         """The average change in probability per unit of each number, and from each baseline to each other level."""
-        return results.effects.marginal_effects(self._record, data, self._settings, alpha)
+        return analysis.effects.marginal_effects(self._record, data, self._settings, alpha)
 
     def vif(self) -> pd.Series:
         """The generalised variance inflation factor of each term."""
-        return results.hypotheses.vif(self._record, self._settings)
+        return analysis.hypotheses.vif(self._record, self._settings)
 
     def predict_interval(
         self, data: Any, alpha: float = 0.05, unseen: str = "error", *, offset: Any = None
     ) -> pd.DataFrame:
         """Each row's `probability`, with `lower` and `upper` limits mapped back from the scale of the link."""
-        return results.rowwise.intervals(self._record, self._open(data, self._settings, offset), data, alpha, unseen)
+        return analysis.rowwise.intervals(self._record, self._open(data, self._settings, offset), data, alpha, unseen)
 
     def influence(self, data: Any) -> pd.DataFrame:
         """Each row's `pearson` and `deviance` residual, `leverage` and `cooks_distance`."""
-        return results.rowwise.influence(self._record, data, self._settings)
+        return analysis.rowwise.influence(self._record, data, self._settings)
 
     def classification(self, data: Any, cutoff: float = 0.5) -> Classification:
         """How often the outcome is guessed right, taking a probability of `cutoff` or more as the event."""
-        return results.discrimination.classification(self._record, data, self._settings, cutoff)
+        return analysis.discrimination.classification(self._record, data, self._settings, cutoff)
 
     def auc(self, data: Any) -> float:
         """The exact area under the ROC curve."""
-        return results.discrimination.auc(self._record, data, self._settings)
+        return analysis.discrimination.auc(self._record, data, self._settings)
 
     def roc(self, data: Any) -> pd.DataFrame:
         """Up to 1,000 exact points of the ROC curve: `threshold`, `fpr` and `tpr`."""
-        return results.discrimination.roc(self._record, data, self._settings)
+        return analysis.discrimination.roc(self._record, data, self._settings)
 
     def calibration(self, data: Any, groups: int = 10) -> pd.DataFrame:
         """Predicted against observed proportions, in groups of about equal size by rising probability."""
-        return results.discrimination.calibration(self._record, data, self._settings, groups)
+        return analysis.discrimination.calibration(self._record, data, self._settings, groups)
 
     def hosmer_lemeshow(self, data: Any, groups: int = 10) -> pd.Series:
         """The Hosmer-Lemeshow test on the groups of `calibration`: `chi2`, `df` and `p_value`."""
-        return results.discrimination.hosmer_lemeshow(self._record, data, self._settings, groups)
+        return analysis.discrimination.hosmer_lemeshow(self._record, data, self._settings, groups)
 
     def report(self, data: Any, path: str | os.PathLike[str], alpha: float = 0.05) -> None:
         """Write one self-contained HTML page of tables and plots. It needs matplotlib."""
-        results.report.write_report(self._record, data, self._settings, path, self._files, alpha)
+        from ..render.report import write_report
+
+        write_report(self._record, data, self._settings, path, self._files, alpha)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit as JSON, for `logitfast.load`."""
-        results.saving.save(self._record, path, self._files)
+        from ..export.model_file import save
+
+        save(self._record, path, self._files)
+
+
+def unpickle(content: bytes, settings: Settings) -> Fit:
+    from ..export.model_file import loads
+
+    return Fit(loads(content, "the pickle"), settings)

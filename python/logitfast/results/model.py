@@ -11,17 +11,17 @@ import numpy as np
 import pyarrow as pa
 
 from .. import _core
-from ..errors import DataError, listing
-from ..sources.dispatch import open_cluster
+from ..analysis.prediction import is_lenient, kept_columns
+from ..errors import DataError
+from ..sources.dispatch import open_distributed
 from ..sources.source import Settings
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..sources.pieces import Piece
-    from .access import Opened
+    from ..analysis.access import Opened
+    from ..sources.distributed.pieces import Piece
 
-KINDS = ("probability", "logit", "odds")
 _BATCH_ROWS = 1 << 20
 
 
@@ -79,7 +79,7 @@ class Model(ABC):
         """
         lenient = is_lenient(kind, unseen)
         settings = self._settings.overridden(Settings(threads, memory_limit, progress))
-        if (cluster := open_cluster(data, settings)) is None:
+        if (cluster := open_distributed(data, settings)) is None:
             return self._predict(kind, lenient, settings, data, offset)
         if kind in cluster.names():
             raise DataError(f"the column {kind!r} has the name that the predictions take; rename it or leave it out")
@@ -128,21 +128,6 @@ class Model(ABC):
 
 def _predict_piece(model: Model, kind: str, lenient: bool, settings: Settings, piece: Piece) -> np.ndarray:
     """What a worker of a cluster runs."""
-    from ..sources.pieces import PieceSource, on_worker
+    from ..sources.distributed.pieces import PieceSource, on_worker
 
     return model._predict(kind, lenient, settings, PieceSource(piece, on_worker(settings)))
-
-
-def kept_columns(keep: str | Sequence[str], kind: str) -> list[str]:
-    kept = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
-    if kind in kept:
-        raise DataError(f"the kept column {kind!r} has the name that the predictions take; rename it or leave it out")
-    return kept
-
-
-def is_lenient(kind: str, unseen: str) -> bool:
-    if kind not in KINDS:
-        raise DataError(f"kind must be one of {listing(KINDS)}, not {kind!r}")
-    if unseen not in ("error", "nan"):
-        raise DataError(f'unseen must be "error" or "nan", not {unseen!r}')
-    return unseen == "nan"

@@ -13,17 +13,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .. import _core
+from ..analysis.access import Opened, open_predictors
+from ..analysis.tables import series
 from ..errors import DataError, FormulaError, listing
 from ..formula.expression import NAME, Atom, Node, parse_expression, pointing
 from ..formula.lowering import Expr, Lowering, folded, number
-from ..formula.parser import MOST_COEFFICIENTS, call_end
+from ..formula.parser import MAX_COEFFICIENTS, call_end
 from ..formula.spec import Spec
+from ..records.record import check_link
 from ..sources.labels import Label, days, untagged
 from ..sources.source import Settings
-from .access import Opened, open_predictors
 from .model import Model
-from .record import check_link
-from .tables import series
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,8 +80,8 @@ class Published(Model):
 
     def __init__(self, params: Mapping[str, float], link: str) -> None:
         check_link(link)
-        if not 0 < len(params) <= MOST_COEFFICIENTS:
-            raise DataError(f"a model has from 1 to {MOST_COEFFICIENTS:,} coefficients, not {len(params):,}")
+        if not 0 < len(params) <= MAX_COEFFICIENTS:
+            raise DataError(f"a model has from 1 to {MAX_COEFFICIENTS:,} coefficients, not {len(params):,}")
         terms = [[] if name.casefold() in _INTERCEPTS else list(_parts(name)) for name in params]
         spec = Spec("", None, tuple(tuple(part.atom for part in term) for term in terms))
         fields = {
@@ -140,7 +140,7 @@ class _Levels:
 
     def unseen(self, frame: _core.Frame, lenient: bool) -> np.ndarray | slice:
         """The rows whose level has no coefficient, or an error."""
-        request = _core.Request.scan([(self.lowering.values(self.atom.node), MOST_COEFFICIENTS + 2)])
+        request = _core.Request.scan([(self.lowering.values(self.atom.node), MAX_COEFFICIENTS + 2)])
         self.others |= set(map(untagged, frame.run(request).scanned()["tallies"][0]["labels"])) - self.known
         if len(self.others) <= self.baseline_unknown:
             return slice(0)

@@ -11,8 +11,8 @@ from contextlib import closing
 import pyarrow as pa
 
 from .. import _core
-from .frames import dictionaries, table_frame
 from .kinds import ColumnType, DeclaredOrder, column_type
+from .memory.frames import dictionaries, table_frame
 from .reader import Batch, Reader
 from .source import Part, Rows, Scanned, Settings, Source, shifted
 from .store import Store, batch_bytes, read_once

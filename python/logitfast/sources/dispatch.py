@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from .frames import hold, is_from
+from .memory.frames import hold, is_from
 from .reader import Needs
 from .source import Settings, Source
 
 if TYPE_CHECKING:
-    from .cluster import Cluster
+    from .distributed.engine import Distributed
 
 
 def open_source(data: object, needs: Callable[[], Needs], settings: Settings) -> Source:
@@ -18,7 +18,7 @@ def open_source(data: object, needs: Callable[[], Needs], settings: Settings) ->
     if isinstance(data, Source):
         return data
     # A Spark frame has `__arrow_c_stream__` too, which would pull every row to the driver.
-    if (source := hold(data, settings) or open_cluster(data, settings)) is not None:
+    if (source := hold(data, settings) or open_distributed(data, settings)) is not None:
         return source
     from .batched import Batched
     from .opening import open_reader
@@ -26,15 +26,15 @@ def open_source(data: object, needs: Callable[[], Needs], settings: Settings) ->
     return Batched(open_reader(data, needs()), settings)
 
 
-def open_cluster(data: object, settings: Settings) -> Cluster | None:
+def open_distributed(data: object, settings: Settings) -> Distributed | None:
     """The source for a Dask or Spark frame, or None if `data` is something else."""
     if is_from(data, "dask.dataframe", "DataFrame"):
-        from .dask import DaskFrame
+        from .distributed.dask import DaskFrame
 
         return DaskFrame(data, settings)
     if is_from(data, "pyspark.sql", "DataFrame"):
-        from .spark import SparkFrame
-        from .spark_jvm import JvmFrame, has_jvm
+        from .distributed.spark import SparkFrame
+        from .distributed.spark_jvm import JvmFrame, has_jvm
 
         return (JvmFrame if has_jvm(data) else SparkFrame)(data, settings)
     return None

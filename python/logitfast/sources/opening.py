@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING
 
 from ..errors import DataError
 from . import streams
-from .csv_options import Csv
-from .frames import is_from
+from .csv.options import Csv
+from .memory.frames import is_from
 from .reader import Needs, Reader
 from .tables import value_type
 
 if TYPE_CHECKING:
-    from .csv_part import CsvPart
-    from .files import Part
-    from .listing import File
+    from .csv.part import CsvPart
+    from .files.listing import File
+    from .files.parts import Part
 
 _ACCEPTED = (
     "a pandas or Polars frame, a pyarrow Table, Dataset or RecordBatchReader, a dict of columns, a Polars LazyFrame, "
@@ -40,7 +40,7 @@ def open_reader(data: object, needs: Needs) -> Reader:
     if is_from(data, "duckdb", "DuckDBPyRelation"):
         return streams.duckdb_query(data, needs)
     if is_from(data, "pyarrow.dataset", "Dataset") or is_from(data, "pyarrow.dataset", "Scanner"):
-        from .datasets import dataset_reader, scanner_reader
+        from .files.datasets import dataset_reader, scanner_reader
 
         return (dataset_reader if is_from(data, "pyarrow.dataset", "Dataset") else scanner_reader)(data, needs)
     if hasattr(data, "__arrow_c_stream__"):
@@ -49,10 +49,10 @@ def open_reader(data: object, needs: Needs) -> Reader:
 
 
 def _open_files(items: Sequence[str | os.PathLike[str] | Csv], needs: Needs) -> Reader:
-    from .columnar import IpcPart, ParquetPart
-    from .files import FilesReader
-    from .listing import list_files
-    from .partitions import keys_in_paths, typed_key
+    from .files.columnar import IpcPart, ParquetPart
+    from .files.listing import list_files
+    from .files.partitions import keys_in_paths, typed_key
+    from .files.parts import FilesReader
 
     listed: list[tuple[File, Csv | None]] = []
     for item in items:
@@ -75,7 +75,7 @@ def _open_files(items: Sequence[str | os.PathLike[str] | Csv], needs: Needs) -> 
         elif options is None and file.name.lower().endswith(_OTHER_FORMATS):
             raise DataError(f"{file.name} is not a Parquet, Arrow or CSV file; load it with pandas and pass the frame")
         else:
-            from .csv_part import CsvPart
+            from .csv.part import CsvPart
 
             part = CsvPart(file, options or Csv(()), needs, text_parts)
         for name in {*needs.columns, *needs.verbatim}.intersection(key_names):

@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from .. import _core
 from ..errors import DataError
-from ..memory import limit_bytes
 from .kinds import ColumnType, DeclaredOrder
+from .limit import limit_bytes
 
 
 class Settings(NamedTuple):

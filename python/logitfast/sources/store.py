@@ -11,7 +11,7 @@ from typing import Self, TypeVar
 import pyarrow as pa
 
 from ..errors import DataError
-from ..progress import track
+from .progress import track
 from .reader import Batch, Reader
 from .sampling import Sampler
 from .spill import Spill

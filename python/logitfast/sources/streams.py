@@ -10,9 +10,9 @@ from typing import Any
 import pyarrow as pa
 
 from ..errors import DataError, LogitfastError
+from .memory.vectors import beyond_arrow
 from .reader import Batch, Needs
 from .tables import check_names, conform, delivered, evened, joined, visible_names
-from .vectors import beyond_arrow
 
 # Fixed, so that the cuts do not depend on how many threads a query engine has.
 _QUERY_ROWS = 1 << 15

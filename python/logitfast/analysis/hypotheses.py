@@ -1,0 +1,143 @@
+"""Tests and limits for whole terms and for coefficients, and variance inflation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from .. import _core
+from ..errors import DataError
+from ..formula.encoding import term_name
+from ..records.record import Record, critical
+from ..sources.source import Settings
+from . import tables
+from .access import Observed, with_outcomes
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+T = TypeVar("T")
+
+
+def _hypotheses(record: Record) -> dict[str, tuple[frozenset[int], frozenset[int]]]:
+    """For each term but the intercept: the terms that contain it, and those together with the term itself."""
+    holders: dict[str, set[int]] = {}
+    for index, term in enumerate(record.spec.terms):
+        for atom in term:
+            holders.setdefault(atom.name, set()).add(index)
+    within = {
+        k: frozenset(set.intersection(*(holders[atom.name] for atom in term)))
+        for k, term in enumerate(record.spec.terms)
+        if term
+    }
+    return {term_name(record.spec.terms[k]): (terms - {k}, terms) for k, terms in within.items()}
+
+
+def _estimated(record: Record, terms: frozenset[int]) -> list[int]:
+    return [k for term in sorted(terms) for k in record.encoding.spans[term] if k not in record.redundant]
+
+
+def chi_square_row(chi2: float, df: int) -> dict[str, float]:
+    chi2 = math.nan if df <= 0 or math.isnan(chi2) else max(chi2, 0.0)
+    return {"chi2": chi2, "df": df, "p_value": _core.chi_square(chi2, df)}
+
+
+def _table(rows: dict[str, dict[str, float]]) -> pd.DataFrame:
+    return tables.frame(list(rows.values()), list(rows), ["chi2", "df", "p_value"])
+
+
+def wald_tests(record: Record, settings: Settings) -> pd.DataFrame:
+    """The statistic of a term and those that contain it, less that of the latter alone."""
+    rows = {}
+    for name, pair in _hypotheses(record).items():
+        fewer, more = (_estimated(record, terms) for terms in pair)
+        if len(more) > record.most_wald_degrees:
+            raise DataError(
+                f"the Wald test of {name!r} involves {len(more)} coefficients, but {record.statistics['clusters']} "
+                "clusters support one fewer than their number; test fewer at a time with contrast()"
+            )
+        without, together = (record.completed.wald(positions, settings.thread_count()) for positions in (fewer, more))
+        rows[name] = chi_square_row(together - without, len(more) - len(fewer))
+    return _table(rows)
+
+
+def _same_rows(result: T | None) -> T:
+    if result is None:
+        raise DataError("these are not the rows that the model was fitted on; pass the same data, in any order")
+    return result
+
+
+def lr_tests(record: Record, data: Any, settings: Settings) -> pd.DataFrame:
+    record.require_likelihood("lr_tests()")
+    statistics, every = record.statistics, frozenset(range(len(record.spec.terms)))
+
+    def job(observed: Observed) -> pd.DataFrame:
+        hypotheses = _hypotheses(record)
+        omitted = [terms for terms in dict.fromkeys(terms for pair in hypotheses.values() for terms in pair) if terms]
+        # Firth's penalty stays that of the full model, and a sparse matrix stays whole, so there the coefficients are
+        # held at zero instead of left out.
+        holding = record.method.firth or record.spec.sparse
+        held = {terms: _estimated(record, terms) for terms in omitted if holding}
+        maxima = _same_rows(record.estimate.maxima_without(observed.rows, observed.outcome, list(held.values())))
+        restricted = dict(zip(held, maxima, strict=True))
+
+        @cache
+        def without(terms: frozenset[int]) -> tuple[float, int]:
+            if not terms:
+                return statistics["penalised" if record.method.firth else "log_likelihood"], statistics["rank"]
+            if holding:
+                return restricted[terms], statistics["rank"] - len(held[terms])
+            problem = _core.Problem(record.encoding.blueprint(every - terms), observed.outcome, record.method.link)
+            return problem.maximum(observed.rows)
+
+        fits = {name: (without(fewer), without(more)) for name, (fewer, more) in hypotheses.items()}
+        return _table(
+            {name: chi_square_row(2 * (big[0] - small[0]), big[1] - small[1]) for name, (big, small) in fits.items()}
+        )
+
+    return with_outcomes(record, data, settings, job)
+
+
+def profile_limits(
+    record: Record, data: Any, settings: Settings, alpha: float, terms: str | Sequence[str] | None
+) -> pd.DataFrame:
+    record.require_likelihood("profile_conf_int()")
+    encoding, z = record.encoding, critical(alpha)
+    spans = {
+        term_name(term): [encoding.names[k] for k in span]
+        for term, span in zip(record.spec.terms, encoding.spans, strict=True)
+    }
+    wanted = encoding.names if terms is None else [terms] if isinstance(terms, str) else terms
+    names = [name for term in wanted for name in spans.get(term, [term])]
+    positions = tables.positions_of(encoding, names)
+    limits = with_outcomes(
+        record, data, settings, lambda seen: record.estimate.profile(seen.rows, seen.outcome, positions, z)
+    )
+    return tables.frame(_same_rows(limits), names, ["lower", "upper"])
+
+
+def vif(record: Record, settings: Settings) -> pd.Series:
+    """As Fox and Monette define it, from the correlations of the coefficients under the model's own covariance."""
+    spans = {term_name(term): span for term, span in zip(record.spec.terms, record.encoding.spans, strict=True) if term}
+    finite = np.isfinite(record.params)
+    used = np.array([position for span in spans.values() for position in span if finite[position]], dtype=int)
+    covariance = tables.covariance(record, False, settings.thread_count())[np.ix_(used, used)]
+    scales = np.sqrt(np.diag(covariance))
+    correlation = covariance / np.outer(scales, scales)
+    try:
+        inverse = np.linalg.inv(correlation)
+    except np.linalg.LinAlgError:
+        inverse = np.full_like(correlation, np.nan)
+
+    def inflation(span: range) -> float:
+        own = slice(*np.searchsorted(used, [span.start, span.stop]))
+        if own.start == own.stop:
+            return math.nan
+        with np.errstate(all="ignore"):
+            return float(np.exp(np.linalg.slogdet(correlation[own, own])[1] + np.linalg.slogdet(inverse[own, own])[1]))
+
+    return tables.series({name: inflation(span) for name, span in spans.items()}, dtype=float)

@@ -1,0 +1,65 @@
+"""The likelihood-ratio test of two fits, which holds only if one is nested in the other and their rows are the same."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+from ..errors import DataError
+from ..formula.encoding import term_name
+from ..records.record import Record
+from . import tables
+from .hypotheses import chi_square_row
+from .spans import first_outside
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def lr_test(larger: Record, smaller: Record | None) -> pd.Series:
+    if smaller is None:
+        raise DataError("lr_test() takes the smaller fit; lr_tests(data) tests each term")
+    for record in larger, smaller:
+        record.require_likelihood("lr_test()")
+        if record.method.firth:
+            raise DataError("two Firth fits have different penalties and cannot be compared; use lr_tests(data)")
+    if larger.method.link != smaller.method.link:
+        raise DataError("the fits have different links, so neither is nested in the other")
+    own, other = _hashes(larger), _hashes(smaller)
+    # The columns of an array are named by their places, so there the values tell which are the same.
+    by_value = (larger.spec.arrays or smaller.spec.arrays) and not (larger.spec.sparse or smaller.spec.sparse)
+    shared = {None} if by_value else own.keys() & other.keys()
+    if larger.nobs != smaller.nobs or any(own[key] != other[key] for key in shared):
+        raise DataError(
+            f"the fits used different rows ({larger.nobs:,} and {smaller.nobs:,}), outcomes, weights or offsets; "
+            "drop rows with missing values first, or use lr_tests(data)"
+        )
+    identities = (own, other) if by_value else ({}, {})
+    outside = first_outside(larger.encoding, smaller.encoding, larger.statistics["has_constant"], identities)
+    if outside is not None:
+        raise DataError(
+            f"the fits are not nested: the smaller has {term_name(outside)!r}; write larger.lr_test(smaller)"
+        )
+    df = larger.statistics["rank"] - smaller.statistics["rank"]
+    if df <= 0:
+        raise DataError("the fits are the same model, so neither is nested in the other")
+    big, small = larger.scaled("log_likelihood"), smaller.scaled("log_likelihood")
+    if small - big > 1e-9 * (1 + abs(big)):
+        raise DataError("the smaller model fits better, so the fits are not nested or their columns hold other values")
+    return tables.series(chi_square_row(2 * (big - small), df))
+
+
+def _hashes(record: Record) -> dict[Hashable, int]:
+    """Hashes of the outcome, and of the outcome with each column whose values do not depend on the other rows."""
+    fingerprint, encoding = record.statistics["fingerprint"], record.encoding
+    learnt = {
+        k
+        for term, own in zip(record.spec.terms, encoding.spans, strict=True)
+        for k in own
+        if any(atom.node.is_stateful() for atom in term)
+    }
+    dense = {encoding.names[position]: value for position, value in fingerprint["dense"] if position not in learnt}
+    factors: dict[Hashable, int] = {
+        factor.atom.source: value for factor, value in zip(encoding.factors, fingerprint["factors"], strict=True)
+    }
+    return {None: fingerprint["outcome"], **dense, **factors}

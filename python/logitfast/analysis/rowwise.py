@@ -1,0 +1,38 @@
+"""Tables with a row for each row of the data."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..records.record import Record, critical
+from ..sources.source import Settings
+from .access import Observed, Opened, with_outcomes
+from .prediction import is_lenient
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def _table(values: np.ndarray, names: Sequence[str], data: Any) -> pd.DataFrame:
+    """It keeps the index of a pandas frame, so that the two line up."""
+    import pandas as pd
+
+    return pd.DataFrame(values.T, data.index if isinstance(data, pd.DataFrame) else None, list(names), copy=False)
+
+
+def intervals(record: Record, opened: Opened, data: Any, alpha: float, unseen: str) -> pd.DataFrame:
+    z, lenient = critical(alpha), is_lenient("probability", unseen)
+    with opened.source:
+        values = opened.per_row(3, lambda frame: record.estimate.intervals(frame, z, lenient))
+    return _table(values, ["probability", "lower", "upper"], data)
+
+
+def influence(record: Record, data: Any, settings: Settings) -> pd.DataFrame:
+    def job(seen: Observed) -> np.ndarray:
+        return seen.opened.per_row(4, lambda frame: record.estimate.influence(frame, seen.outcome))
+
+    values = with_outcomes(record, data, settings, job, per_row=True)
+    return _table(values, ["pearson", "deviance", "leverage", "cooks_distance"], data)

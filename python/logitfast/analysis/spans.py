@@ -1,0 +1,141 @@
+"""Whether one formula's columns are combinations of another's, decided from the formulas by exact algebra.
+
+A term spans some polynomials. Their symbols are whatever cannot be multiplied out: a column, a logarithm, a spline's
+knot, or all the contrasts of a factor at once. So `I(a + b)` lies in `a + b`, and `scale(x) * g` in `poly(x, 2) * g`.
+"""
+
+from __future__ import annotations
+
+import itertools
+import zlib
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from fractions import Fraction
+from functools import reduce
+
+from ..formula.encoding import Encoding
+from ..formula.expression import Atom, Node
+from ..formula.parser import Term
+
+Monomial = frozenset[tuple[Hashable, int]]
+Polynomial = dict[Monomial, Fraction]
+
+_UNIT: Monomial = frozenset()
+_ONE: Polynomial = {_UNIT: Fraction(1)}
+_MAX_PRODUCTS = 64
+_MAX_DEGREE = 25
+
+
+def first_outside(
+    larger: Encoding, smaller: Encoding, has_constant: bool, identities: tuple[Mapping[Hashable, int], ...]
+) -> Term | None:
+    """The first of the smaller's terms that the larger does not span. `identities` renames the columns of each."""
+    big, small, space = _Expander(larger, identities[0]), _Expander(smaller, identities[1]), _Space()
+    for polynomial in itertools.chain([_ONE] * has_constant, *(big.term(term, {}) for term in larger.spec.terms)):
+        space.add(polynomial)
+    # Any function of a factor's column is a combination of its levels.
+    covers = {own.atom.source.value: big.atom(own.atom) for own in larger.factors if own.atom.source.op == "column"}
+    for term in smaller.spec.terms:
+        if all(any(map(space.remainder, small.term(term, way))) for way in ({}, covers)):
+            return term
+    return None
+
+
+class _Space:
+    """The span of some polynomials, in echelon form."""
+
+    def __init__(self) -> None:
+        self._rows: dict[Monomial, Polynomial] = {}
+
+    def remainder(self, polynomial: Polynomial) -> Polynomial:
+        while (pivot := next((own for own in polynomial if own in self._rows), None)) is not None:
+            polynomial = _plus(polynomial, self._rows[pivot], -polynomial[pivot] / self._rows[pivot][pivot])
+        return polynomial
+
+    def add(self, polynomial: Polynomial) -> None:
+        if rest := self.remainder(polynomial):
+            self._rows[next(iter(rest))] = rest
+
+
+class _Expander:
+    def __init__(self, encoding: Encoding, identities: Mapping[Hashable, int]) -> None:
+        self._encoding, self._identities = encoding, identities
+
+    def term(self, term: Term, covers: Mapping[str, list[Polynomial]]) -> Iterable[Polynomial]:
+        """What a term spans; or more, where `covers` has what spans every function of an atom's only column."""
+        columns = [atom.node.columns() for atom in term]
+        parts = [
+            (len(own) == 1 and covers.get(own[0])) or self.atom(atom) for atom, own in zip(term, columns, strict=True)
+        ]
+        return (reduce(_times, choice, _ONE) for choice in itertools.product(*parts))
+
+    def atom(self, atom: Atom) -> list[Polynomial]:
+        node, levels = atom.source, self._encoding.levels.get(atom.name)
+        if levels is not None:
+            return [_ONE, self._node(node) if len(levels) == 2 else _symbol(("levels", node))]
+        if node.op not in ("poly", "bs"):
+            return [self._node(node)]
+        x, degree = node.args[0], node.value[1]
+        anchor = "mean" if node.op == "poly" else "least"
+        powers = [self._shifted(Node("power", (x, Node("constant", value=k + 1))), anchor) for k in range(degree)]
+        if node.op == "poly":
+            return powers
+        count, given = node.value[2:]
+        knots = given or [("quantile", Fraction(k + 1, count + 1)) for k in range(count)]
+        return powers + [_symbol(("knot", x, degree, knot)) for knot in knots]
+
+    def _shifted(self, node: Node, anchor: str) -> Polynomial:
+        """The values less a number that was learnt from them, for which any arbitrary one can stand."""
+        own = self._node(node)
+        return _plus(own, _ONE, _arbitrary(anchor, own))
+
+    def _node(self, node: Node) -> Polynomial:
+        if node.op == "column":
+            return _symbol(self._identities.get(node.value, node))
+        if node.op == "constant" and not isinstance(node.value, str):
+            return _plus({}, _ONE, Fraction(node.value))
+        if node.op in ("center", "scale"):
+            own = self._shifted(node.args[0], "mean")
+            return own if node.op == "center" else _plus({}, own, _arbitrary("spread", own))
+        if node.op == "negate":
+            return _plus({}, self._node(node.args[0]), Fraction(-1))
+        if node.op in ("add", "subtract", "multiply", "divide", "power"):
+            a, b = map(self._node, node.args)
+            number = b[_UNIT] if b.keys() == {_UNIT} else None
+            if node.op in ("add", "subtract"):
+                return _plus(a, b, Fraction(1 if node.op == "add" else -1))
+            if node.op == "multiply" and len(a) * len(b) <= _MAX_PRODUCTS:
+                return _times(a, b)
+            if node.op == "divide" and number:
+                return _plus({}, a, 1 / number)
+            if node.op == "power" and number and _can_expand(node.args[0], len(a), number):
+                return reduce(_times, [a] * int(number))
+        return _symbol(node)
+
+
+def _can_expand(base: Node, monomials: int, power: Fraction) -> bool:
+    """Powers of powers are left alone, as their numbers could grow without bound."""
+    small = power in range(1, _MAX_DEGREE + 1) and monomials**power <= _MAX_PRODUCTS
+    return power == 1 or (small and all(inner.op != "power" for inner in base.walk()))
+
+
+def _symbol(name: Hashable) -> Polynomial:
+    return {frozenset([(name, 1)]): Fraction(1)}
+
+
+def _arbitrary(what: str, polynomial: Polynomial) -> Fraction:
+    """A number with no relation to any other, and the same whenever it is asked for."""
+    spelt = sorted(f"{sorted(map(repr, monomial))} {weight}" for monomial, weight in polynomial.items())
+    return Fraction(zlib.crc32(f"{what} {spelt}".encode()) + 1, 2**31 - 1)
+
+
+def _plus(a: Polynomial, b: Polynomial, times: Fraction) -> Polynomial:
+    return {own: weight for own in a | b if (weight := a.get(own, 0) + times * b.get(own, 0))}
+
+
+def _times(a: Polynomial, b: Polynomial) -> Polynomial:
+    product: Polynomial = {}
+    for left, weight in a.items():
+        row = {frozenset((Counter(dict(left)) + Counter(dict(right))).items()): own for right, own in b.items()}
+        product = _plus(product, row, weight)
+    return product

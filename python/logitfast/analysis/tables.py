@@ -1,0 +1,154 @@
+"""The tables that need no rows, as pandas objects. pandas is imported when the first is built."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from .. import _core
+from ..errors import DataError, listing
+from ..formula.encoding import Encoding, term_name
+from ..formula.spec import columns_of
+from ..records.record import Record, critical, is_finite, z_scores
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_INDEXES: WeakKeyDictionary[Encoding, pd.Index] = WeakKeyDictionary()
+
+
+def term_index(encoding: Encoding) -> pd.Index:
+    """The coefficients' names. Building an index costs more than a small fit, so each design has one, lent as views."""
+    index = _INDEXES.get(encoding)
+    if index is None:
+        import pandas as pd
+
+        index = _INDEXES[encoding] = pd.Index(encoding.names, dtype=object)
+    return index.view()
+
+
+def series(values: Any, index: Any = None, dtype: Any = None) -> pd.Series:
+    """A Series that shares nothing with the fit, which therefore cannot be changed through it."""
+    import pandas as pd
+
+    return pd.Series(values, index, dtype, copy=True)
+
+
+def frame(columns: Any, index: Any = None, names: Any = None) -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame(columns, index=index, columns=names)
+
+
+def counts(values: np.ndarray) -> np.ndarray:
+    """Integers, where that loses nothing."""
+    return values.astype(np.int64) if ((values == values.round()) & (values < 2**53)).all() else values
+
+
+def wald_columns(values: np.ndarray, errors: np.ndarray, alpha: float) -> dict[str, np.ndarray]:
+    z, margin = z_scores(values, errors), critical(alpha) * errors
+    return {
+        "coef": values,
+        "std_err": errors,
+        "z": z,
+        "wald": z * z,
+        "p_value": _core.two_sided(z),
+        "lower": values - margin,
+        "upper": values + margin,
+    }
+
+
+def odds_columns(values: np.ndarray, errors: np.ndarray, alpha: float) -> dict[str, np.ndarray]:
+    wald = wald_columns(values, errors, alpha)
+    with np.errstate(all="ignore"):
+        return {
+            "odds_ratio": np.exp(values),
+            "std_err": np.exp(values) * errors,
+            "lower": np.exp(wald["lower"]),
+            "upper": np.exp(wald["upper"]),
+            "percent_change": 100 * np.expm1(values),
+            "p_value": wald["p_value"],
+        }
+
+
+def link_columns(values: np.ndarray, errors: np.ndarray, link: str, alpha: float) -> dict[str, np.ndarray]:
+    """`wald_columns`, and for the logit link the odds ratio with its limits."""
+    columns = wald_columns(values, errors, alpha)
+    if link == "logit":
+        odds = odds_columns(values, errors, alpha)
+        columns |= {"odds_ratio": odds["odds_ratio"], **{f"odds_ratio_{end}": odds[end] for end in ("lower", "upper")}}
+    return columns
+
+
+def _numbers_by_name(given: Any, what: str, example: str) -> dict[str, float]:
+    """A dict or a Series, checked."""
+    if not (hasattr(given, "items") and all(is_finite(x) for _, x in given.items())):
+        raise DataError(f"{what} must map names to finite numbers, such as {example}, not {given!r:.200}")
+    return {name: float(x) for name, x in given.items()}
+
+
+def odds_ratios(record: Record, alpha: float, per: Mapping[str, float] | None) -> pd.DataFrame:
+    if record.method.link != "logit":
+        raise DataError("a probit model's coefficients are not log odds ratios; use marginal_effects(data)")
+    changes = np.ones(len(record.params))
+    for name, change in _numbers_by_name({} if per is None else per, "per", '{"age": 10}').items():
+        if change == 0:
+            raise DataError(f"per must give a change other than zero for {name!r}")
+        changes[_lone_position(record.encoding, name)] = change
+    return frame(odds_columns(record.params * changes, record.bse * abs(changes), alpha), term_index(record.encoding))
+
+
+def _lone_position(encoding: Encoding, name: str) -> int:
+    """The coefficient of a number that can change while every other term stays as it is."""
+    terms = encoding.spec.terms
+    own = next((term for term in terms if len(term) == 1 and term[0].name == name), None)
+    if own is None or name not in encoding.positions:
+        numeric = [term[0].name for term in terms if len(term) == 1 and term[0].name in encoding.positions]
+        raise DataError(f"per names {name!r}, which is not a numeric term; those are {listing(numeric) or 'none'}")
+    for term in terms:
+        if term is not own and set(columns_of(term)) & set(columns_of(own)):
+            raise DataError(
+                f"{name!r} is also in {term_name(term)!r}, so no one odds ratio describes "
+                "a change in it; use contrast() or marginal_effects(data)"
+            )
+    return encoding.positions[name]
+
+
+def positions_of(encoding: Encoding, names: Sequence[str]) -> list[int]:
+    if unknown := [name for name in names if name not in encoding.positions]:
+        raise DataError(f"no coefficient is named {listing(unknown)}; they are {listing(encoding.names, 20)}")
+    return [encoding.positions[name] for name in names]
+
+
+def contrast(record: Record, weights: Mapping[str, float], alpha: float) -> pd.Series:
+    given = _numbers_by_name(weights, "a contrast", '{"g[T.b]": 1, "g[T.c]": -1}')
+    pairs = [(k, w) for k, w in zip(positions_of(record.encoding, list(given)), given.values(), strict=True) if w]
+    if not pairs:
+        raise DataError("a contrast needs a weight other than zero")
+    aliased = any(position in record.aliased for position, _ in pairs)
+    value, error = np.array([(math.nan, math.nan) if aliased else record.completed.combination(pairs)]).T
+    figures = link_columns(value, error, record.method.link, alpha)
+    return series({name: values[0] for name, values in figures.items()})
+
+
+def deviance_rows(record: Record) -> dict[str, tuple[float, float, float]]:
+    residual, total, valid = record.estimate.deviance(), record.null_deviance, not record.design_based
+    model = record.omnibus if record.method.firth and valid else max(total - residual, 0.0)
+    return {
+        "Model": (model, record.df_model, _core.chi_square(model, record.df_model) if valid else math.nan),
+        "Residual": (residual, record.df_resid, _core.chi_square(residual, record.df_resid) if valid else math.nan),
+        "Total": (total, record.df_model + record.df_resid, math.nan),
+    }
+
+
+def deviance_table(record: Record) -> pd.DataFrame:
+    rows = deviance_rows(record)
+    return frame(list(rows.values()), list(rows), ["deviance", "df", "p_value"])
+
+
+def covariance(record: Record, robust: bool, threads: int) -> np.ndarray:
+    return record.completed.covariance(robust, threads).reshape(len(record.params), -1)

@@ -1,0 +1,1 @@
+"""What leaves the process: model files and scored rows."""

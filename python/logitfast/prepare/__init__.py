@@ -1,0 +1,1 @@
+"""From a formula and a source to a problem that the core can fit."""

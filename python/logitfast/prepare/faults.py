@@ -1,0 +1,98 @@
+"""The wording of the core's faults, and the exception that each becomes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from .. import _core
+from ..errors import ConvergenceError, DataError, LogitfastError, SeparationError, out_of_memory
+from ..formula.lowering import Expr, State
+from ..sources.labels import native, untagged
+from ..sources.memory.arrays import Arrays
+
+if TYPE_CHECKING:
+    from ..formula.expression import Atom
+    from ..sources.source import Source
+    from .layout import Layout
+
+
+def explain(
+    fault: _core.Fault | dict[str, Any], layout: Layout, source: Source, state: State | None, names: Sequence[str]
+) -> LogitfastError:
+    """`names` are the coefficients', where the design is known."""
+    fields = fault if isinstance(fault, dict) else fault.args[0]
+    place = source.locate(fields["row"]) if "row" in fields else ""
+    atom = _atom(fields["expr"], layout, state) if fields.get("expr") else None
+    subject = f"{atom.name!r}" if atom else "a product of columns"
+    response = layout.spec.response.name if layout.spec.response else "the response"
+    match fields:
+        case {"kind": "not_finite", "expr": {"column": column}}:
+            name = layout.frame_columns[column]
+            if isinstance(source, Arrays) and column == len(layout.frame_columns) - 1:
+                name = source.infinite_in(fields["row"])
+            return DataError(f"column {name!r} is infinite in {place}; correct it, or make it null to drop the row")
+        case {"kind": "not_finite"}:
+            return DataError(
+                f"{subject} is not a finite number in {place}, as with the log of zero or of a negative number; "
+                "change the expression, or leave such rows out with where="
+            )
+        case {"kind": "negative"}:
+            return DataError(f"{subject} is negative in {place}; weights and trials must be zero or more")
+        case {"kind": "counts", "successes": successes, "trials": trials}:
+            return DataError(
+                f"{response!r} is {successes:g} out of {trials:g} trials ({layout.roles['trials'].name!r}) in {place}; "
+                "it must count the successes, a whole number from zero to the trials"
+            )
+        case {"kind": "unseen", "label": label}:
+            level = native(untagged(label), layout.lowering.kind(atom.node) if atom else "number")
+            return DataError(
+                f"{subject} has the level {level!r} in {place}, which the fit never saw; "
+                'drop such rows, or predict with unseen="nan"'
+            )
+        case {"kind": "inestimable", "coefficient": position}:
+            return DataError(
+                f"{place} needs {names[position]!r}, a combination of levels that the fit could not estimate; "
+                'drop such rows, or predict with unseen="nan"'
+            )
+        case {"kind": "magnitude", "coefficient": position}:
+            return DataError(f"the values of {names[position]!r} are beyond 1e130 or all under 1e-130; rescale them")
+        case {"kind": "no_rows"}:
+            return DataError("there are no rows to fit")
+        case {"kind": "one_outcome", "event": event}:
+            return DataError(f"{response!r} has only one outcome: every trial is a {'success' if event else 'failure'}")
+        case {"kind": "separation"}:
+            cause = f"{subject} alone separates" if atom else "the predictors together separate"
+            return SeparationError(
+                f"complete separation: {cause} the outcomes of {response!r}, so no maximum-likelihood estimate exists; "
+                "check for a predictor that gives the outcome away, or use firth=True"
+            )
+        case {"kind": "convergence"}:
+            return ConvergenceError("the fit did not converge; look for extreme offsets or values, or try firth=True")
+        case {"kind": "one_cluster"}:
+            return DataError(f"cluster={layout.roles['cluster'].name!r} has one cluster, and a sandwich needs more")
+        case {"kind": "no_residual_freedom"}:
+            return DataError("robust errors need more rows than coefficients: no residual degrees of freedom are left")
+        case {"kind": "full_leverage"}:
+            return DataError(f'{place} has a leverage of one, so HC2 and HC3 are undefined; use cov_type="HC1"')
+        case {"kind": "memory", "bytes": size}:
+            return out_of_memory(size)
+        case {"kind": "sparse_indices"}:
+            return DataError(f"the sparse matrix X is damaged near {place}")
+    return DataError(f"the data cannot be read: {fields.get('what', fields['kind'])}")
+
+
+def _atom(expr: Expr, layout: Layout, state: State | None) -> Atom | None:
+    """The atom whose values are `expr`, or failing that a transform which is part of it."""
+    spec, lowering = layout.spec, layout.lowering_with(state or {})
+    wanted, within = repr(expr), None
+    for atom in (*spec.atoms, *filter(None, [spec.response]), *layout.roles.values(), *spec.by):
+        for node in reversed(list(atom.source.walk())):
+            with suppress(KeyError, DataError, TypeError):  # it needs state or columns that this job does not have
+                own = repr(lowering.values(node)) if node.op not in ("poly", "bs", "constant") else "-"
+                if own == wanted and (node is atom.source or node.op != "column"):
+                    return atom
+                if within is None and node.op != "column" and len(own) > 1 and own in wanted:
+                    within = atom
+    return within

@@ -1,0 +1,128 @@
+"""Which columns a job reads and which rows it uses, and running that job on a source."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import Any, TypeVar
+
+import pyarrow as pa
+
+from .. import _core
+from ..errors import DataError, LogitfastError, TooLargeError
+from ..formula.expression import Atom, Node
+from ..formula.lowering import Expr, Lowering, State
+from ..formula.spec import WEIGHTS, Spec, columns_of
+from ..sources.kinds import ColumnType, column_type
+from ..sources.memory.arrays import Arrays
+from ..sources.memory.frames import table_frame
+from ..sources.reader import Needs
+from ..sources.source import Source
+
+T = TypeVar("T")
+
+_WORTH_TRUSTING = 20_000
+
+
+class Layout:
+    """A spec matched with the types of its columns. The predictors come first, so a design fits every layout."""
+
+    def __init__(
+        self, spec: Spec, columns: tuple[str, ...], types: Sequence[ColumnType], roles: Mapping[str, Atom]
+    ) -> None:
+        self.spec, self.columns, self.roles = spec, columns, roles
+        self.types = dict(zip(columns, types, strict=True))
+        self.lowering = self.lowering_with({})
+
+    def lowering_with(self, state: State) -> Lowering:
+        return Lowering(self.types, state, self.spec.sparse_width)
+
+    def role(self, name: str) -> Expr | None:
+        return self.lowering.numbers(self.roles[name].node) if name in self.roles else None
+
+    def outcome(self, successes: Expr | None) -> dict[str, Expr | None]:
+        return {"successes": successes, **self._weights}
+
+    @cached_property
+    def _weights(self) -> dict[str, Expr | None]:
+        return dict(zip(("trials", "frequency", "sampling"), map(self.role, WEIGHTS), strict=True))
+
+    @cached_property
+    def frame_columns(self) -> list[str]:
+        """The name of each column as the core counts them."""
+        return [*self.columns[self.spec.sparse_width :], "X"]
+
+    @cached_property
+    def screens(self) -> tuple[_core.Screen, _core.Screen | None]:
+        """The screen that looks at every value, and one that leaves plain float columns for the passes to check."""
+        spec, index = self.spec, self.lowering.index
+        others = [atom for role, atom in self.roles.items() if role != "where"]
+        needed = {*spec.predictors, *columns_of([*filter(None, [spec.response]), *others, *spec.by])}
+        outcome = [(spec.response,)] if spec.response and len(self.columns) > len(spec.predictors) else []
+        plain = [term[0].node for term in (*spec.terms, *outcome) if len(term) == 1 and term[0].node.op == "column"]
+        trusted = {
+            index[node.value] for node in plain if self.types[node.value].floats and not self.lowering.is_factor(node)
+        }
+        fields = {
+            "filter": self.role("where"),
+            "required": sorted({index[name] for name in self.columns if name in needed}),
+            "weights": list(filter(None, self._weights.values())),
+        }
+        return _core.Screen(fields), _core.Screen({**fields, "trusted": sorted(trusted)}) if trusted else None
+
+    def run(
+        self, source: Source, job: Callable[[_core.Screen], T], state: State | None = None, names: Sequence[str] = ()
+    ) -> T:
+        """Run `job` and word its faults. Large data is first assumed to hold no NaN, which saves a read."""
+        thorough, trusting = self.screens
+        if trusting is not None and source.known_rows >= _WORTH_TRUSTING:
+            try:
+                return job(trusting)
+            except TooLargeError:
+                raise
+            except DataError:
+                pass
+            except _core.Fault as fault:
+                if fault.args[0]["kind"] in ("separation", "convergence", "memory"):
+                    raise self.explain(fault, source, state, names) from None
+        try:
+            return job(thorough)
+        except _core.Fault as fault:
+            if fault.args[0]["kind"] == "sparse_indices" and isinstance(source, Arrays) and not source.canonical:
+                source.canonical = True
+                return self.run(source, job, state, names)
+            raise self.explain(fault, source, state, names) from None
+
+    def explain(self, fault: _core.Fault, source: Source, state: State | None, names: Sequence[str]) -> LogitfastError:
+        """The error that words a fault of the core."""
+        from .faults import explain
+
+        return explain(fault, self, source, state, names)
+
+
+@lru_cache(maxsize=64)
+def layout_of(spec: Spec, columns: tuple[str, ...], types: tuple[ColumnType, ...], roles: tuple[str, ...]) -> Layout:
+    return Layout(spec, columns, types, {role: spec.roles[role] for role in roles})
+
+
+def needs_of(spec: Spec, columns: Sequence[str], filtered: bool, **more: Any) -> Needs:
+    where = spec.roles.get("where") if filtered else None
+    outcome = spec.response.node.value if spec.response and spec.response.node.op == "column" else None
+    return Needs(columns, spec.categories, may_match=where and _pruner(where.node), outcome=outcome, **more)
+
+
+def _pruner(where: Node) -> Callable[[pa.Table], Sequence[bool]]:
+    """Evaluates `where` on partition keys, with every condition on another column unknown."""
+
+    def may_match(keys: pa.Table) -> Sequence[bool]:
+        def known(node: Node) -> Node:
+            if node.op in ("and", "or", "not"):
+                return Node(node.op, tuple(map(known, node.args)))
+            return node if set(node.columns()) <= set(keys.column_names) else Node("constant", value=math.nan)
+
+        types = {field.name: column_type(field.name, field.type) for field in keys.schema}
+        values = table_frame(keys, _core.Screen({}), 1).evaluate(Lowering(types).numbers(known(where)))
+        return list((values != 0).tolist())
+
+    return may_match

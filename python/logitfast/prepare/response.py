@@ -1,0 +1,120 @@
+"""Which label of the response is the event."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..errors import DataError, listing
+from ..formula.lowering import Expr, binary, folded, number
+from ..sources.labels import Label, native, printed, tagged
+from ..sources.source import Source
+from .layout import Layout
+
+MAX_LABELS = 32
+
+_MEANINGS: dict[Label, bool] = {
+    **dict.fromkeys([1, "1", "yes", "y", "true", "t", "success"], True),
+    **dict.fromkeys([0, -1, "0", "-1", "no", "n", "false", "f", "failure"], False),
+}
+
+
+class Outcomes(NamedTuple):
+    """The response's two labels, as the column held them."""
+
+    event: Any
+    other: Any
+
+
+COUNTS = Outcomes("success", "failure")
+
+
+def _meaning(label: Label) -> bool | None:
+    return _MEANINGS.get(label.strip().casefold() if isinstance(label, str) else label)
+
+
+def _meanings(labels: Sequence[Label]) -> list[bool] | None:
+    """What each label says, if they are all everyday words for yes and no."""
+    meanings = [meaning for meaning in map(_meaning, labels) if meaning is not None]
+    minus_and_zero = {0, -1} <= set(labels) or {"0", "-1"} <= set(labels)
+    return meanings if len(meanings) == len(labels) and not minus_and_zero else None
+
+
+def choose(layout: Layout, source: Source, labels: list[Label], event: Any) -> tuple[Outcomes, tuple[Label, ...]]:
+    """The outcomes of a fit whose response has these `labels`, and those of them that are the event."""
+    if event is None and (everyday := _everyday(layout, tuple(labels))):
+        return everyday
+    assert layout.spec.response is not None
+    name, node = layout.spec.response.name, layout.spec.response.source
+    kind, meanings = layout.lowering.kind(node), _meanings(labels)
+    if len(labels) == 1 or (meanings and len(set(meanings)) == 1):
+        raise DataError(f"the response {name!r} has only one outcome, {native(labels[0], kind)!r}, in the rows used")
+    if meanings is None and len(labels) > 2:
+        numeric = "if it counts successes, give trials=; otherwise write" if kind == "number" else "write"
+        held = listing(labels[:5]) + " and more" * (len(labels) > 5)
+        raise DataError(
+            f"the response {name!r} must have two outcomes, but holds {held}; {numeric} a comparison "
+            f"such as I({name} {'>' if kind == 'number' else '=='} {labels[0]!r})"
+        )
+    ranked = node.op == "column" and layout.types[node.value].ordered
+    if event is not None:
+        single = np.isscalar(event)
+        found = [k for k, x in enumerate(labels) if (single and x == event) or printed(x, kind) == str(event)]
+        if meanings and not found and single and _meaning(event) in meanings:
+            found = [meanings.index(bool(_meaning(event)))]
+        if not found:
+            raise DataError(f"event={event!r} is not a label of {name!r}, which holds {listing(labels)}")
+        flags = [meaning == meanings[found[0]] for meaning in meanings] if meanings else [found[0] == 0, found[0] == 1]
+    elif ranked:
+        flags = [label == source.order(node.value).arrange(name, labels)[1] for label in labels]
+    else:
+        counts = ", or give trials= if it counts successes" if kind == "number" else ""
+        raise DataError(
+            f"the response {name!r} holds {labels[0]!r} and {labels[1]!r}; say which is the event, "
+            f"as in event={labels[1]!r}{counts}"
+        )
+    return _split(labels, flags, kind)
+
+
+@lru_cache(maxsize=64)
+def _everyday(layout: Layout, labels: tuple[Label, ...]) -> tuple[Outcomes, tuple[Label, ...]] | None:
+    """The choice that the labels make by themselves, if some say yes and the rest say no."""
+    assert layout.spec.response is not None
+    meanings = _meanings(labels) or []
+    return _split(labels, meanings, layout.lowering.kind(layout.spec.response.source)) if len({*meanings}) > 1 else None
+
+
+def _split(labels: Sequence[Label], flags: Sequence[bool], kind: str) -> tuple[Outcomes, tuple[Label, ...]]:
+    shown = [labels[flags.index(flag)] for flag in (True, False)]
+    outcomes = Outcomes(*(bool(label) if kind == "boolean" else label for label in shown))
+    return outcomes, tuple(label for label, flag in zip(labels, flags, strict=True) if flag)
+
+
+def recognise(name: str, outcomes: Outcomes, labels: list[Label]) -> tuple[Label, ...]:
+    """Which of the `labels` of other data are the event of a fit."""
+    everyday = _meanings(list(outcomes)) is not None
+    for label in labels:
+        if label not in outcomes and not (everyday and _meanings([*labels]) is not None):
+            raise DataError(
+                f"the response {name!r} holds {listing(labels)}, but the fit knows only {listing(outcomes)}"
+            )
+    return tuple(x for x in labels if (_meaning(x) == _meaning(outcomes.event) if everyday else x == outcomes.event))
+
+
+def successes(layout: Layout, labels: Sequence[Label], events: Sequence[Label]) -> Expr:
+    """The response as the core reads it: counts, or else one where it is among `events` and zero elsewhere."""
+    assert layout.spec.response is not None
+    node = layout.spec.response.source
+    if "trials" in layout.roles or (list(events) == [1] and set(labels) <= {0, 1}):
+        return layout.lowering.numbers(node)
+    values = layout.lowering.values(node)
+    tests = [
+        {"compare": ("equal", values["column"], tagged(label))}
+        if "column" in values and (isinstance(label, str) or abs(label) >= 2**53)
+        else binary("equal", values, number(float(label)))
+        for label in events
+    ]
+    return folded("or", tests) if tests else number(0)

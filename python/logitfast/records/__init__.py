@@ -1,0 +1,1 @@
+"""What a fitted model consists of. Analyses, renderers and exporters read it."""

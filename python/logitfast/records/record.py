@@ -1,0 +1,152 @@
+"""What a fit consists of, and the figures that follow from it by arithmetic."""
+
+from __future__ import annotations
+
+import math
+import numbers
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import _core
+from ..errors import DataError, out_of_memory
+from ..formula.encoding import Encoding
+from ..prepare.response import Outcomes
+
+
+class Method(NamedTuple):
+    link: str
+    firth: bool
+    cov_type: str
+    """ "nonrobust", "HC0" to "HC3", or "cluster"."""
+
+
+class Record:
+    """Log-likelihoods here have sampling weights scaled to a mean of one."""
+
+    def __init__(
+        self,
+        encoding: Encoding,
+        estimate: _core.Estimate,
+        outcomes: Outcomes,
+        method: Method,
+        n_missing: int,
+        missing: Mapping[str, int],
+    ) -> None:
+        self.encoding, self.estimate, self.outcomes, self.method = encoding, estimate, outcomes, method
+        self.spec, self.n_missing, self.missing = encoding.spec, n_missing, missing
+        self.params, self.bse = estimate.coefficients()
+        self.aliased, self.separated = estimate.faults()
+
+    @cached_property
+    def statistics(self) -> Mapping[str, Any]:
+        return self.estimate.statistics()
+
+    @property
+    def completed(self) -> _core.Estimate:
+        """The estimate, with room found for its whole covariance."""
+        try:
+            self.estimate.complete()
+        except _core.Fault as fault:
+            raise out_of_memory(fault.args[0]["bytes"]) from None
+        return self.estimate
+
+    @cached_property
+    def redundant(self) -> frozenset[int]:
+        """The aliased coefficients that the fit does without. A group that lacks a baseline withholds others too."""
+        return frozenset(k for k in self.aliased if self.completed.combination([(k, 1.0)]) == (0, 0))
+
+    @property
+    def z(self) -> np.ndarray:
+        return z_scores(self.params, self.bse)
+
+    @property
+    def nobs(self) -> float:
+        return whole(self.statistics["observations"])
+
+    @property
+    def df_model(self) -> int:
+        return int(self.statistics["rank"] - self.statistics["has_constant"])
+
+    @property
+    def df_resid(self) -> float:
+        return whole(self.nobs - self.statistics["rank"])
+
+    def scaled(self, *names: str) -> float:
+        """The sum of some statistics that carry the sampling weights."""
+        return float(sum(self.statistics[name] for name in names) / self.statistics["mean_weight"])
+
+    @property
+    def null_deviance(self) -> float:
+        return max(2 * (self.scaled("saturated") - self.scaled("null_log_likelihood")), 0.0)
+
+    def criterion(self, penalty: float) -> float:
+        """AIC or BIC, which need a maximised, true likelihood."""
+        if self.method.firth or "sampling_weights" in self.spec.roles:
+            return math.nan
+        return float(penalty * self.statistics["rank"] - 2 * self.scaled("log_likelihood", "binomial"))
+
+    @property
+    def design_based(self) -> str | None:
+        """The option under which likelihood ratios do not hold, if one was given."""
+        return next((role for role in ("cluster", "sampling_weights") if role in self.spec.roles), None)
+
+    def require_likelihood(self, what: str) -> None:
+        if self.design_based:
+            raise DataError(
+                f"{what} rests on likelihood ratios, which do not hold under {self.design_based}=; "
+                "use wald_tests(), contrast() or conf_int()"
+            )
+
+    @property
+    def most_wald_degrees(self) -> float:
+        """Clustered scores span one direction fewer than there are clusters."""
+        return math.inf if self.statistics["clusters"] is None else float(self.statistics["clusters"] - 1)
+
+    @property
+    def omnibus(self) -> float:
+        statistics = self.statistics
+        if self.design_based:
+            return float(statistics["wald"]) if self.df_model <= self.most_wald_degrees else math.nan
+        full, null = ("penalised", "penalised_null") if self.method.firth else ("log_likelihood", "null_log_likelihood")
+        return max(2 * (self.scaled(full) - self.scaled(null)), 0.0) if self.df_model else 0.0
+
+    def pseudo_r2(self) -> dict[str, float]:
+        full, null = self.scaled("log_likelihood"), self.scaled("null_log_likelihood")
+        trials = self.scaled("successes", "failures")
+        cox_snell = -math.expm1(2 * (null - full) / trials)
+        if null == 0:
+            return dict.fromkeys(("mcfadden", "cox_snell", "nagelkerke"), math.nan)
+        return {
+            "mcfadden": 1 - full / null,
+            "cox_snell": cox_snell,
+            "nagelkerke": cox_snell / -math.expm1(2 * null / trials),
+        }
+
+
+def check_link(link: str) -> None:
+    if link not in ("logit", "probit"):
+        raise DataError(f'link must be "logit" or "probit", not {link!r}')
+
+
+def whole(x: float) -> float:
+    """An int where that loses nothing."""
+    return int(x) if float(x).is_integer() else x
+
+
+def is_finite(x: Any) -> bool:
+    """Whether an argument is a finite number."""
+    return isinstance(x, numbers.Real) and math.isfinite(x)
+
+
+def z_scores(values: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    with np.errstate(all="ignore"):
+        return np.asarray(values / errors)
+
+
+def critical(alpha: float) -> float:
+    if not (is_finite(alpha) and 0 < alpha < 1):
+        raise DataError(f"alpha must lie between 0 and 1, such as 0.05 for 95% limits, not {alpha!r}")
+    return _core.critical(alpha)

@@ -1,0 +1,116 @@
+"""From the text of a CSV column to its values, once its type is known."""
+
+from __future__ import annotations
+
+import unicodedata
+from contextlib import suppress
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..tables import LABELS
+from .dates import ISO, parse_dates
+
+MISSING_LABELS = ("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "NaN", "nan", r"\N")
+MISSING_VALUES = (
+    *MISSING_LABELS,
+    "na",
+    "N/a",
+    "n.a.",
+    "N.A.",
+    "Null",
+    "None",
+    "none",
+    "NAN",
+    "NaT",
+    ".",
+    "-",
+    "--",
+    "?",
+)
+_SPACES = " '\u00a0\u202f\u2009\u2019"
+
+
+class BadCell(Exception):
+    """Its arguments are a cell's text and what is wrong with it."""
+
+
+def number_pattern(mark: str, grouped: bool = True) -> str:
+    """A number with this decimal mark, whose thousands may be grouped by the other mark or by spaces."""
+    other = "," if mark == "." else "."
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{other if grouped else ''}{_SPACES}]\d{{3}})+)"
+    return rf"(?i)^[+\-\x{{2212}}]?(?:(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?|inf|infinity|nan)$"
+
+
+def trimmed(texts: pa.Array, missing: tuple[str, ...]) -> pa.Array:
+    """The texts without padding, and null where they spell a missing value."""
+    texts = pc.utf8_trim_whitespace(texts)
+    return pc.if_else(pc.is_in(texts, pa.array(missing, pa.string())), None, texts)
+
+
+@dataclass(frozen=True)
+class Column:
+    """How to read one column."""
+
+    name: str
+    kind: pa.DataType
+    missing: tuple[str, ...]
+    mark: str = "."
+    grouped: bool = False
+    """Whether the decimal mark is certain enough to take the other mark for a thousands separator."""
+    date_format: str = ISO
+
+    def convert(self, cells: pa.Array) -> pa.Array:
+        """The values of cells that Arrow has parsed as floats or left as `LABELS`. Each distinct text is read once."""
+        if cells.type != LABELS:
+            return self._without_codes(cells)
+        texts = cells.dictionary
+        if self.kind == pa.string():
+            return pc.if_else(pc.equal(texts, ""), None, texts).take(cells.indices)
+        texts = trimmed(texts, self.missing)
+        if self.kind == LABELS:
+            if pc.string_is_ascii(texts).false_count:
+                texts = pa.array(
+                    [text and unicodedata.normalize("NFC", text) for text in texts.to_pylist()], pa.string()
+                )
+            coded = texts.dictionary_encode()
+            return pa.DictionaryArray.from_arrays(coded.indices.take(cells.indices), coded.dictionary, safe=False)
+        if self.kind == pa.bool_():
+            values, expected = self._booleans(texts), "true or false"
+        elif pa.types.is_temporal(self.kind):
+            values, expected = parse_dates(texts, self.date_format).cast(self.kind), f"a date like {self.date_format}"
+        else:
+            values, expected = self._numbers(texts), "a number"
+        if unread := texts.filter(values.is_null()).drop_null():
+            raise BadCell(unread[0].as_py(), f"is not {expected}; {self._mend(unread[:1])}")
+        return (self._without_codes(values) if expected == "a number" else values).take(cells.indices)
+
+    def _booleans(self, texts: pa.Array) -> pa.Array:
+        return pc.greater(pc.index_in(pc.utf8_lower(texts), pa.array(["false", "0", "true", "1"])), 1)
+
+    def _numbers(self, texts: pa.Array) -> pa.Array:
+        texts = pc.if_else(pc.match_substring_regex(texts, number_pattern(self.mark, self.grouped)), texts, None)
+        texts = pc.replace_substring_regex(texts, rf"^\+|[{',' if self.mark == '.' else '.'}{_SPACES}]", "")
+        return pc.replace_substring(pc.replace_substring(texts, "\u2212", "-"), ",", ".").cast(self.kind)
+
+    def _without_codes(self, values: pa.Array) -> pa.Array:
+        """Null for a code such as -999 in `na_values`, however it is padded or spelt."""
+        for text in self.missing[len(MISSING_VALUES) :]:
+            with suppress(ValueError):
+                is_code = pc.equal(values.cast(pa.float64(), safe=False), float(text.replace(self.mark, ".")))
+                values = pc.if_else(is_code, None, values)
+        return values
+
+    def _mend(self, text: pa.Array) -> str:
+        if pa.types.is_temporal(self.kind):
+            first = "correct it, give the format with lf.csv(path, date_format=...)"
+        elif any(pc.match_substring_regex(text, number_pattern(mark)).true_count for mark in ".,"):
+            return "write all numbers one way, and name the decimal mark with lf.csv(path, decimal=...)"
+        else:
+            first = "correct it"
+        name = self.name if self.name.isidentifier() else f"`{self.name}`"
+        return (
+            f"{first}, declare it missing with lf.csv(path, na_values=[{text[0].as_py()[:80]!r}]), "
+            f"or write C({name}) if the column holds categories"
+        )

@@ -1,0 +1,91 @@
+"""One CSV file among the files of a reader."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+
+from ..files.listing import File
+from ..reader import Needs
+from ..store import prefetch
+from ..tables import LABELS, table_of
+from .cells import BadCell, Column
+from .options import Csv
+from .survey import Survey
+from .text import Block, CsvText
+
+_SURVEY_BYTES = 1 << 20
+
+
+class CsvPart:
+    """Files with the same options find each other in `siblings`, and are typed together as if they were one."""
+
+    rereadable = False
+    rows: int | None = None
+
+    def __init__(self, file: File, options: Csv, needs: Needs, siblings: list[CsvPart]) -> None:
+        self.file, self._options, self._needs = file, replace(options, paths=()), needs
+        self._text = CsvText(file, options, [*needs.columns, *needs.verbatim])
+        self.names = [name for name in self._text.header if name]
+        # A file with another separator may well have another decimal mark.
+        alike = (part for part in siblings if (part._options, part._text.sep) == (self._options, self._text.sep))
+        first = next(alike, None)
+        self._family: list[CsvText] = first._family if first else []
+        self._columns: dict[str, Column] = first._columns if first else {}
+        self._family.append(self._text)
+        if not first:
+            siblings.append(self)
+
+    def schema(self, columns: Sequence[str]) -> pa.Schema:
+        if unknown := [name for name in columns if name not in self._columns]:
+            self._columns.update(self._survey(unknown))
+        return pa.schema([(name, self._columns[name].kind) for name in columns])
+
+    def tables(self, columns: Sequence[str], batch_bytes: int, start: int) -> Iterator[tuple[int, pa.Table]]:
+        self.schema(columns)
+        plans = [self._columns[name] for name in columns]
+        floats = [plan for plan in plans if plan.kind == pa.float64()]
+        mark, nulls = (floats[0].mark, floats[0].missing) if floats else (".", ())
+        kinds = dict.fromkeys(columns or self.names[:1], LABELS)
+        kinds.update({plan.name: plan.kind for plan in floats if plan.mark == mark})
+        first = 0
+        # A cell of two characters becomes eight bytes.
+        with closing(prefetch(self._text.blocks(min(batch_bytes // 2, 1 << 23)))) as blocks:
+            for block in blocks:
+                cells = self._text.cells(block, kinds, nulls, mark)
+                if cells.num_rows:
+                    yield (
+                        first,
+                        table_of([self._convert(plan, cells, block) for plan in plans], columns, cells.num_rows),
+                    )
+                    first += cells.num_rows
+
+    def _convert(self, plan: Column, cells: pa.Table, block: Block) -> pa.Array:
+        try:
+            return plan.convert(cells.column(plan.name).chunk(0))
+        except BadCell as bad:
+            raise self._text.cell_error(block, plan.name, *bad.args) from None
+
+    def _survey(self, names: Sequence[str]) -> dict[str, Column]:
+        surveys = unsettled = [Survey(name, self._options, self._needs) for name in names]
+        mark, surveyed = self._options.decimal, 0
+        blocks = ((member, block) for member in self._family for block in member.blocks(_SURVEY_BYTES))
+        for text, block in blocks:
+            present = [survey for survey in unsettled if survey.name in text.header]
+            if not present:
+                continue
+            cells = text.cells(block, {survey.name: LABELS for survey in present})
+            for survey in present if cells.num_rows else ():
+                survey.add(cells.column(survey.name).chunk(0), text.sep, partial(text.cell_error, block, survey.name))
+            marks = {survey.mark for survey in surveys} - {None}
+            mark = marks.pop() if len(marks) == 1 else None
+            surveyed += len(block.data)
+            if surveyed >= _SURVEY_BYTES // 2:
+                unsettled = [survey for survey in unsettled if not survey.is_settled(mark)]
+            if not unsettled:
+                break
+        return {survey.name: survey.column(mark) for survey in surveys}

@@ -1,0 +1,66 @@
+"""A Spark DataFrame whose JVM is within reach, as it is without Spark Connect.
+
+`mapInArrow` copies cached bytes through Spark's rows and back into Arrow in every round. Here the JVM makes the Arrow
+batches once and caches them as they are, so a round only writes them to the Python worker.
+"""
+
+from __future__ import annotations
+
+import itertools
+import pickle
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from pyspark import RDD, StorageLevel
+from pyspark.serializers import NoOpSerializer
+
+from .engine import FAN_IN
+from .pieces import Question, answered, merged, total
+from .spark import SparkFrame, pieces_of
+
+_AS_THEY_ARE = StorageLevel(useDisk=True, useMemory=True, useOffHeap=False, deserialized=True)
+_MIN_PIECE_BYTES = 1 << 22
+
+Numbered = tuple[int, bytes]
+
+
+def has_jvm(frame: Any) -> bool:
+    """`toArrowBatchRdd` is what `toArrow` is built on, but Spark does not promise to keep it."""
+    return "toArrowBatchRdd" in dir(getattr(frame, "_jdf", None))
+
+
+class JvmFrame(SparkFrame):
+    def gather(self, columns: tuple[str, ...], question: Question) -> bytes | None:
+        if columns not in self._cached:
+            batches = self._selected(columns)._jdf.toArrowBatchRdd().toJavaRDD()
+            rdd = RDD(batches, self.frame.sparkSession.sparkContext, NoOpSerializer())
+            self._cached[columns] = rdd.persist(_AS_THEY_ARE)
+        rdd = self._cached[columns]
+        count = rdd.getNumPartitions()
+        answers = rdd.mapPartitionsWithIndex(partial(_ask, question, self._stored(columns), count))
+        while count > FAN_IN:
+            count = -(-count // FAN_IN)
+            answers = answers.keyBy(partial(_branch, FAN_IN)).groupByKey(count, int).mapValues(_in_order)
+        gathered = answers.collect()
+        return _in_order(gathered) if gathered else None
+
+
+def _ask(
+    question: Question, schema: pa.Schema, partitions: int, partition: int, messages: Iterable[bytes]
+) -> Iterator[Numbered]:
+    # Small pieces reuse their memory. But each has sums of its own, which grow with the model as the question does.
+    piece_bytes = max(_MIN_PIECE_BYTES, 500 * len(pickle.dumps(question)))
+    pieces = pieces_of((pa.ipc.read_record_batch(pa.py_buffer(message), schema) for message in messages), piece_bytes)
+    if (first := next(pieces, None)) is not None:
+        answers = map(partial(answered, question), itertools.chain([first], pieces))
+        yield partition, total(answers, partitions)
+
+
+def _branch(fan_in: int, answer: Numbered) -> int:
+    return answer[0] // fan_in
+
+
+def _in_order(answers: Iterable[Numbered]) -> bytes:
+    return merged([answer for _, answer in sorted(answers)])

@@ -1,0 +1,151 @@
+"""One Parquet or Arrow IPC file, read in bounded memory."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from ...errors import DataError
+from ..reader import Needs
+from ..tables import LABELS, delivered, evened, is_text, joined, visible_names
+from .formats import IPC_FILE_MAGIC
+from .listing import File
+
+
+class ParquetPart:
+    rereadable = True
+
+    def __init__(self, file: File, needs: Needs) -> None:
+        import pyarrow.parquet as pq
+
+        self.file, self._needs = file, needs
+        with file.opened() as handle:
+            parquet = pq.ParquetFile(handle)
+            self.stored = parquet.schema_arrow
+            self._categories = _categories(parquet.metadata, self.stored)
+            self.rows: int | None = parquet.metadata.num_rows
+            self.names = visible_names(self.stored)
+            self._text_bytes = _text_bytes(parquet.metadata, self.stored)
+
+    def schema(self, columns: Sequence[str]) -> pa.Schema:
+        coded = dict.fromkeys(self._coded(columns), LABELS)
+        coded |= {name: kind for name, kind in self._categories.items() if name not in self._needs.verbatim}
+        fields = delivered(self.stored, columns, self._needs)
+        return pa.schema([field.with_type(coded.get(field.name, field.type)) for field in fields])
+
+    def tables(self, columns: Sequence[str], batch_bytes: int, start: int) -> Iterator[tuple[int, pa.Table]]:
+        import pyarrow.parquet as pq
+
+        coded = self._coded(columns)
+        row_bytes = sum(4 if name in coded else self._width(name) for name in columns)
+        batch_rows = max(1, batch_bytes // max(row_bytes, 8))
+        with self.file.opened() as handle:
+            # Buffered reads hold a page of each column at a time, however large the row group.
+            parquet = pq.ParquetFile(
+                handle,
+                pre_buffer=False,
+                buffer_size=min(max(batch_bytes // max(len(columns), 1), 1 << 14), 1 << 18),
+                read_dictionary=coded,
+                page_checksum_verification=True,
+            )
+            for first, end, groups in _runs(parquet.metadata, batch_rows):
+                if end <= start:
+                    continue
+                threads = (end - first) * row_bytes > 1 << 18
+                if len(groups) > 1:
+                    tables = iter([joined([parquet.read_row_groups(groups, columns, use_threads=threads)])])
+                else:
+                    even_rows = -(-(end - first) // -(-(end - first) // batch_rows))
+                    batches = parquet.iter_batches(even_rows, groups, columns, use_threads=threads)
+                    tables = (pa.Table.from_batches([batch]) for batch in batches)
+                for table in tables:
+                    yield first, table
+                    first += table.num_rows
+                if first != end:
+                    raise DataError(f"{self.file.name} is corrupt: it holds other rows than its footer counts")
+
+    def _coded(self, columns: Sequence[str]) -> list[str]:
+        """The text columns that repeat enough to be read faster as dictionaries."""
+        return [name for name in columns if self._text_bytes.get(name, 4) < 4 and name not in self._needs.verbatim]
+
+    def _width(self, name: str) -> int:
+        try:
+            return max(1, int(self.stored.field(name).type.bit_width) // 8)
+        except ValueError:
+            return 24 + int(self._text_bytes.get(name, 40))
+
+
+def _categories(metadata: Any, read: pa.Schema) -> dict[str, pa.DataType]:
+    """Columns that were dictionaries of numbers or dates. Parquet keeps their values, but not the order of levels."""
+    if (written := (metadata.metadata or {}).get(b"ARROW:schema")) is None:
+        return {}
+    fields = zip(pa.ipc.read_schema(pa.py_buffer(base64.b64decode(written))), read, strict=False)
+    return {
+        now.name: pa.dictionary(pa.int32(), now.type)
+        for was, now in fields
+        if was.name == now.name and pa.types.is_dictionary(was.type) and pa.types.is_primitive(now.type)
+    }
+
+
+def _text_bytes(metadata: Any, schema: pa.Schema) -> dict[str, float]:
+    """The encoded bytes a row of each text column, judged by the first row group."""
+    text = {field.name for field in schema if is_text(field.type)}
+    if not text or metadata.num_row_groups == 0:
+        return {}
+    group = metadata.row_group(0)
+    chunks = map(group.column, range(group.num_columns))
+    rows = max(group.num_rows, 1)
+    return {c.path_in_schema: c.total_uncompressed_size / rows for c in chunks if c.path_in_schema in text}
+
+
+def _runs(metadata: Any, batch_rows: int) -> Iterator[tuple[int, int, list[int]]]:
+    """First row, end and members of each run of row groups: as many as fit a batch, or else one."""
+    first = end = 0
+    groups: list[int] = []
+    for group in range(metadata.num_row_groups):
+        rows = metadata.row_group(group).num_rows
+        if groups and end + rows - first > batch_rows:
+            yield first, end, groups
+            first, groups = end, []
+        if rows:
+            groups.append(group)
+            end += rows
+    if groups:
+        yield first, end, groups
+
+
+class IpcPart:
+    rereadable = True
+    rows: int | None = None
+
+    def __init__(self, file: File, needs: Needs) -> None:
+        self.file, self._needs = file, needs
+        with file.opened() as handle:
+            self._is_stream = handle.read(len(IPC_FILE_MAGIC)) != IPC_FILE_MAGIC
+            self.stored = self._open(handle, []).schema
+            self.names = visible_names(self.stored)
+            # A stream that is cut between two batches reads without complaint.
+            if self._is_stream and handle.read_at(8, handle.size() - 8) != b"\xff\xff\xff\xff\0\0\0\0":
+                raise DataError(f"{file.name} is truncated: the Arrow stream has no end marker")
+
+    def schema(self, columns: Sequence[str]) -> pa.Schema:
+        return delivered(self.stored, columns, self._needs)
+
+    def tables(self, columns: Sequence[str], batch_bytes: int, start: int) -> Iterator[tuple[int, pa.Table]]:
+        with self.file.opened() as handle:
+            reader = self._open(handle, [self.stored.get_field_index(name) for name in columns] or [0])
+            batches = reader if self._is_stream else map(reader.get_batch, range(reader.num_record_batches))
+            first = 0
+            for table in evened((batch.select(columns) for batch in batches), batch_bytes):
+                if first >= start:
+                    table.validate(full=True)  # the format's offsets and codes are taken from the file unchecked
+                    yield first, joined([table])
+                first += table.num_rows
+
+    def _open(self, handle: pa.NativeFile, fields: list[int]) -> Any:
+        handle.seek(0)
+        options = pa.ipc.IpcReadOptions(included_fields=fields)
+        return (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(handle, options=options)

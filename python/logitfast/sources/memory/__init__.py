@@ -1,0 +1,1 @@
+"""Frames and arrays that the caller holds in memory."""

@@ -1,0 +1,150 @@
+"""A matrix of predictors with vectors beside it, as `fit_arrays` takes them."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ... import _core
+from ...errors import DataError
+from ...formula.spec import Spec
+from ..kinds import FLOATS, ColumnType
+from ..source import Settings
+from .frames import Columns, Held, hold
+from .vectors import as_column
+
+
+class Csr(NamedTuple):
+    starts: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+    width: int
+
+
+def is_sparse(X: object) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(X))
+
+
+def is_matrix(X: object) -> bool:
+    """Whether `X` has no column names, as opposed to a table, a file or a list of files."""
+    listed = isinstance(X, list | tuple) and (not X or isinstance(X[0], list | tuple | np.ndarray))
+    return isinstance(X, np.ndarray) or listed or is_sparse(X)
+
+
+class Matrix:
+    """`X` in the form that the core reads: one array, a sparse matrix, or a frame's columns."""
+
+    def __init__(self, X: Any, settings: Settings) -> None:
+        self.names: Sequence[str] | None = None
+        self.sparse: Any = None
+        self.parts: list[Any] = []
+        if type(X) is not np.ndarray and (table := hold(X, settings)) is not None:
+            self._take_table(table)
+        elif type(X) is not np.ndarray and is_sparse(X):
+            self.rows, self.width = _shape(X)
+            self.sparse = X.tocsr()
+        else:
+            self.parts = [_dense(X)]
+            self.rows, self.width = self.parts[0].shape
+
+    def _take_table(self, table: Held) -> None:
+        self.names = names = tuple(table.names())
+        for name, own in zip(names, table.types(names), strict=True):
+            if own.kind == "label" or own.categorical:
+                raise DataError(f"column {name!r} of X holds labels; lf.fit with a formula codes them for you")
+        self.rows, self.width, self.parts = table.known_rows, len(names), table.parts(names)
+
+    def csr(self, canonical: bool) -> Csr:
+        """The rows compressed. Sorting the indices takes a copy, so that is done only if the core finds it needed."""
+        if self.sparse is None:
+            frame = _core.Frame(self.rows, self.parts, _core.Screen({}), 1)
+            dense = np.column_stack([frame.evaluate({"column": j}) for j in range(self.width)])
+            rows, columns = np.nonzero(dense)
+            return Csr(np.searchsorted(rows, np.arange(self.rows + 1)), columns, dense[rows, columns], self.width)
+        matrix = self.sparse
+        if canonical:
+            matrix = matrix.copy()
+            try:
+                matrix.check_format()
+            except ValueError as error:
+                raise DataError(f"the sparse matrix X is damaged: {error}") from error
+            matrix.sum_duplicates()
+        return Csr(matrix.indptr, matrix.indices, _numbers(matrix.data), self.width)
+
+
+def _shape(X: Any) -> tuple[int, int]:
+    if X.ndim != 2:
+        mend = "; write X.reshape(-1, 1) for one predictor, or [X] for one row" if X.ndim == 1 else ""
+        raise DataError(f"X must have two dimensions, a row for each observation, but has the shape {X.shape}{mend}")
+    rows, width = X.shape
+    return rows, width
+
+
+def _numbers(array: np.ndarray) -> np.ndarray:
+    if array.dtype.char in "fd?bBhHiIlLqQ" and array.dtype.isnative:
+        return array
+    try:
+        if array.dtype.kind in "fiuO":
+            return array.astype(np.float64)
+    except (ValueError, TypeError):
+        pass
+    raise DataError(f"X must hold real numbers, not {array.dtype}; lf.fit with a formula takes labels and dates")
+
+
+def _dense(X: Any) -> np.ndarray:
+    if type(X) is not np.ndarray:
+        try:
+            X = np.ma.filled(X.astype(np.float64), np.nan) if isinstance(X, np.ma.MaskedArray) else np.asarray(X)
+        except ValueError as error:
+            raise DataError(f"X is not a table of numbers: {error}") from error
+    _shape(X)
+    return _numbers(X)
+
+
+class Arrays(Columns):
+    """The matrix supplies the spec's first columns; a sparse one is read as a whole instead."""
+
+    def __init__(self, matrix: Matrix, spec: Spec, y: Any, roles: Mapping[str, Any], settings: Settings) -> None:
+        self.matrix, self.predictors, self.sparse = matrix, spec.others, spec.sparse
+        self.canonical = False
+        vectors = {spec.roles[role].name: values for role, values in roles.items()}
+        if spec.response is not None:
+            vectors[spec.response.name] = y
+        super().__init__(vectors, settings)
+
+    def _length(self) -> int:
+        return self.matrix.rows
+
+    def names(self) -> Sequence[str]:
+        return [*self.predictors, *self.data]
+
+    def column(self, name: str) -> Any:
+        if name not in self._columns:
+            values = self.data[name]
+            if getattr(values, "ndim", 1) == 2 and values.shape[1] == 1:
+                values = values.iloc[:, 0] if hasattr(values, "iloc") else np.asarray(values)[:, 0]
+            self._columns[name] = column = as_column(name, values)
+            if len(column) != self.matrix.rows:
+                raise DataError(f"X has {self.matrix.rows:,} rows, but {name} has the length {len(column):,}")
+        return self._columns[name]
+
+    def infinite_in(self, row: int) -> str:
+        """The column of an infinity in this row of a sparse matrix, which the core knows only as a whole."""
+        starts, columns, values, _ = self.matrix.csr(self.canonical)
+        entries = slice(starts[row], starts[row + 1])
+        return self.predictors[int(columns[entries][np.isinf(values[entries]).argmax()])]
+
+    def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
+        return (FLOATS,) * len(self.predictors) + tuple(map(self.type_of, columns[len(self.predictors) :]))
+
+    def frame(self, columns: tuple[str, ...], screen: _core.Screen) -> _core.Frame:
+        matrix, threads = self.matrix, self.settings.thread_count()
+        vectors = self.parts(columns[len(self.predictors) :])
+        if self.sparse:
+            return _core.Frame(matrix.rows, vectors, screen, threads, matrix.csr(self.canonical))
+        parts = matrix.parts if matrix.sparse is None else [_numbers(matrix.sparse.toarray())]
+        return _core.Frame(matrix.rows, parts + vectors, screen, threads)

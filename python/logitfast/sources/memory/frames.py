@@ -1,0 +1,218 @@
+"""Tables that the caller holds in memory. Only the used columns are touched, one by one, and none is changed."""
+
+from __future__ import annotations
+
+import sys
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from threading import Thread
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ... import _core
+from ...errors import DataError
+from ..kinds import ColumnType, DeclaredOrder, column_type, readable, readable_column
+from ..reader import Needs
+from ..source import Part, Rows, Scanned, Settings, Source
+from ..tables import check_names, delivered, visible_names
+from .vectors import NUMPY_TYPES, Column, as_column
+
+_WORTH_THREADS = 100_000
+
+
+def dictionaries(table: pa.Table, name: str) -> list[pa.Array]:
+    return [chunk.dictionary for chunk in readable(table.select([name])).column(0).chunks]
+
+
+class Held(Source):
+    """Rows in memory: one frame, and no copy of the numbers."""
+
+    @abstractmethod
+    def parts(self, columns: tuple[str, ...]) -> list[Any]:
+        """The columns, whose `types` have been asked for, as the NumPy and Arrow arrays that the core reads."""
+
+    def frame(self, columns: tuple[str, ...], screen: _core.Screen) -> _core.Frame:
+        return _core.Frame(self.known_rows, self.parts(columns), screen, self.settings.thread_count())
+
+    @abstractmethod
+    def arrow(self, columns: Sequence[str]) -> pa.Table:
+        """The columns as Arrow has them."""
+
+    def scan(self, columns: tuple[str, ...], screen: _core.Screen, request: _core.Request) -> tuple[Rows, Scanned]:
+        frame = self.frame(columns, screen)
+        return frame, frame.run(request).scanned()
+
+    def order(self, column: str) -> DeclaredOrder:
+        return DeclaredOrder(dictionaries(self.arrow([column]), column))
+
+    def frames(self, columns: tuple[str, ...], screen: _core.Screen, keep: Sequence[str] = ()) -> Iterator[Part]:
+        yield Part(self.frame(columns, screen), 0, self.arrow(keep).columns if keep else ())
+
+    def kept_schema(self, keep: Sequence[str]) -> pa.Schema:
+        return self.arrow(keep).schema.remove_metadata()
+
+
+class ArrowTable(Held):
+    def __init__(self, table: pa.Table, settings: Settings) -> None:
+        super().__init__(settings)
+        self.table, self.known_rows = table, table.num_rows
+
+    def names(self) -> Sequence[str]:
+        return visible_names(self.table.schema)
+
+    def arrow(self, columns: Sequence[str]) -> pa.Table:
+        try:
+            return self.table.select(columns)
+        except KeyError:
+            check_names(columns, self.table.column_names)
+            raise
+
+    def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
+        schema = self.arrow(columns).schema
+        types = tuple(map(column_type, columns, schema.types))
+        if any(own.categorical for own in types) and schema.metadata:
+            described = delivered(schema, columns, Needs(columns)).types
+            return tuple(
+                own._replace(declared=getattr(kind, "ordered", False))
+                for own, kind in zip(types, described, strict=True)
+            )
+        return types
+
+    def parts(self, columns: tuple[str, ...]) -> list[Any]:
+        return list(readable(self.arrow(columns)).columns)
+
+
+def table_frame(table: pa.Table, screen: _core.Screen, threads: int) -> _core.Frame:
+    return _core.Frame(table.num_rows, readable(table).columns, screen, threads)
+
+
+class Columns(Held):
+    """A dict of columns, and the base of the data frames."""
+
+    def __init__(self, data: Any, settings: Settings) -> None:
+        super().__init__(settings)
+        self.data = data
+        self._columns: dict[str, Column] = {}
+        self.known_rows = self._length()
+
+    def _length(self) -> int:
+        for values in self.data.values():
+            try:
+                return len(values)
+            except TypeError:
+                continue
+        return 0
+
+    def _labels(self) -> Sequence[Any]:
+        return list(self.data)
+
+    def _fetch(self, label: Any) -> Any:
+        return self.data[label]
+
+    def names(self) -> Sequence[str]:
+        return [str(label) for label in self._labels()]
+
+    def column(self, name: str) -> Column:
+        if name not in self._columns:
+            try:
+                values = self._fetch(name)
+            except KeyError:
+                values = None
+            if values is None or getattr(values, "ndim", 1) != 1:
+                names = self.names()
+                check_names([name], names)
+                values = self._fetch(self._labels()[names.index(name)])
+            self._columns[name] = as_column(name, values)
+        return self._columns[name]
+
+    def type_of(self, name: str) -> ColumnType:
+        column = self.column(name)
+        if isinstance(column, np.ndarray):
+            return NUMPY_TYPES[column.dtype]
+        own = column_type(name, column.type)
+        if own.categorical and (pandas := sys.modules.get("pandas")) and name in self.data:
+            return own._replace(
+                declared=own.declared or isinstance(getattr(self._fetch(name), "dtype", None), pandas.CategoricalDtype)
+            )
+        return own
+
+    def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
+        types = tuple(map(self.type_of, columns))
+        self.known_rows = len(self._columns[columns[0]]) if columns else self.known_rows
+        for name in columns:
+            if len(self._columns[name]) != self.known_rows:
+                raise DataError(
+                    f"the columns differ in length: {columns[0]!r} has {self.known_rows:,} rows "
+                    f"and {name!r} has {len(self._columns[name]):,}"
+                )
+        return types
+
+    def arrow(self, columns: Sequence[str]) -> pa.Table:
+        return pa.table([self.column(name) for name in columns], names=list(columns))
+
+    def parts(self, columns: tuple[str, ...]) -> list[Any]:
+        held = [(name, self._columns[name]) for name in columns]
+        return [x if isinstance(x, np.ndarray) else readable_column(name, x) for name, x in held]
+
+
+class PandasFrame(Columns):
+    def _length(self) -> int:
+        return len(self.data)
+
+    def _labels(self) -> Sequence[Any]:
+        return list(self.data.columns)
+
+    def _fetch(self, label: Any) -> Any:
+        # A Series for each column would take half the time of a small fit, and pandas has no public way round that.
+        place = self.data.columns.get_loc(label)
+        if type(place) is int and (array_at := getattr(self.data, "_get_column_array", None)):
+            values = array_at(place)
+            if type(values) is np.ndarray:
+                return values
+        return self.data[label]
+
+
+class PolarsFrame(Columns):
+    def _length(self) -> int:
+        return int(self.data.height)
+
+    def _labels(self) -> Sequence[Any]:
+        return list(self.data.columns)
+
+    def _fetch(self, label: Any) -> Any:
+        return self.data.get_column(label, default=None)
+
+    def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
+        if self.known_rows >= _WORTH_THREADS:
+            self._convert_categoricals(columns)
+        return super().types(columns)
+
+    def _convert_categoricals(self, columns: Sequence[str]) -> None:
+        """Polars renumbers a Categorical as it hands it over, on the caller's thread, so several callers share them."""
+        names = [x for x in columns if is_from(getattr(self._fetch(x), "dtype", None), "polars", "Categorical")]
+        count = min(len(names), self.settings.thread_count())
+        threads = [Thread(target=list, args=[map(self.column, names[k::count])]) for k in range(count)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+
+
+def is_from(data: object, module: str, name: str) -> bool:
+    """Whether `data` is of a library's class, which it cannot be unless the library is already imported."""
+    return isinstance(data, getattr(sys.modules.get(module), name, ()))
+
+
+def hold(data: object, settings: Settings) -> Held | None:
+    """The source for a table in memory, or None if `data` is something else."""
+    if isinstance(data, pa.Table):
+        return ArrowTable(data, settings)
+    if is_from(data, "pandas", "DataFrame"):
+        return PandasFrame(data, settings)
+    if is_from(data, "polars", "DataFrame"):
+        return PolarsFrame(data, settings)
+    if isinstance(data, pa.RecordBatch):
+        return ArrowTable(pa.Table.from_batches([data]), settings)
+    return Columns(data, settings) if isinstance(data, Mapping) else None

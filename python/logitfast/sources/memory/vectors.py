@@ -1,0 +1,108 @@
+"""One column from whatever holds it: NumPy, pandas, Polars, Arrow or a Python sequence."""
+
+from __future__ import annotations
+
+import datetime
+import sys
+from collections.abc import Mapping
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...errors import DataError
+from ..kinds import BOOLEAN, FLOATS, INTEGERS
+
+Column = Any
+"""A NumPy vector or an Arrow ChunkedArray."""
+
+NUMPY_TYPES = {np.dtype(code): INTEGERS for code in "bBhHiIlLqQ"} | {np.dtype(code): FLOATS for code in "fd"}
+NUMPY_TYPES[np.dtype(bool)] = BOOLEAN
+
+_UNCONVERTIBLE = (pa.ArrowException, ValueError, TypeError, OverflowError)
+
+
+def as_column(name: str, values: Any) -> Column:
+    """A NumPy vector that the core reads in place, or else an Arrow column."""
+    if type(values) is np.ndarray and values.ndim == 1 and values.dtype in NUMPY_TYPES:
+        return values
+    try:
+        return _converted(name, values)
+    except DataError:
+        raise
+    except _UNCONVERTIBLE as error:
+        raise DataError(f"column {name!r} is not a column of one type ({error}); convert it") from error
+
+
+def unwrapped(series: Any) -> Any:
+    """The array of a pandas Series or Index. `values` alone would drop a time zone."""
+    return series.values if isinstance(series.dtype, np.dtype) else series.array
+
+
+def beyond_arrow(polars_type: object) -> bool:
+    """Whether a Polars type is an integer wider than any of Arrow's."""
+    return str(polars_type) in ("Int128", "UInt128")
+
+
+def _converted(name: str, values: Any) -> Column:
+    if pandas := sys.modules.get("pandas"):
+        if isinstance(values, pandas.Series | pandas.Index):
+            return as_column(name, unwrapped(values))
+        if isinstance(values, pandas.arrays.SparseArray) or type(values) is pandas.arrays.NumpyExtensionArray:
+            return as_column(name, np.asarray(values))
+        if isinstance(values, pandas.Categorical):
+            values = _from_categorical(values)
+        elif isinstance(values, pandas.arrays.PeriodArray):
+            values = values.to_timestamp()
+    if (polars := sys.modules.get("polars")) and isinstance(values, polars.Series):
+        if values.dtype.is_object():
+            raise DataError(f"column {name!r} holds Python objects; convert it to numbers or text")
+        values = values.cast(float) if beyond_arrow(values.dtype) else values
+    elif isinstance(values, np.ndarray):
+        if values.ndim != 1:
+            raise DataError(f"column {name!r} has the shape {values.shape}; it must have one dimension")
+        if values.dtype.kind in "fiub":
+            native = values.dtype.newbyteorder("=")
+            values = values.astype(native if native in NUMPY_TYPES else np.float64, copy=False)
+            if not isinstance(values, np.ma.MaskedArray):
+                return np.asarray(values)
+        elif values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] not in ("s", "ms", "us", "ns"):
+            values = values.astype(f"{values.dtype.kind}8[s]")
+    elif isinstance(values, str | bytes | Mapping | set) or not hasattr(values, "__len__"):
+        raise DataError(f"column {name!r} must be a sequence of values, not {values!r:.40}; write [value] for one row")
+    if hasattr(values, "__arrow_c_stream__"):
+        return values if isinstance(values, pa.ChunkedArray) else pa.chunked_array(values)
+    array = values if isinstance(values, pa.Array) else _from_sequence(values)
+    return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+
+
+def _from_categorical(values: Any) -> pa.Array:
+    labels = values.categories
+    as_text = labels.inferred_type in ("interval", "period") or labels.inferred_type.startswith("mixed")
+    codes = pa.array(values.codes, mask=values.codes < 0 if values.codes.min(initial=0) < 0 else None)
+    labels = pa.array(labels.astype(str) if as_text else labels)
+    labels = labels.combine_chunks() if isinstance(labels, pa.ChunkedArray) else labels
+    return pa.DictionaryArray.from_arrays(codes, labels, ordered=values.ordered, safe=False)
+
+
+def _from_sequence(values: Any) -> Any:
+    """Arrow takes the type from the first values, so kinds of numbers or of dates that are mixed are widened here."""
+    try:
+        array = pa.array(values, from_pandas=True)
+    except _UNCONVERTIBLE:
+        if all(x is None or isinstance(x, Real | Decimal | np.bool_) for x in values):
+            return pa.array(np.array(list(values), np.float64))
+        if not all(x is None or isinstance(x, np.datetime64) for x in values):
+            raise
+    else:
+        holds_objects = getattr(values, "dtype", np.dtype(object)) == np.dtype(object)
+        if not (pa.types.is_date(array.type) and holds_objects and datetime.datetime in _ancestors(values)):
+            return array
+        values = [x if known else None for x, known in zip(values, array.is_valid().to_pylist(), strict=True)]
+    return pa.array(np.array(list(values), "datetime64[us]"))
+
+
+def _ancestors(values: Any) -> set[type]:
+    return {base for kind in set(map(type, values)) for base in kind.__mro__}
