@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use logitfast_core::algebra::{Sparse, Square};
 use logitfast_core::analysis::effects::{Levels, marginal_effects};
 use logitfast_core::analysis::refit::Refit;
 use logitfast_core::design::Outcome;
 use logitfast_core::estimate;
+use logitfast_core::linalg::{Sparse, Square};
 use logitfast_core::pass::effects::Slope;
 use logitfast_core::pass::rows::PerRow;
 use logitfast_core::saved::{Saved, triangle};
@@ -22,8 +22,8 @@ use crate::source::{with_source, with_workers};
 pub struct Estimate(pub Arc<estimate::Estimate>);
 
 impl Estimate {
-    fn slots(&self, positions: &[usize]) -> Vec<usize> {
-        positions.iter().map(|&position| self.0.problem.design.slots[position]).collect()
+    fn columns(&self, positions: &[usize]) -> Vec<usize> {
+        positions.iter().map(|&position| self.0.problem.design.columns[position]).collect()
     }
 
     /// The covariance in use or, if not `robust`, the inverse information. It may still have to be worked out.
@@ -76,7 +76,7 @@ impl Estimate {
 
     /// Row by row: the covariance in use or, if not `robust`, the inverse information.
     fn covariance<'py>(&self, py: Python<'py>, robust: bool, threads: usize) -> PyResult<Vector<'py>> {
-        let (count, working) = (self.0.problem.design.slots.len(), self.working(py, robust)?);
+        let (count, working) = (self.0.problem.design.columns.len(), self.working(py, robust)?);
         filled(py, count * count, |out| {
             with_workers(py, threads, |workers| {
                 workers.run(10.0 * out.len() as f64, || {
@@ -89,14 +89,15 @@ impl Estimate {
 
     /// The value and the standard error of a weighted sum of coefficients.
     fn combination(&self, py: Python, weights: Vec<(usize, f64)>) -> PyResult<(f64, f64)> {
-        let raw = self.0.problem.design.sparse_to_slots(&weights.into_iter().collect());
+        let raw = self.0.problem.design.sparse_to_columns(&weights.into_iter().collect());
         let working = self.working(py, true)?;
         with_workers(py, 1, |workers| self.0.combination(&raw, working, workers))
     }
 
     /// The Wald chi-square for these coefficients being zero.
     fn wald(&self, py: Python, positions: Vec<usize>, threads: usize) -> PyResult<f64> {
-        let restrictions: Vec<_> = self.slots(&positions).into_iter().map(|slot| (slot, Sparse::unit(slot))).collect();
+        let restrictions: Vec<_> =
+            self.columns(&positions).into_iter().map(|column| (column, Sparse::unit(column))).collect();
         with_workers(py, threads, |workers| self.0.wald(&restrictions, workers))
     }
 
@@ -135,7 +136,7 @@ impl Estimate {
         mut slopes: Plain<Vec<Slope>>,
         factors: Vec<Levels>,
     ) -> PyResult<Vec<(f64, f64)>> {
-        slopes.0.iter_mut().flatten().for_each(|entry| entry.0 = self.0.problem.design.slots[entry.0]);
+        slopes.0.iter_mut().flatten().for_each(|entry| entry.0 = self.0.problem.design.columns[entry.0]);
         with_source(source, |source, _| {
             marginal_effects(source, &self.0.problem_for(outcome.0), &self.0, &slopes.0, &factors)
         })
@@ -164,7 +165,7 @@ impl Estimate {
         sets: Vec<Vec<usize>>,
     ) -> PyResult<Option<Vec<f64>>> {
         self.refit(source, outcome.0, |mut refit| {
-            sets.iter().map(|positions| refit.maximum_without(&self.slots(positions))).collect()
+            sets.iter().map(|positions| refit.maximum_without(&self.columns(positions))).collect()
         })
     }
 }

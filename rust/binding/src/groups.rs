@@ -59,7 +59,7 @@ impl Groups {
 
     /// Each group's coefficients, and their standard errors. A group without an estimate has NaN.
     fn coefficients<'py>(&self, py: Python<'py>) -> (Vector<'py>, Vector<'py>) {
-        let count = self.problem.design.slots.len();
+        let count = self.problem.design.columns.len();
         let own = self.groups.iter().flat_map(|group| (0..count).map(|k| group.outline.coefficients.get(k).copied()));
         unzipped(py, own.map(|pair| pair.unwrap_or((f64::NAN, f64::NAN))))
     }

@@ -59,7 +59,7 @@ impl Scored {
 impl Scored {
     #[new]
     fn new(problem: &Problem, coefficients: Vec<f64>) -> Self {
-        Self { model: Model::finite(problem.0.design.to_slots(&coefficients)), problem: problem.0.clone() }
+        Self { model: Model::finite(problem.0.design.to_columns(&coefficients)), problem: problem.0.clone() }
     }
 
     fn predict<'py>(

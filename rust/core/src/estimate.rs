@@ -5,12 +5,12 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::algebra::cholesky::Cholesky;
-use crate::algebra::sparse::{CANCELLED, Echelon, combined, largest, transposed};
-use crate::algebra::{Inverse, Sparse, Square, dot};
 use crate::design::{Design, Outcome, Problem};
+use crate::linalg::cholesky::Cholesky;
+use crate::linalg::sparse::{CANCELLED, Echelon, combined, largest, transposed};
+use crate::linalg::{Inverse, Sparse, Square, dot};
 use crate::model::Model;
-use crate::pass::census::Census;
+use crate::pass::summary::DataSummary;
 use crate::solver::Step;
 use crate::workers::Workers;
 
@@ -25,14 +25,14 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    fn new(design: &Design, census: &Census) -> Self {
+    fn new(design: &Design, summary: &DataSummary) -> Self {
         let dense =
-            census.dense_hashes().zip(&design.positions).filter_map(|(hash, position)| Some(((*position)?, hash)));
+            summary.dense_hashes().zip(&design.positions).filter_map(|(hash, position)| Some(((*position)?, hash)));
         Self {
-            rows: census.fingerprint,
-            outcome: census.outcome_hash,
+            rows: summary.fingerprint,
+            outcome: summary.outcome_hash,
             dense: dense.collect(),
-            factors: census.factor_hashes.clone(),
+            factors: summary.factor_hashes.clone(),
         }
     }
 }
@@ -63,17 +63,17 @@ pub struct Statistics {
 }
 
 impl Statistics {
-    /// What the census settles. The rest is left at its default.
-    pub fn of_rows(design: &Design, census: &Census) -> Self {
+    /// What the data summary settles. The rest is left at its default.
+    pub fn of_rows(design: &Design, summary: &DataSummary) -> Self {
         Self {
-            observations: census.copies,
-            mean_weight: census.weight / census.copies,
-            successes: census.successes,
-            failures: census.failures,
-            grouped: census.grouped,
-            saturated: census.saturated,
-            binomial: census.binomial,
-            fingerprint: Fingerprint::new(design, census),
+            observations: summary.frequencies,
+            mean_weight: summary.weight / summary.frequencies,
+            successes: summary.successes,
+            failures: summary.failures,
+            grouped: summary.grouped,
+            saturated: summary.saturated,
+            binomial: summary.binomial,
+            fingerprint: Fingerprint::new(design, summary),
             ..Self::default()
         }
     }
@@ -84,16 +84,16 @@ impl Statistics {
     }
 }
 
-/// A raw functional that a hypothesis sets to zero, with the slot that it is mainly about.
+/// A raw functional that a hypothesis sets to zero, with the column that it is mainly about.
 pub type Restriction = (usize, Sparse);
 
 /// The same hypothesis in working coordinates. Elimination undoes the change of basis exactly where it can, so a test
 /// of nearly collinear columns is as well conditioned as the fit.
-pub fn working_restrictions(restrictions: &[Restriction], readout: &[Sparse]) -> Echelon {
+pub fn working_restrictions(restrictions: &[Restriction], back_transform: &[Sparse]) -> Echelon {
     let mut echelon = Echelon::default();
-    for (slot, raw) in restrictions {
-        echelon.insert(combined(raw, readout, 0.0), |row| {
-            if row.get(*slot) != 0.0 { *slot } else { largest(row, |_, x| x.abs()) }
+    for (column, raw) in restrictions {
+        echelon.insert(combined(raw, back_transform, 0.0), |row| {
+            if row.get(*column) != 0.0 { *column } else { largest(row, |_, x| x.abs()) }
         });
     }
     echelon
@@ -108,16 +108,16 @@ pub struct Estimate {
     pub problem: Problem,
     pub model: Arc<Model>,
     pub aliased: Echelon,
-    /// Slots whose working coefficients are held at zero.
+    /// Columns whose working coefficients are held at zero.
     pub dropped: Vec<bool>,
-    /// Slots that are estimated but do not mean what their names say.
+    /// Columns that are estimated but do not mean what their names say.
     pub withheld: Vec<usize>,
     /// Both in working coordinates.
     pub inverse: Inverse,
     pub sandwich: Option<Square>,
     pub statistics: Statistics,
     pub trace: Vec<Step>,
-    readout: Vec<Sparse>,
+    back_transform: Vec<Sparse>,
     /// Each raw coefficient's place in the separating directions.
     divergence: Vec<Sparse>,
 }
@@ -132,13 +132,15 @@ impl Estimate {
         sandwich: Option<Square>,
         statistics: Statistics,
     ) -> Self {
-        problem.aside.clear();
-        let readout = problem.basis.readout(&problem.design, &aliased);
+        problem.exclusions.clear();
+        let back_transform = problem.basis.back_transform(&problem.design, &aliased);
         let (separation, mut divergence) = (&model.limits.separation, Vec::new());
         if !separation.is_empty() {
             let shifter = problem.basis.shifter(&problem.design, &aliased);
-            divergence =
-                transposed(separation.vectors.iter().map(|vector| shifter.raw(vector, CANCELLED)), readout.len());
+            divergence = transposed(
+                separation.vectors.iter().map(|vector| shifter.raw(vector, CANCELLED)),
+                back_transform.len(),
+            );
         }
         let model = Arc::new(model);
         Self {
@@ -151,7 +153,7 @@ impl Estimate {
             sandwich,
             statistics,
             trace: Vec::new(),
-            readout,
+            back_transform,
             divergence,
         }
     }
@@ -166,9 +168,9 @@ impl Estimate {
         self.sandwich.as_ref().map_or_else(|| Ok(&**self.inverse.whole()?), Ok)
     }
 
-    /// The raw coefficient in `slot`, as a working functional.
-    pub fn readout(&self, slot: usize) -> &Sparse {
-        &self.readout[slot]
+    /// The raw coefficient in `column`, as a working functional.
+    pub fn back_transform(&self, column: usize) -> &Sparse {
+        &self.back_transform[column]
     }
 
     /// A raw functional's place in the separating directions, unless it is finite.
@@ -177,49 +179,52 @@ impl Estimate {
         along.filter(|along| !along.is_empty())
     }
 
-    /// Which slots have no coefficient to show, since they are aliased or withheld.
+    /// Which columns have no coefficient to show, since they are aliased or withheld.
     fn absent(&self) -> Vec<bool> {
-        let mut absent = vec![false; self.readout.len()];
-        self.aliased.pivots().chain(self.withheld.iter().copied()).for_each(|slot| absent[slot] = true);
+        let mut absent = vec![false; self.back_transform.len()];
+        self.aliased.pivots().chain(self.withheld.iter().copied()).for_each(|column| absent[column] = true);
         absent
     }
 
-    fn is_separated(&self, slot: usize) -> bool {
-        self.divergence.get(slot).is_some_and(|along| !along.is_empty())
+    fn is_separated(&self, column: usize) -> bool {
+        self.divergence.get(column).is_some_and(|along| !along.is_empty())
     }
 
     /// Each coefficient and its standard error, in term order.
     pub fn coefficients(&self, workers: &Workers) -> Result<Vec<(f64, f64)>> {
-        let (absent, mut judge) = (self.absent(), self.model.limits.cone.judge(workers));
+        let (absent, mut membership) = (self.absent(), self.model.limits.cone.membership(workers));
         let variance = |row: &Sparse| match &self.sandwich {
             Some(sandwich) => sandwich.between(row, row),
             None => self.inverse.variance(row),
         };
-        let one = |&slot: &usize| match (absent[slot], self.is_separated(slot)) {
+        let one = |&column: &usize| match (absent[column], self.is_separated(column)) {
             (true, _) => Ok((f64::NAN, f64::NAN)),
-            (_, true) => Ok((judge.limit(&self.divergence[slot])?, f64::NAN)),
-            _ => Ok(value_and_error(&self.readout[slot], &self.model.coefficients, variance)),
+            (_, true) => Ok((membership.limit(&self.divergence[column])?, f64::NAN)),
+            _ => Ok(value_and_error(&self.back_transform[column], &self.model.coefficients, variance)),
         };
-        self.problem.design.slots.iter().map(one).collect()
+        self.problem.design.columns.iter().map(one).collect()
     }
 
     /// The positions of the aliased coefficients, and of those that separation drives off.
     pub fn faults(&self) -> (Vec<usize>, Vec<usize>) {
         let absent = self.absent();
         let positions = |test: &dyn Fn(usize) -> bool| {
-            self.problem.design.slots.iter().enumerate().filter(|entry| test(*entry.1)).map(|entry| entry.0).collect()
+            self.problem.design.columns.iter().enumerate().filter(|entry| test(*entry.1)).map(|entry| entry.0).collect()
         };
-        (positions(&|slot| absent[slot]), positions(&|slot| !absent[slot] && self.is_separated(slot)))
+        (positions(&|column| absent[column]), positions(&|column| !absent[column] && self.is_separated(column)))
     }
 
     /// Writes the raw form of a working covariance in term order, exactly symmetric.
     pub fn raw_covariance(&self, working: &Square, out: &mut [f64]) {
-        let (slots, absent) = (&self.problem.design.slots, self.absent());
-        crate::workers::map(out.chunks_mut(slots.len().max(1)).zip(slots), |(row, &i)| {
-            for (entry, &j) in row.iter_mut().zip(slots) {
-                let finite = [i, j].iter().all(|&slot| !absent[slot] && !self.is_separated(slot));
-                *entry =
-                    if finite { working.between(&self.readout[i.min(j)], &self.readout[i.max(j)]) } else { f64::NAN };
+        let (columns, absent) = (&self.problem.design.columns, self.absent());
+        crate::workers::map(out.chunks_mut(columns.len().max(1)).zip(columns), |(row, &i)| {
+            for (entry, &j) in row.iter_mut().zip(columns) {
+                let finite = [i, j].iter().all(|&column| !absent[column] && !self.is_separated(column));
+                *entry = if finite {
+                    working.between(&self.back_transform[i.min(j)], &self.back_transform[i.max(j)])
+                } else {
+                    f64::NAN
+                };
             }
         });
     }
@@ -227,9 +232,9 @@ impl Estimate {
     /// A raw functional's value, and its standard error under a working `covariance`. Aliased coefficients count as zero.
     pub fn combination(&self, raw: &Sparse, covariance: &Square, workers: &Workers) -> Result<(f64, f64)> {
         if let Some(along) = self.divergent(raw) {
-            return Ok((self.model.limits.cone.judge(workers).limit(&along)?, f64::NAN));
+            return Ok((self.model.limits.cone.membership(workers).limit(&along)?, f64::NAN));
         }
-        let row = combined(raw, &self.readout, 0.0);
+        let row = combined(raw, &self.back_transform, 0.0);
         Ok(value_and_error(&row, &self.model.coefficients, |row| covariance.between(row, row)))
     }
 
@@ -241,7 +246,7 @@ impl Estimate {
         }
         let working = self.covariance()?;
         workers.run((restrictions.len() as f64).powi(3) / 30.0, || {
-            let rows = working_restrictions(restrictions, &self.readout).0;
+            let rows = working_restrictions(restrictions, &self.back_transform).0;
             let covariance = Square::from_rows(rows.len(), |i, out| {
                 out.iter_mut().zip(&rows).skip(i).for_each(|(x, other)| *x = working.between(&rows[i].1, &other.1));
             })?;

@@ -9,7 +9,6 @@
 
 #![deny(unsafe_code)]
 
-pub mod algebra;
 pub mod analysis;
 pub mod design;
 pub mod distribution;
@@ -18,6 +17,7 @@ pub mod estimate;
 pub mod groups;
 #[allow(unsafe_code)]
 pub mod kernel;
+pub mod linalg;
 pub mod model;
 pub mod pass;
 pub mod saved;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::algebra::cone::Cone;
-use crate::design::{Aside, Block, Combination, Directions, Form, Problem, Projector};
+use crate::design::{Block, Combination, Directions, Exclusion, Form, Problem, Projector};
+use crate::linalg::cone::Cone;
 use crate::workers::Workers;
 use crate::{Error, Result};
 
@@ -25,8 +25,8 @@ pub struct Limits {
 
 impl Limits {
     /// The rule that sets the separated rows aside.
-    pub fn aside(&self) -> Vec<Aside> {
-        if self.separation.is_empty() { Vec::new() } else { vec![Aside::Along(self.separation.clone())] }
+    pub fn exclusions(&self) -> Vec<Exclusion> {
+        if self.separation.is_empty() { Vec::new() } else { vec![Exclusion::Along(self.separation.clone())] }
     }
 }
 
@@ -80,12 +80,13 @@ impl Scorer<'_> {
     }
 
     fn take_limits(&self, block: &Block, eta: &mut [f64]) -> Result<()> {
-        let (mut moved, mut known, mut judge) = (Vec::new(), HashMap::default(), self.limits.cone.judge(self.workers));
+        let (mut moved, mut known, mut membership) =
+            (Vec::new(), HashMap::default(), self.limits.cone.membership(self.workers));
         self.separation.for_each_moved(block, |_| true, |i, products| moved.push((i, products)));
         for (i, products) in moved {
             eta[i] = match known.entry(products.bits()) {
                 Entry::Occupied(known) => *known.get(),
-                Entry::Vacant(place) => *place.insert(judge.limit(&products)?),
+                Entry::Vacant(place) => *place.insert(membership.limit(&products)?),
             };
         }
         let mut first = None;

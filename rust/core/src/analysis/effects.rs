@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::Result;
-use crate::algebra::{dot, plus};
 use crate::design::Problem;
 use crate::estimate::Estimate;
+use crate::linalg::{dot, plus};
 use crate::pass::Source;
 use crate::pass::effects::{Effect, Effects, Slope};
 use crate::table::Expr;
@@ -23,7 +23,7 @@ pub fn marginal_effects(
 ) -> Result<Vec<(f64, f64)>> {
     let (design, basis, covariance) = (&problem.design, &problem.basis, estimate.covariance()?);
     let linear = |slope: &Slope| match slope[..] {
-        [(slot, Expr::Number(rate))] if design.block_of(slot).is_none() => Some((slot, rate)),
+        [(column, Expr::Number(rate))] if design.block_of(column).is_none() => Some((column, rate)),
         _ => None,
     };
     let curved: Vec<Slope> = slopes.iter().filter(|slope| linear(slope).is_none()).cloned().collect();
@@ -32,7 +32,7 @@ pub fn marginal_effects(
     let mean = |effect: Effect| {
         let mut gradient = basis.settle(effect.working);
         if !effect.centred.is_empty() {
-            gradient.iter_mut().enumerate().for_each(|(slot, x)| *x += basis.column(slot).dot(&effect.centred));
+            gradient.iter_mut().enumerate().for_each(|(column, x)| *x += basis.column(column).dot(&effect.centred));
         }
         gradient.iter_mut().for_each(|x| *x /= sums.trials);
         (effect.value / sums.trials, gradient)
@@ -48,8 +48,8 @@ pub fn marginal_effects(
     let mut effects = Vec::new();
     for slope in slopes {
         effects.push(match linear(slope) {
-            Some((slot, rate)) => {
-                let row = estimate.readout(slot);
+            Some((column, rate)) => {
+                let row = estimate.back_transform(column);
                 let b = row.dot(&estimate.model.coefficients);
                 let variance = b * b * bend_variance
                     + 2.0 * b * density * row.dot(&response)

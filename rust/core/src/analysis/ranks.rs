@@ -18,7 +18,7 @@ const SAMPLE: usize = 1 << 15;
 const EDGES: usize = 255;
 /// A quantile is looked for within so many standard errors of the sample's, if there are no more than so many.
 const BRACKET: f64 = 3.5;
-const MOST_BRACKETS: usize = 20;
+const MAX_BRACKETS: usize = 20;
 
 pub struct Ranks<'a> {
     pub source: &'a dyn Source,
@@ -120,7 +120,7 @@ impl Ranks<'_> {
         if self.source.rows() <= SAMPLE {
             return self.fill(Vec::new(), expected, |_, _| true);
         }
-        if !self.all_fit() || shares.len() > MOST_BRACKETS {
+        if !self.all_fit() || shares.len() > MAX_BRACKETS {
             return self.fill(self.edges(EDGES, true)?, expected, |_, _| false);
         }
         let mut points = self.sample(SAMPLE)?;

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use crate::algebra::{Sparse, plus};
 use crate::design::Problem;
 use crate::estimate::{Estimate, Restriction};
+use crate::linalg::{Sparse, plus};
 use crate::pass::Source;
-use crate::pass::census::Count;
+use crate::pass::summary::Summarise;
 use crate::solver::climb::Climber;
 use crate::solver::fitting::{Fitting, Runner};
 use crate::solver::start::cold;
 use crate::workers::Workers;
 use crate::{Error, Result};
 
-const MOST_ITERATIONS: usize = 100;
+const MAX_ITERATIONS: usize = 100;
 
 pub struct Refit<'a> {
     estimate: &'a Estimate,
@@ -28,15 +28,15 @@ impl<'a> Refit<'a> {
         problem: Arc<Problem>,
         estimate: &'a Estimate,
     ) -> Result<Option<Self>> {
-        let census = match source.ask(&problem, Count) {
-            Ok(census) if census.fingerprint == estimate.statistics.fingerprint.rows => census,
+        let summary = match source.ask(&problem, Summarise) {
+            Ok(summary) if summary.fingerprint == estimate.statistics.fingerprint.rows => summary,
             Ok(_) | Err(Error::Unseen { .. }) => return Ok(None),
             Err(error) => return Err(error),
         };
         let fit = Fitting {
             null: estimate.aliased.clone(),
             rank_known: true,
-            ..Fitting::new(Runner::new(source, workers), problem, census)
+            ..Fitting::new(Runner::new(source, workers), problem, summary)
         };
         Ok(Some(Self { estimate, fit }))
     }
@@ -45,39 +45,42 @@ impl<'a> Refit<'a> {
     fn climber(&mut self, with_separated: bool, restrictions: &[Restriction]) -> Climber<'_, 'a> {
         let (estimate, fit) = (self.estimate, &mut self.fit);
         fit.problem_mut().basis = estimate.problem.basis.clone();
-        (fit.problem_mut().aside, fit.dropped) = (estimate.model.limits.aside(), estimate.dropped.clone());
+        (fit.problem_mut().exclusions, fit.dropped) = (estimate.model.limits.exclusions(), estimate.dropped.clone());
         if with_separated {
-            (fit.problem_mut().aside, fit.dropped) = (Vec::new(), estimate.problem.design.sinks());
+            (fit.problem_mut().exclusions, fit.dropped) = (Vec::new(), estimate.problem.design.reference_columns());
             estimate.aliased.pivots().for_each(|pivot| fit.dropped[pivot] = true);
         }
         Climber::restricted(fit, estimate.statistics.penalised.is_some(), restrictions)
     }
 
-    /// The top of the fit's own objective with these slots' raw coefficients at zero.
-    pub fn maximum_without(&mut self, slots: &[usize]) -> Result<f64> {
-        let restrictions: Vec<Restriction> = slots.iter().map(|&slot| (slot, Sparse::unit(slot))).collect();
-        let start = self.fit.working_from_centred(cold(&self.fit.problem, &self.fit.census));
+    /// The top of the fit's own objective with these columns' raw coefficients at zero.
+    pub fn maximum_without(&mut self, columns: &[usize]) -> Result<f64> {
+        let restrictions: Vec<Restriction> = columns.iter().map(|&column| (column, Sparse::unit(column))).collect();
+        let start = self.fit.working_from_centred(cold(&self.fit.problem, &self.fit.summary));
         let separated = !self.estimate.model.limits.separation.is_empty();
         Ok(self.climber(separated, &restrictions).climb_from(start)?.value)
     }
 
     /// The values of a coefficient at which the deviance has risen by `z` squared.
     pub fn profile(&mut self, position: usize, value: f64, separated: bool, z: f64) -> Result<[f64; 2]> {
-        let (estimate, slot) = (self.estimate, self.estimate.problem.design.slots[position]);
+        let (estimate, column) = (self.estimate, self.estimate.problem.design.columns[position]);
         let mut limits = if separated { [f64::NEG_INFINITY, f64::INFINITY] } else { [f64::NAN; 2] };
-        let (row, top) =
-            (estimate.readout(slot), estimate.statistics.penalised.unwrap_or(estimate.statistics.log_likelihood));
+        let (row, top) = (
+            estimate.back_transform(column),
+            estimate.statistics.penalised.unwrap_or(estimate.statistics.log_likelihood),
+        );
         let (start, scale) = match value.is_finite() {
             true => (estimate.model.coefficients.clone(), z * estimate.inverse.variance(row).sqrt()),
-            false => {
-                (self.fit.working_from_centred(cold(&self.fit.problem, &self.fit.census)), 2.0 / self.fit.reach(slot))
-            }
+            false => (
+                self.fit.working_from_centred(cold(&self.fit.problem, &self.fit.summary)),
+                2.0 / self.fit.max_abs(column),
+            ),
         };
         // The other coefficients follow this one along its column of the covariance.
         let guide = if value.is_finite() {
             estimate.inverse.whole()?.times(&row.to_dense(start.len()))
         } else {
-            Sparse::unit(slot).to_dense(start.len())
+            Sparse::unit(column).to_dense(start.len())
         };
         let mut climber = self.climber(separated, &[]);
         climber.held = vec![row.clone()];
@@ -107,7 +110,7 @@ impl Search {
         let (row, mut outside) = (climber.held[0].clone(), self.side * f64::INFINITY);
         let (mut value, mut stride) =
             (if self.inside.is_finite() { self.inside + self.side * self.scale } else { 0.0 }, self.scale);
-        for _ in 0..MOST_ITERATIONS {
+        for _ in 0..MAX_ITERATIONS {
             let point =
                 climber.climb_from(plus(&coefficients, (value - row.dot(&coefficients)) / row.dot(guide), guide))?;
             let root = (2.0 * (self.top - point.value)).max(0.0).sqrt();

@@ -1,6 +1,6 @@
 //! Well-conditioned columns with the same span as the design's.
 //!
-//! There are three coordinate systems, each with one coordinate per slot:
+//! There are three coordinate systems, each with one coordinate per column:
 //!
 //! - *raw*: the columns as the user wrote them;
 //! - *centred*: each number less a typical value, where earlier columns span the constant or the dummy that it multiplies;
@@ -13,14 +13,14 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Design;
-use crate::algebra::Sparse;
-use crate::algebra::sparse::{CANCELLED, Echelon, transposed};
+use crate::linalg::Sparse;
+use crate::linalg::sparse::{CANCELLED, Echelon, transposed};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Basis {
-    /// For each slot; the same throughout a block of cells.
+    /// For each column; the same throughout a block of cells.
     pub centre: Vec<f64>,
-    /// By ascending slot: the centred combination that stands in it, which is one there and zero in later replaced slots.
+    /// By ascending column: the centred combination that stands in it, which is one there and zero in later replaced columns.
     pub replaced: Vec<(usize, Sparse)>,
 }
 
@@ -39,10 +39,10 @@ impl Basis {
     /// or its dummies is centred, so each leading set of columns keeps its span.
     pub fn centred_on(design: &Design, typical: &[f64]) -> Self {
         let (mut basis, (dense, cells)) = (Self::raw(design), typical.split_at(design.dense.len()));
-        if let Some(last) = design.constant.clone().map(|slot| design.positions[slot]).max() {
+        if let Some(last) = design.constant.clone().map(|column| design.positions[column]).max() {
             (0..dense.len())
-                .filter(|&slot| last < design.positions[slot])
-                .for_each(|slot| basis.centre[slot] = dense[slot]);
+                .filter(|&column| last < design.positions[column])
+                .for_each(|column| basis.centre[column] = dense[column]);
         }
         for (k, (first, block)) in design.cells.iter().enumerate().filter(|&(k, _)| design.twin(k).is_some()) {
             basis.centre[*first..first + block.positions.len()].fill(cells[k]);
@@ -53,17 +53,17 @@ impl Basis {
     pub fn combination(&self, working: &[f64]) -> Combination {
         let mut centred = working.to_vec();
         Combination {
-            replaced: self.replaced.iter().map(|(slot, _)| std::mem::take(&mut centred[*slot])).collect(),
+            replaced: self.replaced.iter().map(|(column, _)| std::mem::take(&mut centred[*column])).collect(),
             centred,
         }
     }
 
-    /// The length of a block's sums over columns: one per slot, then one per replacement.
+    /// The length of a block's sums over columns: one per column, then one per replacement.
     pub fn sums_len(&self, design: &Design) -> usize {
         design.size() + self.replaced.len()
     }
 
-    /// Moves the replacements' sums into their slots.
+    /// Moves the replacements' sums into their columns.
     pub fn settle(&self, mut sums: Vec<f64>) -> Vec<f64> {
         let size = sums.len() - self.replaced.len();
         self.settle_in_place(&mut sums, size);
@@ -71,36 +71,36 @@ impl Basis {
         sums
     }
 
-    /// The same for sums over `size` slots, leaving what follows them.
+    /// The same for sums over `size` columns, leaving what follows them.
     pub fn settle_in_place(&self, sums: &mut [f64], size: usize) {
-        self.replaced.iter().enumerate().for_each(|(k, (slot, _))| sums[*slot] = sums[size + k]);
+        self.replaced.iter().enumerate().for_each(|(k, (column, _))| sums[*column] = sums[size + k]);
     }
 
-    /// The working column in `slot`, as a centred combination.
-    pub fn column(&self, slot: usize) -> Sparse {
+    /// The working column in `column`, as a centred combination.
+    pub fn column(&self, column: usize) -> Sparse {
         self.replaced
-            .binary_search_by_key(&slot, |entry| entry.0)
-            .map_or_else(|_| Sparse::unit(slot), |k| self.replaced[k].1.clone())
+            .binary_search_by_key(&column, |entry| entry.0)
+            .map_or_else(|_| Sparse::unit(column), |k| self.replaced[k].1.clone())
     }
 
-    pub fn replace(&mut self, slot: usize, centred: Sparse) {
-        match self.replaced.binary_search_by_key(&slot, |entry| entry.0) {
+    pub fn replace(&mut self, column: usize, centred: Sparse) {
+        match self.replaced.binary_search_by_key(&column, |entry| entry.0) {
             Ok(k) => self.replaced[k].1 = centred,
-            Err(k) => self.replaced.insert(k, (slot, centred)),
+            Err(k) => self.replaced.insert(k, (column, centred)),
         }
     }
 
     pub fn working_to_centred(&self, working: &[f64]) -> Vec<f64> {
         let Combination { mut centred, replaced } = self.combination(working);
-        self.replaced.iter().zip(replaced).for_each(|((_, column), x)| column.add_to(&mut centred, x));
+        self.replaced.iter().zip(replaced).for_each(|((_, vector), x)| vector.add_to(&mut centred, x));
         centred
     }
 
     pub fn centred_to_working(&self, mut values: Vec<f64>) -> Vec<f64> {
-        for (slot, column) in self.replaced.iter().rev() {
-            let own = values[*slot];
-            column.add_to(&mut values, -own);
-            values[*slot] = own;
+        for (column, vector) in self.replaced.iter().rev() {
+            let own = values[*column];
+            vector.add_to(&mut values, -own);
+            values[*column] = own;
         }
         values
     }
@@ -115,9 +115,9 @@ impl Basis {
     }
 
     /// Each raw coefficient as a linear function of the working ones.
-    pub fn readout(&self, design: &Design, aliased: &Echelon) -> Vec<Sparse> {
+    pub fn back_transform(&self, design: &Design, aliased: &Echelon) -> Vec<Sparse> {
         let shifter = self.shifter(design, aliased);
-        transposed((0..design.size()).map(|slot| shifter.raw(&self.column(slot), 0.0)), design.size())
+        transposed((0..design.size()).map(|column| shifter.raw(&self.column(column), 0.0)), design.size())
     }
 }
 
@@ -134,7 +134,7 @@ impl Shifter<'_> {
         self.shifted(raw, 1.0, 0.0)
     }
 
-    /// The raw coefficients that are zero in the aliased slots. Those that cancel to within `noise` become zero.
+    /// The raw coefficients that are zero in the aliased columns. Those that cancel to within `noise` become zero.
     pub fn raw(&self, centred: &Sparse, noise: f64) -> Sparse {
         let mut raw = self.shifted(centred, -1.0, noise);
         // Taking out a direction disturbs only earlier coefficients, so the latest goes first.
@@ -151,17 +151,18 @@ impl Shifter<'_> {
     }
 
     fn shifted(&self, vector: &Sparse, sign: f64, noise: f64) -> Sparse {
-        let shifts =
-            vector.iter().flat_map(|(slot, x)| self.taken_off(slot).into_iter().map(move |(j, y)| (j, sign * x * y)));
+        let shifts = vector
+            .iter()
+            .flat_map(|(column, x)| self.taken_off(column).into_iter().map(move |(j, y)| (j, sign * x * y)));
         Sparse::sum(vector.iter().chain(shifts).collect(), noise)
     }
 
-    /// What centring takes from the column in `slot`, as slots and weights.
-    pub fn taken_off(&self, slot: usize) -> Vec<(usize, f64)> {
-        let (design, centre) = (self.design, self.centre[slot]);
-        match design.block_of(slot).and_then(|k| Some((k, self.twins[k]?))) {
+    /// What centring takes from the column in `column`, as columns and weights.
+    pub fn taken_off(&self, column: usize) -> Vec<(usize, f64)> {
+        let (design, centre) = (self.design, self.centre[column]);
+        match design.block_of(column).and_then(|k| Some((k, self.twins[k]?))) {
             _ if centre == 0.0 => Vec::new(),
-            Some((k, twin)) => design.dummy(slot, k, twin).into_iter().map(|(j, x)| (j, x * centre)).collect(),
+            Some((k, twin)) => design.dummy(column, k, twin).into_iter().map(|(j, x)| (j, x * centre)).collect(),
             None => design.constant.clone().map(|j| (j, centre)).collect(),
         }
     }

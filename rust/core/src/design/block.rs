@@ -14,15 +14,15 @@ use crate::kernel::{Buffer, Columns, Panel, padded};
 use crate::table::{Expr, SparseRows};
 use crate::{Error, Result};
 
-/// The slot of each row in one block of cells, and the number that multiplies it.
-pub struct CellRows {
-    pub slots: Vec<u32>,
+/// The column of each row in one block of cells, and the number that multiplies it.
+pub struct CategoricalRows {
+    pub columns: Vec<u32>,
     /// Both empty if the cells are dummies.
     pub raw: Buffer,
     pub centred: Buffer,
 }
 
-impl CellRows {
+impl CategoricalRows {
     #[inline]
     pub fn values(&self) -> Option<&[f64]> {
         Some(&*self.centred).filter(|values| !values.is_empty())
@@ -55,12 +55,12 @@ pub struct Block<'a> {
     windows: [Vec<Window<'a>>; 2],
     pub replaced: Panel,
     pub levels: Vec<Vec<u32>>,
-    pub cells: Vec<CellRows>,
+    pub cells: Vec<CategoricalRows>,
     pub sparse: SparseRows<'a>,
     pub(super) outcome: Panel,
     pub(super) single: bool,
-    /// Rows that are set aside, with the successes and failures that they had.
-    pub aside: Vec<(usize, f64, f64)>,
+    /// Rows that are excluded, with the successes and failures that they had.
+    pub excluded: Vec<(usize, f64, f64)>,
     pub(super) room: Room,
 }
 
@@ -69,7 +69,7 @@ impl<'a> Block<'a> {
         let (design, (dense, windows)) = (&reader.problem.design, reader.dense(capacity)?);
         let cells = design.cells.iter().map(|(_, cells)| {
             let len = if cells.value.is_some() { padded(capacity) } else { 0 };
-            Ok(CellRows { slots: Vec::new(), raw: Buffer::new(len)?, centred: Buffer::new(len)? })
+            Ok(CategoricalRows { columns: Vec::new(), raw: Buffer::new(len)?, centred: Buffer::new(len)? })
         });
         Ok(Self {
             reader,
@@ -85,7 +85,7 @@ impl<'a> Block<'a> {
             sparse: SparseRows::default(),
             outcome: super::outcome::panel(capacity)?,
             single: false,
-            aside: Vec::new(),
+            excluded: Vec::new(),
             room: Room { capacity: padded(capacity), ..Room::default() },
         })
     }
@@ -101,15 +101,15 @@ impl<'a> Block<'a> {
         self.span.start + self.kept.get(i).map_or(i, |&kept| kept as usize)
     }
 
-    /// Calls `visit` with the slot and the centred value of each of row `i`'s entries outside the dense columns.
+    /// Calls `visit` with the column and the centred value of each of row `i`'s entries outside the dense columns.
     #[inline]
     pub fn for_each_entry(&self, i: usize, mut visit: impl FnMut(usize, f64)) {
         for cells in &self.cells {
-            visit(cells.slots[i] as usize, cells.values().map_or(1.0, |values| values[i]));
+            visit(cells.columns[i] as usize, cells.values().map_or(1.0, |values| values[i]));
         }
         if self.problem().design.sparse > 0 {
-            let ((columns, values), first) = (self.sparse.row(i), self.dense.width());
-            columns.iter().zip(values).for_each(|(&j, &x)| visit(first + j as usize, x));
+            let ((indices, values), first) = (self.sparse.row(i), self.dense.width());
+            indices.iter().zip(values).for_each(|(&j, &x)| visit(first + j as usize, x));
         }
     }
 
@@ -129,12 +129,12 @@ impl<'a> Block<'a> {
             let Self { reader, span, dense, windows, .. } = self;
             let [here, later] = windows;
             let next = next.min(reader.frame.rows)..reader.frame.rows.min(next + span.len());
-            dense.ahead.renew(span.len(), |ahead| reader.list(next, later, ahead));
+            dense.prefetcher.renew(span.len(), |prefetcher| reader.list(next, later, prefetcher));
             reader.read_dense(span.clone(), (&self.keep, self.len), dense, here);
             self.read_entries()?;
             self.read_outcome()?;
             self.derive();
-            self.set_aside();
+            self.exclude_rows();
         }
         Ok(())
     }
@@ -161,8 +161,8 @@ impl<'a> Block<'a> {
 
     /// Fails if a dense or a sparse entry is not finite. Reading does not look, since any product with them tells.
     pub fn check(&self) -> Result<()> {
-        for (slot, expr) in self.problem().design.dense.iter().enumerate() {
-            self.require_finite(expr, self.dense.raw(slot))?;
+        for (column, expr) in self.problem().design.dense.iter().enumerate() {
+            self.require_finite(expr, self.dense.raw(column))?;
         }
         match self.sparse.rows().position(|(_, values)| !values.iter().fold(true, |all, x| all & x.is_finite())) {
             Some(i) => Err(Error::NotFinite { expr: Expr::Column(self.reader.frame.columns.len()), row: self.row(i) }),
@@ -235,16 +235,16 @@ impl<'a> Block<'a> {
     pub fn derive(&mut self) {
         let design = &self.reader.problem.design;
         for ((first, cells), rows) in design.cells.iter().zip(&mut self.cells) {
-            let (sink, mut step) = ((first + cells.positions.len()) as u32, 1);
-            rows.slots.resize(self.len, *first as u32);
+            let (reference, mut step) = ((first + cells.positions.len()) as u32, 1);
+            rows.columns.resize(self.len, *first as u32);
             for (k, &(f, reduced)) in cells.factors.iter().enumerate() {
                 advance(
-                    &mut rows.slots,
+                    &mut rows.columns,
                     (k == 0).then_some(*first as u32),
                     &self.levels[f],
                     u32::from(reduced),
                     step,
-                    sink,
+                    reference,
                 );
                 step *= design.factors[f].levels.len() as u32 - u32::from(reduced);
             }
@@ -252,8 +252,8 @@ impl<'a> Block<'a> {
         if !self.reader.replacements.is_empty() {
             let mut replaced = std::mem::take(&mut self.replaced);
             replaced.resize(self.len);
-            for (k, column) in self.reader.replacements.iter().enumerate() {
-                self.centred_product(column, replaced.column_mut(k));
+            for (k, vector) in self.reader.replacements.iter().enumerate() {
+                self.centred_product(vector, replaced.column_mut(k));
             }
             self.replaced = replaced;
         }

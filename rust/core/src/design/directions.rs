@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Block;
-use crate::algebra::Sparse;
+use crate::linalg::Sparse;
 
 /// A row's product with a direction is zero if it is this much smaller than its terms.
 const ROUNDING: f64 = 1e-10;
@@ -20,7 +20,7 @@ impl Directions {
     /// `scales` holds the root mean square of each centred column. What was taken from it in centring counts too, since
     /// the data was rounded before that.
     pub fn new(vectors: Vec<Sparse>, scales: &[f64], centre: &[f64]) -> Self {
-        let size = |(slot, x): (usize, f64)| x.abs() * (scales[slot] + 1e-4 * centre[slot].abs());
+        let size = |(column, x): (usize, f64)| x.abs() * (scales[column] + 1e-4 * centre[column].abs());
         Self { typical: vectors.iter().map(|vector| vector.iter().map(size).sum()).collect(), vectors }
     }
 
@@ -28,18 +28,18 @@ impl Directions {
         self.vectors.is_empty()
     }
 
-    pub fn projector(&self, slots: usize) -> Projector<'_> {
-        let mut by_slot = vec![Vec::new(); slots];
+    pub fn projector(&self, columns: usize) -> Projector<'_> {
+        let mut by_column = vec![Vec::new(); columns];
         for (k, vector) in self.vectors.iter().enumerate() {
-            vector.iter().for_each(|(slot, value)| by_slot[slot].push((k, value)));
+            vector.iter().for_each(|(column, value)| by_column[column].push((k, value)));
         }
-        Projector { directions: self, by_slot }
+        Projector { directions: self, by_column }
     }
 }
 
 pub struct Projector<'a> {
     directions: &'a Directions,
-    by_slot: Vec<Vec<(usize, f64)>>,
+    by_column: Vec<Vec<(usize, f64)>>,
 }
 
 impl Projector<'_> {
@@ -49,16 +49,16 @@ impl Projector<'_> {
             return;
         }
         let dense: Vec<usize> =
-            (0..block.problem().design.dense.len()).filter(|&slot| !self.by_slot[slot].is_empty()).collect();
+            (0..block.problem().design.dense.len()).filter(|&column| !self.by_column[column].is_empty()).collect();
         let (mut sums, mut touched) = (vec![(0.0, 0.0); self.directions.vectors.len()], Vec::new());
         for i in (0..block.len).filter(|&i| wanted(i)) {
-            let mut add = |slot: usize, x: f64| {
-                for &(k, value) in &self.by_slot[slot] {
+            let mut add = |column: usize, x: f64| {
+                for &(k, value) in &self.by_column[column] {
                     sums[k] = (sums[k].0 + x * value, sums[k].1 + f64::abs(x * value));
                     touched.push(k);
                 }
             };
-            dense.iter().for_each(|&slot| add(slot, block.dense.centred(slot, i)));
+            dense.iter().for_each(|&column| add(column, block.dense.centred(column, i)));
             block.for_each_entry(i, add);
             if touched.is_empty() {
                 continue;

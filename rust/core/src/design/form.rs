@@ -2,14 +2,14 @@
 
 use super::{Block, Combination, Problem};
 use crate::Result;
-use crate::algebra::Square;
 use crate::kernel::dense::add_products;
 use crate::kernel::quadratic::quadratic_form;
+use crate::linalg::Square;
 
-/// A symmetric matrix over the slots, laid out for a pass.
+/// A symmetric matrix over the columns, laid out for a pass.
 pub struct Form<'a> {
     matrix: &'a Square,
-    /// One for each slot, or zero if its column is replaced.
+    /// One for each column, or zero if its column is replaced.
     live: Vec<f64>,
     /// The part for the dense columns, as the kernel takes it.
     dense: Vec<f64>,
@@ -20,11 +20,11 @@ pub struct Form<'a> {
 impl<'a> Form<'a> {
     pub fn new(matrix: &'a Square, Problem { design, basis, .. }: &Problem) -> Self {
         let (mut live, width) = (vec![1.0; matrix.size], design.dense.len());
-        basis.replaced.iter().for_each(|(slot, _)| live[*slot] = 0.0);
+        basis.replaced.iter().for_each(|(column, _)| live[*column] = 0.0);
         let entry = |i: usize, j: usize| matrix.row(i)[j] * live[i] * live[j] * if i == j { 0.5 } else { 1.0 };
         let dense = (0..width).flat_map(|i| (0..width).map(move |j| entry(i, j))).collect();
-        let doubled = |(slot, _): &(usize, _)| {
-            let mut row = basis.combination(matrix.row(*slot));
+        let doubled = |(column, _): &(usize, _)| {
+            let mut row = basis.combination(matrix.row(*column));
             row.centred.iter_mut().for_each(|m| *m *= 2.0);
             row
         };
@@ -57,11 +57,11 @@ impl Block<'_> {
         for (i, out) in out[..self.len].iter_mut().enumerate() {
             row.clear();
             row.extend((0..self.dense.width()).map(|j| 2.0 * live[j] * self.dense.centred(j, i)));
-            self.for_each_entry(i, |slot, x| {
-                let entries = matrix.row(slot);
+            self.for_each_entry(i, |column, x| {
+                let entries = matrix.row(column);
                 let mut sum = row.iter().zip(entries).map(|(x, m)| x * m).sum::<f64>();
                 self.for_each_entry(i, |other, y| sum += entries[other] * live[other] * y);
-                *out += x * live[slot] * sum;
+                *out += x * live[column] * sum;
             });
         }
     }

@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 use super::block::STRIP;
 use super::{Block, Combination, Problem};
 use crate::Result;
-use crate::algebra::Gram;
-use crate::kernel::cells::{Cells, add_cell_rows};
+use crate::kernel::cells::{Indicators, add_cell_rows};
 use crate::kernel::combine::stage;
 use crate::kernel::dense::{Target, Weighted, dots_and_scale};
 use crate::kernel::gram::{Precision, Tiled, add_gram};
 use crate::kernel::watch::Watch;
 use crate::kernel::{WIDE, narrow, padded, sparse};
+use crate::linalg::Gram;
 use crate::workers::Merge;
 
 /// `X'WX` of the centred columns, and beside it the product of each replaced column with all the others.
@@ -43,13 +43,13 @@ impl GramSums {
     /// `X'WX` of the working columns.
     pub fn settle(mut self, Problem { design, basis, .. }: &Problem) -> Gram {
         if design.has_intercept() {
-            for slot in (design.dense.len()..design.size()).filter(|&slot| design.is_indicator(slot)) {
-                let at = self.gram.index(slot, slot);
-                self.gram.values[at] = self.gram.get(slot, design.constant.start);
+            for column in (design.dense.len()..design.size()).filter(|&column| design.is_indicator(column)) {
+                let at = self.gram.index(column, column);
+                self.gram.values[at] = self.gram.get(column, design.constant.start);
             }
         }
-        for ((slot, _), sums) in basis.replaced.iter().zip(self.replaced.chunks(basis.sums_len(design).max(1))) {
-            self.gram.overwrite(*slot, &basis.settle(sums.to_vec()));
+        for ((column, _), sums) in basis.replaced.iter().zip(self.replaced.chunks(basis.sums_len(design).max(1))) {
+            self.gram.overwrite(*column, &basis.settle(sums.to_vec()));
         }
         self.gram
     }
@@ -116,7 +116,7 @@ impl Block<'_> {
 
     fn add_strip(&mut self, rows: &Weighted, sums: &mut GramSums, products: &mut [f64]) {
         dots_and_scale(&self.dense, rows, products, &mut self.room.scaled, sums.precision);
-        add_gram(&self.room.scaled, &self.dense.ahead, sums.target());
+        add_gram(&self.room.scaled, &self.dense.prefetcher, sums.target());
     }
 
     /// The part of [`Self::add_gram`] that has a column that is not dense.
@@ -138,17 +138,17 @@ impl Block<'_> {
     /// A cell against the dense columns is a row added per code, and against other cells a weighted cross-table.
     fn add_cell_rows(&mut self, weight: &[f64], gram: &mut Gram) -> Result<()> {
         let (weights, by_row) = (&weight[..self.len], &mut self.room.by_row);
-        let blocks: Vec<Cells> =
-            self.cells.iter().map(|cells| Cells { slots: &cells.slots, values: cells.values() }).collect();
+        let blocks: Vec<Indicators> =
+            self.cells.iter().map(|cells| Indicators { columns: &cells.columns, values: cells.values() }).collect();
         for (k, weights) in weights.chunks(STRIP).enumerate() {
             by_row.arrange(&self.dense, k * STRIP, &[], &mut [0.0; STRIP][..padded(weights.len())])?;
             let target = Target { values: &mut gram.values, stride: gram.stride };
-            add_cell_rows(by_row, weights, &blocks, &self.dense.ahead, target);
+            add_cell_rows(by_row, weights, &blocks, &self.dense.prefetcher, target);
         }
         // Given an intercept, a dummy's diagonal entry is copied from that column at the end.
         for block in blocks.iter().filter(|block| block.values.is_some() || !self.problem().design.has_intercept()) {
-            for (i, (&slot, weight)) in block.slots.iter().zip(weights).enumerate() {
-                let at = gram.index(slot as usize, slot as usize);
+            for (i, (&column, weight)) in block.columns.iter().zip(weights).enumerate() {
+                let at = gram.index(column as usize, column as usize);
                 gram.values[at] += weight * block.values.map_or(1.0, |x| x[i] * x[i]);
             }
         }
@@ -157,11 +157,11 @@ impl Block<'_> {
 
     fn add_sparse_rows(&mut self, weight: &[f64], gram: &mut Gram) {
         let (first, stride) = (self.dense.width(), gram.stride);
-        for slot in 0..first {
-            let weighted: Vec<f64> = (0..self.len).map(|i| weight[i] * self.dense.centred(slot, i)).collect();
+        for column in 0..first {
+            let weighted: Vec<f64> = (0..self.len).map(|i| weight[i] * self.dense.centred(column, i)).collect();
             let mut sums = vec![0.0; gram.size - first];
             sparse::transposed_product(&self.sparse, &weighted, &mut sums);
-            sums.into_iter().enumerate().for_each(|(j, sum)| gram.values[(first + j) * stride + slot] += sum);
+            sums.into_iter().enumerate().for_each(|(j, sum)| gram.values[(first + j) * stride + column] += sum);
         }
         let target = Target { values: &mut gram.values[first * stride + first..], stride };
         self.room.sorter.add_gram(&self.sparse, gram.size - first, weight, target);

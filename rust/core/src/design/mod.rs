@@ -1,8 +1,8 @@
 //! The design matrix, described once and built a block of rows at a time.
 //!
-//! Columns live in *slots*, grouped by how they are stored: dense columns, then blocks of cells, then a sparse matrix.
-//! A block of cells is the dummies of some factors, perhaps times a number, held as one slot index per row. Its last
-//! slot, the *sink*, takes the rows at a baseline and is no coefficient. Everything in this crate is indexed by slot;
+//! Columns live in *columns*, grouped by how they are stored: dense columns, then blocks of cells, then a sparse matrix.
+//! A block of cells is the dummies of some factors, perhaps times a number, held as one column index per row. Its last
+//! column, the *reference column*, takes the rows at a baseline and is no coefficient. Everything in this crate is indexed by column;
 //! callers see coefficients in term order.
 
 mod basis;
@@ -22,11 +22,11 @@ pub use block::Block;
 pub use directions::{Directions, Projector};
 pub use form::Form;
 pub use gram::GramSums;
-pub use problem::{Aside, Outcome, Problem};
+pub use problem::{Exclusion, Outcome, Problem};
 pub use reader::Reader;
 use serde::{Deserialize, Serialize};
 
-use crate::algebra::Sparse;
+use crate::linalg::Sparse;
 use crate::table::{Expr, Label};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,7 +37,7 @@ pub struct Factor {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Cells {
+pub struct CategoricalBlock {
     /// Each factor's index, and whether its baseline is left out. The first varies fastest.
     pub factors: Vec<(usize, bool)>,
     pub value: Option<Expr>,
@@ -50,7 +50,7 @@ pub struct Cells {
 #[serde(default)]
 pub struct Blueprint {
     pub dense: Vec<(usize, Expr)>,
-    pub cells: Vec<Cells>,
+    pub cells: Vec<CategoricalBlock>,
     /// The columns of the frame's sparse matrix, which come last and exclude cells.
     pub sparse: usize,
     pub factors: Vec<Factor>,
@@ -60,16 +60,16 @@ pub struct Blueprint {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Design {
     pub dense: Vec<Expr>,
-    /// Each block with its first slot; the widest is last.
-    pub cells: Vec<(usize, Cells)>,
+    /// Each block with its first column; the widest is last.
+    pub cells: Vec<(usize, CategoricalBlock)>,
     pub sparse: usize,
     pub factors: Vec<Factor>,
     pub offset: Option<Expr>,
-    /// The coefficient in each slot; none for a sink.
+    /// The coefficient in each column; none for a reference column.
     pub positions: Vec<Option<usize>>,
-    /// The slot of each coefficient.
-    pub slots: Vec<usize>,
-    /// Slots whose columns add up to one: the intercept, or a full set of dummies. May be empty.
+    /// The column of each coefficient.
+    pub columns: Vec<usize>,
+    /// Columns whose columns add up to one: the intercept, or a full set of dummies. May be empty.
     pub constant: Range<usize>,
 }
 
@@ -78,36 +78,36 @@ impl From<Blueprint> for Design {
         let (mut positions, dense): (Vec<_>, Vec<_>) =
             dense.into_iter().map(|(position, expr)| (Some(position), expr)).unzip();
         cells.sort_by_key(|block| block.positions.len());
-        let place = |block: Cells| {
+        let place = |block: CategoricalBlock| {
             let first = positions.len();
             positions.extend(block.positions.iter().copied().map(Some).chain([None]));
             (first, block)
         };
         let cells: Vec<_> = cells.into_iter().map(place).collect();
         positions.extend((dense.len()..dense.len() + sparse).map(Some));
-        let mut slots = vec![0; positions.len() - cells.len()];
+        let mut columns = vec![0; positions.len() - cells.len()];
         positions
             .iter()
             .enumerate()
-            .for_each(|(slot, position)| position.iter().for_each(|&position| slots[position] = slot));
-        let intercept = dense.iter().position(|expr| *expr == Expr::Number(1.0)).map(|slot| slot..slot + 1);
+            .for_each(|(column, position)| position.iter().for_each(|&position| columns[position] = column));
+        let intercept = dense.iter().position(|expr| *expr == Expr::Number(1.0)).map(|column| column..column + 1);
         let full =
             cells.iter().filter(|(_, block)| block.value.is_none() && block.factors.iter().all(|factor| !factor.1));
         let dummies = full
             .min_by_key(|(_, block)| block.positions.last())
             .map(|(first, block)| *first..first + block.positions.len());
         let constant = intercept.or(dummies).unwrap_or(0..0);
-        Self { dense, cells, sparse, factors, offset, positions, slots, constant }
+        Self { dense, cells, sparse, factors, offset, positions, columns, constant }
     }
 }
 
 impl Design {
-    /// The number of slots.
+    /// The number of columns.
     pub fn size(&self) -> usize {
         self.positions.len()
     }
 
-    /// The slots before the widest block of cells.
+    /// The columns before the widest block of cells.
     pub fn head(&self) -> usize {
         self.cells.last().map_or(self.size(), |block| block.0)
     }
@@ -116,25 +116,25 @@ impl Design {
         !self.constant.is_empty() && self.constant.start < self.dense.len()
     }
 
-    pub fn sinks(&self) -> Vec<bool> {
+    pub fn reference_columns(&self) -> Vec<bool> {
         self.positions.iter().map(Option::is_none).collect()
     }
 
-    /// The index of the block of cells that holds `slot`.
-    pub fn block_of(&self, slot: usize) -> Option<usize> {
-        self.cells.iter().rposition(|block| block.0 <= slot)
+    /// The index of the block of cells that holds `column`.
+    pub fn block_of(&self, column: usize) -> Option<usize> {
+        self.cells.iter().rposition(|block| block.0 <= column)
     }
 
     /// Whether the column holds only zeros and ones by construction.
-    pub fn is_indicator(&self, slot: usize) -> bool {
-        self.constant.contains(&slot) || self.block_of(slot).is_some_and(|k| self.cells[k].1.value.is_none())
+    pub fn is_indicator(&self, column: usize) -> bool {
+        self.constant.contains(&column) || self.block_of(column).is_some_and(|k| self.cells[k].1.value.is_none())
     }
 
     /// For block `k` of numbers by cell, the block of dummies of the same factors, if that and the constant come first.
     pub fn twin(&self, k: usize) -> Option<usize> {
         let own = &self.cells[k].1;
-        let last = self.constant.clone().filter_map(|slot| self.positions[slot]).max()?;
-        let alike = |other: &Cells| match (&own.factors[..], &other.factors[..]) {
+        let last = self.constant.clone().filter_map(|column| self.positions[column]).max()?;
+        let alike = |other: &CategoricalBlock| match (&own.factors[..], &other.factors[..]) {
             ([a], [b]) => a.0 == b.0,
             (a, b) => a == b,
         };
@@ -144,33 +144,33 @@ impl Design {
             .position(|(_, other)| other.value.is_none() && alike(other) && other.positions.iter().max() < first)
     }
 
-    /// Slots and weights that add up to the dummy of the cell in `slot`, given its block `k` and the block's `twin`.
-    pub fn dummy(&self, slot: usize, k: usize, twin: usize) -> Vec<(usize, f64)> {
+    /// Columns and weights that add up to the dummy of the cell in `column`, given its block `k` and the block's `twin`.
+    pub fn dummy(&self, column: usize, k: usize, twin: usize) -> Vec<(usize, f64)> {
         let ((own_first, own), (first, other)) = (&self.cells[k], &self.cells[twin]);
-        let level = slot - own_first + usize::from(own.factors[0].1);
+        let level = column - own_first + usize::from(own.factors[0].1);
         match level.checked_sub(usize::from(other.factors[0].1)) {
             Some(cell) => vec![(first + cell, 1.0)],
             None => {
-                let others = (*first..first + other.positions.len()).map(|slot| (slot, -1.0));
-                self.constant.clone().map(|slot| (slot, 1.0)).chain(others).collect()
+                let others = (*first..first + other.positions.len()).map(|column| (column, -1.0));
+                self.constant.clone().map(|column| (column, 1.0)).chain(others).collect()
             }
         }
     }
 
-    pub fn to_slots(&self, by_position: &[f64]) -> Vec<f64> {
+    pub fn to_columns(&self, by_position: &[f64]) -> Vec<f64> {
         self.positions.iter().map(|position| position.map_or(0.0, |position| by_position[position])).collect()
     }
 
-    pub fn to_positions(&self, by_slot: &[f64]) -> Vec<f64> {
-        self.slots.iter().map(|&slot| by_slot[slot]).collect()
+    pub fn to_positions(&self, by_column: &[f64]) -> Vec<f64> {
+        self.columns.iter().map(|&column| by_column[column]).collect()
     }
 
-    pub fn sparse_to_slots(&self, by_position: &Sparse) -> Sparse {
-        by_position.iter().map(|(position, value)| (self.slots[position], value)).collect()
+    pub fn sparse_to_columns(&self, by_position: &Sparse) -> Sparse {
+        by_position.iter().map(|(position, value)| (self.columns[position], value)).collect()
     }
 
-    pub fn sparse_to_positions(&self, by_slot: &Sparse) -> Sparse {
-        by_slot.iter().filter_map(|(slot, value)| Some((self.positions[slot]?, value))).collect()
+    pub fn sparse_to_positions(&self, by_column: &Sparse) -> Sparse {
+        by_column.iter().filter_map(|(column, value)| Some((self.positions[column]?, value))).collect()
     }
 
     /// About how many cycles a row costs in a pass for the score, and how many more for `X'WX`, given the entries in a

@@ -1,6 +1,6 @@
 //! A block's successes, failures, weights and offset, and the rows whose weight is taken away.
 
-use super::{Aside, Block};
+use super::{Block, Exclusion};
 use crate::kernel::dense::complement;
 use crate::kernel::link::{Counts, Link};
 use crate::kernel::{Panel, padded};
@@ -8,13 +8,13 @@ use crate::{Error, Result};
 
 const SUCCESS: usize = 0;
 const FAILURE: usize = 1;
-const COPIES: usize = 2;
+const FREQUENCY: usize = 2;
 const WEIGHT: usize = 3;
 const OFFSET: usize = 4;
 
 pub(super) fn panel(capacity: usize) -> Result<Panel> {
     let mut panel = Panel::new(capacity, 5)?;
-    panel.column_mut(COPIES).fill(1.0);
+    panel.column_mut(FREQUENCY).fill(1.0);
     Ok(panel)
 }
 
@@ -25,7 +25,7 @@ impl Block<'_> {
             success: self.outcome.column(SUCCESS),
             failure: self.outcome.column(FAILURE),
             single: self.single,
-            ahead: &self.dense.ahead,
+            prefetcher: &self.dense.prefetcher,
         }
     }
 
@@ -36,13 +36,13 @@ impl Block<'_> {
 
     /// How many rows each stands for.
     #[inline]
-    pub fn copies(&self) -> &[f64] {
-        self.outcome.column(COPIES)
+    pub fn frequencies(&self) -> &[f64] {
+        self.outcome.column(FREQUENCY)
     }
 
     /// What multiplies each row's successes and failures: its copies times its sampling weight.
     pub fn weights(&self) -> &[f64] {
-        self.outcome.column(if self.problem().outcome.sampling.is_some() { WEIGHT } else { COPIES })
+        self.outcome.column(if self.problem().outcome.sampling.is_some() { WEIGHT } else { FREQUENCY })
     }
 
     pub fn offset(&self) -> Option<&[f64]> {
@@ -61,7 +61,7 @@ impl Block<'_> {
             }
         }
         panel.resize(self.len);
-        let [success, failure, copies, weight] = panel.split();
+        let [success, failure, frequencies, weight] = panel.split();
         if outcome.trials.is_none() {
             complement(success, failure, self.len);
         } else if let Some(i) = success.iter_mut().zip(&mut *failure).position(|(y, trials)| !split_trials(y, trials)) {
@@ -69,10 +69,10 @@ impl Block<'_> {
         }
         let scale = |values: &mut [f64], by: &[f64]| values.iter_mut().zip(by).for_each(|(x, by)| *x *= by);
         if outcome.sampling.is_some() {
-            scale(weight, copies);
+            scale(weight, frequencies);
         }
         if outcome.sampling.is_some() || outcome.frequency.is_some() {
-            let weight = if outcome.sampling.is_some() { &*weight } else { &*copies };
+            let weight = if outcome.sampling.is_some() { &*weight } else { &*frequencies };
             [success, failure].into_iter().for_each(|counts| scale(counts, weight));
         }
         self.single = outcome.trials.is_none() && outcome.sampling.is_none() && outcome.frequency.is_none();
@@ -81,16 +81,16 @@ impl Block<'_> {
     }
 
     /// Takes the weight from the rows that the problem sets aside.
-    pub(super) fn set_aside(&mut self) {
-        self.aside.clear();
-        if self.problem().aside.is_empty() {
+    pub(super) fn exclude_rows(&mut self) {
+        self.excluded.clear();
+        if self.problem().exclusions.is_empty() {
             return;
         }
         let mut marked = vec![false; self.len];
-        for rule in &self.problem().aside {
+        for rule in &self.problem().exclusions {
             match rule {
-                Aside::Slots(slots) => self.mark_entries(slots, &mut marked),
-                Aside::Drifting { coefficients, step } => {
+                Exclusion::Columns(columns) => self.mark_entries(columns, &mut marked),
+                Exclusion::Drifting { coefficients, step } => {
                     let (mut eta, mut moved) = (vec![0.0; padded(self.len)], vec![0.0; padded(self.len)]);
                     self.centred_product(coefficients, &mut eta);
                     self.add_offset(&mut eta);
@@ -100,7 +100,7 @@ impl Block<'_> {
                         .enumerate()
                         .for_each(|(i, mark)| *mark |= moved[i].abs() > 1.0 || self.is_perfect(i, eta[i]));
                 }
-                Aside::Along(_) => {}
+                Exclusion::Along(_) => {}
             }
         }
         for projector in &self.reader.projectors {
@@ -108,17 +108,17 @@ impl Block<'_> {
         }
         let [success, failure] = self.outcome.split();
         let rows = (0..self.len).filter(|&i| marked[i]);
-        self.aside.extend(rows.map(|i| (i, std::mem::take(&mut success[i]), std::mem::take(&mut failure[i]))));
+        self.excluded.extend(rows.map(|i| (i, std::mem::take(&mut success[i]), std::mem::take(&mut failure[i]))));
     }
 
-    /// Marks the rows that have an entry, other than a raw zero, in one of the `slots`.
-    fn mark_entries(&self, slots: &[bool], marked: &mut [bool]) {
+    /// Marks the rows that have an entry, other than a raw zero, in one of the `columns`.
+    fn mark_entries(&self, columns: &[bool], marked: &mut [bool]) {
         for cells in &self.cells {
-            let hits = cells.slots.iter().enumerate().filter(|entry| slots[*entry.1 as usize]);
+            let hits = cells.columns.iter().enumerate().filter(|entry| columns[*entry.1 as usize]);
             hits.for_each(|(i, _)| marked[i] |= cells.raw.get(i) != Some(&0.0));
         }
-        for (mark, (columns, values)) in marked.iter_mut().zip(self.sparse.rows()) {
-            *mark |= columns.iter().zip(values).any(|(&j, &x)| slots[self.dense.width() + j as usize] && x != 0.0);
+        for (mark, (indices, values)) in marked.iter_mut().zip(self.sparse.rows()) {
+            *mark |= indices.iter().zip(values).any(|(&j, &x)| columns[self.dense.width() + j as usize] && x != 0.0);
         }
     }
 

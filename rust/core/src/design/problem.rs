@@ -21,9 +21,9 @@ pub struct Outcome {
 
 /// A rule that gives some rows no weight, because they are separated or may be.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Aside {
-    /// Rows with an entry in a marked slot.
-    Slots(Vec<bool>),
+pub enum Exclusion {
+    /// Rows with an entry in a marked column.
+    Columns(Vec<bool>),
     /// Rows that the centred `step` moves by more than one, or that the centred `coefficients` fit all but perfectly.
     Drifting { coefficients: Vec<f64>, step: Vec<f64> },
     /// Rows that any of these directions moves.
@@ -36,12 +36,12 @@ pub struct Problem {
     pub outcome: Arc<Outcome>,
     pub link: Link,
     pub basis: Basis,
-    pub aside: Vec<Aside>,
+    pub exclusions: Vec<Exclusion>,
 }
 
 impl Problem {
     pub fn new(design: Arc<Design>, outcome: Arc<Outcome>, link: Link) -> Self {
-        Self { basis: Basis::raw(&design), design, outcome, link, aside: Vec::new() }
+        Self { basis: Basis::raw(&design), design, outcome, link, exclusions: Vec::new() }
     }
 
     /// The numbers that are read beside the dense columns.

@@ -1,9 +1,9 @@
 //! Products of a block with vectors, each assembled from the dense, cell and sparse columns.
 
-use super::block::{CellRows, STRIP};
+use super::block::{CategoricalRows, STRIP};
 use super::{Block, Combination};
 use crate::Result;
-use crate::kernel::cells::{Cells, add_cell_rows};
+use crate::kernel::cells::{Indicators, add_cell_rows};
 use crate::kernel::combine::{combine, combine_watched};
 use crate::kernel::dense::{Target, add_multiple, dot, dots};
 use crate::kernel::inspect::all_finite;
@@ -11,9 +11,9 @@ use crate::kernel::scatter::{gather_add, scatter_add};
 use crate::kernel::watch::Watch;
 use crate::kernel::{padded, sparse};
 
-/// The slots of those blocks of cells that are plain dummies.
-fn dummies(cells: &[CellRows]) -> impl Iterator<Item = &[u32]> {
-    cells.iter().filter(|cells| cells.values().is_none()).map(|cells| &cells.slots[..])
+/// The columns of those blocks of cells that are plain dummies.
+fn dummies(cells: &[CategoricalRows]) -> impl Iterator<Item = &[u32]> {
+    cells.iter().filter(|cells| cells.values().is_none()).map(|cells| &cells.columns[..])
 }
 
 impl Block<'_> {
@@ -30,8 +30,11 @@ impl Block<'_> {
             return;
         }
         gather_add(coefficients, dummies(&self.cells), &mut out[..self.len]);
-        for (slots, values) in self.cells.iter().filter_map(|cells| Some((&cells.slots, cells.values()?))) {
-            out.iter_mut().zip(slots).zip(values).for_each(|((out, &slot), x)| *out += coefficients[slot as usize] * x);
+        for (columns, values) in self.cells.iter().filter_map(|cells| Some((&cells.columns, cells.values()?))) {
+            out.iter_mut()
+                .zip(columns)
+                .zip(values)
+                .for_each(|((out, &column), x)| *out += coefficients[column as usize] * x);
         }
         sparse::product(&self.sparse, others, out);
     }
@@ -57,7 +60,7 @@ impl Block<'_> {
         self.watched_predictor(coefficients, eta, None)
     }
 
-    /// The same while a census may `watch`.
+    /// The same while a data summary may `watch`.
     pub fn watched_predictor(
         &self,
         coefficients: &Combination,
@@ -98,8 +101,8 @@ impl Block<'_> {
         }
         let (plain, replaced) = sums.split_at_mut(self.problem().design.size());
         scatter_add(dummies(&self.cells), &v[..self.len], plain);
-        for (slots, values) in self.cells.iter().filter_map(|cells| Some((&cells.slots, cells.values()?))) {
-            slots.iter().zip(v).zip(values).for_each(|((&slot, v), x)| plain[slot as usize] += v * x);
+        for (columns, values) in self.cells.iter().filter_map(|cells| Some((&cells.columns, cells.values()?))) {
+            columns.iter().zip(v).zip(values).for_each(|((&column, v), x)| plain[column as usize] += v * x);
         }
         sparse::transposed_product(&self.sparse, v, &mut plain[self.dense.width()..]);
         replaced.iter_mut().enumerate().for_each(|(k, sum)| *sum += dot(self.replaced.column(k), v));
@@ -118,18 +121,18 @@ impl Block<'_> {
         let (size, stride) = (problem.design.size(), padded(problem.basis.sums_len(&problem.design)));
         eta.fill(0.0);
         self.add_to_predictor(coefficients, eta);
-        let blocks = [Cells { slots: targets, values: None }];
+        let blocks = [Indicators { columns: targets, values: None }];
         for (first, (eta, v)) in (0..).step_by(STRIP).zip(eta.chunks_mut(STRIP).zip(v.chunks_mut(STRIP))) {
             self.room.by_row.arrange(&self.dense, first, &coefficients.centred, eta)?;
             weigh(self, first, eta, v);
             let weights = &v[..v.len().min(self.len - first)];
-            add_cell_rows(&self.room.by_row, weights, &blocks, &self.dense.ahead, Target { values, stride });
+            add_cell_rows(&self.room.by_row, weights, &blocks, &self.dense.prefetcher, Target { values, stride });
         }
         self.check_through(eta)?;
         if self.dense.width() < problem.basis.sums_len(&problem.design) {
             for (i, &target) in targets.iter().enumerate() {
                 let row = &mut values[target as usize * stride..][..stride];
-                self.for_each_entry(i, |slot, x| row[slot] += v[i] * x);
+                self.for_each_entry(i, |column, x| row[column] += v[i] * x);
                 (0..problem.basis.replaced.len()).for_each(|k| row[size + k] += v[i] * self.replaced.column(k)[i]);
             }
         }

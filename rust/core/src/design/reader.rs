@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Aside, Problem, Projector};
+use super::{Exclusion, Problem, Projector};
 use crate::Result;
 use crate::kernel::compact::compact_columns;
 use crate::kernel::strided::{RowMajor, Strided};
-use crate::kernel::{Ahead, Columns, padded};
+use crate::kernel::{Columns, Prefetcher, padded};
 use crate::table::{Codes, Column, Expr, Frame, Label, Numbers};
 use crate::workers::Workers;
 
@@ -17,10 +17,10 @@ use crate::workers::Workers;
 pub(super) const UNSEEN: u32 = u32::MAX;
 
 const WORTH_PREFETCHING: usize = 1 << 14;
-const LEAST_CHUNK: usize = 400;
+const MIN_CHUNK: usize = 400;
 
 /// Where dense columns come from.
-enum Run<'a> {
+enum DenseSource<'a> {
     Constant(f64),
     Plain(&'a Numbers),
     RowMajor(RowMajor<'a>),
@@ -56,14 +56,14 @@ impl<'a> Window<'a> {
 
     /// Lists where `rows` lie, and moves along with them.
     #[inline]
-    fn list(&mut self, numbers: &'a Numbers, mut rows: Range<usize>, ahead: &mut Ahead) {
+    fn list(&mut self, numbers: &'a Numbers, mut rows: Range<usize>, prefetcher: &mut Prefetcher) {
         while !rows.is_empty() {
             self.seek(numbers, rows.start);
             let own = rows.start - self.rows.start..rows.end.min(self.rows.end) - self.rows.start;
             rows.start += own.len();
             match (self.direct.get(own.clone()), self.chunk) {
-                (Some(values), _) => ahead.push(values.into()),
-                (_, Some(chunk)) => ahead.push(chunk.run(own)),
+                (Some(values), _) => prefetcher.push(values.into()),
+                (_, Some(chunk)) => prefetcher.push(chunk.run(own)),
                 _ => {}
             }
         }
@@ -87,9 +87,9 @@ impl<'a> Window<'a> {
 pub struct Reader<'a> {
     pub problem: &'a Problem,
     pub frame: &'a Frame,
-    /// Each with its first slot.
-    runs: Vec<(usize, Run<'a>)>,
-    /// The dense slots that are not constant.
+    /// Each with its first column.
+    runs: Vec<(usize, DenseSource<'a>)>,
+    /// The dense columns that are not constant.
     varying: Vec<usize>,
     /// For each factor, the frame's codes and the level of each code, unless that is the code less one.
     pub(super) factors: Vec<(Arc<Codes>, Option<Vec<u32>>)>,
@@ -106,15 +106,20 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     pub fn new(problem: &'a Problem, frame: &'a Frame, workers: &Workers) -> Result<Self> {
         let (design, mut runs) = (&*problem.design, Vec::with_capacity(problem.design.dense.len()));
-        for (slot, expr) in design.dense.iter().enumerate() {
+        for (column, expr) in design.dense.iter().enumerate() {
             let Some(Column::Numbers(numbers)) = expr.column().map(|j| &frame.columns[j]) else {
-                runs.push((slot, if let Expr::Number(x) = expr { Run::Constant(*x) } else { Run::Computed(expr) }));
+                runs.push((
+                    column,
+                    if let Expr::Number(x) = expr { DenseSource::Constant(*x) } else { DenseSource::Computed(expr) },
+                ));
                 continue;
             };
             match (numbers.as_strided(), runs.last_mut()) {
-                (Some(values), Some((_, Run::RowMajor(run)))) if run.adjoins(values) => run.push(values),
-                (Some(values), _) if !values.is_packed() => runs.push((slot, Run::RowMajor(RowMajor::new(values)))),
-                _ => runs.push((slot, Run::Plain(numbers))),
+                (Some(values), Some((_, DenseSource::RowMajor(run)))) if run.adjoins(values) => run.push(values),
+                (Some(values), _) if !values.is_packed() => {
+                    runs.push((column, DenseSource::RowMajor(RowMajor::new(values))))
+                }
+                _ => runs.push((column, DenseSource::Plain(numbers))),
             }
         }
         let factors = design.factors.iter().map(|factor| {
@@ -127,30 +132,33 @@ impl<'a> Reader<'a> {
             let table = std::iter::once(UNSEEN).chain(known).collect();
             Ok((codes, Some(table)))
         });
-        let projectors = problem.aside.iter().filter_map(|rule| match rule {
-            Aside::Along(directions) => Some(directions.projector(design.size())),
+        let projectors = problem.exclusions.iter().filter_map(|rule| match rule {
+            Exclusion::Along(directions) => Some(directions.projector(design.size())),
             _ => None,
         });
         let mut others = Vec::new();
         if frame.rows > WORTH_PREFETCHING {
             let computed =
-                runs.iter().filter_map(|run| if let Run::Computed(expr) = run.1 { Some(expr) } else { None });
+                runs.iter().filter_map(|run| if let DenseSource::Computed(expr) = run.1 { Some(expr) } else { None });
             computed.chain(problem.other_numbers()).for_each(|expr| expr.list_columns(&mut others));
             others.sort_unstable();
             others.dedup();
         }
         let numbers = |j: usize| if let Column::Numbers(numbers) = &frame.columns[j] { Some(numbers) } else { None };
-        let plain = runs.iter().filter_map(|run| if let Run::Plain(numbers) = run.1 { Some(numbers) } else { None });
-        let chunked = { plain }.find(|numbers| (2..=frame.rows / LEAST_CHUNK).contains(&numbers.chunks()));
+        let plain =
+            runs.iter().filter_map(|run| if let DenseSource::Plain(numbers) = run.1 { Some(numbers) } else { None });
+        let chunked = { plain }.find(|numbers| (2..=frame.rows / MIN_CHUNK).contains(&numbers.chunks()));
         Ok(Self {
             problem,
             chunked,
-            varying: (0..design.dense.len()).filter(|&slot| !matches!(design.dense[slot], Expr::Number(_))).collect(),
+            varying: (0..design.dense.len())
+                .filter(|&column| !matches!(design.dense[column], Expr::Number(_)))
+                .collect(),
             others: others.into_iter().filter_map(numbers).collect(),
             frame,
             runs,
             factors: factors.collect::<Result<_>>()?,
-            replacements: problem.basis.replaced.iter().map(|(_, column)| column.to_dense(design.size())).collect(),
+            replacements: problem.basis.replaced.iter().map(|(_, vector)| vector.to_dense(design.size())).collect(),
             projectors: projectors.collect(),
             lenient: false,
         })
@@ -164,15 +172,15 @@ impl<'a> Reader<'a> {
     }
 
     /// Lists where `rows` lie, in the order of their use. The `windows` are kept for this alone.
-    pub(super) fn list(&self, rows: Range<usize>, windows: &mut [Window<'a>], ahead: &mut Ahead) {
+    pub(super) fn list(&self, rows: Range<usize>, windows: &mut [Window<'a>], prefetcher: &mut Prefetcher) {
         let (dense, others) = windows.split_at_mut(self.runs.len());
-        self.factors.iter().for_each(|(codes, _)| ahead.push(codes.codes[rows.clone()].into()));
-        self.others.iter().zip(others).for_each(|(numbers, window)| window.list(numbers, rows.clone(), ahead));
+        self.factors.iter().for_each(|(codes, _)| prefetcher.push(codes.codes[rows.clone()].into()));
+        self.others.iter().zip(others).for_each(|(numbers, window)| window.list(numbers, rows.clone(), prefetcher));
         for ((_, run), window) in self.runs.iter().zip(dense) {
             match run {
-                Run::Plain(numbers) => window.list(numbers, rows.clone(), ahead),
-                Run::RowMajor(run) => ahead.push(run.run(rows.clone())),
-                Run::Constant(_) | Run::Computed(_) => {}
+                DenseSource::Plain(numbers) => window.list(numbers, rows.clone(), prefetcher),
+                DenseSource::RowMajor(run) => prefetcher.push(run.run(rows.clone())),
+                DenseSource::Constant(_) | DenseSource::Computed(_) => {}
             }
         }
     }
@@ -180,9 +188,9 @@ impl<'a> Reader<'a> {
     /// Room for the dense columns, with the constants filled in, and a window on each and on the other numbers.
     pub(super) fn dense(&self, capacity: usize) -> Result<(Columns<'a>, Vec<Window<'a>>)> {
         let mut dense = Columns::new(capacity, &self.problem.basis.centre[..self.problem.design.dense.len()])?;
-        for (slot, run) in &self.runs {
-            if let Run::Constant(x) = run {
-                dense.own.column_mut(*slot).fill(*x);
+        for (column, run) in &self.runs {
+            if let DenseSource::Constant(x) = run {
+                dense.own.column_mut(*column).fill(*x);
             }
         }
         Ok((dense, vec![Window::default(); self.runs.len() + self.others.len()]))
@@ -199,20 +207,22 @@ impl<'a> Reader<'a> {
         dense.own.resize(span.len());
         // The padding of a lent column would be other rows, which may not be finite.
         let lendable = !keep.is_empty() || len == padded(len);
-        for ((slot, run), window) in self.runs.iter().zip(windows) {
+        for ((column, run), window) in self.runs.iter().zip(windows) {
             match run {
-                Run::Constant(_) => {}
-                Run::Plain(numbers) => {
+                DenseSource::Constant(_) => {}
+                DenseSource::Plain(numbers) => {
                     window.seek(numbers, span.start);
                     let skip = span.start - window.rows.start;
                     let direct = window.direct.get(skip..skip + padded(span.len())).filter(|_| lendable);
-                    dense.lend(*slot, direct.unwrap_or_default());
+                    dense.lend(*column, direct.unwrap_or_default());
                     if direct.is_none() {
-                        window.read(numbers, span.start, &mut dense.own.column_mut(*slot)[..span.len()]);
+                        window.read(numbers, span.start, &mut dense.own.column_mut(*column)[..span.len()]);
                     }
                 }
-                Run::RowMajor(run) => run.read(span.clone(), &mut dense.own, *slot),
-                Run::Computed(expr) => expr.evaluate(&self.frame.columns, span.clone(), dense.own.column_mut(*slot)),
+                DenseSource::RowMajor(run) => run.read(span.clone(), &mut dense.own, *column),
+                DenseSource::Computed(expr) => {
+                    expr.evaluate(&self.frame.columns, span.clone(), dense.own.column_mut(*column))
+                }
             }
         }
         if !keep.is_empty() {
@@ -220,7 +230,7 @@ impl<'a> Reader<'a> {
         }
         dense.own.resize(len);
         if len < padded(len) {
-            self.varying.iter().for_each(|&slot| dense.own.column_mut(slot)[len..].fill(0.0));
+            self.varying.iter().for_each(|&column| dense.own.column_mut(column)[len..].fill(0.0));
         }
     }
 }

@@ -6,12 +6,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use self::partition::{Partition, Rows};
-use crate::algebra::Sparse;
 use crate::design::{Problem, Reader};
 use crate::estimate::{Estimate, Statistics};
 use crate::kernel::inspect::mix;
+use crate::linalg::Sparse;
 use crate::pass::{Local, decode, encode_into};
-use crate::solver::quick::{self, Quick, Settled};
+use crate::solver::small::{self, SmallFit, SmallSolver};
 use crate::solver::{self, Covariance, Options};
 use crate::table::{Codes, Dropped, Expr, Frame, Label};
 use crate::workers::{self, Workers};
@@ -46,7 +46,7 @@ impl Outline {
 }
 
 pub enum Fitted {
-    /// An encoded [`Settled`]. Most are never opened, and keeping and freeing their parts would cost a third of a fit.
+    /// An encoded [`SmallFit`]. Most are never opened, and keeping and freeing their parts would cost a third of a fit.
     Packed(Vec<u8>),
     Whole(Arc<Estimate>),
 }
@@ -55,7 +55,7 @@ impl Fitted {
     /// `problem` is the one that all the groups share.
     pub fn estimate(&self, problem: &Problem) -> Result<Arc<Estimate>> {
         Ok(match self {
-            Self::Packed(bytes) => Arc::new(decode::<Settled>(bytes)?.into_estimate(problem.clone())),
+            Self::Packed(bytes) => Arc::new(decode::<SmallFit>(bytes)?.into_estimate(problem.clone())),
             Self::Whole(estimate) => estimate.clone(),
         })
     }
@@ -148,7 +148,7 @@ impl<'a> Fitter<'a> {
         self.workers.check()?;
         let members = groups.filter_map(|group| self.member(partition.rows(group)).transpose());
         let members = members.collect::<Result<Vec<_>>>()?;
-        let most = if quick::serves(self.problem, self.options) { quick::MOST_ROWS } else { 0 };
+        let most = if small::serves(self.problem, self.options) { small::MAX_ROWS } else { 0 };
         let is_small = |rows: &Rows| (1..=most).contains(&rows.count());
         let small = || members.iter().map(|member| &member.rows).filter(|rows| is_small(rows));
         let listed: Vec<&[u32]> =
@@ -159,7 +159,7 @@ impl<'a> Fitter<'a> {
             .map(|_| Reader::new(self.problem, copy.as_ref().unwrap_or(self.frame), self.workers))
             .transpose()?;
         let mut solver =
-            reader.as_ref().zip(capacity).map(|(reader, capacity)| Quick::new(reader, capacity)).transpose()?;
+            reader.as_ref().zip(capacity).map(|(reader, capacity)| SmallSolver::new(reader, capacity)).transpose()?;
         let (mut copied, mut bytes) = (0, Vec::new());
         let fit = |Member { key, dropped, rows }| {
             let settled = solver.as_mut().filter(|_| is_small(&rows)).and_then(|solver| match &rows {
@@ -172,7 +172,7 @@ impl<'a> Fitter<'a> {
             let (outline, fit) = match settled {
                 Some(settled) => {
                     let coefficients =
-                        self.problem.design.slots.iter().map(|&slot| settled.coefficient(slot)).collect();
+                        self.problem.design.columns.iter().map(|&column| settled.coefficient(column)).collect();
                     bytes = encode_into(settled, std::mem::take(&mut bytes))?;
                     (Outline::new(&settled.statistics, coefficients), Ok(Fitted::Packed(bytes.clone())))
                 }
@@ -206,14 +206,14 @@ impl<'a> Fitter<'a> {
                 )
             }
             Err(error) => (
-                Outline { observations: copies(&own, self.problem), deviance: f64::NAN, ..Outline::default() },
+                Outline { observations: frequencies(&own, self.problem), deviance: f64::NAN, ..Outline::default() },
                 Err(error),
             ),
         })
     }
 }
 
-fn copies(frame: &Frame, problem: &Problem) -> f64 {
+fn frequencies(frame: &Frame, problem: &Problem) -> f64 {
     let mut values = vec![1.0; crate::kernel::padded(frame.rows)];
     problem.outcome.frequency.iter().for_each(|expr| expr.evaluate(&frame.columns, 0..frame.rows, &mut values));
     values[..frame.rows].iter().sum()
@@ -231,8 +231,10 @@ fn withhold_without_baseline(mut estimate: Estimate, frame: &Frame, workers: &Wo
         Ok(codes.codes.iter().all(|&code| codes.labels[code as usize - 1] != factor.levels[0]))
     });
     let lacks = lacks.collect::<Result<Vec<bool>>>()?;
-    let relative = |slot: usize| {
-        design.block_of(slot).is_some_and(|k| design.cells[k].1.factors.iter().any(|&(f, reduced)| reduced && lacks[f]))
+    let relative = |column: usize| {
+        design
+            .block_of(column)
+            .is_some_and(|k| design.cells[k].1.factors.iter().any(|&(f, reduced)| reduced && lacks[f]))
     };
     let unanchored: Vec<&Sparse> =
         estimate.aliased.vectors().filter(|vector| vector.iter().any(|entry| relative(entry.0))).collect();

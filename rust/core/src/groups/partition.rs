@@ -44,11 +44,11 @@ pub enum Partition {
     /// Every row is used, and each group lies in one piece. These are its edges.
     Together(Vec<usize>),
     /// A group is its piece of every run.
-    Scattered(Vec<Run>),
+    Scattered(Vec<KeyRun>),
 }
 
 /// Consecutive rows sorted by group, and the edges of the groups among them.
-pub struct Run {
+pub struct KeyRun {
     rows: Vec<u32>,
     edges: Vec<u32>,
 }
@@ -134,7 +134,7 @@ fn edges(ids: &[u32], count: usize) -> Option<Vec<usize>> {
 }
 
 /// Each task sorts a run of rows by counting.
-fn sort(frame: &Frame, ids: &[u32], count: usize) -> Vec<Run> {
+fn sort(frame: &Frame, ids: &[u32], count: usize) -> Vec<KeyRun> {
     let run = (ids.len() / 64).max(1 << 16).max(24 * count);
     workers::map(ids.chunks(run).enumerate(), |(k, ids)| {
         let used = || (k * run..).zip(ids).filter(|entry| frame.dropped.missing > 0 || frame.mask.keeps(entry.0));
@@ -142,6 +142,6 @@ fn sort(frame: &Frame, ids: &[u32], count: usize) -> Vec<Run> {
         used().for_each(|(_, &id)| edges[id as usize + 1] += 1);
         let mut rows = vec![0; counts_to_starts(&mut edges[1..])];
         used().for_each(|(row, &id)| rows[advance(&mut edges[id as usize + 1])] = row as u32);
-        Run { rows, edges }
+        KeyRun { rows, edges }
     })
 }

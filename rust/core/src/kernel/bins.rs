@@ -6,7 +6,7 @@ use fearless_simd::prelude::*;
 use super::buckets::counts_to_starts;
 use super::link::Counts;
 use super::math::ROUNDER;
-use super::{Ahead, LANES, load, padded, splat, vectors};
+use super::{LANES, Prefetcher, load, padded, splat, vectors};
 
 /// Up to so many edges, comparing a vector with each is quicker than a search.
 const FEW: usize = 40;
@@ -33,7 +33,7 @@ impl Locator {
         let grid = Grid::new(finite().next().unwrap_or(0.0), finite().next_back().unwrap_or(0.0), cells);
         let (mut edges, mut places, mut guide) = (edges.to_vec(), Vec::new(), vec![0u32; cells + 1]);
         edges.resize(padded(count), f64::NAN);
-        grid.place(&edges, &Ahead::default(), &mut places);
+        grid.place(&edges, &Prefetcher::default(), &mut places);
         places[..count].iter().for_each(|&cell| guide[cell as usize] += 1);
         let depth = (guide.iter().max().unwrap_or(&0) + 1).next_power_of_two().ilog2();
         counts_to_starts(&mut guide);
@@ -42,12 +42,12 @@ impl Locator {
         Self { count, grid, guide, depth, edges }
     }
 
-    pub fn locate(&self, values: &[f64], ahead: &Ahead, bins: &mut Vec<u64>) {
+    pub fn locate(&self, values: &[f64], prefetcher: &Prefetcher, bins: &mut Vec<u64>) {
         if self.count <= FEW {
             bins.resize(values.len(), 0);
-            return count_edges(&self.edges[..self.count], values, ahead, bins);
+            return count_edges(&self.edges[..self.count], values, prefetcher, bins);
         }
-        self.grid.place(values, ahead, bins);
+        self.grid.place(values, prefetcher, bins);
         let (guide, edges) = (&self.guide[..], &self.edges[..]);
         bins.iter_mut().for_each(|bin| *bin = guide[*bin as usize].into());
         for half in (0..self.depth).rev().map(|level| 1 << level) {
@@ -70,18 +70,18 @@ impl Grid {
         Self { low, scale: Some(cells as f64 / (high - low)).filter(|scale| scale.is_normal()).unwrap_or(1.0), cells }
     }
 
-    fn place(self, values: &[f64], ahead: &Ahead, cells: &mut Vec<u64>) {
+    fn place(self, values: &[f64], prefetcher: &Prefetcher, cells: &mut Vec<u64>) {
         cells.resize(values.len(), 0);
-        place(self, values, ahead, cells);
+        place(self, values, prefetcher, cells);
     }
 }
 
 kernel! {
-    fn place(simd, grid: Grid, values: &[f64], ahead: &Ahead, cells: &mut [u64]) {
+    fn place(simd, grid: Grid, values: &[f64], prefetcher: &Prefetcher, cells: &mut [u64]) {
         let (last, beyond) = (grid.cells as f64 - 1.0, splat(simd, grid.cells as f64));
-        let ahead = ahead.share::<4>(values.len(), 12, values.as_ptr());
+        let prefetcher = prefetcher.share::<4>(values.len(), 12, values.as_ptr());
         for (at, cells) in vectors::<S>(values.len()).zip(cells.chunks_exact_mut(S::f64s::LEN)) {
-            ahead.fetch(at);
+            prefetcher.fetch(at);
             let x = load(simd, values, at);
             let cell = x.is_nan().select(beyond, ((x - grid.low) * grid.scale).max(0.0).min(last));
             ((cell + ROUNDER).to_bits() - ROUNDER.to_bits()).store_slice(cells);
@@ -90,10 +90,10 @@ kernel! {
 }
 
 kernel! {
-    fn count_edges(simd, edges: &[f64], values: &[f64], ahead: &Ahead, bins: &mut [u64]) {
-        let (mut at, ahead) = (0, ahead.share::<4>(values.len(), 2 + edges.len(), values.as_ptr()));
+    fn count_edges(simd, edges: &[f64], values: &[f64], prefetcher: &Prefetcher, bins: &mut [u64]) {
+        let (mut at, prefetcher) = (0, prefetcher.share::<4>(values.len(), 2 + edges.len(), values.as_ptr()));
         while at < values.len() {
-            (0..4 * S::f64s::LEN).step_by(LANES).for_each(|row| ahead.fetch(at + row));
+            (0..4 * S::f64s::LEN).step_by(LANES).for_each(|row| prefetcher.fetch(at + row));
             at += S::f64s::LEN * match (values.len() - at) / S::f64s::LEN {
                 4.. => { count_for::<S, 4>(simd, edges, &values[at..], &mut bins[at..]); 4 }
                 _ => { count_for::<S, 1>(simd, edges, &values[at..], &mut bins[at..]); 1 }
@@ -144,9 +144,9 @@ kernel! {
     pub fn tally(simd, bins: &[u64], counts: Counts, probability: &[f64], values: &[f64], tallies: &mut [[Tally; COPIES]]) {
         if tallies.len() <= FEW_BINS {
             for (bin, [tally, ..]) in (0..).zip(tallies) {
-                let (mut sums, ahead) = ([splat(simd, 0.0); 4], counts.ahead.share::<1>(bins.len(), 3, values.as_ptr()));
+                let (mut sums, prefetcher) = ([splat(simd, 0.0); 4], counts.prefetcher.share::<1>(bins.len(), 3, values.as_ptr()));
                 for (at, bins) in vectors::<S>(bins.len()).zip(bins.chunks_exact(S::f64s::LEN)) {
-                    ahead.fetch(at);
+                    prefetcher.fetch(at);
                     let inside = S::u64s::from_slice(simd, bins).simd_eq(bin);
                     for (sum, part) in sums.iter_mut().zip(parts(simd, counts, probability, values, at)) {
                         *sum = inside.select(*sum + part, *sum);
@@ -158,9 +158,9 @@ kernel! {
             }
             return;
         }
-        let (mut rows, ahead) = ([[0.0; 4]; LANES], counts.ahead.share::<6>(bins.len(), 24, values.as_ptr()));
+        let (mut rows, prefetcher) = ([[0.0; 4]; LANES], counts.prefetcher.share::<6>(bins.len(), 24, values.as_ptr()));
         for at in vectors::<S>(bins.len()) {
-            ahead.fetch(at);
+            prefetcher.fetch(at);
             let [success, failure, expected, total] = parts(simd, counts, probability, values, at);
             let ((a, b), (c, d)) = (success.interleave(expected), failure.interleave(total));
             for (vector, to) in [a.zip_low(c), a.zip_high(c), b.zip_low(d), b.zip_high(d)].iter().zip(rows.as_flattened_mut().chunks_exact_mut(S::f64s::LEN)) {

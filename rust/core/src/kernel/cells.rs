@@ -6,18 +6,18 @@
 
 use fearless_simd::prelude::*;
 
-use super::ahead::prefetch;
 use super::dense::Target;
+use super::prefetcher::prefetch;
 use super::scatter::extremes;
-use super::{Ahead, Buffer, Columns, LANES, load_raw, padded, splat, store_raw, transposed, vectors};
+use super::{Buffer, Columns, LANES, Prefetcher, load_raw, padded, splat, store_raw, transposed, vectors};
 use crate::Result;
 
 const AHEAD: usize = 12;
 
-/// One block of cells: each row's slot and, unless they are dummies, its number.
+/// One block of cells: each row's column and, unless they are dummies, its number.
 #[derive(Clone, Copy)]
-pub struct Cells<'a> {
-    pub slots: &'a [u32],
+pub struct Indicators<'a> {
+    pub columns: &'a [u32],
     pub values: Option<&'a [f64]>,
 }
 
@@ -50,9 +50,9 @@ kernel! {
             for (j, column) in (first..first + live).zip(&mut columns) {
                 *column = (x.raw(j)[start..][..len].as_ptr(), x.shifts[j], b.get(j).copied().unwrap_or(0.0));
             }
-            let ahead = x.ahead.share::<3>(len, 4 * S::f64s::LEN, eta.as_ptr());
+            let prefetcher = x.prefetcher.share::<3>(len, 4 * S::f64s::LEN, eta.as_ptr());
             for at in vectors::<S>(len) {
-                ahead.fetch(at);
+                prefetcher.fetch(at);
                 // SAFETY: each column has `len` values, and the assertion covers the other slices.
                 unsafe {
                     let (mut sum, mut square) = (load_raw(simd, eta.as_ptr().add(at)), [splat(simd, 0.0); LANES]);
@@ -73,25 +73,25 @@ kernel! {
 }
 
 kernel! {
-    /// Adds everything left of the diagonal. The slots of every block but the last must be columns of the target.
-    pub fn add_cell_rows(simd, rows: &ByRow, weights: &[f64], blocks: &[Cells], ahead: &Ahead, target: Target) {
+    /// Adds everything left of the diagonal. The columns of every block but the last must be columns of the target.
+    pub fn add_cell_rows(simd, rows: &ByRow, weights: &[f64], blocks: &[Indicators], prefetcher: &Prefetcher, target: Target) {
         let len = weights.len();
         assert!(rows.width <= target.stride && len * rows.width <= rows.values.len());
         for (k, block) in blocks.iter().enumerate() {
-            let greatest = extremes(&block.slots[rows.first..][..len]).1;
+            let greatest = extremes(&block.columns[rows.first..][..len]).1;
             assert!((greatest as usize + 1) * target.stride <= target.values.len());
             assert!((k + 1 == blocks.len() || (greatest as usize) < target.stride) && block.values.is_none_or(|x| rows.first + len <= x.len()));
         }
         // SAFETY: those are the conditions.
         unsafe {
             match if blocks.iter().all(|block| block.values.is_none()) { blocks.len() } else { 0 } {
-                1 => add::<S, 1>(simd, (rows, weights), blocks, ahead, target),
-                2 => add::<S, 2>(simd, (rows, weights), blocks, ahead, target),
-                3 => add::<S, 3>(simd, (rows, weights), blocks, ahead, target),
-                4 => add::<S, 4>(simd, (rows, weights), blocks, ahead, target),
-                5 => add::<S, 5>(simd, (rows, weights), blocks, ahead, target),
-                6 => add::<S, 6>(simd, (rows, weights), blocks, ahead, target),
-                _ => add::<S, 0>(simd, (rows, weights), blocks, ahead, target),
+                1 => add::<S, 1>(simd, (rows, weights), blocks, prefetcher, target),
+                2 => add::<S, 2>(simd, (rows, weights), blocks, prefetcher, target),
+                3 => add::<S, 3>(simd, (rows, weights), blocks, prefetcher, target),
+                4 => add::<S, 4>(simd, (rows, weights), blocks, prefetcher, target),
+                5 => add::<S, 5>(simd, (rows, weights), blocks, prefetcher, target),
+                6 => add::<S, 6>(simd, (rows, weights), blocks, prefetcher, target),
+                _ => add::<S, 0>(simd, (rows, weights), blocks, prefetcher, target),
             }
         }
     }
@@ -105,17 +105,17 @@ kernel! {
 unsafe fn add<S: Simd, const N: usize>(
     simd: S,
     (rows, weights): (&ByRow, &[f64]),
-    blocks: &[Cells],
-    ahead: &Ahead,
+    blocks: &[Indicators],
+    prefetcher: &Prefetcher,
     target: Target,
 ) {
     let (count, len, matrix) = (if N == 0 { blocks.len() } else { N }, weights.len(), target.values.as_mut_ptr());
-    let mut copy = [Cells { slots: &[], values: None }; N];
+    let mut copy = [Indicators { columns: &[], values: None }; N];
     copy.copy_from_slice(&blocks[..N]);
     let blocks = if N == 0 { blocks } else { &copy };
-    let share = ahead.share::<8>(len, count * (rows.width + 4 * count + 16), weights.as_ptr());
+    let share = prefetcher.share::<8>(len, count * (rows.width + 4 * count + 16), weights.as_ptr());
     let (values, width, first) = (rows.values.as_ptr(), rows.width, rows.first);
-    let end = blocks.iter().map(|block| block.slots.len()).min().unwrap_or(0);
+    let end = blocks.iter().map(|block| block.columns.len()).min().unwrap_or(0);
     for (i, &weight) in (first..).zip(weights).filter(|_| count > 0) {
         if i % LANES == 0 {
             share.fetch(i - first);
@@ -123,26 +123,29 @@ unsafe fn add<S: Simd, const N: usize>(
         // SAFETY: the caller's promise; the row ahead is clamped to the last.
         unsafe {
             let later = (i + AHEAD).min(end - 1);
-            let ahead = matrix.wrapping_add(*blocks[count - 1].slots.get_unchecked(later) as usize * target.stride);
+            let prefetcher =
+                matrix.wrapping_add(*blocks[count - 1].columns.get_unchecked(later) as usize * target.stride);
             for line in 0..(width / LANES).min(4) {
-                prefetch(ahead.wrapping_add(line * LANES));
+                prefetch(prefetcher.wrapping_add(line * LANES));
             }
             for other in &blocks[..count - 1] {
-                prefetch(ahead.wrapping_add(*other.slots.get_unchecked(later) as usize));
+                prefetch(prefetcher.wrapping_add(*other.columns.get_unchecked(later) as usize));
             }
             let from = values.add((i - first) * width);
             for at in vectors::<S>(width) {
                 let vector = load_raw(simd, from.add(at)) * weight;
                 for block in blocks {
-                    let to = matrix.add(*block.slots.get_unchecked(i) as usize * target.stride + at);
+                    let to = matrix.add(*block.columns.get_unchecked(i) as usize * target.stride + at);
                     store_raw::<S>(load_raw(simd, to) + vector * value::<N>(block, i), to);
                 }
             }
             for k in 1..count {
-                let (to, own) =
-                    (matrix.add(*blocks[k].slots.get_unchecked(i) as usize * target.stride), value::<N>(&blocks[k], i));
+                let (to, own) = (
+                    matrix.add(*blocks[k].columns.get_unchecked(i) as usize * target.stride),
+                    value::<N>(&blocks[k], i),
+                );
                 for other in &blocks[..k] {
-                    *to.add(*other.slots.get_unchecked(i) as usize) += weight * own * value::<N>(other, i);
+                    *to.add(*other.columns.get_unchecked(i) as usize) += weight * own * value::<N>(other, i);
                 }
             }
         }
@@ -150,7 +153,7 @@ unsafe fn add<S: Simd, const N: usize>(
 }
 
 #[inline(always)]
-fn value<const N: usize>(block: &Cells, i: usize) -> f64 {
+fn value<const N: usize>(block: &Indicators, i: usize) -> f64 {
     match block.values {
         Some(values) if N == 0 => values[i],
         _ => 1.0,

@@ -1,6 +1,6 @@
 //! A block's dense columns. Packed `f64` stays where the caller has it; anything else is converted into a panel.
 
-use super::{Ahead, Panel};
+use super::{Panel, Prefetcher};
 use crate::Result;
 
 /// The values are raw; kernels take each column's shift off as they load it. The padding is finite but otherwise
@@ -10,13 +10,13 @@ pub struct Columns<'a> {
     /// Empty for a column that is in the panel.
     lent: Vec<&'a [f64]>,
     pub shifts: Vec<f64>,
-    pub ahead: Ahead,
+    pub prefetcher: Prefetcher,
 }
 
 impl<'a> Columns<'a> {
     pub fn new(capacity: usize, shifts: &[f64]) -> Result<Self> {
         let (own, width) = (Panel::new(capacity, shifts.len())?, shifts.len());
-        Ok(Self { own, lent: vec![&[]; width], shifts: shifts.to_vec(), ahead: Ahead::default() })
+        Ok(Self { own, lent: vec![&[]; width], shifts: shifts.to_vec(), prefetcher: Prefetcher::default() })
     }
 
     #[inline]

@@ -27,7 +27,7 @@ kernel! {
 }
 
 kernel! {
-    /// [`combine`] while a census watches.
+    /// [`combine`] while a data summary watches.
     pub fn combine_watched(simd, x: &Columns, coefficients: &[f64], out: &mut [f64], watch: &mut Watch) {
         if x.width() == 0 {
             out.fill(0.0);
@@ -50,10 +50,10 @@ fn across<S: Simd, const N: usize>(simd: S, x: &Columns, coefficients: &[f64], a
     let mut sums = [splat(simd, 0.0); N];
     for (j, (&coefficient, &shift)) in coefficients.iter().zip(&x.shifts).enumerate() {
         let values = &x.raw(j)[at..at + N * lanes];
-        let ahead = x.ahead.share::<1>(N * lanes, 2, values.as_ptr());
+        let prefetcher = x.prefetcher.share::<1>(N * lanes, 2, values.as_ptr());
         for (k, sum) in sums.iter_mut().enumerate() {
             *sum = (load(simd, values, k * lanes) - shift).mul_add(coefficient, *sum);
-            ahead.fetch(k * lanes);
+            prefetcher.fetch(k * lanes);
         }
     }
     for (k, sum) in sums.into_iter().enumerate() {
@@ -113,15 +113,15 @@ fn add_columns<S: Simd, const N: usize, const STAGE: bool>(
 ) {
     assert!(out.len().is_multiple_of(LANES) && (!STAGE || TILE * out.len() <= tile.len()));
     // Prefetches would take the buffers that staging needs for its own loads and stores.
-    let ahead = (!STAGE).then(|| x.ahead.share::<N>(out.len(), 2 * N, out.as_ptr()));
+    let prefetcher = (!STAGE).then(|| x.prefetcher.share::<N>(out.len(), 2 * N, out.as_ptr()));
     let (mut columns, mut numbers) = ([&[][..]; N], [(0.0, 0.0); N]);
     for k in 0..N {
         (columns[k], numbers[k]) =
             (&x.raw(first + k)[row..][..out.len()], (x.shifts[first + k], coefficients[first + k]));
     }
     for at in vectors::<S>(out.len()) {
-        if let Some(ahead) = ahead {
-            ahead.fetch(at);
+        if let Some(prefetcher) = prefetcher {
+            prefetcher.fetch(at);
         }
         // SAFETY: each column and the watch have as many rows as `out`, and the assertion covers the rest.
         unsafe {

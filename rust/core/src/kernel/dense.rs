@@ -39,10 +39,10 @@ fn dot_columns<S: Simd, const N: usize, const PACKED: usize, const STAGED: bool>
             false => (x.raw(first + k)[rows.first..][..len].as_ptr(), x.shifts[first + k]),
         };
     }
-    let ahead = x.ahead.share::<2>(len, N, rows.vector.as_ptr());
+    let prefetcher = x.prefetcher.share::<2>(len, N, rows.vector.as_ptr());
     let mut dots = [splat(simd, 0.0); N];
     for at in vectors::<S>(len) {
-        ahead.fetch(at);
+        prefetcher.fetch(at);
         // SAFETY: each column has `len` values, and the assertions cover the other slices.
         unsafe {
             let v = load_raw(simd, rows.vector.as_ptr().add(at));

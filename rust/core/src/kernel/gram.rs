@@ -16,7 +16,7 @@ use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::dense::Target;
-use super::{Ahead, Buffer, load_raw, padded, splat, vectors};
+use super::{Buffer, Prefetcher, load_raw, padded, splat, vectors};
 use crate::{Result, workers};
 
 pub(super) const TILE: usize = 4;
@@ -76,38 +76,44 @@ impl Tiled {
 }
 
 /// Adds the lower triangle of `panel' * panel` to the target.
-pub fn add_gram(panel: &Tiled, ahead: &Ahead, target: Target) {
+pub fn add_gram(panel: &Tiled, prefetcher: &Prefetcher, target: Target) {
     let (columns, stride) = (panel.columns, target.stride);
     if columns < WORTH_STRIPS {
-        return add_strip(panel, ahead, 0..columns, target);
+        return add_strip(panel, prefetcher, 0..columns, target);
     }
     workers::map(target.values[..columns * stride].chunks_mut(STRIP * stride).enumerate().rev(), |(k, values)| {
-        add_strip(panel, &Ahead::default(), k * STRIP..columns.min((k + 1) * STRIP), Target { values, stride });
+        add_strip(panel, &Prefetcher::default(), k * STRIP..columns.min((k + 1) * STRIP), Target { values, stride });
     });
 }
 
 kernel! {
     /// The target holds output rows `strip` only, which starts at a multiple of the tile.
-    fn add_strip(simd, panel: &Tiled, ahead: &Ahead, strip: Range<usize>, target: Target) {
+    fn add_strip(simd, panel: &Tiled, prefetcher: &Prefetcher, strip: Range<usize>, target: Target) {
         match panel.precision {
-            Precision::Exact => add_bands::<S, false>(simd, panel, ahead, strip, target),
-            Precision::Rough => add_bands::<S, true>(simd, panel, ahead, strip, target),
+            Precision::Exact => add_bands::<S, false>(simd, panel, prefetcher, strip, target),
+            Precision::Rough => add_bands::<S, true>(simd, panel, prefetcher, strip, target),
         }
     }
 }
 
 #[inline(always)]
-fn add_bands<S: Simd, const ROUGH: bool>(simd: S, panel: &Tiled, ahead: &Ahead, strip: Range<usize>, target: Target) {
+fn add_bands<S: Simd, const ROUGH: bool>(
+    simd: S,
+    panel: &Tiled,
+    prefetcher: &Prefetcher,
+    strip: Range<usize>,
+    target: Target,
+) {
     let band = (BAND_BYTES / (8 * panel.rows.max(1))).next_multiple_of(TILE).max(TILE);
     for first in (0..strip.end).step_by(band) {
         for i in (strip.start.max(first)..strip.end).step_by(TILE) {
             let mut out = Target { values: &mut target.values[(i - strip.start) * target.stride..], ..target };
             let across = first..(first + band).min(i + 1);
             match strip.end - i {
-                1 => add_tile_row::<S, ROUGH, 1>(simd, panel, i, across, ahead, &mut out),
-                2 => add_tile_row::<S, ROUGH, 2>(simd, panel, i, across, ahead, &mut out),
-                3 => add_tile_row::<S, ROUGH, 3>(simd, panel, i, across, ahead, &mut out),
-                _ => add_tile_row::<S, ROUGH, 4>(simd, panel, i, across, ahead, &mut out),
+                1 => add_tile_row::<S, ROUGH, 1>(simd, panel, i, across, prefetcher, &mut out),
+                2 => add_tile_row::<S, ROUGH, 2>(simd, panel, i, across, prefetcher, &mut out),
+                3 => add_tile_row::<S, ROUGH, 3>(simd, panel, i, across, prefetcher, &mut out),
+                _ => add_tile_row::<S, ROUGH, 4>(simd, panel, i, across, prefetcher, &mut out),
             }
         }
     }
@@ -119,19 +125,19 @@ fn add_tile_row<S: Simd, const ROUGH: bool, const ROWS: usize>(
     panel: &Tiled,
     i: usize,
     across: Range<usize>,
-    ahead: &Ahead,
+    prefetcher: &Prefetcher,
     out: &mut Target,
 ) {
     // Sixteen sums and their operands need 32 registers, which x86 has only with AVX-512.
     let roomy = S::f64s::LEN == 8 || cfg!(target_arch = "aarch64");
     for j in across.step_by(TILE) {
         if j == i {
-            add_tile::<S, ROUGH, ROWS, ROWS, true>(simd, panel, i, j, ahead, out);
+            add_tile::<S, ROUGH, ROWS, ROWS, true>(simd, panel, i, j, prefetcher, out);
         } else if roomy || ROWS < 4 {
-            add_tile::<S, ROUGH, ROWS, TILE, false>(simd, panel, i, j, ahead, out);
+            add_tile::<S, ROUGH, ROWS, TILE, false>(simd, panel, i, j, prefetcher, out);
         } else {
-            add_tile::<S, ROUGH, ROWS, 2, false>(simd, panel, i, j, ahead, out);
-            add_tile::<S, ROUGH, ROWS, 2, false>(simd, panel, i, j + 2, ahead, out);
+            add_tile::<S, ROUGH, ROWS, 2, false>(simd, panel, i, j, prefetcher, out);
+            add_tile::<S, ROUGH, ROWS, 2, false>(simd, panel, i, j + 2, prefetcher, out);
         }
     }
 }
@@ -142,7 +148,7 @@ fn add_tile<S: Simd, const ROUGH: bool, const ROWS: usize, const COLUMNS: usize,
     panel: &Tiled,
     i: usize,
     j: usize,
-    ahead: &Ahead,
+    prefetcher: &Prefetcher,
     out: &mut Target,
 ) {
     assert!(
@@ -156,10 +162,10 @@ fn add_tile<S: Simd, const ROUGH: bool, const ROWS: usize, const COLUMNS: usize,
     let (lefts, rights) = (start(i), start(j));
     let mut sums = [splat(simd, 0.0); TILE * TILE];
     let (packed, products) = (1 + usize::from(ROUGH), if DIAGONAL { ROWS * (ROWS + 1) / 2 } else { ROWS * COLUMNS });
-    let ahead = ahead.share::<1>(packed * panel.rows, 1 + products / (2 * packed), panel.values.as_ptr());
+    let prefetcher = prefetcher.share::<1>(packed * panel.rows, 1 + products / (2 * packed), panel.values.as_ptr());
     for at in vectors::<S>(panel.rows) {
         for k in 0..packed {
-            ahead.fetch(packed * at + k * S::f64s::LEN);
+            prefetcher.fetch(packed * at + k * S::f64s::LEN);
         }
         let mut right = [splat(simd, 0.0); COLUMNS];
         for (c, vector) in right.iter_mut().enumerate() {

@@ -7,7 +7,7 @@ use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::math::{exp_negative, ln, ln_1p_unit, polynomial};
-use super::{Ahead, load, splat, store, vectors};
+use super::{Prefetcher, load, splat, store, vectors};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -35,10 +35,10 @@ struct Tail<S: Simd> {
 /// Writes the exponential that each row's tails rest on. Its long chain of operations gets a loop to itself, so that
 /// the processor can keep more rows in flight.
 #[inline(always)]
-fn decays<S: Simd, const PROBIT: bool>(simd: S, eta: &[f64], ahead: &Ahead, out: &mut [f64]) {
-    let ahead = ahead.share::<3>(eta.len(), 10, eta.as_ptr());
+fn decays<S: Simd, const PROBIT: bool>(simd: S, eta: &[f64], prefetcher: &Prefetcher, out: &mut [f64]) {
+    let prefetcher = prefetcher.share::<3>(eta.len(), 10, eta.as_ptr());
     for (k, (eta, out)) in eta.chunks_exact(S::f64s::LEN).zip(out.chunks_exact_mut(S::f64s::LEN)).enumerate() {
-        ahead.fetch(k * S::f64s::LEN);
+        prefetcher.fetch(k * S::f64s::LEN);
         let eta = load(simd, eta, 0);
         exp_negative(simd, if PROBIT { eta * eta * -0.5 } else { -eta.abs() }).store_slice(out);
     }
@@ -103,7 +103,7 @@ pub struct Counts<'a> {
     pub failure: &'a [f64],
     /// Whether each row's two counts add up to one or to zero.
     pub single: bool,
-    pub ahead: &'a Ahead,
+    pub prefetcher: &'a Prefetcher,
 }
 
 impl Counts<'_> {
@@ -121,7 +121,7 @@ pub struct Totals {
 }
 
 /// A product of this many factors between one and two is finite.
-const MOST_FACTORS: usize = 1000;
+const MAX_FACTORS: usize = 1000;
 
 /// With `SINGLE` trials and the logit, each row's likelihood has the divisor `1 + exp(-|eta|)`. These are multiplied, and
 /// one logarithm is taken at the end. What is kept is the product's excess over one, so that small terms keep their digits.
@@ -139,10 +139,10 @@ fn derivatives_for<S: Simd, const PROBIT: bool, const SINGLE: bool>(
     let len = eta.len();
     let (successes, failures, score, weight) =
         (&counts.success[..len], &counts.failure[..len], &mut score[..len], &mut weight[..len]);
-    decays::<S, PROBIT>(simd, eta, counts.ahead, weight);
-    let ahead = counts.ahead.share::<3>(len, if SINGLE { 12 } else { 24 }, eta.as_ptr());
+    decays::<S, PROBIT>(simd, eta, counts.prefetcher, weight);
+    let prefetcher = counts.prefetcher.share::<3>(len, if SINGLE { 12 } else { 24 }, eta.as_ptr());
     for at in (0..len / S::f64s::LEN).map(|k| k * S::f64s::LEN) {
-        ahead.fetch(at);
+        prefetcher.fetch(at);
         let (eta, success, failure) = (load(simd, eta, at), load(simd, successes, at), load(simd, failures, at));
         let (up, a) = (eta.simd_ge(0.0), eta.abs());
         let decay = load(simd, weight, at);
@@ -184,7 +184,7 @@ kernel! {
     ) -> Totals {
         let observed = information == Information::Observed;
         match link {
-            Link::Logit if counts.single && eta.len() <= MOST_FACTORS * S::f64s::LEN => {
+            Link::Logit if counts.single && eta.len() <= MAX_FACTORS * S::f64s::LEN => {
                 derivatives_for::<S, false, true>(simd, observed, eta, counts, score, weight)
             }
             Link::Logit => derivatives_for::<S, false, false>(simd, observed, eta, counts, score, weight),
@@ -209,11 +209,17 @@ pub enum Curve {
 }
 
 #[inline(always)]
-fn curve_for<S: Simd, const PROBIT: bool>(simd: S, curve: Curve, eta: &[f64], ahead: &Ahead, out: &mut [f64]) {
-    decays::<S, PROBIT>(simd, eta, ahead, out);
-    let ahead = ahead.share::<2>(eta.len(), 6, eta.as_ptr());
+fn curve_for<S: Simd, const PROBIT: bool>(
+    simd: S,
+    curve: Curve,
+    eta: &[f64],
+    prefetcher: &Prefetcher,
+    out: &mut [f64],
+) {
+    decays::<S, PROBIT>(simd, eta, prefetcher, out);
+    let prefetcher = prefetcher.share::<2>(eta.len(), 6, eta.as_ptr());
     for at in vectors::<S>(eta.len()) {
-        ahead.fetch(at);
+        prefetcher.fetch(at);
         let eta = load(simd, eta, at);
         let (up, a) = (eta.simd_ge(0.0), eta.abs());
         let (likely, rare) = tails::<S, PROBIT>(simd, a, load(simd, out, at));
@@ -234,12 +240,12 @@ fn curve_for<S: Simd, const PROBIT: bool>(simd: S, curve: Curve, eta: &[f64], ah
 
 kernel! {
     /// Evaluates `curve`. An infinite `eta` gives the limit and NaN gives NaN.
-    pub fn curve(simd, link: Link, curve: Curve, eta: &[f64], ahead: &Ahead, out: &mut [f64]) {
+    pub fn curve(simd, link: Link, curve: Curve, eta: &[f64], prefetcher: &Prefetcher, out: &mut [f64]) {
         match (link, curve) {
             // A constant lets the compiler drop the logarithm from the everyday case.
-            (Link::Logit, Curve::Probability) => curve_for::<S, false>(simd, Curve::Probability, eta, ahead, out),
-            (Link::Logit, _) => curve_for::<S, false>(simd, curve, eta, ahead, out),
-            (Link::Probit, _) => curve_for::<S, true>(simd, curve, eta, ahead, out),
+            (Link::Logit, Curve::Probability) => curve_for::<S, false>(simd, Curve::Probability, eta, prefetcher, out),
+            (Link::Logit, _) => curve_for::<S, false>(simd, curve, eta, prefetcher, out),
+            (Link::Probit, _) => curve_for::<S, true>(simd, curve, eta, prefetcher, out),
         }
     }
 }

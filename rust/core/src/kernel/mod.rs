@@ -16,7 +16,6 @@ macro_rules! kernel {
     };
 }
 
-mod ahead;
 pub mod bins;
 pub mod buckets;
 pub mod cells;
@@ -30,6 +29,7 @@ pub mod link;
 pub mod math;
 mod memory;
 pub mod narrow;
+mod prefetcher;
 pub mod quadratic;
 pub mod scatter;
 pub mod sparse;
@@ -39,10 +39,10 @@ pub mod strided;
 mod tests;
 pub mod watch;
 
-pub use ahead::{Ahead, Run, prefetch_bytes};
 pub use columns::Columns;
 use fearless_simd::{Level, prelude::*};
 pub use memory::{Buffer, Panel, zeros};
+pub use prefetcher::{MemorySpan, Prefetcher, prefetch_bytes};
 
 /// The lanes of the widest vector.
 pub const LANES: usize = 8;

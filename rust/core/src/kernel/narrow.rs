@@ -28,8 +28,8 @@ kernel! {
 #[inline(always)]
 fn add<S: Simd, const N: usize>(simd: S, x: &Columns, weight: &[f64], v: &[f64], products: &mut [f64], target: Target) {
     assert!(x.width() == N && x.rows() <= weight.len().min(v.len()));
-    let (mut columns, mut shifts, ahead) =
-        ([v.as_ptr(); N], [0.0; N], x.ahead.share::<3>(x.rows(), N * (N + 5) / 4, v.as_ptr()));
+    let (mut columns, mut shifts, prefetcher) =
+        ([v.as_ptr(); N], [0.0; N], x.prefetcher.share::<3>(x.rows(), N * (N + 5) / 4, v.as_ptr()));
     for j in 0..N {
         (columns[j], shifts[j]) = (x.raw(j).as_ptr(), x.shifts[j]);
     }
@@ -40,7 +40,7 @@ fn add<S: Simd, const N: usize>(simd: S, x: &Columns, weight: &[f64], v: &[f64],
         // SAFETY: `raw` gives all the rows, and the assertion covers the other slices.
         let (w, v) = unsafe { (load_raw(simd, weight.as_ptr().add(at)), load_raw(simd, v.as_ptr().add(at))) };
         let mut centred = [v; N];
-        ahead.fetch(at);
+        prefetcher.fetch(at);
         for i in 0..N {
             // SAFETY: as above.
             centred[i] = unsafe { load_raw(simd, columns[i].add(at)) } - shifts[i];

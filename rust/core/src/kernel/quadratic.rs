@@ -100,9 +100,9 @@ impl Form<'_> {
         for (j, own) in own.iter_mut().enumerate().filter(|_| FIRST) {
             *own = self.centred::<S, V>(at, first + j, linear);
         }
-        let ahead = self.x.ahead.share::<2>((N + later.len()) * lanes, 2 * V * N, self.matrix.as_ptr());
+        let prefetcher = self.x.prefetcher.share::<2>((N + later.len()) * lanes, 2 * V * N, self.matrix.as_ptr());
         for (k, column) in later.iter_mut().enumerate() {
-            ahead.fetch(k * lanes);
+            prefetcher.fetch(k * lanes);
             if FIRST {
                 *column = self.centred::<S, V>(at, first + N + k, linear);
             }
@@ -114,7 +114,7 @@ impl Form<'_> {
         }
         // Loops of fixed lengths unroll, which keeps the sums in registers.
         for (n, sums) in sums.into_iter().enumerate() {
-            ahead.fetch((later.len() + n) * lanes);
+            prefetcher.fetch((later.len() + n) * lanes);
             for (v, mut sum) in sums.into_iter().enumerate() {
                 for (k, other) in own[..N].iter().enumerate() {
                     if k <= n {

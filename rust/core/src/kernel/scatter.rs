@@ -1,4 +1,4 @@
-//! Kernels that go through the slots of cells. Their slices may have any length.
+//! Kernels that go through the columns of cells. Their slices may have any length.
 
 kernel! {
     /// [`look_up`] in a table that holds each index less one, wrapping round.
@@ -39,49 +39,49 @@ pub fn look_up(table: &[u32], indices: &[u32], out: &mut [u32]) -> u32 {
     out.iter().fold(0, |bits, out| bits | out)
 }
 
-/// Calls `visit` with up to five of the `slots` at a time. Nothing is allocated, since this runs for every block.
-fn in_fives<'a>(mut slots: impl Iterator<Item = &'a [u32]>, mut visit: impl FnMut(&[&[u32]])) {
+/// Calls `visit` with up to five of the `columns` at a time. Nothing is allocated, since this runs for every block.
+fn in_fives<'a>(mut columns: impl Iterator<Item = &'a [u32]>, mut visit: impl FnMut(&[&[u32]])) {
     let mut group: [&[u32]; 5] = Default::default();
-    while let count @ 1.. = group.iter_mut().zip(&mut slots).map(|(place, own)| *place = own).count() {
+    while let count @ 1.. = group.iter_mut().zip(&mut columns).map(|(place, own)| *place = own).count() {
         visit(&group[..count]);
     }
 }
 
-/// `out[i] += table[slots[k][i]]` for every `k`.
-pub fn gather_add<'a>(table: &[f64], slots: impl Iterator<Item = &'a [u32]>, out: &mut [f64]) {
-    fn side_by_side<const N: usize>(table: &[f64], slots: &[&[u32]], out: &mut [f64]) {
-        let slots: [&[u32]; N] = std::array::from_fn(|k| &slots[k][..out.len()]);
+/// `out[i] += table[columns[k][i]]` for every `k`.
+pub fn gather_add<'a>(table: &[f64], columns: impl Iterator<Item = &'a [u32]>, out: &mut [f64]) {
+    fn side_by_side<const N: usize>(table: &[f64], columns: &[&[u32]], out: &mut [f64]) {
+        let columns: [&[u32]; N] = std::array::from_fn(|k| &columns[k][..out.len()]);
         for (i, out) in out.iter_mut().enumerate() {
-            *out = slots.iter().fold(*out, |sum, slots| sum + table[slots[i] as usize]);
+            *out = columns.iter().fold(*out, |sum, columns| sum + table[columns[i] as usize]);
         }
     }
-    in_fives(slots, |slots| {
+    in_fives(columns, |columns| {
         [side_by_side::<1>, side_by_side::<2>, side_by_side::<3>, side_by_side::<4>, side_by_side::<5>]
-            [slots.len() - 1](table, slots, out);
+            [columns.len() - 1](table, columns, out);
     });
 }
 
-/// `sums[slots[k][i]] += values[i]` for every `k`. Taking the factors side by side lets one go ahead while another, with
+/// `sums[columns[k][i]] += values[i]` for every `k`. Taking the factors side by side lets one go ahead while another, with
 /// few levels, waits for its last store.
-pub fn scatter_add<'a>(slots: impl Iterator<Item = &'a [u32]>, values: &[f64], sums: &mut [f64]) {
-    fn side_by_side<const N: usize>(slots: &[&[u32]], values: &[f64], sums: &mut [f64]) {
-        let slots: [&[u32]; N] = std::array::from_fn(|k| &slots[k][..values.len()]);
+pub fn scatter_add<'a>(columns: impl Iterator<Item = &'a [u32]>, values: &[f64], sums: &mut [f64]) {
+    fn side_by_side<const N: usize>(columns: &[&[u32]], values: &[f64], sums: &mut [f64]) {
+        let columns: [&[u32]; N] = std::array::from_fn(|k| &columns[k][..values.len()]);
         for (i, &value) in values.iter().enumerate() {
-            slots.iter().for_each(|slots| sums[slots[i] as usize] += value);
+            columns.iter().for_each(|columns| sums[columns[i] as usize] += value);
         }
     }
-    in_fives(slots, |slots| {
+    in_fives(columns, |columns| {
         [side_by_side::<1>, side_by_side::<2>, side_by_side::<3>, side_by_side::<4>, side_by_side::<5>]
-            [slots.len() - 1](slots, values, sums);
+            [columns.len() - 1](columns, values, sums);
     });
 }
 
 kernel! {
-    /// Moves each slot, or else the `start` that they share, `step` for each level past the first `skipped`. A row at a
-    /// skipped level goes to the `sink`, and stays.
-    pub fn advance(_simd, slots: &mut [u32], start: Option<u32>, levels: &[u32], skipped: u32, step: u32, sink: u32) {
-        for (slot, &level) in slots.iter_mut().zip(levels) {
-            *slot = if level < skipped { sink } else { sink.min(start.unwrap_or(*slot).wrapping_add(level.wrapping_sub(skipped).wrapping_mul(step))) };
+    /// Moves each column, or else the `start` that they share, `step` for each level past the first `skipped`. A row at a
+    /// skipped level goes to the `reference`, and stays.
+    pub fn advance(_simd, columns: &mut [u32], start: Option<u32>, levels: &[u32], skipped: u32, step: u32, reference: u32) {
+        for (column, &level) in columns.iter_mut().zip(levels) {
+            *column = if level < skipped { reference } else { reference.min(start.unwrap_or(*column).wrapping_add(level.wrapping_sub(skipped).wrapping_mul(step))) };
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Products of sparse rows with a vector. Their slices may have any length.
 
-use super::ahead::prefetch;
+use super::prefetcher::prefetch;
 use crate::table::SparseRows;
 
 kernel! {

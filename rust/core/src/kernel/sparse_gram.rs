@@ -10,9 +10,9 @@
 //! - A column's entries are sorted by their places in their rows, so that the lengths of the loops are predictable.
 //! - Threads share the runs of rows, and then strips of the matrix.
 
-use super::ahead::prefetch;
 use super::buckets::{advance, counts_to_starts};
 use super::dense::Target;
+use super::prefetcher::prefetch;
 use crate::table::SparseRows;
 use crate::workers;
 
@@ -39,7 +39,7 @@ struct Entry {
 
 /// The entries of some rows by column, and where each column's begin and end.
 #[derive(Default)]
-struct Run {
+struct EntryRun {
     entries: Vec<Entry>,
     edges: Vec<u32>,
 }
@@ -48,7 +48,7 @@ struct Run {
 #[derive(Default)]
 pub struct Sorter {
     cells: Vec<Cell>,
-    runs: Vec<Run>,
+    runs: Vec<EntryRun>,
 }
 
 impl Sorter {
@@ -59,7 +59,7 @@ impl Sorter {
         let count = total.div_ceil(RUN_ENTRIES.max(16 * width));
         let (len, stride) = (rows.len().div_ceil(count.max(1)), target.stride);
         self.cells.resize(total, Cell::default());
-        self.runs.resize_with(count, Run::default);
+        self.runs.resize_with(count, EntryRun::default);
         let mut rest = &mut self.cells[..];
         let parts = self.runs.iter_mut().enumerate().map(|(k, run)| {
             let span = (k * len).min(rows.len())..((k + 1) * len).min(rows.len());
@@ -85,9 +85,9 @@ impl Sorter {
             let len = own.len();
             own.extend((0..AHEAD).map(|k| next.get(k).copied().unwrap_or_default()));
             let (mut later, step) = (sums.as_ptr().wrapping_add(target.stride), (8 * j / len.max(1) + 1).min(64));
-            for (entry, ahead) in own[..len].iter().zip(&own[AHEAD..]) {
-                let start = self.cells.as_ptr().wrapping_add(ahead.start as usize);
-                let bytes = size_of::<Cell>() * (ahead.place as usize + 1) - 1;
+            for (entry, prefetcher) in own[..len].iter().zip(&own[AHEAD..]) {
+                let start = self.cells.as_ptr().wrapping_add(prefetcher.start as usize);
+                let bytes = size_of::<Cell>() * (prefetcher.place as usize + 1) - 1;
                 [0, bytes / 2, bytes].into_iter().for_each(|at| prefetch(start.wrapping_byte_add(at)));
                 prefetch(later);
                 later = later.wrapping_byte_add(step);
@@ -120,7 +120,7 @@ impl Sorter {
     }
 }
 
-impl Run {
+impl EntryRun {
     fn fill(
         &mut self,
         rows: &SparseRows,

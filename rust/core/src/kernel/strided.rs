@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use fearless_simd::prelude::*;
 
-use super::ahead::{prefetch, prefetch_far};
-use super::{LANES, Panel, Run, prefetch_bytes, splat, store_raw, transposed};
+use super::prefetcher::{prefetch, prefetch_far};
+use super::{LANES, MemorySpan, Panel, prefetch_bytes, splat, store_raw, transposed};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar {
@@ -157,9 +157,9 @@ impl Strided {
     #[allow(clippy::unnecessary_cast)]
     pub fn gather(&self, rows: impl Iterator<Item = usize> + Clone, out: &mut [f64]) {
         const AHEAD: usize = 128;
-        let mut ahead = rows.clone().skip(AHEAD);
+        let mut prefetcher = rows.clone().skip(AHEAD);
         with_type!(self.scalar, T => for (row, out) in rows.zip(out) {
-            ahead.next().into_iter().for_each(|row| prefetch_far(self.place(row)));
+            prefetcher.next().into_iter().for_each(|row| prefetch_far(self.place(row)));
             // SAFETY: `address` checks the row.
             *out = unsafe { self.address(row, 1).cast::<T>().read_unaligned() } as f64;
         })
@@ -200,8 +200,8 @@ impl Strided {
 
     /// The same for `rows` of packed values.
     #[inline]
-    pub fn run(&self, rows: std::ops::Range<usize>) -> Run {
-        Run::of_bytes(self.place(rows.start), rows.len() * self.scalar.size())
+    pub fn run(&self, rows: std::ops::Range<usize>) -> MemorySpan {
+        MemorySpan::of_bytes(self.place(rows.start), rows.len() * self.scalar.size())
     }
 
     /// Prefetches `rows`, which need not exist, if they are packed.
@@ -249,8 +249,8 @@ impl<'a> RowMajor<'a> {
     }
 
     /// Where `rows` lie.
-    pub fn run(&self, rows: std::ops::Range<usize>) -> Run {
-        Run::of_bytes(self.0[0].place(rows.start), rows.len() * self.width() * self.0[0].scalar.size())
+    pub fn run(&self, rows: std::ops::Range<usize>) -> MemorySpan {
+        MemorySpan::of_bytes(self.0[0].place(rows.start), rows.len() * self.width() * self.0[0].scalar.size())
     }
 
     /// Reads `rows` into the panel's columns from `column` on.

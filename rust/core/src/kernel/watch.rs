@@ -1,4 +1,4 @@
-//! What a census learns of the dense columns, while [`super::combine`] has their values in registers.
+//! What a data summary learns of the dense columns, while [`super::combine`] has their values in registers.
 
 use fearless_simd::prelude::*;
 

@@ -14,7 +14,7 @@ use crate::table::Expr;
 use crate::workers::Merge;
 use crate::{Error, Result};
 
-/// The derivatives of the columns that hold one variable, each with its slot; for a block of cells, its first slot.
+/// The derivatives of the columns that hold one variable, each with its column; for a block of cells, its first column.
 pub type Slope = Vec<(usize, Expr)>;
 
 #[derive(Serialize, Deserialize)]
@@ -52,20 +52,20 @@ impl Merge for EffectSums {
     }
 }
 
-/// Calls `visit` with each row of the block, the slot that `slot` stands for in it, and the derivative there.
+/// Calls `visit` with each row of the block, the column that `column` stands for in it, and the derivative there.
 fn for_each_derivative(block: &Block, slope: &Slope, mut visit: impl FnMut(usize, usize, f64)) -> Result<()> {
     let mut values = vec![0.0; padded(block.span.len())];
-    for (slot, expr) in slope {
+    for (column, expr) in slope {
         match block.evaluate(expr, &mut values) {
             // A column can be finite where its derivative is not, as a root is at zero. That slope has no average.
             Err(Error::NotFinite { .. }) => values.fill(f64::NAN),
             other => other?,
         }
-        match block.problem().design.block_of(*slot) {
+        match block.problem().design.block_of(*column) {
             Some(k) => {
-                block.cells[k].slots.iter().enumerate().for_each(|(i, &slot)| visit(i, slot as usize, values[i]))
+                block.cells[k].columns.iter().enumerate().for_each(|(i, &column)| visit(i, column as usize, values[i]))
             }
-            None => (0..block.len).for_each(|i| visit(i, *slot, values[i])),
+            None => (0..block.len).for_each(|i| visit(i, *column, values[i])),
         }
     }
     Ok(())
@@ -95,8 +95,8 @@ impl Pass for Effects {
             let mut add =
                 |block: &Block, curves: [Curve; 2], level: &mut [f64], rise: &mut [f64], effect: &mut Effect| {
                     scorer.score(block, eta)?;
-                    curve(problem.link, curves[0], eta, &block.dense.ahead, level);
-                    curve(problem.link, curves[1], eta, &block.dense.ahead, rise);
+                    curve(problem.link, curves[0], eta, &block.dense.prefetcher, level);
+                    curve(problem.link, curves[1], eta, &block.dense.prefetcher, rise);
                     rise.iter_mut().zip(&trials).for_each(|(x, trials)| *x *= trials);
                     effect.value += dot(level, &trials);
                     block.add_transposed_product(rise, &mut effect.working);
@@ -109,11 +109,11 @@ impl Pass for Effects {
                 .transpose()?;
             for (slope, effect) in self.slopes.iter().zip(&mut effects) {
                 spare.fill(0.0);
-                for_each_derivative(block, slope, |i, slot, derivative| {
+                for_each_derivative(block, slope, |i, column, derivative| {
                     let weighted = trials[i] * level[i] * derivative;
-                    effect.value += weighted * centred[slot];
-                    effect.centred[slot] += weighted;
-                    spare[i] += rise[i] * derivative * centred[slot];
+                    effect.value += weighted * centred[column];
+                    effect.centred[column] += weighted;
+                    spare[i] += rise[i] * derivative * centred[column];
                 })?;
                 block.add_transposed_product(spare, &mut effect.working);
             }

@@ -10,7 +10,7 @@ use crate::design::Problem;
 use crate::kernel::bins::{COPIES, Locator, Tally, tally};
 use crate::kernel::inspect::count_numbers;
 use crate::kernel::link::{Counts, Curve, Link, curve};
-use crate::kernel::{Ahead, LANES, padded, prefetch_bytes};
+use crate::kernel::{LANES, Prefetcher, padded, prefetch_bytes};
 use crate::model::Model;
 use crate::workers::Merge;
 
@@ -98,18 +98,18 @@ impl Binned {
 
     /// `probability` is scratch. Without a `link`, nothing is expected.
     fn add(&mut self, locator: &Locator, link: Option<Link>, eta: &[f64], counts: Counts, probability: &mut [f64]) {
-        link.into_iter().for_each(|link| curve(link, Curve::Probability, eta, counts.ahead, probability));
-        locator.locate(eta, counts.ahead, &mut self.places);
+        link.into_iter().for_each(|link| curve(link, Curve::Probability, eta, counts.prefetcher, probability));
+        locator.locate(eta, counts.prefetcher, &mut self.places);
         tally(&self.places, counts, probability, eta, &mut self.tallies);
     }
 
     /// Of the rows that were last added, lists those in the `listed` bins.
-    fn list(&mut self, listed: &[bool], eta: &[f64], Counts { success, failure, ahead, .. }: Counts) {
+    fn list(&mut self, listed: &[bool], eta: &[f64], Counts { success, failure, prefetcher, .. }: Counts) {
         self.chosen.resize(self.places.len(), 0);
         let (chosen, mut count) = (&mut self.chosen[..], 0);
-        let ahead = ahead.share::<4>(eta.len(), 16, eta.as_ptr());
+        let prefetcher = prefetcher.share::<4>(eta.len(), 16, eta.as_ptr());
         for (first, places) in (0..).step_by(LANES).zip(self.places.as_chunks::<LANES>().0) {
-            ahead.fetch(first);
+            prefetcher.fetch(first);
             for (i, &k) in (first as u32..).zip(places) {
                 chosen[count] = i;
                 count += usize::from(listed[k as usize]);
@@ -174,7 +174,7 @@ pub fn bins_of(points: &[Point], edges: &[f64], link: Link) -> Vec<Bin> {
             (eta[i], success[i], failure[i]) = (x, up, up - weight);
         }
         [&mut success, &mut failure].into_iter().for_each(|counts| counts[points.len()..].fill(0.0));
-        let counts = Counts { success: &success, failure: &failure, single: false, ahead: &Ahead::default() };
+        let counts = Counts { success: &success, failure: &failure, single: false, prefetcher: &Prefetcher::default() };
         sums.add(&locator, Some(link), &eta[..padded(points.len())], counts, &mut probability);
     }
     sums.bins()

@@ -11,10 +11,10 @@ use crate::kernel::{Panel, WIDE};
 use crate::table::Frame;
 use crate::workers::{self, Merge, Workers};
 
-const MOST_TASKS: usize = 256;
+const MAX_TASKS: usize = 256;
 /// A sample of so many rows has enough blocks even if they are long.
 const AMPLE_SAMPLE: usize = 150_000;
-const LEAST_TASK_CYCLES: f64 = 3e5;
+const MIN_TASK_CYCLES: f64 = 3e5;
 /// Each task zeroes and merges sums of its own, so it must do this much work for each number in them.
 const CYCLES_PER_SUM: f64 = 250.0;
 /// That would leave a large machine idle, so less will do for the first few tasks, and still less for the second.
@@ -31,9 +31,9 @@ pub struct Local<'a> {
 /// What a pass does besides reading and a linear predictor.
 #[derive(Clone, Copy, Default)]
 pub struct Plan {
-    /// Whether it sums `X'WX`, and takes a census.
+    /// Whether it sums `X'WX`, and takes a data summary.
     pub gram: bool,
-    pub census: bool,
+    pub summary: bool,
     /// Any more cycles for each row.
     pub cycles: f64,
     /// The size of its sums, apart from those.
@@ -91,12 +91,12 @@ impl<'a> Local<'a> {
         let per_row = score * (1 + problem.basis.replaced.len()) as f64 + gram + plan.cycles;
         let (cycles, sums) = (
             self.selection.count(self.frame.rows) as f64 * per_row,
-            (plan.sums + design.size() * if plan.census { 4 } else { 1 } + entries) as f64,
+            (plan.sums + design.size() * if plan.summary { 4 } else { 1 } + entries) as f64,
         );
-        let least = LEAST_TASK_CYCLES.max((8 * block * design.dense.len()) as f64);
+        let least = MIN_TASK_CYCLES.max((8 * block * design.dense.len()) as f64);
         let first = FIRST_TASKS.map(|(tasks, cycles_per_sum)| (cycles / (cycles_per_sum * sums)).min(tasks));
         let affordable = first.into_iter().fold(cycles / (CYCLES_PER_SUM * sums), f64::max);
-        let tasks = 1 << (affordable.min(cycles / least) as usize).clamp(1, MOST_TASKS).ilog2();
+        let tasks = 1 << (affordable.min(cycles / least) as usize).clamp(1, MAX_TASKS).ilog2();
         Schedule { block, runs: self.selection.runs(self.frame.rows, block), tasks, cycles }
     }
 

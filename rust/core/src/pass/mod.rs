@@ -1,7 +1,6 @@
 //! The seam: a [`Request`] goes to the rows, wherever they are, and [`Sums`] come back. Both serialise, and sums merge.
 
 pub mod along;
-pub mod census;
 pub mod clusters;
 pub mod effects;
 pub mod histogram;
@@ -11,6 +10,7 @@ pub mod probe;
 pub mod rows;
 pub mod scan;
 mod selection;
+pub mod summary;
 
 use std::sync::Arc;
 
@@ -108,7 +108,7 @@ macro_rules! passes {
 
 passes! {
     scan::Scan,
-    census::Count,
+    summary::Summarise,
     newton::Newton,
     newton::Cross,
     along::Along,

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::census::{Census, level_keys};
+use super::summary::{DataSummary, level_keys};
 use super::{Local, Pass, Plan};
-use crate::algebra::Square;
 use crate::design::{Block, Form, GramSums, Problem};
 use crate::kernel::gram::Precision;
 use crate::kernel::link::{Information, derivatives};
 use crate::kernel::sparse;
+use crate::linalg::Square;
 use crate::workers::Merge;
 use crate::{Error, Result};
 
@@ -32,9 +32,9 @@ pub struct Newton {
     pub coefficients: Vec<f64>,
     pub detail: Detail,
     pub information: Information,
-    /// Takes a census on the way, which saves a read of the rows.
-    pub census: bool,
-    /// For [`Census::scaled`].
+    /// Takes a data summary on the way, which saves a read of the rows.
+    pub summary: bool,
+    /// For [`DataSummary::scaled`].
     pub scales: Vec<f64>,
     /// Also sums `X'w`.
     pub weighted_columns: bool,
@@ -49,7 +49,7 @@ pub struct NewtonSums {
     pub weight: f64,
     pub score: Vec<f64>,
     pub information: Option<GramSums>,
-    pub census: Option<Census>,
+    pub summary: Option<DataSummary>,
     pub weighted_columns: Option<Vec<f64>>,
     /// For each sparse column, `x'w` and `x'Wx`.
     pub margins: Option<Vec<f64>>,
@@ -61,7 +61,7 @@ impl Merge for NewtonSums {
         self.weight += other.weight;
         self.score.merge(other.score);
         self.information.merge(other.information);
-        self.census.merge(other.census);
+        self.summary.merge(other.summary);
         self.weighted_columns.merge(other.weighted_columns);
         self.margins.merge(other.margins);
     }
@@ -84,14 +84,14 @@ impl Pass for Newton {
                 weight: 0.0,
                 score: vec![0.0; len],
                 information: precision.map(|precision| GramSums::zeros(problem, precision)).transpose()?,
-                census: self.census.then(|| Census::zero(problem).scaled(&self.scales)),
+                summary: self.summary.then(|| DataSummary::zero(problem).scaled(&self.scales)),
                 weighted_columns: self.weighted_columns.then(|| vec![0.0; len]),
                 margins: (self.detail == Detail::Margins).then(|| vec![0.0; 2 * problem.design.sparse]),
             })
         };
         let penalty = self.penalty.as_ref().map(|inverse| Form::new(inverse, problem));
-        let keys = self.census.then(|| level_keys(problem));
-        let plan = Plan { gram: precision.is_some(), census: self.census, ..Plan::default() };
+        let keys = self.summary.then(|| level_keys(problem));
+        let plan = Plan { gram: precision.is_some(), summary: self.summary, ..Plan::default() };
         rows.fold(problem, plan, zero, |block, [eta, score, weight, spare], sums| {
             let mut weigh = |block: &Block, first, eta: &[f64], score: &mut [f64], weight: &mut [f64]| {
                 let totals =
@@ -110,7 +110,7 @@ impl Pass for Newton {
                         .for_each(|((count, w), form)| *count += 0.5 * w * form);
                 }
             }
-            let mut watch = sums.census.as_mut().map(|census| census.open(block, spare));
+            let mut watch = sums.summary.as_mut().map(|summary| summary.open(block, spare));
             if let Some(gram) = &mut sums.information {
                 block.add_gram_at(
                     &coefficients,
@@ -124,8 +124,8 @@ impl Pass for Newton {
                 weigh(block, 0, eta, score, weight);
                 block.add_transposed_product(score, &mut sums.score);
             }
-            if let (Some(census), Some(keys)) = (&mut sums.census, &keys) {
-                census.close(block, keys, spare);
+            if let (Some(summary), Some(keys)) = (&mut sums.summary, &keys) {
+                summary.close(block, keys, spare);
             }
             sums.weighted_columns.iter_mut().for_each(|sums| block.add_transposed_product(weight, sums));
             sums.margins.iter_mut().for_each(|sums| sparse::add_margins(&block.sparse, weight, sums.as_chunks_mut().0));
@@ -137,10 +137,10 @@ impl Pass for Newton {
 /// `X'WX` for a given `W`.
 #[derive(Serialize, Deserialize)]
 pub enum Cross {
-    /// One for each row that is not set aside. Rank is judged on this, since fitted weights can hide a column.
+    /// One for each row that is not excluded. Rank is judged on this, since fitted weights can hide a column.
     Unit,
     /// The rows' frequencies.
-    Copies,
+    Frequencies,
     /// Squared scores in some `unit`, the filling of a sandwich. With the inverse information, each is divided by one
     /// minus its leverage to the given power.
     Scores { coefficients: Vec<f64>, unit: f64, leverage: Option<(Arc<Square>, i32)> },
@@ -149,7 +149,7 @@ pub enum Cross {
 #[derive(Serialize, Deserialize)]
 pub struct CrossSums {
     pub gram: GramSums,
-    /// The rows that are not set aside.
+    /// The rows that are not excluded.
     pub rows: usize,
 }
 
@@ -176,32 +176,32 @@ impl Pass for Cross {
         };
         rows.fold(problem, plan, zero, |block, [eta, score, weight, form], sums| {
             let mut unused = vec![0.0; problem.basis.sums_len(&problem.design)];
-            sums.rows += block.len - block.aside.len();
+            sums.rows += block.len - block.excluded.len();
             let Some((coefficients, scale, leverage)) = &scores else {
                 match self {
-                    Self::Copies => block.check().map(|()| weight.copy_from_slice(block.copies()))?,
+                    Self::Frequencies => block.check().map(|()| weight.copy_from_slice(block.frequencies()))?,
                     _ => weight.fill(1.0),
                 }
                 weight[block.len..].fill(0.0);
-                block.aside.iter().for_each(|row| weight[row.0] = 0.0);
+                block.excluded.iter().for_each(|row| weight[row.0] = 0.0);
                 return block.add_gram(weight, &mut sums.gram, weight, &mut unused);
             };
             leverage.iter().try_for_each(|(inverse, _)| block.predictor_and_form(coefficients, eta, inverse, form))?;
             let mut full = None;
-            // Rows that are set aside have no counts, and so no score.
+            // Rows that are excluded have no counts, and so no score.
             let square = |block: &Block, first: usize, eta: &[f64], score: &mut [f64], weight: &mut [f64]| {
                 derivatives(problem.link, Information::Expected, eta, block.counts().from(first), score, weight);
-                let copies = &block.copies()[first..block.len.min(first + eta.len())];
+                let frequencies = &block.frequencies()[first..block.len.min(first + eta.len())];
                 if let Some((_, power)) = leverage {
-                    for (i, copies) in copies.iter().enumerate() {
-                        let room = 1.0 - weight[i] * form[first + i] / copies;
+                    for (i, frequencies) in frequencies.iter().enumerate() {
+                        let room = 1.0 - weight[i] * form[first + i] / frequencies;
                         full = full.or((room < 1e-10).then_some(first + i));
                         score[i] /= if *power == 2 { room } else { room.sqrt() };
                     }
                 }
                 weight.iter_mut().zip(&*score).for_each(|(w, score)| *w = (score * scale).powi(2));
                 if problem.outcome.frequency.is_some() {
-                    weight.iter_mut().zip(copies).for_each(|(w, copies)| *w /= copies);
+                    weight.iter_mut().zip(frequencies).for_each(|(w, frequencies)| *w /= frequencies);
                 }
             };
             block.add_gram_at(coefficients, [eta, score, weight], (&mut sums.gram, &mut unused), None, square)?;

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Local, Pass, Plan};
 use crate::Result;
-use crate::algebra::cone::Cone;
 use crate::design::{Directions, Problem};
 use crate::kernel::inspect::range;
 use crate::kernel::link::{Information, derivatives};
+use crate::linalg::cone::Cone;
 use crate::workers::Merge;
 
 fn plan() -> Plan {
@@ -32,7 +32,7 @@ impl Extent {
     }
 
     /// The largest absolute value, or zero if there were none.
-    pub fn reach(self) -> f64 {
+    pub fn max_abs(self) -> f64 {
         self.high.max(-self.low).max(0.0)
     }
 }
@@ -94,14 +94,14 @@ impl Pass for Probe {
     }
 }
 
-/// The rows that are set aside, as seen along some directions and signed by their outcomes.
+/// The rows that are excluded, as seen along some directions and signed by their outcomes.
 #[derive(Serialize, Deserialize)]
 pub struct Project(pub Arc<Directions>);
 
 #[derive(Serialize, Deserialize)]
 pub struct Projected {
     pub cone: Cone,
-    /// The rows that are not set aside, and those that are but that no direction moves.
+    /// The rows that are not excluded, and those that are but that no direction moves.
     pub kept: usize,
     pub unmoved: usize,
     /// Vectors that are known to be in the cone. Levels of a factor give the same few over and over.
@@ -125,10 +125,10 @@ impl Pass for Project {
         let zero =
             || Ok(Projected { cone: Cone::new(dimensions, Vec::new()), kept: 0, unmoved: 0, seen: HashSet::default() });
         rows.fold(problem, Plan { sums: 20 * dimensions * dimensions, ..plan() }, zero, |block, _, sums| {
-            sums.kept += block.len - block.aside.len();
-            sums.unmoved += block.aside.len();
+            sums.kept += block.len - block.excluded.len();
+            sums.unmoved += block.excluded.len();
             let mut counts = vec![[0.0; 2]; block.len];
-            block.aside.iter().for_each(|&(i, success, failure)| counts[i] = [success, failure]);
+            block.excluded.iter().for_each(|&(i, success, failure)| counts[i] = [success, failure]);
             let mut units = Vec::new();
             projector.for_each_moved(
                 block,

@@ -2,9 +2,9 @@
 
 use super::{Local, Plan};
 use crate::Result;
-use crate::algebra::Square;
 use crate::design::{Form, Problem, Reader};
 use crate::kernel::link::{Curve, Information, curve, derivatives, widen};
+use crate::linalg::Square;
 use crate::model::Model;
 
 #[derive(Clone, Copy)]
@@ -41,36 +41,37 @@ impl PerRow<'_> {
                 None => scorer.score(block, eta)?,
                 Some(form) => scorer.score_with_form(block, eta, form, c)?,
             }
-            let ahead = &block.dense.ahead;
+            let prefetcher = &block.dense.prefetcher;
             match self {
-                Self::Curve(kind) => curve(link, kind, eta, ahead, a),
+                Self::Curve(kind) => curve(link, kind, eta, prefetcher, a),
                 Self::Interval(_, z) => {
                     widen(eta, z, a, c);
-                    curve(link, Curve::Probability, a, ahead, b);
-                    curve(link, Curve::Probability, eta, ahead, a);
-                    curve(link, Curve::Probability, c, ahead, eta);
+                    curve(link, Curve::Probability, a, prefetcher, b);
+                    curve(link, Curve::Probability, eta, prefetcher, a);
+                    curve(link, Curve::Probability, c, prefetcher, eta);
                     std::mem::swap(c, eta);
                 }
                 Self::Influence(_, rank, mean_weight) => {
                     let counts = block.counts();
                     let [mut score, mut weight, mut ln_p, mut ln_q] = std::array::from_fn(|_| vec![0.0; eta.len()]);
                     derivatives(link, Information::Expected, eta, counts, &mut score, &mut weight);
-                    curve(link, Curve::LogProbability, eta, ahead, &mut ln_p);
+                    curve(link, Curve::LogProbability, eta, prefetcher, &mut ln_p);
                     curve(
                         link,
                         Curve::LogProbability,
                         &eta.iter().map(|eta| -eta).collect::<Vec<_>>(),
-                        ahead,
+                        prefetcher,
                         &mut ln_q,
                     );
                     for i in 0..block.len {
-                        let (success, failure, copies) = (counts.success[i], counts.failure[i], block.copies()[i]);
+                        let (success, failure, frequencies) =
+                            (counts.success[i], counts.failure[i], block.frequencies()[i]);
                         let part = |count: f64, other: f64, ln: f64| match (count > 0.0, other > 0.0) {
                             (true, true) => count * ((count / (count + other)).ln() - ln),
                             (true, false) => -count * ln,
                             (false, _) => 0.0,
                         };
-                        let (scale, finite) = (copies * mean_weight, eta[i].is_finite());
+                        let (scale, finite) = (frequencies * mean_weight, eta[i].is_finite());
                         let deviance =
                             2.0 * (part(success, failure, ln_p[i]) + part(failure, success, ln_q[i])) / scale;
                         let fitted = deviance == 0.0 || score[i] == 0.0;
@@ -80,7 +81,7 @@ impl PerRow<'_> {
                         } else {
                             deviance.max(0.0).sqrt().copysign(if fitted { 1.0 } else { score[i] })
                         };
-                        c[i] = if finite { c[i] * weight[i] / copies } else { f64::NAN };
+                        c[i] = if finite { c[i] * weight[i] / frequencies } else { f64::NAN };
                         // Without a row of leverage one, some coefficient has no estimate to compare.
                         let room = 1.0 - c[i];
                         eta[i] = if room < 1e-10 { f64::NAN } else { (a[i] / room).powi(2) * c[i] / rank as f64 };

@@ -5,7 +5,7 @@ use std::ops::Range;
 /// Slices share out each stretch of so many rows.
 pub const STRETCH: usize = 1 << 14;
 /// A sample takes runs of at least so many rows from a slice.
-const LEAST_RUN: usize = 256;
+const MIN_RUN: usize = 256;
 
 /// One run of rows from every so many stretches. Both vary in place, in case the data has a period.
 #[derive(Clone, Copy)]
@@ -38,7 +38,7 @@ impl Selection {
     pub fn thinned(self, ratio: f64) -> Self {
         let Some(slice) = self.slice else { return Self { every: ratio.floor().max(1.0), slice: None } };
         let wanted = slice.len as f64 / ratio.max(1.0);
-        let taken = (wanted.ceil() as usize).next_power_of_two().max(LEAST_RUN).min(slice.len);
+        let taken = (wanted.ceil() as usize).next_power_of_two().max(MIN_RUN).min(slice.len);
         Self { every: taken as f64 / wanted, slice: Some(Slice { taken, ..slice }) }
     }
 

@@ -10,18 +10,18 @@ use super::newton::{Optimum, TOLERANCE};
 use super::rank;
 use super::start::{Start, cold};
 use super::step::{Curvature, Point, line_search};
-use crate::algebra::cholesky::Cholesky;
-use crate::algebra::{Factor, Pivoting, Sparse, dot, plus};
 use crate::estimate::{Restriction, working_restrictions};
+use crate::linalg::cholesky::Cholesky;
+use crate::linalg::{Factorization, Pivoting, Sparse, dot, plus};
 use crate::pass::newton::{Detail, Newton};
 use crate::{Error, Result};
 
-const MOST_ITERATIONS: usize = 500;
+const MAX_ITERATIONS: usize = 500;
 
 pub struct Climber<'a, 'b> {
     pub fit: &'a mut Fitting<'b>,
     penalised: bool,
-    /// Slots that no step changes.
+    /// Columns that no step changes.
     pinned: Vec<bool>,
     /// Working functionals that no step changes.
     pub held: Vec<Sparse>,
@@ -39,7 +39,8 @@ pub struct Climber<'a, 'b> {
 impl<'a, 'b> Climber<'a, 'b> {
     /// A climber that keeps each of the raw `restrictions` at zero.
     pub fn restricted(fit: &'a mut Fitting<'b>, penalised: bool, restrictions: &[Restriction]) -> Self {
-        let zeros = working_restrictions(restrictions, &fit.problem.basis.readout(&fit.problem.design, &fit.null)).0;
+        let zeros =
+            working_restrictions(restrictions, &fit.problem.basis.back_transform(&fit.problem.design, &fit.null)).0;
         let mut pinned = fit.dropped.clone();
         zeros.iter().filter(|row| row.1.len() == 1).for_each(|row| pinned[row.0] = true);
         let held = zeros.iter().filter(|row| row.1.len() > 1).map(|row| row.1.clone()).collect();
@@ -96,14 +97,15 @@ impl<'a, 'b> Climber<'a, 'b> {
         self.zeros.iter().for_each(|(pivot, row)| coefficients[*pivot] -= row.dot(&coefficients));
         let cheap = self.fit.is_small() || self.fit.information_cost() < 0.3;
         let mut at = self.evaluate(coefficients, cheap || self.curvature.is_none())?;
-        let (mut previous, unit) = (f64::INFINITY, self.fit.census.weight / self.fit.census.copies);
+        let (mut previous, unit) = (f64::INFINITY, self.fit.summary.weight / self.fit.summary.frequencies);
         let mut stalls = 0;
-        for iteration in 0..MOST_ITERATIONS {
+        for iteration in 0..MAX_ITERATIONS {
             // Firth's matrix leaves out part of the penalty's curvature, which the last few steps supply.
             if let Some(information) =
                 at.information.take().filter(|_| !self.penalised || previous > 0.01 || iteration % 12 == 0)
             {
-                let factor = Factor::new(&information, Pivoting::new(&self.pinned, 1e-13), self.fit.runner.workers)?;
+                let factor =
+                    Factorization::new(&information, Pivoting::new(&self.pinned, 1e-13), self.fit.runner.workers)?;
                 self.curvature = Some(Curvature::new(factor, 1.0));
             }
             let mut curvature = self.curvature.take().filter(|_| at.value.is_finite()).ok_or(Error::Convergence)?;
@@ -136,11 +138,11 @@ impl<'a, 'b> Climber<'a, 'b> {
 
 /// Firth's estimate, and the penalised log-likelihood there.
 pub fn firth(fit: &mut Fitting, start: Start) -> Result<(Optimum, f64)> {
-    rank::drop_zero_columns(fit, |fit, slot| fit.census.pulls(slot) == 0);
+    rank::drop_zero_columns(fit, |fit, column| fit.summary.pulls(column) == 0);
     if rank::has_flat_column(fit) {
         rank::survey(fit)?;
     }
-    let start = if fit.is_small() { cold(&fit.problem, &fit.census) } else { start.coefficients };
+    let start = if fit.is_small() { cold(&fit.problem, &fit.summary) } else { start.coefficients };
     let mut coefficients = fit.working_from_centred(start);
     for repairs in 0.. {
         let mut at = fit.evaluate(coefficients, Detail::Exact)?;

@@ -10,13 +10,13 @@ use super::newton::TOLERANCE;
 use super::start::{Start, cold};
 use super::step::Point;
 use crate::Result;
-use crate::algebra::sparse::Echelon;
-use crate::algebra::{Factor, Gram, Pivoting, Sparse};
 use crate::design::{Directions, Problem};
 use crate::kernel::link::Information;
+use crate::linalg::sparse::Echelon;
+use crate::linalg::{Factorization, Gram, Pivoting, Sparse};
 use crate::pass::along::Along;
-use crate::pass::census::Census;
 use crate::pass::newton::{Detail, Newton};
+use crate::pass::summary::DataSummary;
 use crate::pass::{Listed, Local, Source};
 use crate::workers::Workers;
 
@@ -70,7 +70,7 @@ impl<'a> Runner<'a> {
         sample: Option<&dyn Source>,
         problem: &Arc<Problem>,
         pass: Newton,
-    ) -> Result<(Point, Option<Census>)> {
+    ) -> Result<(Point, Option<DataSummary>)> {
         let kind = match (sample, &pass.penalty, pass.detail) {
             (Some(_), ..) => "sample",
             (_, Some(_), _) => "firth",
@@ -90,7 +90,7 @@ impl<'a> Runner<'a> {
             information: sums.information.map(|gram| gram.settle(problem)),
             weighted_columns: sums.weighted_columns.map(|sums| problem.basis.settle(sums)),
         };
-        Ok((point, sums.census))
+        Ok((point, sums.summary))
     }
 
     /// The sum of a `pass` over some rows, as a `sample` of them estimates it. `weight` is their information's sum.
@@ -118,10 +118,10 @@ impl<'a> Runner<'a> {
 pub struct Fitting<'a> {
     pub runner: Runner<'a>,
     pub problem: Arc<Problem>,
-    pub census: Census,
+    pub summary: DataSummary,
     /// Centred directions that move none of the rows in use, pivoted on their last coefficients.
     pub null: Echelon,
-    /// The sinks and those pivots.
+    /// The reference columns and those pivots.
     pub dropped: Vec<bool>,
     /// Whether `null` is known to be complete.
     pub rank_known: bool,
@@ -129,19 +129,19 @@ pub struct Fitting<'a> {
     pub scales: Vec<f64>,
     pub iterations: usize,
     /// The largest absolute value in each centred column.
-    pub reaches: Vec<f64>,
+    pub max_abs: Vec<f64>,
 }
 
 impl<'a> Fitting<'a> {
-    pub fn new(runner: Runner<'a>, problem: Arc<Problem>, census: Census) -> Self {
-        let (dropped, scales) = (problem.design.sinks(), vec![0.0; problem.design.size()]);
-        let reaches =
-            problem.basis.centre.iter().enumerate().map(|(slot, &centre)| census.reach(slot, centre)).collect();
+    pub fn new(runner: Runner<'a>, problem: Arc<Problem>, summary: DataSummary) -> Self {
+        let (dropped, scales) = (problem.design.reference_columns(), vec![0.0; problem.design.size()]);
+        let max_abs =
+            problem.basis.centre.iter().enumerate().map(|(column, &centre)| summary.max_abs(column, centre)).collect();
         Self {
-            reaches,
+            max_abs,
             runner,
             problem,
-            census,
+            summary,
             null: Echelon::default(),
             dropped,
             rank_known: false,
@@ -171,47 +171,48 @@ impl<'a> Fitting<'a> {
     }
 
     /// The factor of an information matrix, unless it is singular to working precision.
-    pub fn strict_factor(&self, information: Option<&Gram>) -> Result<Option<Factor>> {
+    pub fn strict_factor(&self, information: Option<&Gram>) -> Result<Option<Factorization>> {
         let factor =
-            information.map(|gram| Factor::new(gram, Pivoting::new(&self.dropped, 1e-13), self.runner.workers));
+            information.map(|gram| Factorization::new(gram, Pivoting::new(&self.dropped, 1e-13), self.runner.workers));
         Ok(factor.transpose()?.filter(|factor| factor.skipped.is_empty()))
     }
 
     /// The number of coefficients that are not aliased, once separation has been settled.
     pub fn rank(&self) -> usize {
-        self.problem.design.slots.len() - self.null.0.len()
+        self.problem.design.columns.len() - self.null.0.len()
     }
 
     pub fn is_small(&self) -> bool {
-        self.census.rows < SMALL
+        self.summary.rows < SMALL
     }
 
-    /// Raw coefficients that give the constant one, where the design or the census shows them.
+    /// Raw coefficients that give the constant one, where the design or the data summary shows them.
     pub fn evident_constant(&self) -> Option<Sparse> {
         let constant = &self.problem.design.constant;
         if !constant.is_empty() {
-            return Some(constant.clone().map(|slot| (slot, 1.0)).collect());
+            return Some(constant.clone().map(|column| (column, 1.0)).collect());
         }
-        let ranges = (0..self.problem.design.dense.len()).map(|slot| (slot, self.census.extent(slot)));
-        let (slot, range) = ranges.into_iter().find(|(_, range)| range.low == range.high && range.low != 0.0)?;
-        Some(Sparse::unit(slot).divided(range.low))
+        let ranges = (0..self.problem.design.dense.len()).map(|column| (column, self.summary.extent(column)));
+        let (column, range) = ranges.into_iter().find(|(_, range)| range.low == range.high && range.low != 0.0)?;
+        Some(Sparse::unit(column).divided(range.low))
     }
 
     /// The largest absolute value in a centred column.
-    pub fn reach(&self, slot: usize) -> f64 {
-        self.reaches[slot]
+    pub fn max_abs(&self, column: usize) -> f64 {
+        self.max_abs[column]
     }
 
     /// An upper bound on how far a working `step` moves any row's linear predictor.
     pub fn bound(&self, step: &[f64]) -> f64 {
         let (design, centred) = (&self.problem.design, self.problem.basis.working_to_centred(step));
-        let moves = |slots: std::ops::Range<usize>| slots.map(|slot| centred[slot].abs() * self.reach(slot));
+        let moves =
+            |columns: std::ops::Range<usize>| columns.map(|column| centred[column].abs() * self.max_abs(column));
         let cells =
             design.cells.iter().map(|(first, cells)| moves(*first..first + cells.positions.len()).fold(0.0, f64::max));
         let mut sparse: Vec<f64> = moves(design.size() - design.sparse..design.size()).collect();
-        if self.census.longest < sparse.len() {
-            sparse.select_nth_unstable_by(self.census.longest, |a, b| b.abs().total_cmp(&a.abs()));
-            sparse.truncate(self.census.longest);
+        if self.summary.longest < sparse.len() {
+            sparse.select_nth_unstable_by(self.summary.longest, |a, b| b.abs().total_cmp(&a.abs()));
+            sparse.truncate(self.summary.longest);
         }
         moves(0..design.dense.len()).chain(cells).chain(sparse).sum()
     }
@@ -220,8 +221,8 @@ impl<'a> Fitting<'a> {
     /// That is to first order: the rest is under the square of its [`Self::bound`].
     pub fn change(&self, solve: impl Fn(&[f64]) -> Vec<f64>) -> impl Fn(&[f64]) -> f64 {
         // A small fit goes on to rounding, which only the moves themselves show.
-        let measured = self.census.moment > 0.0 && self.problem.basis.replaced.is_empty() && !self.is_small();
-        let first_order = measured.then(|| envelope(&self.census, solve)).flatten();
+        let measured = self.summary.moment > 0.0 && self.problem.basis.replaced.is_empty() && !self.is_small();
+        let first_order = measured.then(|| envelope(&self.summary, solve)).flatten();
         move |step| self.bound(step).min(first_order.as_ref().map_or(f64::INFINITY, |change| change(step)))
     }
 
@@ -236,14 +237,14 @@ impl<'a> Fitting<'a> {
         bound.min(most)
     }
 
-    /// A slot's `diagonal` entry of the information, raised if need be. A rare level that is far from its optimum has
+    /// A column's `diagonal` entry of the information, raised if need be. A rare level that is far from its optimum has
     /// almost no curvature, and a whole Newton step would throw it further off the other way while the other
     /// coefficients' gains hid that from the line search. The brake is `loosened` once for each step that it has held.
-    pub fn braked(&self, slot: usize, at: &Point, diagonal: f64, loosened: usize) -> f64 {
-        if slot < self.problem.design.dense.len() || self.dropped[slot] {
+    pub fn braked(&self, column: usize, at: &Point, diagonal: f64, loosened: usize) -> f64 {
+        if column < self.problem.design.dense.len() || self.dropped[column] {
             return diagonal;
         }
-        diagonal.max(brake(at.gradient[slot], self.reach(slot), loosened))
+        diagonal.max(brake(at.gradient[column], self.max_abs(column), loosened))
     }
 
     /// What a pass with `X'WX` and its factorisation costs beyond a pass for the score, in such passes.
@@ -251,7 +252,7 @@ impl<'a> Fitting<'a> {
         information_cost(self.runner.source, &self.problem)
     }
 
-    /// The same linear predictor on the rows in use, from centred coefficients, with nothing in the dropped slots.
+    /// The same linear predictor on the rows in use, from centred coefficients, with nothing in the dropped columns.
     pub fn working_from_centred(&self, mut centred: Vec<f64>) -> Vec<f64> {
         for (pivot, vector) in &self.null.0 {
             let own = centred[*pivot];
@@ -268,21 +269,21 @@ impl<'a> Fitting<'a> {
     /// The better of some centred coefficients and the cold start. Those of other rows may fit these hopelessly.
     pub fn restart(&mut self, centred: Vec<f64>) -> Result<Start> {
         let [warm, cold] =
-            [centred, cold(&self.problem, &self.census)].map(|centred| self.working_from_centred(centred));
+            [centred, cold(&self.problem, &self.summary)].map(|centred| self.working_from_centred(centred));
         let (warm, cold) = (self.evaluate(warm, Detail::Score)?, self.evaluate(cold, Detail::Score)?);
         Ok(if warm.value > cold.value { warm } else { cold }.coefficients.into())
     }
 }
 
-/// The least curvature at which a `pull` on a column of this `reach` moves no row by more than two, or by half as much
+/// The least curvature at which a `pull` on a column of this `max_abs` moves no row by more than two, or by half as much
 /// again each time that it is `loosened`.
-pub fn brake(pull: f64, reach: f64, loosened: usize) -> f64 {
-    pull.abs() * reach / (2.0 * 1.5f64.powi(loosened as i32))
+pub fn brake(pull: f64, max_abs: f64, loosened: usize) -> f64 {
+    pull.abs() * max_abs / (2.0 * 1.5f64.powi(loosened as i32))
 }
 
 pub fn information_cost(source: &dyn Source, problem: &Problem) -> f64 {
     source.resident().map_or(0.0, |rows| {
         let ((score, gram), count) = (rows.cycles(problem), source.rows() as f64);
-        (count * gram + Factor::cycles(problem.design.size(), problem.design.head())) / (count * score + 5e3)
+        (count * gram + Factorization::cycles(problem.design.size(), problem.design.head())) / (count * score + 5e3)
     })
 }

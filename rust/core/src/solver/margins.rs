@@ -13,11 +13,11 @@ use std::ops::Range;
 use super::fitting::Fitting;
 use super::step::Point;
 use crate::Result;
-use crate::algebra::{dot, plus};
+use crate::linalg::{dot, plus};
 use crate::pass::along::Along;
 
 /// A run that covers nearly all rows is all but aliased with the constant.
-const LEAST_UNCOVERED: f64 = 1e-4;
+const MIN_UNCOVERED: f64 = 1e-4;
 const SAMPLE: usize = 8192;
 
 pub struct Margins {
@@ -37,13 +37,13 @@ pub struct Margins {
 impl Margins {
     pub fn new(fit: &mut Fitting, at: &Point, margins: &[[f64; 2]], loosened: usize) -> Result<Self> {
         let first = fit.problem.design.dense.len();
-        let column = |(slot, &[sum, squares]): (usize, &[f64; 2])| match fit.braked(slot, at, squares, loosened) {
-            squares if squares > 1e-250 && !fit.dropped[slot] => (sum, squares),
+        let one = |(column, &[sum, squares]): (usize, &[f64; 2])| match fit.braked(column, at, squares, loosened) {
+            squares if squares > 1e-250 && !fit.dropped[column] => (sum, squares),
             _ => (0.0, 0.0),
         };
-        let (sums, squares): (_, Vec<f64>) = (first..).zip(margins).map(column).unzip();
+        let (sums, squares): (_, Vec<f64>) = (first..).zip(margins).map(one).unzip();
         let braked = squares.iter().zip(margins).any(|(squares, own)| *squares > own[1]);
-        let (intercept, runs) = ((first > 0).then(|| !fit.dropped[0]), runs(&fit.census.overlaps));
+        let (intercept, runs) = ((first > 0).then(|| !fit.dropped[0]), runs(&fit.summary.overlaps));
         let mut own = Self { intercept, weight: at.weight, sums, squares, runs, corrections: Vec::new(), braked };
         if intercept == Some(true) {
             let (total, slopes) = (own.solve_centred(&own.sums), &at.coefficients[1..]);
@@ -77,7 +77,7 @@ impl Margins {
             [right, &self.sums].map(|values| Vec::from_iter(values.iter().zip(&self.squares).map(divide)));
         for run in &self.runs {
             let (sums, means, own) = (&self.sums[run.clone()], &means[run.clone()], &mut solution[run.clone()]);
-            let share = dot(sums, own) / (self.weight - dot(sums, means)).max(LEAST_UNCOVERED * self.weight);
+            let share = dot(sums, own) / (self.weight - dot(sums, means)).max(MIN_UNCOVERED * self.weight);
             own.iter_mut().zip(means).for_each(|(x, mean)| *x += share * mean);
         }
         self.corrections
@@ -100,7 +100,7 @@ impl Margins {
     }
 }
 
-/// From the census's overlaps.
+/// From the data summary's overlaps.
 fn runs(overlaps: &[u32]) -> Vec<Range<usize>> {
     let mut runs: Vec<Range<usize>> = Vec::new();
     for (j, &overlap) in overlaps.iter().enumerate() {

@@ -1,4 +1,4 @@
-//! From a source of passes to an [`Estimate`]. Nothing here sees a row, except the shortcut in [`quick`].
+//! From a source of passes to an [`Estimate`]. Nothing here sees a row, except the shortcut in [`small`].
 
 pub(crate) mod climb;
 mod envelope;
@@ -8,11 +8,11 @@ mod newton;
 mod null;
 mod outlook;
 mod pace;
-pub mod quick;
 mod rank;
 mod samples;
 mod sandwich;
 mod separation;
+pub mod small;
 mod stages;
 pub(crate) mod start;
 mod step;
@@ -25,10 +25,10 @@ use serde::Deserialize;
 use self::climb::Climber;
 use self::fitting::{Fitting, Runner};
 use self::newton::Optimum;
-use crate::algebra::Inverse;
 use crate::design::Problem;
 use crate::estimate::{Estimate, Statistics};
 use crate::kernel::link::{Information, Link};
+use crate::linalg::Inverse;
 use crate::model::{Limits, Model};
 use crate::pass::Source;
 use crate::pass::newton::Detail;
@@ -80,7 +80,7 @@ pub fn maximum(source: &dyn Source, workers: &Workers, problem: Problem) -> Resu
 }
 
 pub fn fit(source: &dyn Source, workers: &Workers, problem: Problem, options: &Options) -> Result<Estimate> {
-    match source.resident().and_then(|rows| quick::fit_whole(&rows, &problem, options)) {
+    match source.resident().and_then(|rows| small::fit_whole(&rows, &problem, options)) {
         Some(settled) => Ok(settled.into_estimate(problem)),
         None => fit_by_passes(source, workers, problem, options),
     }
@@ -109,7 +109,7 @@ pub fn fit_by_passes(source: &dyn Source, workers: &Workers, problem: Problem, o
     let root = { optimum.factor }.root(workers)?;
     let inverse = match options.covariance {
         Covariance::Nonrobust => {
-            Inverse::new(root, || fit.problem.basis.readout(&fit.problem.design, &fit.null), workers)?
+            Inverse::new(root, || fit.problem.basis.back_transform(&fit.problem.design, &fit.null), workers)?
         }
         _ => { root }.inverse(workers)?.into(),
     };
@@ -131,7 +131,7 @@ pub fn fit_by_passes(source: &dyn Source, workers: &Workers, problem: Problem, o
         penalised,
         penalised_null: penalised_null.transpose()?.map(|point| point.value),
         clusters,
-        ..Statistics::of_rows(&fit.problem.design, &fit.census)
+        ..Statistics::of_rows(&fit.problem.design, &fit.summary)
     };
     let (problem, model) = (Arc::unwrap_or_clone(fit.problem), Model { coefficients, limits });
     let mut estimate = Estimate::new(problem, model, fit.null, fit.dropped, inverse, sandwich, statistics);

@@ -6,7 +6,7 @@ use super::pace::Pace;
 use super::rank::{self, Health};
 use super::start::Start;
 use super::step::{Curvature, Point, line_search};
-use crate::algebra::{Factor, Pivoting, dot, plus};
+use crate::linalg::{Factorization, Pivoting, dot, plus};
 use crate::pass::along::Along;
 use crate::pass::newton::Detail;
 use crate::pass::probe::Probe;
@@ -19,7 +19,7 @@ pub const TOLERANCE: f64 = 1.8e-6;
 /// The same for small data, unless one more step has been taken from within [`TOLERANCE`].
 pub const POLISHED: f64 = 1e-11;
 /// Where only rows with chances near 0 or 1 decide a coefficient, it advances by one per step, and may go to 700.
-const MOST_ITERATIONS: usize = 1000;
+const MAX_ITERATIONS: usize = 1000;
 const SUSPICIOUS_ITERATIONS: usize = 200;
 /// A refined step leaves at most about this much of itself, times its typical move and the root of columns over rows.
 const NOISE: f64 = 6.0;
@@ -30,7 +30,7 @@ const WORTH_A_PROBE: f64 = 0.5;
 pub struct Optimum {
     pub point: Point,
     /// Of the information there.
-    pub factor: Factor,
+    pub factor: Factorization,
 }
 
 pub enum Ending {
@@ -56,7 +56,7 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
     let mut curvature = guess.map(|guess| guess.curvature(fit, &at)).transpose()?;
     let (mut judge, mut repairs) = (Judge { finite, previous: f64::INFINITY, polishing: false }, 0);
     let mut loosened = 0;
-    for iteration in 0..MOST_ITERATIONS {
+    for iteration in 0..MAX_ITERATIONS {
         let (mut health, mut damped) = (None, false);
         if let Some(margins) = at.margins.take() {
             let margins = Margins::new(fit, &at, margins.as_chunks().0, loosened)?;
@@ -113,7 +113,7 @@ pub fn maximise(fit: &mut Fitting, start: Start, finite: bool) -> Result<Ending>
 /// The curvature from a rough information, unless too few of its digits are left.
 fn rough_curvature(fit: &Fitting, at: &mut Point) -> Result<Option<Curvature>> {
     let gram = at.information.take().ok_or(Error::Convergence)?;
-    let factor = Factor::new(&gram, Pivoting::new(&fit.dropped, 1e-4), fit.runner.workers)?;
+    let factor = Factorization::new(&gram, Pivoting::new(&fit.dropped, 1e-4), fit.runner.workers)?;
     Ok(factor.skipped.is_empty().then(|| Curvature::new(factor, 1.0)))
 }
 
@@ -180,10 +180,10 @@ impl Judge {
     ) -> Result<Verdict> {
         let (decrement, tolerance) = (dot(step, &at.gradient), fit.runner.tolerance);
         // Rows that are running off have chances of about the decrement, in units of a row's weight.
-        let flat = 1e-4 * fit.census.least_weight.max(1e-6 * fit.census.weight / fit.census.rows as f64);
+        let flat = 1e-4 * fit.summary.least_weight.max(1e-6 * fit.summary.weight / fit.summary.rows as f64);
         let stalling = decrement < flat && (decrement > 0.05 * self.previous || health != Health::Sound);
         let suspect = !self.finite && (stalling || iteration > SUSPICIOUS_ITERATIONS);
-        // The census bounds the step's effect for nothing. A pass measures it, where that may change the verdict.
+        // The data summary bounds the step's effect for nothing. A pass measures it, where that may change the verdict.
         let promising =
             decrement < at.weight * (tolerance / 3.0).powi(2) && !fit.is_small() || decrement < 1e-16 * flat;
         // Where reading is the main cost, another step costs little more than that pass and is sure to help.
@@ -193,7 +193,7 @@ impl Judge {
         if suspect && health != Health::Sound || moved > tolerance && (suspect || promising) {
             let probe = Probe { coefficients: at.coefficients.clone(), step: step.to_vec(), margin: suspect };
             let probed = fit.ask("probe", probe)?;
-            moved = probed.moves.reach();
+            moved = probed.moves.max_abs();
             let split = probed.margins.low > 1e-3;
             if suspect && (moved > 0.05 || split || probed.perfect && health != Health::Sound) {
                 return Ok(Verdict::Drifting { moved, split });

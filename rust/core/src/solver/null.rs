@@ -6,9 +6,9 @@ use super::fitting::{Fitting, Runner};
 use super::newton::Optimum;
 use super::start::{overall, plain_log_likelihood};
 use crate::Result;
-use crate::algebra::{Sparse, dot};
 use crate::design::{Blueprint, Problem};
 use crate::estimate::Restriction;
+use crate::linalg::{Sparse, dot};
 use crate::pass::probe::Probe;
 use crate::table::Expr;
 
@@ -23,7 +23,7 @@ pub fn constant(fit: &mut Fitting, optimum: &Optimum) -> Result<Option<Sparse>> 
             let moves = fit
                 .ask("probe", Probe { coefficients: optimum.point.coefficients.clone(), step, margin: false })?
                 .moves;
-            let real = centred.iter().filter(|&(slot, x)| x.abs() * fit.reach(slot) > 1e-10);
+            let real = centred.iter().filter(|&(column, x)| x.abs() * fit.max_abs(column) > 1e-10);
             constant = (moves.high - moves.low < 1e-9).then(|| real.collect());
         }
     }
@@ -37,7 +37,7 @@ pub fn constant(fit: &mut Fitting, optimum: &Optimum) -> Result<Option<Sparse>> 
 pub fn fit(fit: &mut Fitting, constant: Option<&Sparse>) -> Result<(f64, Vec<f64>)> {
     let Problem { design, outcome, link, .. } = &*fit.problem;
     let (value, intercept) = match &design.offset {
-        None => (plain_log_likelihood(&fit.census, constant.is_some()), overall(*link, &fit.census)),
+        None => (plain_log_likelihood(&fit.summary, constant.is_some()), overall(*link, &fit.summary)),
         Some(offset) => {
             let dense = constant.map(|_| (0, Expr::Number(1.0))).into_iter().collect();
             let design = Arc::new(Blueprint { dense, offset: Some(offset.clone()), ..Blueprint::default() }.into());
@@ -56,12 +56,13 @@ pub fn fit(fit: &mut Fitting, constant: Option<&Sparse>) -> Result<(f64, Vec<f64
 
 /// What the null model sets to zero.
 pub fn restrictions(fit: &Fitting, constant: Option<&Sparse>) -> Vec<Restriction> {
-    let mut free = fit.problem.design.sinks();
+    let mut free = fit.problem.design.reference_columns();
     let anchor = constant.and_then(|constant| constant.iter().next());
-    fit.null.pivots().chain(anchor.map(|anchor| anchor.0)).for_each(|slot| free[slot] = true);
-    let tie = |slot: usize| anchor.zip(constant).map(|((anchor, own), constant)| (anchor, -constant.get(slot) / own));
+    fit.null.pivots().chain(anchor.map(|anchor| anchor.0)).for_each(|column| free[column] = true);
+    let tie =
+        |column: usize| anchor.zip(constant).map(|((anchor, own), constant)| (anchor, -constant.get(column) / own));
     (0..free.len())
-        .filter(|&slot| !free[slot])
-        .map(|slot| (slot, tie(slot).into_iter().chain([(slot, 1.0)]).collect()))
+        .filter(|&column| !free[column])
+        .map(|column| (column, tie(column).into_iter().chain([(column, 1.0)]).collect()))
         .collect()
 }

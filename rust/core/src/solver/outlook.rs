@@ -6,7 +6,7 @@ const NOISE: [f64; 2] = [0.85, 0.17];
 /// A step with a stale information leaves this much of itself, times the typical move since that was summed.
 const STALE: f64 = 0.2;
 const PROMISING: f64 = 3.3e-4;
-const LEAST_SHARE: f64 = 1e-3;
+const MIN_SHARE: f64 = 1e-3;
 
 /// Whether the corrections are likely to take well under a pass. A row has about this `weight` for each trial, and the
 /// furthest value in a sample lies so many spreads out in its column's `tail`.
@@ -51,7 +51,7 @@ impl Outlook {
         let furthest = self.lags.iter().map(|lag| lag.typical).fold(0.0, f64::max);
         let at = |effort: f64| {
             Vec::from_iter(
-                self.lags.iter().map(|lag| (effort * (lag.typical / furthest).powi(2)).clamp(LEAST_SHARE, 1.0)),
+                self.lags.iter().map(|lag| (effort * (lag.typical / furthest).powi(2)).clamp(MIN_SHARE, 1.0)),
             )
         };
         let mut shares = at(0.05);

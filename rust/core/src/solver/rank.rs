@@ -6,9 +6,9 @@
 
 use super::fitting::Fitting;
 use super::step::Point;
-use crate::algebra::sparse::{CANCELLED, Echelon};
-use crate::algebra::{Factor, Gram, Pivoting, Sparse};
 use crate::design::Shifter;
+use crate::linalg::sparse::{CANCELLED, Echelon};
+use crate::linalg::{Factorization, Gram, Pivoting, Sparse};
 use crate::model::Limits;
 use crate::pass::newton::Cross;
 use crate::{Error, Result};
@@ -22,7 +22,7 @@ const VERY_DOUBTFUL: f64 = 1e-8;
 const ALIASED: f64 = 1e-13;
 /// Rounding in a replaced column acts like a small change in the data, which can outweigh rows with this little weight.
 const FRAGILE: f64 = 1e-11;
-const MOST_ROUNDS: usize = 12;
+const MAX_ROUNDS: usize = 12;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Health {
@@ -35,30 +35,32 @@ pub enum Health {
     Damped,
 }
 
-fn factor(fit: &Fitting, gram: &Gram, floors: &[f64], ridge: &[f64]) -> Result<Factor> {
-    let attempt =
-        |tolerance| Factor::new(gram, Pivoting { dropped: &fit.dropped, tolerance, floors, ridge }, fit.runner.workers);
+fn factor(fit: &Fitting, gram: &Gram, floors: &[f64], ridge: &[f64]) -> Result<Factorization> {
+    let attempt = |tolerance| {
+        Factorization::new(gram, Pivoting { dropped: &fit.dropped, tolerance, floors, ridge }, fit.runner.workers)
+    };
     let factor = attempt(DOUBTFUL)?;
-    let mild = factor.skipped.iter().filter(|&&(slot, pivot)| pivot > VERY_DOUBTFUL * gram.get(slot, slot));
+    let mild = factor.skipped.iter().filter(|&&(column, pivot)| pivot > VERY_DOUBTFUL * gram.get(column, column));
     // Their rounding adds up, so the more there are, the fewer can be left.
     let crowding = mild.count() as f64 / MANY as f64;
     if crowding > 1.0 { attempt(DOUBTFUL.min(VERY_DOUBTFUL * crowding)) } else { Ok(factor) }
 }
 
 /// The residual of a working column, as a centred combination.
-fn residual(fit: &Fitting, factor: &Factor, slot: usize) -> Sparse {
+fn residual(fit: &Fitting, factor: &Factorization, column: usize) -> Sparse {
     let basis = &fit.problem.basis;
-    Sparse::from_dense(&basis.working_to_centred(&factor.residual(slot).to_dense(fit.dropped.len())))
+    Sparse::from_dense(&basis.working_to_centred(&factor.residual(column).to_dense(fit.dropped.len())))
 }
 
-fn replace(fit: &mut Fitting, factor: &Factor, slots: impl Iterator<Item = usize>) {
-    let columns: Vec<_> = slots.map(|slot| (slot, residual(fit, factor, slot))).collect();
-    columns.into_iter().for_each(|(slot, column)| fit.problem_mut().basis.replace(slot, column));
+fn replace(fit: &mut Fitting, factor: &Factorization, columns: impl Iterator<Item = usize>) {
+    let residuals: Vec<_> = columns.map(|column| (column, residual(fit, factor, column))).collect();
+    residuals.into_iter().for_each(|(column, vector)| fit.problem_mut().basis.replace(column, vector));
 }
 
 /// Whether some column varies so little beside its size that centring may have left only its rounding.
 pub fn has_flat_column(fit: &Fitting) -> bool {
-    let flat = |slot: usize| !fit.dropped[slot] && fit.reach(slot) < 1e-7 * fit.problem.basis.centre[slot].abs();
+    let flat =
+        |column: usize| !fit.dropped[column] && fit.max_abs(column) < 1e-7 * fit.problem.basis.centre[column].abs();
     (0..fit.dropped.len()).any(flat)
 }
 
@@ -69,11 +71,11 @@ pub fn condition(
     at: &mut Point,
     loosened: usize,
     may_rebase: bool,
-) -> Result<Option<(Factor, Health)>> {
+) -> Result<Option<(Factorization, Health)>> {
     let gram = at.information.take().ok_or(Error::Convergence)?;
     let dense = fit.problem.design.dense.len();
-    let brake = |slot: usize| fit.braked(slot, at, gram.get(slot, slot), loosened) - gram.get(slot, slot);
-    let mut ridge: Vec<f64> = (0..gram.size).map(|slot| brake(slot).max(0.0)).collect();
+    let brake = |column: usize| fit.braked(column, at, gram.get(column, column), loosened) - gram.get(column, column);
+    let mut ridge: Vec<f64> = (0..gram.size).map(|column| brake(column).max(0.0)).collect();
     let plain = factor(fit, &gram, &[], &ridge)?;
     if plain.skipped.is_empty() {
         let braked = ridge.iter().any(|&x| x > 0.0);
@@ -81,13 +83,13 @@ pub fn condition(
         return Ok(Some((plain, if braked { Health::Braked } else { health })));
     }
     let mendable: Vec<usize> =
-        plain.skipped.iter().map(|entry| entry.0).filter(|&slot| gram.get(slot, slot) > 1e-250).collect();
+        plain.skipped.iter().map(|entry| entry.0).filter(|&column| gram.get(column, column) > 1e-250).collect();
     if !fit.rank_known || may_rebase && !mendable.is_empty() {
         let (centred, surveyed) = (fit.problem.basis.working_to_centred(&at.coefficients), fit.rank_known);
         replace(
             fit,
             &plain,
-            mendable.into_iter().filter(|&slot| surveyed || slot < dense && plain.skipped.len() <= MANY),
+            mendable.into_iter().filter(|&column| surveyed || column < dense && plain.skipped.len() <= MANY),
         );
         if !surveyed {
             survey(fit)?;
@@ -96,20 +98,20 @@ pub fn condition(
         return Ok(None);
     }
     // The columns are independent, so it is the weights that have vanished.
-    let least = 1e-30 * fit.census.least_weight;
+    let least = 1e-30 * fit.summary.least_weight;
     ridge
         .iter_mut()
         .enumerate()
-        .for_each(|(slot, x)| *x += 1e-9 * gram.get(slot, slot) + least * fit.reach(slot).powi(2));
-    Factor::new(&gram, Pivoting { ridge: &ridge, ..Pivoting::new(&fit.dropped, 0.0) }, fit.runner.workers)
+        .for_each(|(column, x)| *x += 1e-9 * gram.get(column, column) + least * fit.max_abs(column).powi(2));
+    Factorization::new(&gram, Pivoting { ridge: &ridge, ..Pivoting::new(&fit.dropped, 0.0) }, fit.runner.workers)
         .map(|factor| Some((factor, Health::Damped)))
 }
 
 fn is_fragile(fit: &Fitting, gram: &Gram) -> bool {
     let replaced = &fit.problem.basis.replaced;
     let diagonal = if replaced.is_empty() { Vec::new() } else { gram.original_diagonal() };
-    let terms = |column: &Sparse| column.iter().map(|(slot, x)| x.abs() * diagonal[slot].sqrt()).sum::<f64>();
-    replaced.iter().any(|(slot, column)| gram.get(*slot, *slot) < FRAGILE * terms(column).powi(2))
+    let terms = |vector: &Sparse| vector.iter().map(|(column, x)| x.abs() * diagonal[column].sqrt()).sum::<f64>();
+    replaced.iter().any(|(column, vector)| gram.get(*column, *column) < FRAGILE * terms(vector).powi(2))
 }
 
 /// The lengths of the columns over the rows in use.
@@ -123,50 +125,53 @@ impl<'a> Norms<'a> {
     /// A raw length is taken as the centred one plus that of what was taken off.
     fn new(shifter: Shifter<'a>, gram: &Gram) -> Self {
         let centred: Vec<f64> = gram.original_diagonal().into_iter().map(f64::sqrt).collect();
-        let raw = |slot| {
-            centred[slot] + shifter.taken_off(slot).iter().map(|&(j, x)| x.abs() * centred[j]).fold(0.0, f64::hypot)
+        let raw = |column| {
+            centred[column] + shifter.taken_off(column).iter().map(|&(j, x)| x.abs() * centred[j]).fold(0.0, f64::hypot)
         };
         Self { raw: (0..centred.len()).map(raw).collect(), shifter, centred }
     }
 
     /// The length of a centred combination that would be mere rounding of the raw data.
-    fn rounding(&self, column: &Sparse) -> f64 {
-        ALIASED * self.shifter.raw(column, 0.0).iter().map(|(slot, x)| x.abs() * self.raw[slot]).sum::<f64>()
+    fn rounding(&self, vector: &Sparse) -> f64 {
+        ALIASED * self.shifter.raw(vector, 0.0).iter().map(|(column, x)| x.abs() * self.raw[column]).sum::<f64>()
     }
 
-    /// The combination that showed `slot` to be aliased, without the entries that are only noise.
-    fn cleaned(&self, column: &Sparse, slot: usize) -> Sparse {
+    /// The combination that showed `column` to be aliased, without the entries that are only noise.
+    fn cleaned(&self, vector: &Sparse, column: usize) -> Sparse {
         let part = |(j, x): (usize, f64)| x.abs() * self.centred[j];
-        let noise = CANCELLED * column.iter().map(part).sum::<f64>() + self.rounding(column);
-        column.iter().filter(|&entry| entry.0 == slot || part(entry) > noise).collect()
+        let noise = CANCELLED * vector.iter().map(part).sum::<f64>() + self.rounding(vector);
+        vector.iter().filter(|&entry| entry.0 == column || part(entry) > noise).collect()
     }
 }
 
 /// Finds every direction that moves none of the rows in use, and drops a column for each.
 pub fn survey(fit: &mut Fitting) -> Result<()> {
-    for _ in 0..MOST_ROUNDS {
+    for _ in 0..MAX_ROUNDS {
         let sums = fit.ask("rank", Cross::Unit)?;
         let (gram, root) = (sums.gram.settle(&fit.problem), (sums.rows as f64).sqrt());
         let (design, basis) = (fit.problem.design.clone(), fit.problem.basis.clone());
         let norms = Norms::new(basis.shifter(&design, &Echelon::default()), &gram);
         fit.scales = norms.centred.iter().map(|norm| norm / root.max(1.0)).collect();
-        let limit = |column: &Sparse| norms.rounding(column).powi(2);
-        let floors: Vec<f64> = (0..gram.size).map(|slot| limit(&basis.column(slot))).collect();
+        let limit = |vector: &Sparse| norms.rounding(vector).powi(2);
+        let floors: Vec<f64> = (0..gram.size).map(|column| limit(&basis.column(column))).collect();
         let factor = factor(fit, &gram, &floors, &[])?;
 
         let (mut found, mut doubtful) = (Vec::new(), Vec::new());
-        for &(slot, pivot) in &factor.skipped {
-            let column = if gram.get(slot, slot) == 0.0 { basis.column(slot) } else { residual(fit, &factor, slot) };
-            match whole_combination(fit, &gram, &column) {
-                Some(exact) => found.push((slot, exact)),
-                None if pivot.max(0.0) + 1e-14 * gram.get(slot, slot) <= limit(&column) => found.push((slot, column)),
-                None => doubtful.push(slot),
+        for &(column, pivot) in &factor.skipped {
+            let vector =
+                if gram.get(column, column) == 0.0 { basis.column(column) } else { residual(fit, &factor, column) };
+            match whole_combination(fit, &gram, &vector) {
+                Some(exact) => found.push((column, exact)),
+                None if pivot.max(0.0) + 1e-14 * gram.get(column, column) <= limit(&vector) => {
+                    found.push((column, vector))
+                }
+                None => doubtful.push(column),
             }
         }
         replace(fit, &factor, doubtful.iter().copied());
         let natural: Vec<bool> =
-            (0..gram.size).map(|slot| fit.dropped[slot] || found.iter().any(|entry| entry.0 == slot)).collect();
-        found.into_iter().for_each(|(slot, column)| insert_null(fit, norms.cleaned(&column, slot), &natural));
+            (0..gram.size).map(|column| fit.dropped[column] || found.iter().any(|entry| entry.0 == column)).collect();
+        found.into_iter().for_each(|(column, vector)| insert_null(fit, norms.cleaned(&vector, column), &natural));
         if fit.dropped != natural {
             // The replacements may rest on columns that are now dropped.
             fit.problem_mut().basis.replaced.clear();
@@ -182,11 +187,12 @@ pub fn survey(fit: &mut Fitting) -> Result<()> {
 
 /// The combination rounded to whole numbers, if it is of dummies and vanishes exactly. Counts add without rounding, so
 /// nested factors need no second look at the rows.
-fn whole_combination(fit: &Fitting, gram: &Gram, column: &Sparse) -> Option<Sparse> {
-    let plain =
-        |slot| fit.problem.design.is_indicator(slot) && fit.problem.basis.replaced.iter().all(|entry| entry.0 != slot);
-    let whole: Sparse = column.iter().map(|(slot, x)| (slot, x.round())).collect();
-    let eligible = whole.iter().all(|(slot, x)| plain(slot) && x.abs() < 64.0);
+fn whole_combination(fit: &Fitting, gram: &Gram, vector: &Sparse) -> Option<Sparse> {
+    let plain = |column| {
+        fit.problem.design.is_indicator(column) && fit.problem.basis.replaced.iter().all(|entry| entry.0 != column)
+    };
+    let whole: Sparse = vector.iter().map(|(column, x)| (column, x.round())).collect();
+    let eligible = whole.iter().all(|(column, x)| plain(column) && x.abs() < 64.0);
     let square =
         || whole.iter().map(|(i, a)| whole.iter().map(|(j, b)| a * b * gram.get(i, j)).sum::<f64>()).sum::<f64>();
     (eligible && square() == 0.0).then_some(whole)
@@ -197,10 +203,10 @@ fn whole_combination(fit: &Fitting, gram: &Gram, column: &Sparse) -> Option<Spar
 pub fn insert_null(fit: &mut Fitting, vector: Sparse, natural: &[bool]) {
     let mut null = std::mem::take(&mut fit.null);
     null.insert(vector, |vector| {
-        let part = |(slot, x): (usize, f64)| x.abs() * fit.reach(slot);
+        let part = |(column, x): (usize, f64)| x.abs() * fit.max_abs(column);
         let most = vector.iter().map(part).fold(0.0, f64::max);
         let candidates = vector.iter().filter(|&entry| natural[entry.0] || part(entry) >= 1e-7 * most);
-        candidates.map(|entry| entry.0).max_by_key(|&slot| fit.problem.design.positions[slot]).unwrap_or(0)
+        candidates.map(|entry| entry.0).max_by_key(|&column| fit.problem.design.positions[column]).unwrap_or(0)
     });
     null.pivots().last().into_iter().for_each(|pivot| fit.dropped[pivot] = true);
     fit.null = null;
@@ -209,13 +215,14 @@ pub fn insert_null(fit: &mut Fitting, vector: Sparse, natural: &[bool]) {
 /// Drops the cell and sparse columns that are, before centring, zero on every row in use.
 pub fn drop_zero_columns(fit: &mut Fitting, is_zero: impl Fn(&Fitting, usize) -> bool) {
     let problem = fit.problem.clone();
-    let zero = (problem.design.dense.len()..fit.dropped.len()).filter(|&slot| !fit.dropped[slot] && is_zero(fit, slot));
-    let (plain, centred): (Vec<usize>, _) = zero.partition(|&slot| problem.basis.centre[slot] == 0.0);
-    plain.iter().chain(&centred).for_each(|&slot| fit.dropped[slot] = true);
-    fit.null.0.extend(plain.into_iter().map(|slot| (slot, Sparse::unit(slot))));
-    for slot in centred {
-        let vector = problem.basis.shifter(&problem.design, &Echelon::default()).centred(&Sparse::unit(slot));
-        fit.null.insert(vector, |_| slot);
+    let zero =
+        (problem.design.dense.len()..fit.dropped.len()).filter(|&column| !fit.dropped[column] && is_zero(fit, column));
+    let (plain, centred): (Vec<usize>, _) = zero.partition(|&column| problem.basis.centre[column] == 0.0);
+    plain.iter().chain(&centred).for_each(|&column| fit.dropped[column] = true);
+    fit.null.0.extend(plain.into_iter().map(|column| (column, Sparse::unit(column))));
+    for column in centred {
+        let vector = problem.basis.shifter(&problem.design, &Echelon::default()).centred(&Sparse::unit(column));
+        fit.null.insert(vector, |_| column);
     }
 }
 

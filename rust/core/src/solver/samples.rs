@@ -10,21 +10,21 @@ use super::pace::{COSTLY, sketch};
 use super::stages;
 use super::start::{Start, cold, stretch_to_discriminant};
 use super::step::{Curvature, Point, line_search};
-use crate::algebra::{Factor, Gram, Pivoting, dot, plus};
 use crate::design::Problem;
 use crate::kernel::link::Link;
-use crate::pass::census::Census;
+use crate::linalg::{Factorization, Gram, Pivoting, dot, plus};
 use crate::pass::newton::{Detail, Newton};
+use crate::pass::summary::DataSummary;
 use crate::pass::{Local, Source};
 use crate::{Error, Result};
 
-const LEAST_SAMPLE: usize = 2048;
+const MIN_SAMPLE: usize = 2048;
 /// The prior's precision for a change of one in the linear predictor.
 const PRIOR: f64 = 0.25;
 
 /// A sample's information, which stands in for the whole until that is worth computing.
 pub struct Guess {
-    pub factor: Factor,
+    pub factor: Factorization,
     /// What was factored, with its ridge.
     pub information: Gram,
     pub ridge: Vec<f64>,
@@ -37,14 +37,14 @@ pub struct Guess {
 
 impl Guess {
     /// The root mean square of a centred column.
-    pub fn spread(&self, slot: usize) -> f64 {
-        (self.information.get(slot, slot) / self.weight).sqrt()
+    pub fn spread(&self, column: usize) -> f64 {
+        (self.information.get(column, column) / self.weight).sqrt()
     }
 
     pub fn curvature(mut self, fit: &Fitting, at: &Point) -> Result<Curvature> {
         if !fit.null.0.is_empty() {
             let pivoting = Pivoting { ridge: &self.ridge, ..Pivoting::new(&fit.dropped, 1e-12) };
-            self.factor = Factor::new(&self.information, pivoting, fit.runner.workers)?;
+            self.factor = Factorization::new(&self.information, pivoting, fit.runner.workers)?;
         }
         Ok(Curvature::new(self.factor, (at.weight / self.weight).max(1.0)))
     }
@@ -54,7 +54,7 @@ impl Guess {
 pub fn sample_sizes(source: &dyn Source, problem: &Problem) -> Vec<usize> {
     // A cell's coefficient rests on its own rows, but the dense columns all draw on the same ones.
     let (rows, dense) = (source.rows(), problem.design.dense.len());
-    let least = LEAST_SAMPLE.max(8 * dense).max(4 * problem.design.size());
+    let least = MIN_SAMPLE.max(8 * dense).max(4 * problem.design.size());
     // Where the last sample's information must stand in for many passes, it pays to make it good.
     let share = if dense > 48 && information_cost(source, problem) >= COSTLY { 4 } else { 10 };
     // Sparse columns start from their margins, and this sample only supplies the odds.
@@ -69,9 +69,15 @@ pub fn sample_sizes(source: &dyn Source, problem: &Problem) -> Vec<usize> {
     sizes
 }
 
-pub fn fit_samples(runner: &mut Runner, problem: &Arc<Problem>, samples: &[Local], glance: &Census) -> Result<Start> {
-    let (origin, sinks, workers) = (cold(problem, glance), problem.design.sinks(), runner.workers);
-    let (unit, size) = (glance.weight / glance.rows as f64, problem.design.slots.len() as f64);
+pub fn fit_samples(
+    runner: &mut Runner,
+    problem: &Arc<Problem>,
+    samples: &[Local],
+    glance: &DataSummary,
+) -> Result<Start> {
+    let (origin, reference_columns, workers) =
+        (cold(problem, glance), problem.design.reference_columns(), runner.workers);
+    let (unit, size) = (glance.weight / glance.rows as f64, problem.design.columns.len() as f64);
     // Where the information is costly, a sample computes it only once.
     let detail = if sketch(runner.source, problem) == Detail::Rough { Detail::Rough } else { Detail::Exact };
     let costly = samples.last().is_some_and(|sample| information_cost(sample, problem) >= COSTLY);
@@ -83,24 +89,25 @@ pub fn fit_samples(runner: &mut Runner, problem: &Arc<Problem>, samples: &[Local
                 Newton { coefficients, detail: if informed { detail } else { Detail::Score }, ..Newton::default() };
             let mut point = runner.evaluate(Some(sample), problem, pass)?.0;
             if let (true, Some(information)) = (ridge.is_empty(), &point.information) {
-                let reach = |slot: usize| {
-                    Some(glance.reach(slot, problem.basis.centre[slot])).filter(|&x| x > 0.0).unwrap_or(1.0)
+                let max_abs = |column: usize| {
+                    Some(glance.max_abs(column, problem.basis.centre[column])).filter(|&x| x > 0.0).unwrap_or(1.0)
                 };
-                let square = |slot| {
-                    if slot < problem.design.dense.len() {
-                        information.get(slot, slot) / point.weight
+                let square = |column| {
+                    if column < problem.design.dense.len() {
+                        information.get(column, column) / point.weight
                     } else {
-                        reach(slot).powi(2)
+                        max_abs(column).powi(2)
                     }
                 };
-                ridge = (0..origin.len()).map(|slot| PRIOR * unit * square(slot)).collect();
+                ridge = (0..origin.len()).map(|column| PRIOR * unit * square(column)).collect();
             }
-            for (slot, (x, origin)) in point.coefficients.iter().zip(&origin).enumerate() {
-                point.value -= 0.5 * ridge[slot] * (x - origin).powi(2);
-                point.gradient[slot] -= ridge[slot] * (x - origin);
+            for (column, (x, origin)) in point.coefficients.iter().zip(&origin).enumerate() {
+                point.value -= 0.5 * ridge[column] * (x - origin).powi(2);
+                point.gradient[column] -= ridge[column] * (x - origin);
             }
-            let pivoting = Pivoting { ridge: &ridge, ..Pivoting::new(&sinks, 1e-12) };
-            let factor = point.information.as_ref().map(|gram| Factor::new(gram, pivoting, workers)).transpose()?;
+            let pivoting = Pivoting { ridge: &ridge, ..Pivoting::new(&reference_columns, 1e-12) };
+            let factor =
+                point.information.as_ref().map(|gram| Factorization::new(gram, pivoting, workers)).transpose()?;
             Ok((point, factor.map(|factor| Curvature::new(factor, 1.0))))
         };
         let (mut at, Some(mut curvature)) = evaluate(coefficients.clone(), true)? else { break };
@@ -151,18 +158,18 @@ pub fn fit_samples(runner: &mut Runner, problem: &Arc<Problem>, samples: &[Local
 }
 
 /// One step from the overall odds, on the margins of a quarter of the rows.
-pub fn step_from_margins(runner: &mut Runner, problem: &Arc<Problem>, glance: &Census) -> Result<Vec<f64>> {
+pub fn step_from_margins(runner: &mut Runner, problem: &Arc<Problem>, glance: &DataSummary) -> Result<Vec<f64>> {
     let sample = runner.source.sample(runner.source.rows() / 4).ok_or(Error::NoRows)?;
     let pass =
-        Newton { coefficients: cold(problem, glance), detail: Detail::Margins, census: true, ..Newton::default() };
-    let (mut at, census) = runner.evaluate(Some(&sample), problem, pass)?;
-    let mut fit = Fitting::new(Runner::new(&sample, runner.workers), problem.clone(), census.ok_or(Error::NoRows)?);
-    let (mut margins, unit) = (at.margins.take().unwrap_or_default(), fit.census.weight / fit.census.rows as f64);
-    let (margins, reaches) = (margins.as_chunks_mut().0, &fit.reaches[problem.design.dense.len()..]);
-    margins.iter_mut().zip(reaches).for_each(|([_, squares], reach)| *squares += PRIOR * unit * reach * reach);
+        Newton { coefficients: cold(problem, glance), detail: Detail::Margins, summary: true, ..Newton::default() };
+    let (mut at, summary) = runner.evaluate(Some(&sample), problem, pass)?;
+    let mut fit = Fitting::new(Runner::new(&sample, runner.workers), problem.clone(), summary.ok_or(Error::NoRows)?);
+    let (mut margins, unit) = (at.margins.take().unwrap_or_default(), fit.summary.weight / fit.summary.rows as f64);
+    let (margins, max_abs) = (margins.as_chunks_mut().0, &fit.max_abs[problem.design.dense.len()..]);
+    margins.iter_mut().zip(max_abs).for_each(|([_, squares], max_abs)| *squares += PRIOR * unit * max_abs * max_abs);
     let mut step = Margins::new(&mut fit, &at, margins, 0)?.solve(&at.gradient);
     if problem.design.has_intercept() && problem.link == Link::Logit && problem.design.offset.is_none() {
-        stretch_to_discriminant(&mut step, &at.gradient, &fit.census);
+        stretch_to_discriminant(&mut step, &at.gradient, &fit.summary);
     }
     let start = plus(&at.coefficients, 1.0, &step);
     if start.iter().all(|x| x.is_finite()) { Ok(start) } else { Err(Error::Convergence) }

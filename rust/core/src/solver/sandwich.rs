@@ -2,7 +2,7 @@
 
 use super::fitting::Fitting;
 use super::{Covariance, Options};
-use crate::algebra::{Inverse, Square};
+use crate::linalg::{Inverse, Square};
 use crate::pass::clusters::{ClusterScores, KeyRange};
 use crate::pass::newton::Cross;
 use crate::table::Expr;
@@ -16,9 +16,9 @@ pub fn covariance(
     inverse: &Inverse,
     options: &Options,
 ) -> Result<(Option<Square>, Option<usize>)> {
-    let (n, k, size) = (fit.census.copies, fit.rank() as f64, coefficients.len());
+    let (n, k, size) = (fit.summary.frequencies, fit.rank() as f64, coefficients.len());
     // Scores are squared in units of a typical weight, which could overflow otherwise. A power of two divides exactly.
-    let unit = (fit.census.weight / fit.census.rows as f64).log2().round().exp2();
+    let unit = (fit.summary.weight / fit.summary.rows as f64).log2().round().exp2();
     let (filling, correction, clusters) = match &options.covariance {
         Covariance::Nonrobust => return Ok((None, None)),
         _ if n <= k => return Err(Error::NoResidualFreedom),

@@ -1,8 +1,8 @@
 //! Exact answers under separation.
 //!
-//! Rows that may be separated are set aside until the rest have a finite estimate, which proves that none of the rest is
+//! Rows that may be separated are excluded until the rest have a finite estimate, which proves that none of the rest is
 //! separated. Any separating direction then lies in the null space of the rest, usually a small one, where the cone of
-//! the rows set aside decides the matter. Which rows were set aside affects only the time taken.
+//! the rows excluded decides the matter. Which rows were excluded affects only the time taken.
 
 use std::sync::Arc;
 
@@ -10,25 +10,25 @@ use super::fitting::Fitting;
 use super::newton::{self, Ending, Optimum};
 use super::rank;
 use super::start::Start;
-use crate::algebra::Sparse;
-use crate::algebra::cone::Cone;
-use crate::algebra::sparse::{CANCELLED, Echelon, combined, largest};
-use crate::design::Aside;
+use crate::design::Exclusion;
+use crate::linalg::Sparse;
+use crate::linalg::cone::Cone;
+use crate::linalg::sparse::{CANCELLED, Echelon, combined, largest};
 use crate::model::Limits;
 use crate::pass::probe::{Project, Ranges};
 use crate::{Error, Result};
 
-const MOST_ROUNDS: usize = 60;
+const MAX_ROUNDS: usize = 60;
 
 /// Afterwards the fit's null vectors are the aliased directions alone.
 pub fn maximise(fit: &mut Fitting, mut start: Start) -> Result<(Optimum, Limits)> {
-    set_aside_one_sided_cells(fit, &mut start)?;
-    for _ in 0..MOST_ROUNDS {
+    exclude_one_sided_cells(fit, &mut start)?;
+    for _ in 0..MAX_ROUNDS {
         match newton::maximise(fit, start, false)? {
-            Ending::Optimum(optimum) if fit.problem.aside.is_empty() => return Ok((*optimum, Limits::default())),
+            Ending::Optimum(optimum) if fit.problem.exclusions.is_empty() => return Ok((*optimum, Limits::default())),
             Ending::Optimum(optimum) => return settle(fit, *optimum),
             Ending::Drifting { split: true, .. }
-                if fit.problem.aside.iter().all(|rule| matches!(rule, Aside::Slots(_))) =>
+                if fit.problem.exclusions.iter().all(|rule| matches!(rule, Exclusion::Columns(_))) =>
             {
                 return Err(complete(fit)?);
             }
@@ -36,7 +36,7 @@ pub fn maximise(fit: &mut Fitting, mut start: Start) -> Result<(Optimum, Limits)
                 let [coefficients, mut step] =
                     [coefficients, step].map(|vector| fit.problem.basis.working_to_centred(&vector));
                 step.iter_mut().for_each(|x| *x /= 0.01 * moved.clamp(0.05, 1.0));
-                fit.problem_mut().aside.push(Aside::Drifting { coefficients: coefficients.clone(), step });
+                fit.problem_mut().exclusions.push(Exclusion::Drifting { coefficients: coefficients.clone(), step });
                 fit.problem_mut().basis.replaced.clear();
                 rank::survey(fit)?;
                 start = fit.restart(coefficients)?;
@@ -46,17 +46,18 @@ pub fn maximise(fit: &mut Fitting, mut start: Start) -> Result<(Optimum, Limits)
     Err(Error::Convergence)
 }
 
-/// The everyday case, a level with one outcome only, is known from the census and costs no iterations.
-fn set_aside_one_sided_cells(fit: &mut Fitting, start: &mut Start) -> Result<()> {
+/// The everyday case, a level with one outcome only, is known from the data summary and costs no iterations.
+fn exclude_one_sided_cells(fit: &mut Fitting, start: &mut Start) -> Result<()> {
     let design = fit.problem.design.clone();
-    let sinks = design.sinks();
+    let reference_columns = design.reference_columns();
     // A baseline can run off only if the constant can make up for it.
-    let free = |slot: usize| !sinks[slot] || !design.constant.is_empty() && design.is_indicator(slot);
-    let marked: Vec<bool> = (0..sinks.len()).map(|slot| fit.census.pulls(slot) == 1 && free(slot)).collect();
-    rank::drop_zero_columns(fit, |fit, slot| marked[slot] || fit.census.pulls(slot) == 0);
-    let baseline = marked.iter().zip(&sinks).any(|(marked, sink)| *marked && *sink);
+    let free = |column: usize| !reference_columns[column] || !design.constant.is_empty() && design.is_indicator(column);
+    let marked: Vec<bool> =
+        (0..reference_columns.len()).map(|column| fit.summary.pulls(column) == 1 && free(column)).collect();
+    rank::drop_zero_columns(fit, |fit, column| marked[column] || fit.summary.pulls(column) == 0);
+    let baseline = marked.iter().zip(&reference_columns).any(|(marked, reference)| *marked && *reference);
     if marked.contains(&true) {
-        fit.problem_mut().aside.push(Aside::Slots(marked));
+        fit.problem_mut().exclusions.push(Exclusion::Columns(marked));
         (start.point, start.guess) = (None, None);
     }
     if baseline || rank::has_flat_column(fit) {
@@ -76,7 +77,7 @@ fn annihilate(vectors: &[Sparse], rows: &[Sparse], scales: &[f64]) -> (Vec<Spars
     rows.iter().for_each(|row| echelon.insert_above(row.clone(), 1e-9, |row| largest(row, |_, x| x.abs())));
     let combine = |weights: Sparse| {
         let sum = combined(&weights, vectors, CANCELLED);
-        let part = |(slot, x): (usize, f64)| x.abs() * scales[slot];
+        let part = |(column, x): (usize, f64)| x.abs() * scales[column];
         let noise = CANCELLED * sum.iter().map(part).sum::<f64>();
         sum.iter().filter(|&entry| part(entry) > noise).collect()
     };
@@ -84,16 +85,16 @@ fn annihilate(vectors: &[Sparse], rows: &[Sparse], scales: &[f64]) -> (Vec<Spars
 }
 
 fn set_null(fit: &mut Fitting, vectors: Vec<Sparse>) {
-    let natural = std::mem::replace(&mut fit.dropped, fit.problem.design.sinks());
+    let natural = std::mem::replace(&mut fit.dropped, fit.problem.design.reference_columns());
     fit.null = Echelon::default();
     vectors.into_iter().for_each(|vector| rank::insert_null(fit, vector, &natural));
 }
 
-/// Decides which of the rows set aside are separated, given the `optimum` of the rest.
+/// Decides which of the rows excluded are separated, given the `optimum` of the rest.
 fn settle(fit: &mut Fitting, mut optimum: Optimum) -> Result<(Optimum, Limits)> {
     let sizes: Vec<f64> =
-        (0..fit.dropped.len()).map(|slot| Some(fit.reach(slot)).filter(|&x| x > 0.0).unwrap_or(1.0)).collect();
-    for _ in 0..MOST_ROUNDS {
+        (0..fit.dropped.len()).map(|column| Some(fit.max_abs(column)).filter(|&x| x > 0.0).unwrap_or(1.0)).collect();
+    for _ in 0..MAX_ROUNDS {
         // Scaled so that the rows' products are of order one.
         let scaled = |(pivot, vector): &(usize, Sparse)| vector.divided(sizes[*pivot]);
         let null = Arc::new(fit.directions(fit.null.0.iter().map(scaled).collect()));
@@ -106,12 +107,12 @@ fn settle(fit: &mut Fitting, mut optimum: Optimum) -> Result<(Optimum, Limits)> 
             }
             return Ok((optimum, limits(fit, &null.vectors, &separable, &sizes)));
         }
-        // Some rows were set aside that are not separated. They return, and the estimate is now known to be finite.
+        // Some rows were excluded that are not separated. They return, and the estimate is now known to be finite.
         let centred = fit.problem.basis.working_to_centred(&optimum.point.coefficients);
         set_null(fit, annihilate(&null.vectors, &balanced, &sizes).0);
         let remaining = fit.directions(fit.null.vectors().cloned().collect());
         fit.problem_mut().basis.replaced.clear();
-        fit.problem_mut().aside = vec![Aside::Along(Arc::new(remaining))];
+        fit.problem_mut().exclusions = vec![Exclusion::Along(Arc::new(remaining))];
         fit.rank_known = true;
         let start = fit.restart(centred)?;
         match newton::maximise(fit, start, true)? {
@@ -140,15 +141,15 @@ fn limits(fit: &mut Fitting, null: &[Sparse], separated: &[Sparse], sizes: &[f64
 
 /// The error for complete separation, naming a variable that does it alone if there is one.
 fn complete(fit: &mut Fitting) -> Result<Error> {
-    fit.problem_mut().aside.clear();
+    fit.problem_mut().exclusions.clear();
     let (ranges, design) = (fit.ask("separation", Ranges)?, &fit.problem.design);
     let dense =
         ranges.iter().position(|[successes, failures]| successes.low > failures.high || successes.high < failures.low);
     let pure = design.cells.iter().find(|(first, cells)| {
         cells.value.is_none()
             && cells.factors.len() == 1
-            && (*first..=first + cells.positions.len()).all(|slot| fit.census.pulls(slot) < 2)
+            && (*first..=first + cells.positions.len()).all(|column| fit.summary.pulls(column) < 2)
     });
     let factor = pure.map(|(_, cells)| &design.factors[cells.factors[0].0].source);
-    Ok(Error::Separation { expr: dense.map(|slot| &design.dense[slot]).or(factor).cloned() })
+    Ok(Error::Separation { expr: dense.map(|column| &design.dense[column]).or(factor).cloned() })
 }

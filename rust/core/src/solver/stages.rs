@@ -14,11 +14,11 @@ use super::outlook::{Lag, Outlook, is_promising};
 use super::pace::sketch;
 use super::samples::Guess;
 use super::start::Start;
-use crate::algebra::{Factor, Gram, Pivoting, dot, plus};
 use crate::design::Problem;
+use crate::linalg::{Factorization, Gram, Pivoting, dot, plus};
 use crate::pass::along::Along;
-use crate::pass::census::Census;
 use crate::pass::newton::{Detail, Newton};
+use crate::pass::summary::DataSummary;
 use crate::pass::{Local, STRETCH, Source};
 use crate::workers::{Merge, Workers};
 use crate::{Error, Result};
@@ -27,7 +27,7 @@ use crate::{Error, Result};
 const EDGES: [usize; 13] = [0, 2, 4, 6, 8, 12, 16, 20, 24, 32, 40, 48, PARTS];
 const PARTS: usize = 64;
 /// With fewer rows, so many small passes cost more than they save.
-const LEAST_ROWS: usize = 500_000;
+const MIN_ROWS: usize = 500_000;
 /// The share of its diagonal that keeps a rough information of dependent columns positive.
 const RIDGE: f64 = 1e-7;
 /// The shares of the rows that the first round of samples may take, and the second. Beyond that, a pass is as quick.
@@ -36,10 +36,10 @@ const BUDGETS: [f64; 2] = [0.08, 0.8];
 const INHERITED: f64 = 0.15;
 
 /// The rows, if a sample's `guess` and `glance` show that this is the way to begin on them.
-pub fn suited<'a>(source: &'a dyn Source, problem: &Problem, guess: &Guess, glance: &Census) -> Option<Local<'a>> {
+pub fn suited<'a>(source: &'a dyn Source, problem: &Problem, guess: &Guess, glance: &DataSummary) -> Option<Local<'a>> {
     let (size, count) = (problem.design.size(), source.rows());
-    let rows = source.resident().filter(|_| count >= LEAST_ROWS && problem.design.dense.len() == size)?;
-    let tails = (0..size).map(|slot| glance.reach(slot, problem.basis.centre[slot]) / guess.spread(slot));
+    let rows = source.resident().filter(|_| count >= MIN_ROWS && problem.design.dense.len() == size)?;
+    let tails = (0..size).map(|column| glance.max_abs(column, problem.basis.centre[column]) / guess.spread(column));
     let weight = guess.weight / guess.rows as f64 / (glance.weight / glance.rows as f64);
     let promising = is_promising(count, size, weight, tails.fold(1.0, f64::max));
     // Slices leap about, which is slow among small chunks.
@@ -63,55 +63,64 @@ pub struct Staged<'a> {
     information: Gram,
     weight: f64,
     /// The information with a ridge, as the last step used it.
-    factored: Option<(Factor, Vec<f64>)>,
+    factored: Option<(Factorization, Vec<f64>)>,
 }
 
 impl<'a> Staged<'a> {
-    /// Sums all the `rows`, starting at some `coefficients`, and takes their census on these `scales`.
+    /// Sums all the `rows`, starting at some `coefficients`, and takes their data summary on these `scales`.
     pub fn sum(
         runner: &mut Runner,
         rows: Local<'a>,
         problem: &Arc<Problem>,
         coefficients: Vec<f64>,
         scales: &[f64],
-    ) -> Result<(Self, Census)> {
+    ) -> Result<(Self, DataSummary)> {
         let (size, detail, first) = (coefficients.len(), sketch(runner.source, problem), runner.trace.len());
         let (gradient, information) = (vec![0.0; size], Gram::zeros(size, size)?);
         let mut own = Self { stages: Vec::new(), coefficients, gradient, information, weight: 0.0, factored: None };
-        let mut census = Census::zero(problem).scaled(scales);
+        let mut summary = DataSummary::zero(problem).scaled(scales);
         for edges in EDGES.windows(2) {
             let rows = rows.slice(edges[0] * STRETCH / PARTS..edges[1] * STRETCH / PARTS);
             let pass = Newton {
                 coefficients: own.coefficients.clone(),
                 detail,
-                census: true,
+                summary: true,
                 scales: scales.to_vec(),
                 ..Newton::default()
             };
             let sums = runner.ask(Some(&rows), "sample", problem, pass)?;
-            census.merge(sums.census.ok_or(Error::NoRows)?);
+            summary.merge(sums.summary.ok_or(Error::NoRows)?);
             own.information.merge(sums.information.ok_or(Error::Convergence)?.settle(problem));
             own.gradient.merge(sums.score);
             own.weight += sums.weight;
             own.stages.push(Stage { rows, coefficients: own.coefficients.clone(), weight: sums.weight });
-            own.step(&vec![0.0; size], problem, &census, runner.workers)?;
+            own.step(&vec![0.0; size], problem, &summary, runner.workers)?;
         }
         runner.join_steps(first, "staged");
-        Ok((own, census))
+        Ok((own, summary))
     }
 
     /// Goes to the top of the quadratic, tilted by what it has `missed`. A rare column, of which the slices so far know
     /// little, is held back as a rare level is. Returns the step.
-    fn step(&mut self, missed: &[f64], problem: &Problem, census: &Census, workers: &Workers) -> Result<Vec<f64>> {
+    fn step(
+        &mut self,
+        missed: &[f64],
+        problem: &Problem,
+        summary: &DataSummary,
+        workers: &Workers,
+    ) -> Result<Vec<f64>> {
         let gradient = plus(&self.gradient, 1.0, missed);
-        let ridge = |(slot, &pull): (usize, &f64)| {
-            let diagonal = self.information.get(slot, slot);
-            (brake(pull, census.reach(slot, problem.basis.centre[slot]), 0) - diagonal).max(RIDGE * diagonal)
+        let ridge = |(column, &pull): (usize, &f64)| {
+            let diagonal = self.information.get(column, column);
+            (brake(pull, summary.max_abs(column, problem.basis.centre[column]), 0) - diagonal).max(RIDGE * diagonal)
         };
         let (ridge, dropped): (Vec<f64>, _) =
-            (gradient.iter().enumerate().map(ridge).collect(), problem.design.sinks());
-        let factor =
-            Factor::new(&self.information, Pivoting { ridge: &ridge, ..Pivoting::new(&dropped, 1e-12) }, workers)?;
+            (gradient.iter().enumerate().map(ridge).collect(), problem.design.reference_columns());
+        let factor = Factorization::new(
+            &self.information,
+            Pivoting { ridge: &ridge, ..Pivoting::new(&dropped, 1e-12) },
+            workers,
+        )?;
         let step = factor.solve(&gradient);
         // Single precision has overflowed.
         if !(dot(&step, &gradient) + self.weight).is_finite() {
@@ -142,7 +151,7 @@ impl<'a> Staged<'a> {
             Lag { size, typical, width: change(&step) / typical }
         };
         let lags = self.stages.iter().zip(EDGES.windows(2)).map(lag).collect();
-        Ok(Outlook::new(lags, fit.census.rows, self.gradient.len(), fit.runner.tolerance))
+        Ok(Outlook::new(lags, fit.summary.rows, self.gradient.len(), fit.runner.tolerance))
     }
 
     /// Steps by what the quadratics miss, as so many `shares` of their slices show it. Returns the typical move.
@@ -152,7 +161,7 @@ impl<'a> Staged<'a> {
             let pass = Along { coefficients: stage.coefficients.clone(), step: self.since(stage), bend: true };
             missed.merge(fit.runner.along(&stage.rows.share(share), &fit.problem, pass, stage.weight)?);
         }
-        let step = self.step(&missed, &fit.problem, &fit.census, fit.runner.workers)?;
+        let step = self.step(&missed, &fit.problem, &fit.summary, fit.runner.workers)?;
         Ok(self.typical(&step))
     }
 
@@ -179,7 +188,7 @@ impl<'a> Staged<'a> {
             information,
             ridge,
             weight,
-            rows: fit.census.rows,
+            rows: fit.summary.rows,
             error: rate,
         });
         fit.iterations += 1;

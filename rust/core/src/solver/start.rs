@@ -1,4 +1,4 @@
-//! Where Newton's method begins: the centre of the columns, the census, and coefficients from samples.
+//! Where Newton's method begins: the centre of the columns, the data summary, and coefficients from samples.
 //!
 //! A start that turns out clearly worse than the overall odds is thrown away.
 
@@ -10,14 +10,14 @@ use super::pace::sketch;
 use super::samples::{Guess, fit_samples, sample_sizes, step_from_margins};
 use super::stages::{self, Staged};
 use super::step::Point;
-use crate::algebra::sparse::Echelon;
-use crate::algebra::{Sparse, dot};
 use crate::design::{Basis, Problem};
 use crate::distribution::critical;
 use crate::kernel::link::Link;
+use crate::linalg::sparse::Echelon;
+use crate::linalg::{Sparse, dot};
 use crate::pass::Local;
-use crate::pass::census::{Census, Count};
 use crate::pass::newton::{Detail, Newton};
+use crate::pass::summary::{DataSummary, Summarise};
 use crate::{Error, Result};
 
 pub struct Start {
@@ -34,14 +34,14 @@ impl From<Vec<f64>> for Start {
 }
 
 /// The centred coefficients of a model that gives every row the overall odds.
-pub fn cold(problem: &Problem, census: &Census) -> Vec<f64> {
+pub fn cold(problem: &Problem, summary: &DataSummary) -> Vec<f64> {
     let mut coefficients = vec![0.0; problem.design.size()];
-    coefficients[problem.design.constant.clone()].fill(overall(problem.link, census));
+    coefficients[problem.design.constant.clone()].fill(overall(problem.link, summary));
     coefficients
 }
 
 /// The linear predictor of the overall odds.
-pub fn overall(link: Link, Census { successes, failures, .. }: &Census) -> f64 {
+pub fn overall(link: Link, DataSummary { successes, failures, .. }: &DataSummary) -> f64 {
     match link {
         Link::Logit => successes.ln() - failures.ln(),
         Link::Probit => {
@@ -51,7 +51,7 @@ pub fn overall(link: Link, Census { successes, failures, .. }: &Census) -> f64 {
 }
 
 /// The log-likelihood of the overall odds or, without a `constant`, of even odds.
-pub fn plain_log_likelihood(Census { successes, failures, .. }: &Census, constant: bool) -> f64 {
+pub fn plain_log_likelihood(DataSummary { successes, failures, .. }: &DataSummary, constant: bool) -> f64 {
     if !constant {
         return -(successes + failures) * std::f64::consts::LN_2;
     }
@@ -60,7 +60,11 @@ pub fn plain_log_likelihood(Census { successes, failures, .. }: &Census, constan
 
 /// Newton's step from the overall odds is the least-squares fit, which falls short. Dividing by one minus its R squared
 /// gives the linear discriminant, which is usually much nearer the optimum. The intercept comes first.
-pub fn stretch_to_discriminant(step: &mut [f64], gradient: &[f64], Census { successes, failures, .. }: &Census) {
+pub fn stretch_to_discriminant(
+    step: &mut [f64],
+    gradient: &[f64],
+    DataSummary { successes, failures, .. }: &DataSummary,
+) {
     let decrement = dot(step, gradient);
     let explained = decrement / (successes + failures);
     if explained < 0.6 {
@@ -74,25 +78,25 @@ pub fn begin<'a>(mut runner: Runner<'a>, problem: Problem, given: Option<&[f64]>
     let (source, mut problem) = (runner.source, Arc::new(problem));
     let samples: Vec<Local> =
         sample_sizes(source, &problem).into_iter().filter_map(|rows| source.sample(rows)).collect();
-    // Whatever is wrong with a sample is left for the census of all the rows to report.
+    // Whatever is wrong with a sample is left for the data summary of all the rows to report.
     let mut glances =
-        samples.iter().enumerate().map(|(k, sample)| (k, runner.ask(Some(sample), "sample", &problem, Count)));
+        samples.iter().enumerate().map(|(k, sample)| (k, runner.ask(Some(sample), "sample", &problem, Summarise)));
     let usable = glances
-        .find(|(_, glance)| glance.as_ref().map_or(true, |census| census.successes > 0.0 && census.failures > 0.0));
+        .find(|(_, glance)| glance.as_ref().map_or(true, |summary| summary.successes > 0.0 && summary.failures > 0.0));
     let (samples, glance) = match usable {
         Some((k, Ok(glance))) => (&samples[k..], glance),
-        _ => (&[][..], runner.ask(None, "census", &problem, Count)?),
+        _ => (&[][..], runner.ask(None, "summary", &problem, Summarise)?),
     };
     Arc::make_mut(&mut problem).basis = Basis::centred_on(&problem.design, &glance.medians(&problem.design));
     let given = given.map(|raw| {
-        let raw = Sparse::from_dense(&problem.design.to_slots(raw));
+        let raw = Sparse::from_dense(&problem.design.to_columns(raw));
         problem.basis.shifter(&problem.design, &Echelon::default()).centred(&raw).to_dense(problem.design.size())
     });
 
     let (mut fit, mut start) = if samples.is_empty() {
         let fit = validated(Fitting::new(runner, problem, glance))?;
         let Some(given) = given else {
-            let start = cold(&fit.problem, &fit.census).into();
+            let start = cold(&fit.problem, &fit.summary).into();
             return Ok((fit, start));
         };
         (fit, Start::from(given))
@@ -112,27 +116,27 @@ pub fn begin<'a>(mut runner: Runner<'a>, problem: Problem, given: Option<&[f64]>
         None => fit.evaluate(start.coefficients.clone(), Detail::Exact)?,
     };
     let start = if is_poor(&mut fit, &point)? {
-        cold(&fit.problem, &fit.census).into()
+        cold(&fit.problem, &fit.summary).into()
     } else {
         Start { point: Some(point), ..start }
     };
     Ok((fit, start))
 }
 
-/// Takes the census while it sums the rows from a `start`.
+/// Takes the data summary while it sums the rows from a `start`.
 fn first_pass<'a>(
     mut runner: Runner<'a>,
     problem: Arc<Problem>,
     start: Start,
-    glance: &Census,
+    glance: &DataSummary,
 ) -> Result<(Fitting<'a>, Start)> {
     let source = runner.source;
     let scales = start.guess.as_ref().map_or(Vec::new(), |guess| envelope::scales(&problem, guess, glance));
     let rows = start.guess.as_ref().and_then(|guess| stages::suited(source, &problem, guess, glance));
     let staged = rows.map(|rows| Staged::sum(&mut runner, rows, &problem, start.coefficients.clone(), &scales));
     // A fault is left for the plain pass, which names the first row that has it.
-    if let Some(Ok((staged, census))) = staged {
-        let mut fit = validated(Fitting::new(runner, problem, census))?;
+    if let Some(Ok((staged, summary))) = staged {
+        let mut fit = validated(Fitting::new(runner, problem, summary))?;
         let start = staged.into_start(&mut fit).unwrap_or(start);
         return Ok((fit, start));
     }
@@ -145,36 +149,36 @@ fn first_pass<'a>(
     let pass = Newton {
         coefficients: start.coefficients.clone(),
         detail,
-        census: true,
+        summary: true,
         scales,
         weighted_columns: detail == Detail::Exact && problem.design.constant.is_empty(),
         ..Newton::default()
     };
-    let (point, census) = runner.evaluate(None, &problem, pass)?;
-    let fit = validated(Fitting::new(runner, problem, census.ok_or(Error::NoRows)?))?;
+    let (point, summary) = runner.evaluate(None, &problem, pass)?;
+    let fit = validated(Fitting::new(runner, problem, summary.ok_or(Error::NoRows)?))?;
     Ok((fit, Start { point: Some(point), ..start }))
 }
 
 /// Whether a point is clearly worse than the cold start.
 fn is_poor(fit: &mut Fitting, point: &Point) -> Result<bool> {
-    let mut plain = plain_log_likelihood(&fit.census, !fit.problem.design.constant.is_empty());
+    let mut plain = plain_log_likelihood(&fit.summary, !fit.problem.design.constant.is_empty());
     let worse = |plain: f64| point.value.is_nan() || point.value < 1.25 * plain;
     if fit.problem.design.offset.is_some() && worse(plain) {
-        plain = fit.evaluate(cold(&fit.problem, &fit.census), Detail::Score)?.value;
+        plain = fit.evaluate(cold(&fit.problem, &fit.summary), Detail::Score)?.value;
     }
     Ok(worse(plain))
 }
 
 fn validated(fit: Fitting) -> Result<Fitting> {
-    let Census { rows, successes, failures, .. } = &fit.census;
+    let DataSummary { rows, successes, failures, .. } = &fit.summary;
     if *rows == 0 {
         return Err(Error::NoRows);
     }
     if *successes == 0.0 || *failures == 0.0 {
         return Err(Error::OneOutcome { event: *successes > 0.0 });
     }
-    for (coefficient, &slot) in fit.problem.design.slots.iter().enumerate() {
-        let size = fit.census.reach(slot, 0.0);
+    for (coefficient, &column) in fit.problem.design.columns.iter().enumerate() {
+        let size = fit.summary.max_abs(column, 0.0);
         if size != 0.0 && !(1e-130..1e130).contains(&size) {
             return Err(Error::Magnitude { coefficient });
         }

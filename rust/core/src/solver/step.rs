@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::margins::Margins;
-use crate::algebra::{Factor, Gram, dot, plus};
+use crate::linalg::{Factorization, Gram, dot, plus};
 use crate::pass::newton::Detail;
 use crate::{Error, Result};
 
@@ -24,7 +24,7 @@ pub struct Point {
 /// The information, or what stands in for it.
 enum Base {
     /// With what the factored matrix must be multiplied by: a sample's stands for all the rows.
-    Factored(Factor, f64),
+    Factored(Factorization, f64),
     Margins(Margins),
 }
 
@@ -39,7 +39,7 @@ pub struct Curvature {
 impl Curvature {
     const MEMORY: usize = 20;
 
-    pub fn new(factor: Factor, scale: f64) -> Self {
+    pub fn new(factor: Factorization, scale: f64) -> Self {
         Self { base: Base::Factored(factor, scale), pairs: VecDeque::new() }
     }
 
@@ -47,7 +47,7 @@ impl Curvature {
         Self { base: Base::Margins(margins), pairs: VecDeque::new() }
     }
 
-    pub fn into_factor(self) -> Option<Factor> {
+    pub fn into_factor(self) -> Option<Factorization> {
         if let Base::Factored(factor, _) = self.base { Some(factor) } else { None }
     }
 

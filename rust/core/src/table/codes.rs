@@ -17,7 +17,7 @@ use crate::kernel::{padded, zeros};
 use crate::workers::{self, Workers};
 
 /// Up to so many labels are numbered in order. That is usually the order of the levels, which then need no looking up.
-const MOST_SORTED: usize = 1 << 15;
+const MAX_SORTED: usize = 1 << 15;
 const RECENT: usize = 1 << 13;
 const CYCLES_PER_ROW: f64 = 15.0;
 
@@ -125,7 +125,7 @@ fn merged(dictionaries: &[Vec<Label>], workers: &Workers) -> Result<(Vec<Label>,
         }
     }
     let mut labels: Vec<(&Label, u32)> = codes.into_iter().collect();
-    if labels.len() <= MOST_SORTED {
+    if labels.len() <= MAX_SORTED {
         labels.sort_unstable();
     } else {
         labels.sort_unstable_by_key(|entry| entry.1);

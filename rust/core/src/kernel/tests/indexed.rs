@@ -8,22 +8,28 @@ fn the_rows_of_cells() {
         for (dense, count, valued) in
             [(1, 1, false), (8, 2, true), (11, 3, false), (0, 4, false), (2, 5, false), (3, 6, false), (9, 7, false)]
         {
-            let (x, w, numbers, slots) =
-                (columns(len, dense), weights(len), values(len, 5), cell_slots(len, count, dense));
-            let blocks: Vec<Cells> =
-                slots.iter().map(|slots| Cells { slots, values: valued.then_some(&numbers[..]) }).collect();
+            let (x, w, numbers, columns) =
+                (columns(len, dense), weights(len), values(len, 5), cell_columns(len, count, dense));
+            let blocks: Vec<Indicators> =
+                columns.iter().map(|columns| Indicators { columns, values: valued.then_some(&numbers[..]) }).collect();
             let size = dense + 3 * count;
             let (mut rows, mut sums) = (ByRow::default(), vec![0.0; size * padded(size)]);
             let (strip, b, mut eta) = (padded(len / 2 + 1), values(dense, 6), vec![1.0; w.len()]);
             for (first, weights) in (0..).step_by(strip).zip(w.chunks(strip)) {
                 rows.arrange(&x, first, &b, &mut eta[first..][..weights.len()]).unwrap();
                 let weights = &weights[..weights.len().min(len - first)];
-                add_cell_rows(&rows, weights, &blocks, &x.ahead, Target { values: &mut sums, stride: padded(size) });
+                add_cell_rows(
+                    &rows,
+                    weights,
+                    &blocks,
+                    &x.prefetcher,
+                    Target { values: &mut sums, stride: padded(size) },
+                );
             }
             (0..len).for_each(|i| assert_near(eta[i], 1.0 + total(dense, |j| x.centred(j, i) * b[j]), 0.0, 1e-14));
             let entry = |j: usize, i: usize| match j.checked_sub(dense) {
                 None => x.centred(j, i),
-                Some(cell) => f64::from(slots[cell / 3][i] as usize == j) * if valued { numbers[i] } else { 1.0 },
+                Some(cell) => f64::from(columns[cell / 3][i] as usize == j) * if valued { numbers[i] } else { 1.0 },
             };
             for (at, &got) in sums.iter().enumerate() {
                 let (a, b) = (at / padded(size), at % padded(size));
@@ -39,28 +45,29 @@ fn the_rows_of_cells() {
 }
 
 #[test]
-fn gathers_and_scatters_by_slot() {
+fn gathers_and_scatters_by_column() {
     for_each_length(|len| {
         for count in 1..8 {
-            let (slots, table, v) = (cell_slots(len, count, 0), values(3 * count, 1), values(len, 2));
-            let (slots, mut gathered, mut sums) =
-                (slots.iter().map(|own| &own[..]).collect::<Vec<_>>(), vec![0.0; len], vec![0.0; 3 * count]);
-            scatter::gather_add(&table, slots.iter().copied(), &mut gathered);
-            scatter::scatter_add(slots.iter().copied(), &v[..len], &mut sums);
-            (0..len).for_each(|i| assert_near(gathered[i], total(count, |k| table[slots[k][i] as usize]), 0.0, 1e-14));
+            let (columns, table, v) = (cell_columns(len, count, 0), values(3 * count, 1), values(len, 2));
+            let (columns, mut gathered, mut sums) =
+                (columns.iter().map(|own| &own[..]).collect::<Vec<_>>(), vec![0.0; len], vec![0.0; 3 * count]);
+            scatter::gather_add(&table, columns.iter().copied(), &mut gathered);
+            scatter::scatter_add(columns.iter().copied(), &v[..len], &mut sums);
+            (0..len)
+                .for_each(|i| assert_near(gathered[i], total(count, |k| table[columns[k][i] as usize]), 0.0, 1e-14));
             (0..3 * count).for_each(|j| {
-                assert_near(sums[j], total(len, |i| v[i] * f64::from(slots[j / 3][i] as usize == j)), 0.0, 1e-13)
+                assert_near(sums[j], total(len, |i| v[i] * f64::from(columns[j / 3][i] as usize == j)), 0.0, 1e-13)
             });
         }
-        let (levels, mut slots) = (cell_slots(len, 1, 0).remove(0), vec![10; len]);
+        let (levels, mut columns) = (cell_columns(len, 1, 0).remove(0), vec![10; len]);
         let [mut found, mut shifted] = [vec![9; len], vec![9; len]];
         assert_eq!(scatter::look_up(&[u32::MAX, 0, 1], &levels, &mut found), scatter::less_one(&levels, &mut shifted));
         (0..len).for_each(|i| assert_eq!([found[i], shifted[i]], [levels[i].wrapping_sub(1); 2]));
         assert_eq!(scatter::extremes(&levels), (*levels.iter().min().unwrap(), *levels.iter().max().unwrap()));
-        scatter::advance(&mut slots, None, &levels, 1, 4, 18);
+        scatter::advance(&mut columns, None, &levels, 1, 4, 18);
         scatter::advance(&mut found, Some(10), &levels, 1, 4, 18);
-        assert_eq!(found, slots);
-        (0..len).for_each(|i| assert_eq!(slots[i], [18, 10, 14][levels[i] as usize]));
+        assert_eq!(found, columns);
+        (0..len).for_each(|i| assert_eq!(columns[i], [18, 10, 14][levels[i] as usize]));
     });
 }
 

@@ -29,7 +29,7 @@ fn naive_link(link: Link, eta: f64) -> (f64, f64, f64) {
 
 /// Each link with linear predictors out to its far tails, and the relative error to which the twin knows them there.
 fn predictors(len: usize) -> [(Link, Vec<f64>, f64); 2] {
-    let spread = |reach: f64| values(len, 1).iter().map(|x| reach * x.powi(5)).collect();
+    let spread = |max_abs: f64| values(len, 1).iter().map(|x| max_abs * x.powi(5)).collect();
     [(Link::Logit, spread(700.0), 2e-15), (Link::Probit, spread(35.0), 1e-12)]
 }
 
@@ -41,7 +41,7 @@ fn curves_keep_their_relative_accuracy_in_the_tails() {
                 [Curve::Probability, Curve::LogProbability, Curve::Density, Curve::Odds, Curve::Bend, Curve::Logit]
             {
                 let mut got = vec![0.0; eta.len()];
-                link::curve(link, curve, &eta, &Ahead::default(), &mut got);
+                link::curve(link, curve, &eta, &Prefetcher::default(), &mut got);
                 for (got, &eta) in got.into_iter().zip(&eta) {
                     let ((p, ln_p, density), (q, ln_q, _)) = (naive_link(link, eta), naive_link(link, -eta));
                     let (want, slack) = match curve {
@@ -64,7 +64,7 @@ fn infinite_predictors_give_limits() {
     for_each_length(|_| {
         for link in [Link::Logit, Link::Probit] {
             let (eta, mut got) = ([f64::NEG_INFINITY, f64::INFINITY, f64::NAN, -1e300, 1e300, 0.0, 0.0, 0.0], [0.0; 8]);
-            link::curve(link, Curve::Probability, &eta, &Ahead::default(), &mut got);
+            link::curve(link, Curve::Probability, &eta, &Prefetcher::default(), &mut got);
             got.into_iter()
                 .zip([0.0, 1.0, f64::NAN, 0.0, 1.0, 0.5])
                 .for_each(|(got, want)| assert_near(got, want, 1e-15, 0.0));
@@ -87,7 +87,7 @@ fn derivatives_of_the_likelihood() {
                 link,
                 kind,
                 &eta,
-                Counts { success, failure, single, ahead: &Ahead::default() },
+                Counts { success, failure, single, prefetcher: &Prefetcher::default() },
                 &mut score,
                 &mut weight,
             );
@@ -139,7 +139,7 @@ fn one_logarithm_keeps_the_digits_of_all_but_certain_rows() {
     for_each_length(|len| {
         let (eta, success) = (vec![40.0; padded(len)], weights(len).iter().map(|x| x.ceil()).collect::<Vec<_>>());
         let [failure, mut score, mut weight] = [(); 3].map(|()| vec![0.0; padded(len)]);
-        let counts = Counts { success: &success, failure: &failure, single: true, ahead: &Ahead::default() };
+        let counts = Counts { success: &success, failure: &failure, single: true, prefetcher: &Prefetcher::default() };
         let totals = link::derivatives(Link::Logit, Information::Observed, &eta, counts, &mut score, &mut weight);
         assert_near(totals.log_likelihood, -(len as f64) * (-40f64).exp(), 1e-13, 0.0);
     });

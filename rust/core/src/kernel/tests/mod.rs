@@ -12,7 +12,7 @@ use std::sync::Arc;
 use fearless_simd::{Level, Simd};
 
 use crate::kernel::bins::{self, Locator};
-use crate::kernel::cells::{ByRow, Cells, add_cell_rows};
+use crate::kernel::cells::{ByRow, Indicators, add_cell_rows};
 use crate::kernel::dense::{self, Target, Weighted};
 use crate::kernel::gram::{Precision, Tiled};
 use crate::kernel::inspect::{self, mix};
@@ -20,7 +20,9 @@ use crate::kernel::link::{self, Counts, Curve, Information, Link};
 use crate::kernel::sparse_gram::Sorter;
 use crate::kernel::strided::{RowMajor, Scalar, Strided};
 use crate::kernel::watch::{self, Digest, Watch};
-use crate::kernel::{Ahead, Columns, Panel, combine, compact, gram, math, narrow, padded, quadratic, scatter, sparse};
+use crate::kernel::{
+    Columns, Panel, Prefetcher, combine, compact, gram, math, narrow, padded, quadratic, scatter, sparse,
+};
 use crate::table::{Csr, SparseRows};
 
 thread_local! {
@@ -80,8 +82,8 @@ fn assert_near(got: f64, want: f64, relative: f64, absolute: f64) {
     assert!(same || (got - want).abs() <= relative * want.abs() + absolute, "{got:e} is not {want:e}");
 }
 
-/// Blocks of three cells each, from slot `first` on.
-fn cell_slots(len: usize, blocks: usize, first: usize) -> Vec<Vec<u32>> {
+/// Blocks of three cells each, from column `first` on.
+fn cell_columns(len: usize, blocks: usize, first: usize) -> Vec<Vec<u32>> {
     (0..blocks)
         .map(|k| (0..len).map(|i| (first + 3 * k) as u32 + (mix((i + 7 * k) as u64) % 3) as u32).collect())
         .collect()

@@ -52,7 +52,7 @@ fn check_gram(len: usize, width: usize) {
                 }
                 let rows = Weighted { first: k * strip, staged, vector, weights };
                 dense::dots_and_scale(&x, &rows, &mut products, &mut panel, precision);
-                gram::add_gram(&panel, &x.ahead, Target { values: &mut sums, stride });
+                gram::add_gram(&panel, &x.prefetcher, Target { values: &mut sums, stride });
             }
             combine::combine(&x, &b[..width], &mut whole);
             assert!(!staged || eta == whole);

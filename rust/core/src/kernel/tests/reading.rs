@@ -42,11 +42,13 @@ fn reading_any_type_and_stride() {
 
 #[test]
 fn the_next_block_is_shared_out_in_order_and_by_work() {
-    let (memory, idle, mut ahead) = (vec![0.0; 1024], [0.0], Ahead::default());
+    let (memory, idle, mut prefetcher) = (vec![0.0; 1024], [0.0], Prefetcher::default());
     let mut block = || {
-        ahead.renew(64, |ahead| [&memory[..256], &memory[512..576]].into_iter().for_each(|run| ahead.push(run.into())));
+        prefetcher.renew(64, |prefetcher| {
+            [&memory[..256], &memory[512..576]].into_iter().for_each(|run| prefetcher.push(run.into()))
+        });
         let row = |start: *const f64| memory.iter().position(|x| std::ptr::eq(x, start));
-        [1, 1, 4, 1, 3].map(|cycles| ahead.share::<2>(64, cycles, idle.as_ptr()).0.map(row))
+        [1, 1, 4, 1, 3].map(|cycles| prefetcher.share::<2>(64, cycles, idle.as_ptr()).0.map(row))
     };
     block();
     let shares = [[Some(0), None], [None; 2], [Some(64), Some(128)], [Some(192), None], [Some(512), None]];

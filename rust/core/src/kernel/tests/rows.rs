@@ -59,7 +59,7 @@ fn digests() {
         assert_eq!(product, plain);
         let square = |i| (0..4).map(|j| (scales[j] * x.centred(j, i)).powi(2)).sum::<f64>();
         let trials = Vec::from_iter((0..padded(len)).map(|i| if i < len { (i % 3) as f64 } else { 0.0 }));
-        let counts = Counts { success: &trials, failure: &trials, single: false, ahead: &Ahead::default() };
+        let counts = Counts { success: &trials, failure: &trials, single: false, prefetcher: &Prefetcher::default() };
         let want: f64 = (0..len).map(|i| 2.0 * trials[i] * square(i).powi(5)).sum();
         assert!((watch::moment(&squares, counts) - want).abs() <= 1e-12 * want);
         let mut fold = |bits: &dyn Fn(usize) -> u64| {
@@ -70,7 +70,7 @@ fn digests() {
             let (low, high) = inspect::range(&x.raw(j)[..len]);
             assert_eq!(digest.total(), (low, high, fold(&|i| x.raw(j)[i].to_bits())));
         }
-        let (levels, table) = (cell_slots(len, 1, 0).remove(0), [mix(1), mix(2), mix(3)]);
+        let (levels, table) = (cell_columns(len, 1, 0).remove(0), [mix(1), mix(2), mix(3)]);
         assert_eq!(inspect::digest_levels(&levels, &table, &keys, &mut hashes), fold(&|i| table[levels[i] as usize]));
         assert_eq!(inspect::sum_mixed(&hashes), naive.into_iter().map(mix).fold(0, u64::wrapping_add));
     });
@@ -86,13 +86,14 @@ fn bins_among_few_edges_and_many() {
             }
             edges.sort_by(f64::total_cmp);
             x[len / 2] = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0][len % 4];
-            Locator::new(&edges).locate(&x, &Ahead::default(), &mut places);
+            Locator::new(&edges).locate(&x, &Prefetcher::default(), &mut places);
             let bin = |x: f64| if x.is_nan() { count + 1 } else { edges.iter().filter(|&&edge| edge <= x).count() };
             (0..len).for_each(|i| assert_eq!(places[i] as usize, bin(x[i])));
 
             let (success, failure, chance, value) = (weights(len), weights(len), values(len, 4), values(len, 5));
             let mut tallies = vec![[[0.0; 4]; bins::COPIES]; count + 2];
-            let counts = Counts { success: &success, failure: &failure, single: false, ahead: &Ahead::default() };
+            let counts =
+                Counts { success: &success, failure: &failure, single: false, prefetcher: &Prefetcher::default() };
             bins::tally(&places, counts, &chance, &value, &mut tallies);
             for (k, part) in (0..count + 2).flat_map(|k| (0..4).map(move |part| (k, part))) {
                 let term = |i: usize| {

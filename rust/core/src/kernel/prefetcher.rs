@@ -9,21 +9,21 @@ use std::cell::Cell;
 
 /// Some memory, measured in `f64`. It is only a hint, and need not be valid.
 #[derive(Clone, Copy)]
-pub struct Run {
+pub struct MemorySpan {
     pub start: *const f64,
     pub len: usize,
 }
 
 // SAFETY: nothing is read through the pointer.
-unsafe impl Send for Run {}
+unsafe impl Send for MemorySpan {}
 
-impl Run {
+impl MemorySpan {
     pub fn of_bytes<T>(start: *const T, bytes: usize) -> Self {
         Self { start: start.cast(), len: bytes.div_ceil(size_of::<f64>()) }
     }
 }
 
-impl<T> From<&[T]> for Run {
+impl<T> From<&[T]> for MemorySpan {
     fn from(values: &[T]) -> Self {
         Self::of_bytes(values.as_ptr(), size_of_val(values))
     }
@@ -35,9 +35,9 @@ const FRACTION: u32 = 16;
 const FASTEST: usize = 8;
 
 #[derive(Default)]
-pub struct Ahead {
+pub struct Prefetcher {
     /// What is left of each run.
-    runs: Vec<Cell<Run>>,
+    runs: Vec<Cell<MemorySpan>>,
     next: Cell<usize>,
     /// The length that is owed for a unit of work, and for the work so far.
     rate: usize,
@@ -46,7 +46,7 @@ pub struct Ahead {
     rows: usize,
 }
 
-impl Ahead {
+impl Prefetcher {
     /// Begins a block of so many `rows`, and has `list` push the runs to fetch meanwhile.
     #[inline]
     pub fn renew(&mut self, rows: usize, list: impl FnOnce(&mut Self)) {
@@ -59,7 +59,7 @@ impl Ahead {
     }
 
     #[inline]
-    pub fn push(&mut self, run: Run) {
+    pub fn push(&mut self, run: MemorySpan) {
         self.runs.push(run.into());
     }
 
@@ -73,7 +73,7 @@ impl Ahead {
             let Some(run) = self.runs.get(self.next.get()).filter(|_| owed > 0) else { break };
             let left = run.get().len;
             *start = run.get().start;
-            run.set(Run { start: start.wrapping_add(rows), len: left.wrapping_sub(rows) });
+            run.set(MemorySpan { start: start.wrapping_add(rows), len: left.wrapping_sub(rows) });
             self.next.set(self.next.get() + usize::from(left <= rows));
             owed -= (left.min(rows) << FRACTION) as isize;
         }

@@ -30,7 +30,7 @@ impl<'a> Pivoting<'a> {
     }
 }
 
-pub struct Factor {
+pub struct Factorization {
     size: usize,
     head: Vec<usize>,
     /// Each tail column in use, with one over the root of its diagonal entry.
@@ -42,7 +42,7 @@ pub struct Factor {
     pub skipped: Vec<(usize, f64)>,
 }
 
-impl Factor {
+impl Factorization {
     /// About how many cycles a factorisation takes.
     pub fn cycles(size: usize, head: usize) -> f64 {
         let (tail, head) = ((size - head) as f64, head as f64);

@@ -2,14 +2,14 @@
 
 pub mod cholesky;
 pub mod cone;
-mod factor;
+mod factorization;
 mod gram;
 mod inverse;
 mod nonnegative;
 pub mod sparse;
 mod square;
 
-pub use factor::{Factor, Pivoting};
+pub use factorization::{Factorization, Pivoting};
 pub use gram::Gram;
 pub use inverse::Inverse;
 pub use sparse::Sparse;

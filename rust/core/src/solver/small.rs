@@ -13,49 +13,49 @@ use super::newton::{TOLERANCE, is_converged};
 use super::start::{overall, plain_log_likelihood, stretch_to_discriminant};
 use super::{Covariance, Options, Step};
 use crate::Result;
-use crate::algebra::cholesky::Cholesky;
-use crate::algebra::sparse::Echelon;
-use crate::algebra::{Sparse, Square, dot};
 use crate::design::{Block, GramSums, Problem, Reader};
 use crate::estimate::{Estimate, Statistics, value_and_error};
 use crate::kernel::Panel;
 use crate::kernel::gram::Precision;
 use crate::kernel::link::{Information, Link, derivatives};
+use crate::linalg::cholesky::Cholesky;
+use crate::linalg::sparse::Echelon;
+use crate::linalg::{Sparse, Square, dot};
 use crate::model::Model;
 use crate::pass::Local;
-use crate::pass::census::{Census, middle};
+use crate::pass::summary::{DataSummary, middle};
 
-pub const MOST_ROWS: usize = 2048;
-const MOST_COLUMNS: usize = 24;
-const MOST_ITERATIONS: usize = 12;
+pub const MAX_ROWS: usize = 2048;
+const MAX_COLUMNS: usize = 24;
+const MAX_ITERATIONS: usize = 12;
 /// Stricter than what makes the general solver look twice: the share of a column that earlier ones leave, its spread
 /// against its size, and that spread itself.
-const LEAST_PIVOT: f64 = 1e-4;
-const LEAST_SPREAD: f64 = 1e-6;
-const REACHES: Range<f64> = 1e-100..1e100;
+const MIN_PIVOT: f64 = 1e-4;
+const MIN_SPREAD: f64 = 1e-6;
+const MAGNITUDES: Range<f64> = 1e-100..1e100;
 
 /// Whether this kind of fit can be quick.
 pub fn serves(Problem { design, outcome, link, .. }: &Problem, options: &Options) -> bool {
     let plain = !options.firth && options.start.is_none() && matches!(options.covariance, Covariance::Nonrobust);
-    let dense = design.dense.len() == design.size() && design.size() <= MOST_COLUMNS;
+    let dense = design.dense.len() == design.size() && design.size() <= MAX_COLUMNS;
     let intercept_first = design.constant == (0..1) && design.positions[0] == Some(0);
     plain && dense && intercept_first && *link == Link::Logit && design.offset.is_none() && outcome.sampling.is_none()
 }
 
 /// The fit of a whole frame, if that is quick.
-pub fn fit_whole(rows: &Local, problem: &Problem, options: &Options) -> Option<Settled> {
-    if rows.frame.rows > MOST_ROWS || !serves(problem, options) {
+pub fn fit_whole(rows: &Local, problem: &Problem, options: &Options) -> Option<SmallFit> {
+    if rows.frame.rows > MAX_ROWS || !serves(problem, options) {
         return None;
     }
     let reader = Reader::new(problem, rows.frame, rows.workers).ok()?;
-    let mut quick = Quick::new(&reader, rows.frame.rows).ok()?;
-    quick.fit(0..rows.frame.rows)?;
-    Some(quick.settled)
+    let mut small = SmallSolver::new(&reader, rows.frame.rows).ok()?;
+    small.fit(0..rows.frame.rows)?;
+    Some(small.settled)
 }
 
 /// All that an [`Estimate`] is made from.
 #[derive(Serialize, Deserialize)]
-pub struct Settled {
+pub struct SmallFit {
     centre: Vec<f64>,
     coefficients: Vec<f64>,
     inverse: Square,
@@ -63,20 +63,21 @@ pub struct Settled {
     trace: Vec<Step>,
 }
 
-impl Settled {
+impl SmallFit {
     pub fn into_estimate(self, mut problem: Problem) -> Estimate {
         problem.basis.centre = self.centre;
-        let (model, dropped) = (Model { coefficients: self.coefficients, ..Model::default() }, problem.design.sinks());
+        let (model, dropped) =
+            (Model { coefficients: self.coefficients, ..Model::default() }, problem.design.reference_columns());
         let mut estimate =
             Estimate::new(problem, model, Echelon::default(), dropped, self.inverse.into(), None, self.statistics);
         estimate.trace = self.trace;
         estimate
     }
 
-    /// A slot's raw coefficient and its standard error. Centring affects only the intercept.
-    pub fn coefficient(&self, slot: usize) -> (f64, f64) {
-        if slot > 0 {
-            return (self.coefficients[slot], self.inverse.row(slot)[slot].sqrt());
+    /// A column's raw coefficient and its standard error. Centring affects only the intercept.
+    pub fn coefficient(&self, column: usize) -> (f64, f64) {
+        if column > 0 {
+            return (self.coefficients[column], self.inverse.row(column)[column].sqrt());
         }
         let shifts = self.centre.iter().map(|centre| -centre).enumerate();
         value_and_error(&shifts.chain([(0, 1.0)]).collect::<Sparse>(), &self.coefficients, |row| {
@@ -86,19 +87,19 @@ impl Settled {
 }
 
 /// Room for one fit after another.
-pub struct Quick<'a> {
+pub struct SmallSolver<'a> {
     block: Block<'a>,
     scratch: Panel,
     information: GramSums,
     cholesky: Cholesky,
     gradient: Vec<f64>,
     step: Vec<f64>,
-    reaches: Vec<f64>,
-    census: Census,
-    settled: Settled,
+    max_abs: Vec<f64>,
+    summary: DataSummary,
+    settled: SmallFit,
 }
 
-impl<'a> Quick<'a> {
+impl<'a> SmallSolver<'a> {
     /// The reader's problem must be one that this [`serves`].
     pub fn new(reader: &'a Reader<'a>, capacity: usize) -> Result<Self> {
         let (size, block) = (reader.problem.design.size(), Block::new(reader, capacity)?);
@@ -109,9 +110,9 @@ impl<'a> Quick<'a> {
             cholesky: Cholesky::empty(size),
             gradient: vec![0.0; size],
             step: vec![0.0; size],
-            reaches: vec![1.0; size],
-            census: Census::zero(reader.problem),
-            settled: Settled {
+            max_abs: vec![1.0; size],
+            summary: DataSummary::zero(reader.problem),
+            settled: SmallFit {
                 centre: Vec::new(),
                 coefficients: vec![0.0; size],
                 inverse: Square::zeros(size)?,
@@ -122,25 +123,25 @@ impl<'a> Quick<'a> {
     }
 
     /// None if the general solver must decide, as it must on any fault in the rows.
-    pub fn fit(&mut self, span: Range<usize>) -> Option<&Settled> {
+    pub fn fit(&mut self, span: Range<usize>) -> Option<&SmallFit> {
         let began = Instant::now();
         self.read(span)?;
-        let (null, mut polishing) = (plain_log_likelihood(&self.census, true), false);
+        let (null, mut polishing) = (plain_log_likelihood(&self.summary, true), false);
         let mut least = null;
         self.settled.trace.clear();
         self.settled.coefficients.fill(0.0);
-        self.settled.coefficients[0] = overall(Link::Logit, &self.census);
-        for iteration in 0..MOST_ITERATIONS {
+        self.settled.coefficients[0] = overall(Link::Logit, &self.summary);
+        for iteration in 0..MAX_ITERATIONS {
             // A step that loses would need a line search.
             let value = self.newton().filter(|value| *value >= least * (1.0 + 1e-12))?;
-            let Self { step, gradient, census, settled, .. } = self;
+            let Self { step, gradient, summary, settled, .. } = self;
             let decrement = dot(step, gradient);
             if iteration == 0 {
-                stretch_to_discriminant(step, gradient, census);
+                stretch_to_discriminant(step, gradient, summary);
             }
-            let moved: f64 = step.iter().zip(&self.reaches).map(|(x, reach)| x.abs() * reach).sum();
+            let moved: f64 = step.iter().zip(&self.max_abs).map(|(x, max_abs)| x.abs() * max_abs).sum();
             settled.coefficients.iter_mut().zip(&*step).for_each(|(x, step)| *x += step);
-            settled.trace.push(Step { kind: "newton".into(), rows: census.rows, seconds: 0.0, decrement });
+            settled.trace.push(Step { kind: "newton".into(), rows: summary.rows, seconds: 0.0, decrement });
             if is_converged(moved, TOLERANCE, polishing) {
                 return Some(self.settle(value + decrement / 2.0, null, began));
             }
@@ -150,15 +151,15 @@ impl<'a> Quick<'a> {
     }
 
     /// The steps all do the same work, and are too short to time one by one.
-    fn settle(&mut self, log_likelihood: f64, null_log_likelihood: f64, began: Instant) -> &Settled {
-        let Settled { centre, inverse, statistics, trace, .. } = &mut self.settled;
+    fn settle(&mut self, log_likelihood: f64, null_log_likelihood: f64, began: Instant) -> &SmallFit {
+        let SmallFit { centre, inverse, statistics, trace, .. } = &mut self.settled;
         *statistics = Statistics {
             rank: inverse.size,
             has_constant: true,
             iterations: trace.len(),
             log_likelihood,
             null_log_likelihood,
-            ..Statistics::of_rows(&self.block.problem().design, &self.census)
+            ..Statistics::of_rows(&self.block.problem().design, &self.summary)
         };
         centre.clone_from(&self.block.dense.shifts);
         self.cholesky.invert_by_solves(inverse);
@@ -169,19 +170,19 @@ impl<'a> Quick<'a> {
 
     /// Reads and centres the rows, unless they are out of the ordinary.
     fn read(&mut self, span: Range<usize>) -> Option<()> {
-        let Self { census, block, .. } = self;
-        census.renew();
+        let Self { summary, block, .. } = self;
+        summary.renew();
         block.read(span.clone(), span.end).ok().filter(|()| block.len > 0)?;
         self.scratch.resize(block.len);
-        census.add(block, &[], self.scratch.split());
-        for slot in 1..self.reaches.len() {
-            let centre = middle(&block.dense.raw(slot)[..block.len]);
-            (block.dense.shifts[slot], self.reaches[slot]) = (centre, census.reach(slot, centre));
-            if !(REACHES.contains(&self.reaches[slot]) && self.reaches[slot] >= LEAST_SPREAD * centre.abs()) {
+        summary.add(block, &[], self.scratch.split());
+        for column in 1..self.max_abs.len() {
+            let centre = middle(&block.dense.raw(column)[..block.len]);
+            (block.dense.shifts[column], self.max_abs[column]) = (centre, summary.max_abs(column, centre));
+            if !(MAGNITUDES.contains(&self.max_abs[column]) && self.max_abs[column] >= MIN_SPREAD * centre.abs()) {
                 return None;
             }
         }
-        (census.successes > 0.0 && census.failures > 0.0).then_some(())
+        (summary.successes > 0.0 && summary.failures > 0.0).then_some(())
     }
 
     /// Finds the gradient and the Newton step, and returns the log-likelihood. None if the information is doubtful, as
@@ -194,7 +195,7 @@ impl<'a> Quick<'a> {
         self.information.gram_mut().values.fill(0.0);
         self.block.add_gram(weight, &mut self.information, score, &mut self.gradient).ok()?;
         self.step.copy_from_slice(&self.gradient);
-        self.cholesky.renew_and_solve(self.information.gram_mut(), LEAST_PIVOT, &mut self.step);
+        self.cholesky.renew_and_solve(self.information.gram_mut(), MIN_PIVOT, &mut self.step);
         (!self.cholesky.skipped.contains(&true)).then_some(totals.log_likelihood)
     }
 }

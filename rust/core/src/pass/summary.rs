@@ -17,13 +17,13 @@ use crate::kernel::sparse::for_each_entry;
 use crate::kernel::watch::{Digest, Watch, moment};
 use crate::workers::Merge;
 
-const MOST_MIDDLES: usize = 128;
+const MAX_MIDDLES: usize = 128;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Census {
+pub struct DataSummary {
     pub rows: usize,
     /// The rows, each counted by its frequency.
-    pub copies: f64,
+    pub frequencies: f64,
     /// The sum of frequency times sampling weight, and its least term.
     pub weight: f64,
     pub least_weight: f64,
@@ -40,7 +40,7 @@ pub struct Census {
     pub scales: Vec<f64>,
     /// The sum of each row's trials times the tenth power of its length.
     pub moment: f64,
-    /// For each other slot, the range of its raw entries among the failures and among the successes.
+    /// For each other column, the range of its raw entries among the failures and among the successes.
     extents: Vec<[Extent; 2]>,
     /// For each sparse column, one past the last of the earlier columns that share a row with it.
     pub overlaps: Vec<u32>,
@@ -56,7 +56,7 @@ pub struct Census {
     room: Vec<u64>,
 }
 
-impl Census {
+impl DataSummary {
     pub fn zero(problem: &Problem) -> Self {
         let design = &problem.design;
         Self {
@@ -83,10 +83,10 @@ impl Census {
         (0..design.dense.len() + design.cells.len()).map(of).collect()
     }
 
-    /// The range of a slot's raw entries.
-    pub fn extent(&self, slot: usize) -> Extent {
-        let Some(other) = slot.checked_sub(self.digests.len()) else {
-            let (low, high, _) = self.digests[slot].total();
+    /// The range of a column's raw entries.
+    pub fn extent(&self, column: usize) -> Extent {
+        let Some(other) = column.checked_sub(self.digests.len()) else {
+            let (low, high, _) = self.digests[column].total();
             return Extent { low, high };
         };
         let [mut extent, successes] = self.extents[other];
@@ -94,10 +94,10 @@ impl Census {
         extent
     }
 
-    /// The greatest distance of a slot's entries from `centre`.
-    pub fn reach(&self, slot: usize, centre: f64) -> f64 {
-        let Extent { low, high } = self.extent(slot);
-        Extent { low: low - centre, high: high - centre }.reach()
+    /// The greatest distance of a column's entries from `centre`.
+    pub fn max_abs(&self, column: usize, centre: f64) -> f64 {
+        let Extent { low, high } = self.extent(column);
+        Extent { low: low - centre, high: high - centre }.max_abs()
     }
 
     /// A hash of each dense column together with the outcomes.
@@ -107,8 +107,8 @@ impl Census {
 
     /// In how many ways, up and down, the rows pull a cell's or a sparse column's raw coefficient. One means that it
     /// has no finite optimum, and none that the column is zero. A dense column counts as two.
-    pub fn pulls(&self, slot: usize) -> usize {
-        slot.checked_sub(self.digests.len()).map_or(2, |other| {
+    pub fn pulls(&self, column: usize) -> usize {
+        column.checked_sub(self.digests.len()).map_or(2, |other| {
             let [failures, successes] = self.extents[other];
             usize::from(successes.high > 0.0 || failures.low < 0.0)
                 + usize::from(successes.low < 0.0 || failures.high > 0.0)
@@ -168,14 +168,14 @@ impl Census {
         for cells in &block.cells {
             let extents = &mut self.extents[..];
             let places =
-                cells.slots.iter().zip(&sides).map(|(&slot, &side)| (slot as usize - first, usize::from(side)));
+                cells.columns.iter().zip(&sides).map(|(&column, &side)| (column as usize - first, usize::from(side)));
             if cells.values().is_some() {
                 places.zip(&*cells.raw).for_each(|((other, side), &x)| extents[other][side].include(x));
             } else {
                 places.for_each(|(other, side)| extents[other][side] = Extent { low: 1.0, high: 1.0 });
             }
             for i in (0..if both { block.len } else { 0 }).filter(|&i| success[i] * failure[i] > 0.0) {
-                extents[cells.slots[i] as usize - first][0].include(cells.raw.get(i).copied().unwrap_or(1.0));
+                extents[cells.columns[i] as usize - first][0].include(cells.raw.get(i).copied().unwrap_or(1.0));
             }
         }
     }
@@ -203,7 +203,7 @@ impl Census {
             (block.counts(), block.weights(), &block.problem().outcome);
         let weighted = outcome.frequency.is_some() || outcome.sampling.is_some();
         self.rows += block.len;
-        self.copies += if outcome.frequency.is_some() { sum(block.copies()) } else { block.len as f64 };
+        self.frequencies += if outcome.frequency.is_some() { sum(block.frequencies()) } else { block.len as f64 };
         self.weight += if weighted { sum(weights) } else { block.len as f64 };
         self.successes += sum(success);
         self.failures += sum(failure);
@@ -263,10 +263,10 @@ pub fn level_keys(problem: &Problem) -> Vec<Vec<u64>> {
     problem.design.factors.iter().map(|factor| factor.levels.iter().map(|label| label.key()).collect()).collect()
 }
 
-impl Merge for Census {
+impl Merge for DataSummary {
     fn merge(&mut self, other: Self) {
         self.rows += other.rows;
-        self.copies += other.copies;
+        self.frequencies += other.frequencies;
         self.weight += other.weight;
         self.least_weight = self.least_weight.min(other.least_weight);
         self.successes += other.successes;
@@ -283,29 +283,29 @@ impl Merge for Census {
         self.outcome_hash = self.outcome_hash.wrapping_add(other.outcome_hash);
         self.factor_hashes.iter_mut().zip(other.factor_hashes).for_each(|(own, other)| *own = own.wrapping_add(other));
         self.middles.extend(other.middles);
-        if self.middles.len() > MOST_MIDDLES {
+        if self.middles.len() > MAX_MIDDLES {
             self.middles = take(&mut self.middles).into_iter().step_by(2).collect();
         }
     }
 }
 
-/// Takes a census, with medians.
+/// Takes a data summary, with medians.
 #[derive(Serialize, Deserialize)]
-pub struct Count;
+pub struct Summarise;
 
-impl Pass for Count {
-    type Sums = Census;
+impl Pass for Summarise {
+    type Sums = DataSummary;
 
-    fn run(&self, problem: &Problem, rows: &Local) -> Result<Census> {
+    fn run(&self, problem: &Problem, rows: &Local) -> Result<DataSummary> {
         let keys = level_keys(problem);
         rows.fold(
             problem,
-            Plan { census: true, ..Plan::default() },
-            || Ok(Census::zero(problem)),
-            |block, [squares, product, ..], census| {
-                census.add(block, &keys, [squares, product]);
-                if census.middles.len() < MOST_MIDDLES / 8 {
-                    census.add_middles(block);
+            Plan { summary: true, ..Plan::default() },
+            || Ok(DataSummary::zero(problem)),
+            |block, [squares, product, ..], summary| {
+                summary.add(block, &keys, [squares, product]);
+                if summary.middles.len() < MAX_MIDDLES / 8 {
+                    summary.add_middles(block);
                 }
                 block.check()
             },

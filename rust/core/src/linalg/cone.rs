@@ -60,8 +60,8 @@ impl Cone {
         Ok(norm(&residual(&self.generators, &target, steps, workers)?.0) <= INSIDE)
     }
 
-    pub fn judge<'a>(&'a self, workers: &'a Workers) -> Judge<'a> {
-        Judge { cone: self, workers, planes: Vec::new() }
+    pub fn membership<'a>(&'a self, workers: &'a Workers) -> Membership<'a> {
+        Membership { cone: self, workers, planes: Vec::new() }
     }
 
     /// The generators that some direction makes positive while none goes negative, and then the others.
@@ -95,14 +95,14 @@ impl Merge for Cone {
 }
 
 /// Finds the limits of one vector after another.
-pub struct Judge<'a> {
+pub struct Membership<'a> {
     cone: &'a Cone,
     workers: &'a Workers<'a>,
     /// The outward normals that earlier searches ended on. Most vectors that are outside lie beyond one of them.
     planes: Vec<Vec<f64>>,
 }
 
-impl Judge<'_> {
+impl Membership<'_> {
     /// Infinity if `vector` is in the cone, minus infinity if its opposite is, and otherwise NaN.
     pub fn limit(&mut self, vector: &Sparse) -> Result<f64> {
         let unit = vector.normalised();
