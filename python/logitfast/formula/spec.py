@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from ..errors import DataError, FormulaError, listing
+from .clustering import clustering, is_sum_of_ways, parse_clustering, ways_of
 from .expression import NAME, Atom, parse_expression, pointing
 from .parser import Term, parse_formula
 
@@ -16,6 +17,9 @@ ROLES = ("offset", "trials", "freq_weights", "sampling_weights", "cluster", "whe
 """The options that name a column or give an expression."""
 
 WEIGHTS = ("trials", "freq_weights", "sampling_weights")
+
+RoleText = str | tuple[str, ...] | None
+"""An option as it was given. Only `cluster` may be several texts."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +60,19 @@ class Spec:
         rest = columns_of([*filter(None, [self.response]), *self.roles.values(), *self.by])
         return (*dict.fromkeys(self.predictors + rest),)
 
+    @property
+    def cluster_ways(self) -> tuple[Term, ...]:
+        """The variables of each way of clustering, whose combinations are its clusters."""
+        return ways_of(self.roles["cluster"]) if "cluster" in self.roles else ()
+
     @cached_property
     def categories(self) -> frozenset[str]:
         """The columns that are only ever used as categories."""
-        groupings = [*self.by, *([self.roles["cluster"]] if "cluster" in self.roles else [])]
+        groupings = [*self.by, *(atom for way in self.cluster_ways for atom in way)]
         coded = [atom for atom in self.atoms if atom.node.op == "C"] + groupings
         plain = [atom for atom in coded if atom.source.op == "column"]
-        rest = [atom for atom in (*self.atoms, *self.roles.values()) if atom not in plain]
+        options = [atom for role, atom in self.roles.items() if role != "cluster"]
+        rest = [atom for atom in (*self.atoms, *options, *groupings) if atom not in plain]
         return frozenset(columns_of(plain)) - set(columns_of(rest))
 
 
@@ -79,21 +89,19 @@ class _NamesNeeded(Exception):
     """The meaning depends on which columns the data has."""
 
 
-def specify(
-    formula: str, roles: tuple[str | None, ...], by: tuple[str, ...], names: Callable[[], Sequence[str]]
-) -> Spec:
+def specify(formula: str, roles: tuple[RoleText, ...], by: tuple[str, ...], names: Callable[[], Sequence[str]]) -> Spec:
     """Parse a formula with the text of each of `ROLES`. The data's `names` are asked for only if they matter."""
     spec = _parsed(formula, roles, by, None) or _parsed(formula, roles, by, tuple(names()))
     assert spec is not None
     return spec
 
 
-def provisional(formula: str, texts: tuple[str | None, ...], by: tuple[str, ...]) -> tuple[Spec, tuple[str, ...]]:
+def provisional(formula: str, texts: tuple[RoleText, ...], by: tuple[str, ...]) -> tuple[Spec, tuple[str, ...]]:
     """The response and `where` as they read before the data's names are known, and columns that it must have."""
     response, _, atoms = parse_formula(formula, lambda _: ["", " "])
-    plain = [text for text in texts if text and re.fullmatch(NAME, text)]
+    plain = [text for text in texts if isinstance(text, str) and re.fullmatch(NAME, text)]
     roles = {}
-    if (where := texts[ROLES.index("where")]) is not None:
+    if isinstance(where := texts[ROLES.index("where")], str):
         with suppress(FormulaError):  # it may yet be the name of a column
             roles["where"] = _role("where", where, tuple)
     columns = tuple(name for name in (*columns_of([response, *atoms]), *plain, *by) if name.strip())
@@ -102,7 +110,7 @@ def provisional(formula: str, texts: tuple[str | None, ...], by: tuple[str, ...]
 
 @lru_cache(maxsize=64)
 def _parsed(
-    formula: str, texts: tuple[str | None, ...], by: tuple[str, ...], names: tuple[str, ...] | None
+    formula: str, texts: tuple[RoleText, ...], by: tuple[str, ...], names: tuple[str, ...] | None
 ) -> Spec | None:
     def known() -> tuple[str, ...]:
         if names is None:
@@ -110,8 +118,12 @@ def _parsed(
         return names
 
     with suppress(_NamesNeeded):
-        written = {role: text for role, text in zip(ROLES, texts, strict=True) if text is not None}
-        roles = {role: _role(role, text, known) for role, text in written.items()}
+        given = {role: text for role, text in zip(ROLES, texts, strict=True) if text is not None}
+        written = {role: text if isinstance(text, str) else _as_sum(text, known) for role, text in given.items()}
+        roles = {
+            role: _role(role, text, known) if isinstance(given[role], str) else parse_clustering(text)
+            for role, text in written.items()
+        }
         keys = tuple(map(Atom.column, by))
 
         def others(response: Atom) -> list[str]:
@@ -149,15 +161,30 @@ def _role(role: str, text: str, names: Callable[[], Sequence[str]]) -> Atom:
     """A column's exact name wins over its reading as an expression."""
     if re.fullmatch(NAME, text) or text in names():
         return Atom.column(text)
+    if role == "cluster":
+        return parse_clustering(text)
     atom = parse_expression(text)
-    if atom.node.is_stateful() or (atom.node.op == "C" and role != "cluster"):
+    if atom.node.is_stateful() or atom.node.op == "C":
         raise FormulaError(f"{role}={text!r} cannot use C, center, scale, poly or bs")
     return atom
 
 
+def _as_sum(ways: Sequence[str], names: Callable[[], Sequence[str]]) -> str:
+    """A list of ways of clustering, written as `a + b`."""
+
+    def summand(text: str) -> str:
+        if re.fullmatch(NAME, text) or text in names():
+            return quoted(text)
+        return text if is_sum_of_ways(text) else f"I({text})"
+
+    return " + ".join(map(summand, ways))
+
+
 @lru_cache(maxsize=64)
-def array_spec(names: tuple[str, ...] | int, intercept: bool, roles: tuple[str, ...], sparse: bool) -> Spec:
-    """The spec of `fit_arrays`, for columns with these names or for so many unnamed ones."""
+def array_spec(
+    names: tuple[str, ...] | int, intercept: bool, roles: tuple[str, ...], sparse: bool, ways: int = 1
+) -> Spec:
+    """The spec of `fit_arrays`, for columns with these names or for so many unnamed ones, and `ways` of clustering."""
     labels = tuple(f"x{k + 1}" for k in range(names)) if isinstance(names, int) else names
     if len(set(labels)) < len(labels):
         raise DataError(f"the columns of X need different names, not {listing(labels)}")
@@ -171,6 +198,8 @@ def array_spec(names: tuple[str, ...] | int, intercept: bool, roles: tuple[str, 
     terms = ((),) * intercept + tuple((atom,) for atom in atoms)
     formula = f"{vector('y').name} ~ {' + '.join(['0'] * (not intercept) + [*map(quoted, labels)]) or '1'}"
     vectors = {role: vector(role) for role in roles}
+    if "cluster" in roles and ways != 1:
+        vectors["cluster"] = clustering([(vector(f"cluster{k + 1}"),) for k in range(ways)])
     return Spec(
         formula,
         vector("y"),
