@@ -6,8 +6,10 @@ import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 from conftest import make_table, outcomes
-from logitfast import _core, api
+from logitfast import _core
+from logitfast.fitting import opening
 from logitfast.sources.memory.frames import ArrowTable, table_frame
+from logitfast.sources.source import Settings
 
 
 def converged(y, X, **options):
@@ -80,8 +82,8 @@ class TwoPartitions(ArrowTable):
 @pytest.mark.parametrize("options", [{}, {"freq_weights": "w"}, {"cluster": "site"}, {"firth": True}])
 def test_a_source_that_merges_two_partitions_gives_the_direct_fit(monkeypatch, options):
     table, formula = pa.table(make_table(2000).sort_values(["g", "y"])), "y ~ scale(x) * g + bs(z, df=4) + h"
-    want, source = lf.fit(formula, table, **options), TwoPartitions(table, api.Settings())
-    monkeypatch.setattr(api, "open_source", lambda *_: source)
+    want, source = lf.fit(formula, table, **options), TwoPartitions(table, Settings())
+    monkeypatch.setattr(opening, "open_source", lambda *_: source)
     got = lf.fit(formula, None, **options)
     assert source.requests > got.n_iter > 0
     np.testing.assert_allclose([got.params, got.bse], [want.params, want.bse], rtol=1e-8)

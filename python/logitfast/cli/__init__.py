@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import io
 import os
-import re
-import shlex
 import sys
 import warnings
 from collections.abc import Sequence
@@ -15,16 +13,7 @@ import pyarrow as pa
 from ..errors import AliasWarning, DataWarning, LogitfastError, SeparationWarning
 from ..render.summary import printable
 from .arguments import parser
-
-_OPTIONS = (
-    "sep|decimal|encoding|date_format|na_values|where|event|trials|freq_weights|sampling_weights|offset|cov_type|"
-    "cluster|unseen"
-)
-_QUOTED = r"""'[^']*'|"[^"]*\""""
-_KEYWORD = re.compile(
-    rf"(?<!\S)(?P<call>lf\.csv\(path, )?(?P<name>{_OPTIONS})="
-    rf"(?:\[?(?P<text>{_QUOTED})\]?|(?P<plain>\.\.\.|-?\d+))?(?(call)\))(?=[\s,;:]|$)"
-)
+from .flags import with_flags
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -84,14 +73,4 @@ def _spare_pandas() -> None:
 
 
 def _tell(kind: str, message: str) -> None:
-    print(f"logitfast: {kind}:", "\n".join(map(printable, _with_flags(message).split("\n"))), file=sys.stderr)
-
-
-def _with_flags(message: str) -> str:
-    """A message with Python's keywords, such as `event='case'`, spelt as the options of this command."""
-
-    def flag(found: re.Match[str]) -> str:
-        value = shlex.quote(found["text"][1:-1]) if found["text"] else found["plain"]
-        return f"--{found['name'].replace('_', '-')}{f' {value}' if value else ''}"
-
-    return _KEYWORD.sub(flag, message).replace(" firth=True", " --firth")
+    print(f"logitfast: {kind}:", "\n".join(map(printable, with_flags(message).split("\n"))), file=sys.stderr)

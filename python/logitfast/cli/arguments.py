@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import csv
 from collections.abc import Callable
 from typing import NoReturn
 
 from .._core import VERSION
 from ..analysis.prediction import KINDS
+from ..options import MODEL_OPTIONS, RESOURCE_OPTIONS, column_names
 from . import commands
+from .flags import CSV_OPTIONS, add_flags, argument_type
 
+_names = argument_type(column_names)
 _FILES = "Parquet, Arrow or CSV files, folders, globs or URIs"
 _FIT_EXAMPLES = """examples:
   logitfast fit 'churned ~ age + log(income) + plan' customers.csv
@@ -61,17 +63,7 @@ def _fit(command: argparse.ArgumentParser) -> None:
     command.add_argument("formula", metavar="FORMULA", help="such as 'y ~ x + log(z) + group', in quotes")
     command.add_argument("files", metavar="FILE", nargs="+", help=_FILES)
     add = command.add_argument_group("model", "EXPR is a column's name or an expression").add_argument
-    add("--where", metavar="EXPR", help="use only these rows, such as 'year >= 2020'")
-    add("--event", metavar="LABEL", help="the label of the response to model, unless it is 0/1, yes/no or the like")
-    add("--trials", metavar="EXPR", help="the number of trials, when the response counts successes")
-    add("--freq-weights", metavar="EXPR", help="how many times each row occurs")
-    add("--sampling-weights", metavar="EXPR", help="survey weights, which imply robust errors")
-    add("--offset", metavar="EXPR", help="a term whose coefficient is fixed at 1, such as 'log(exposure)'")
-    add("--link", choices=("logit", "probit"), default="logit", help="default: logit")
-    add("--firth", action="store_true", help="Firth's penalty, which gives finite estimates under separation")
-    add("--cov-type", metavar="TYPE", help="nonrobust (default), or HC0 to HC3 for robust errors")
-    add("--cluster", metavar="EXPR", help="cluster-robust errors, by this id")
-    add("--start", metavar="MODEL", help="start from the coefficients of a saved model")
+    add_flags(add, MODEL_OPTIONS)
     add("--by", metavar="COLUMNS", type=_names, action="extend", help="one model for each group, such as region,year")
     add = command.add_argument_group("output").add_argument
     _printing(add)
@@ -102,23 +94,8 @@ def _printing(add: Callable[..., object]) -> None:
 
 def _reading(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("CSV input", "needed only where an error asks for it").add_argument
-    add("--sep", metavar="CHAR", help=r"the character between cells, or '\t'")
-    add("--decimal", metavar="MARK", help="'.' or ','")
-    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
-    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y")
-    add("--na-values", metavar="TEXT", action="append", help="a cell that means missing; may be repeated")
-    add = command.add_argument_group("resources").add_argument
-    add("--threads", metavar="N", type=int, help="default: every CPU")
-    add("--memory-limit", metavar="SIZE", help="such as 2GB; more data is streamed (default: half the memory)")
-    add("--progress", action=argparse.BooleanOptionalAction, help="a bar on long work (default: on a terminal)")
-
-
-def _names(text: str) -> list[str]:
-    """Names between commas. One that holds a comma goes in double quotes, as in a CSV header."""
-    try:
-        return next(csv.reader([text], skipinitialspace=True)) or [text]
-    except csv.Error:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a list of columns, such as id,date") from None
+    add_flags(add, CSV_OPTIONS)
+    add_flags(command.add_argument_group("resources").add_argument, RESOURCE_OPTIONS)
 
 
 def _alpha(text: str) -> float:

@@ -13,14 +13,12 @@ from pathlib import Path
 from .. import api
 from ..errors import DataError, DataWarning
 from ..export.output import check_output, write_batches, write_csv
-from ..formula.spec import ROLES
+from ..options import OPTIONS
 from ..results.saving import load
 from ..sources.csv.options import csv
 from ..sources.source import Settings
 from . import printing
-
-_CSV_OPTIONS = ("sep", "decimal", "encoding", "date_format", "na_values")
-_FIT_OPTIONS = (*ROLES, "event", "link", "firth", "cov_type", *Settings._fields)
+from .flags import CSV_OPTIONS
 
 
 def fit(arguments: Namespace) -> None:
@@ -32,7 +30,7 @@ def fit(arguments: Namespace) -> None:
     _check_outputs(outputs, named)
     if arguments.report:
         importlib.import_module("..plot", __package__)  # a missing matplotlib shows before a long fit, not after it
-    options = {name: getattr(arguments, name) for name in _FIT_OPTIONS}
+    options = {name: getattr(arguments, name) for name in OPTIONS}
     options["start"] = None if arguments.start is None else load(arguments.start)
     data = _data(arguments)
     if arguments.by:
@@ -78,7 +76,7 @@ def demo(arguments: Namespace) -> None:
 
 
 def _data(arguments: Namespace) -> object:
-    options = {name: value for name in _CSV_OPTIONS if (value := getattr(arguments, name)) is not None}
+    options = {name: value for name in CSV_OPTIONS if (value := getattr(arguments, name)) is not None}
     return csv(arguments.files, **options) if options else arguments.files
 
 

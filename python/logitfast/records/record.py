@@ -6,14 +6,16 @@ import math
 import numbers
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
 from .. import _core
-from ..errors import DataError, out_of_memory
+from ..errors import DataError, listing, out_of_memory
 from ..formula.encoding import Encoding
 from ..prepare.response import Outcomes
+
+Link = Literal["logit", "probit"]
 
 
 class Method(NamedTuple):
@@ -127,8 +129,8 @@ class Record:
 
 
 def check_link(link: str) -> None:
-    if link not in ("logit", "probit"):
-        raise DataError(f'link must be "logit" or "probit", not {link!r}')
+    if link not in get_args(Link):
+        raise DataError(f"link must be one of {listing(get_args(Link))}, not {link!r}")
 
 
 def whole(x: float) -> float:

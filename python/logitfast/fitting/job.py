@@ -1,0 +1,87 @@
+"""The steps that every kind of model shares: matching the spec with the data, the scan, and wording faults."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar, cast
+
+from .. import _core
+from ..callers import user_stacklevel
+from ..errors import TooLargeError
+from ..formula.encoding import Encoding, term_name
+from ..formula.spec import Spec, columns_of
+from ..options import DEFAULTS, Options
+from ..prepare.layout import layout_of
+from ..prepare.learning import Learnt, learn, warn_of_lookalikes
+from ..records.record import Method
+from ..sources.source import Source
+from ..sources.tables import check_names
+
+T = TypeVar("T")
+
+_FEW_COEFFICIENTS = 150
+"""The matrices of so many take under 2 MB, which is not worth asking the system for its memory."""
+
+
+class Job:
+    """One call of a public function, with its data open. A kind of model is a function from this to a result."""
+
+    def __init__(self, spec: Spec, source: Source, chosen: Mapping[str, Any]) -> None:
+        self.spec = spec
+        self.source = source
+        self.options = cast("Options[Any]", {**DEFAULTS, **chosen})
+        """Every option, checked, with defaults for those not given."""
+        self.method = Method(self.options["link"], self.options["firth"], self._cov_type())
+        if len(spec.mentioned) > len(spec.atoms):
+            check_names(set(columns_of(spec.mentioned)) - set(spec.columns), source.names())
+        self.layout = layout_of(spec, spec.columns, source.types(spec.columns), tuple(spec.roles))
+
+    def _cov_type(self) -> str:
+        if "cluster" in self.spec.roles:
+            return "cluster"
+        return self.options["cov_type"] or ("HC1" if "sampling_weights" in self.spec.roles else "nonrobust")
+
+    def solve(self, solver: Callable[[Job, Learnt], T], learner: Callable[..., Learnt] = learn) -> T:
+        """Scan the rows with `learner`, and hand what it learnt to `solver`. The core's faults become errors."""
+        state: dict[str, Any] = {}
+        names: list[str] = []
+
+        def attempt(screen: _core.Screen) -> tuple[T, Encoding]:
+            learnt = learner(self.layout, self.source, screen, self.options["event"], self.method.link, state)
+            names[:] = learnt.encoding.names
+            return solver(self, learnt), learnt.encoding
+
+        result, encoding = self.layout.run(self.source, attempt, state, names)
+        warn_of_lookalikes(encoding, stacklevel=user_stacklevel())
+        return result
+
+    def solver_options(self, encoding: Encoding) -> dict[str, Any]:
+        """The options of the core's solver, for a model that has a covariance of all its coefficients."""
+        layout = self.layout
+        method = self.method
+        settings = self.source.settings
+        if len(encoding.names) > _FEW_COEFFICIENTS:
+            _check_memory(encoding, method, settings.limit())
+        options: dict[str, Any] = {"firth": method.firth, "budget": settings.budget()}
+        if method.cov_type == "cluster":
+            options["covariance"] = {"clustered": layout.lowering.values(layout.roles["cluster"].source)}
+        elif method.cov_type != "nonrobust":
+            options["covariance"] = {"robust": int(method.cov_type[-1])}
+        start = self.options["start"]
+        if start is not None:
+            known = start.params.to_dict()
+            options["start"] = [x if math.isfinite(x := known.get(name, 0.0)) else 0.0 for name in encoding.names]
+        return options
+
+
+def _check_memory(encoding: Encoding, method: Method, limit: int) -> None:
+    """Refuse matrices that exceed the limit: covariances, and the solver's copies of X'WX."""
+    size = len(encoding.names)
+    needed = 8 * size * (size * (4 if method.cov_type != "nonrobust" else 1) + 4 * encoding.head)
+    if needed > limit:
+        term, span = max(zip(encoding.spec.terms, encoding.spans, strict=True), key=lambda pair: len(pair[1]))
+        raise TooLargeError(
+            f"{size:,} coefficients need {needed / 1e6:,.0f} MB for their matrices, more than the memory_limit of "
+            f"{limit / 1e6:,.0f} MB; raise it, or simplify the model ({term_name(term)!r} brings {len(span):,})"
+        )

@@ -1,0 +1,54 @@
+"""From the arguments of a public function to a spec and an opened source."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ..errors import DataError, FormulaError
+from ..formula.spec import ROLES, Spec, array_spec, provisional, specify
+from ..prepare.layout import needs_of
+from ..sources.dispatch import open_source
+from ..sources.memory.arrays import Arrays, Matrix
+from ..sources.source import Settings, Source
+
+
+def open_formula(
+    formula: str, data: object, chosen: Mapping[str, Any], by: tuple[str, ...] = ()
+) -> tuple[Spec, Source]:
+    if not isinstance(formula, str):
+        raise FormulaError(
+            f"the formula comes first and is text, not {type(formula).__name__}; lf.fit_arrays takes arrays"
+        )
+    roles = tuple(map(chosen.get, ROLES))
+    for role, text in zip(ROLES, roles, strict=True):
+        if not (text is None or isinstance(text, str)):
+            raise DataError(f"{role} must be a column's name or an expression, as text; lf.fit_arrays takes arrays")
+    settings = _settings(chosen)
+    peeked: list[Source] = []
+
+    def names() -> Sequence[str]:
+        peeked.append(open_source(data, lambda: needs_of(*provisional(formula, roles, by), filtered=True), settings))
+        return peeked[0].names()
+
+    spec = specify(formula, roles, by, names)
+    if peeked and peeked[0].opens_once:
+        return spec, peeked[0]
+    return spec, open_source(data, lambda: needs_of(spec, spec.columns, filtered=True), settings)
+
+
+def open_arrays(
+    X: Any, y: Any, intercept: bool, names: Sequence[str] | None, chosen: Mapping[str, Any]
+) -> tuple[Spec, Source]:
+    settings = _settings(chosen)
+    matrix = Matrix(X, settings)
+    given = {role: chosen[role] for role in ROLES if role in chosen}
+    labels = matrix.names if names is None else tuple(map(str, names))
+    if names is not None and (isinstance(names, str) or len(labels or ()) != matrix.width):
+        raise DataError(f"X has {matrix.width} columns, so names must list {matrix.width} names")
+    spec = array_spec(labels or matrix.width, bool(intercept), tuple(given), matrix.sparse is not None)
+    return spec, Arrays(matrix, spec, y, given, settings)
+
+
+def _settings(chosen: Mapping[str, Any]) -> Settings:
+    return Settings._make(map(chosen.get, Settings._fields))

@@ -1,0 +1,75 @@
+"""Which features of a fit cannot go together, and why."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ..errors import DataError
+from ..formula.spec import Spec
+from ..options import OPTIONS
+
+
+class Refusal(NamedTuple):
+    feature: str
+    others: tuple[str, ...]
+    """It cannot go with any of these."""
+    reason: str
+    """The error's text, in which `{other}` is the feature that was met."""
+
+
+class Requirement(NamedTuple):
+    feature: str
+    others: tuple[str, ...]
+    """It has a meaning only with one of these."""
+    reason: str
+
+
+_RULES = (
+    Refusal("event=", ("trials=",), "event= has no meaning with trials=, where the response counts the successes"),
+    Refusal("firth=True", ("link=", "sampling_weights="), "firth=True needs the logit link and no sampling_weights"),
+    Refusal(
+        "cluster=",
+        ("cov_type='nonrobust'", "cov_type='HC0'", "cov_type='HC2'", "cov_type='HC3'"),
+        "cluster= sets the covariance itself, so {other} cannot go with it; leave that out",
+    ),
+    Refusal(
+        "sampling_weights=",
+        ("cov_type='nonrobust'",),
+        'sampling_weights need sandwich errors, not cov_type="nonrobust"; repeated rows are freq_weights',
+    ),
+    Requirement(
+        "cov_type='cluster'",
+        ("cluster=",),
+        "cov_type must be one of 'nonrobust' and 'HC0' to 'HC3', not 'cluster'; cluster= gives clustered errors",
+    ),
+)
+
+
+def features_of(function: str, chosen: Mapping[str, Any], spec: Spec) -> frozenset[str]:
+    """What a call asks for, spelt as the user would write it.
+
+    The features are the function, as in `fit_groups`; each option that is not at its default, as in `link=`; and the
+    value of each such literal or boolean, as in `link='probit'` and `firth=True`.
+    """
+    features = {function}
+    for name, value in chosen.items():
+        features.add(f"{name}=")
+        option = OPTIONS.get(name)
+        if option is not None and (option.choices or option.type is bool):
+            features.add(f"{name}={value!r}")
+    if spec.sparse:
+        features.add("a sparse matrix")
+    return frozenset(features)
+
+
+def check_combination(features: frozenset[str]) -> None:
+    """Raise the first rule that these features break."""
+    for rule in _RULES:
+        if rule.feature not in features:
+            continue
+        met = [other for other in rule.others if other in features]
+        if isinstance(rule, Refusal) and met:
+            raise DataError(rule.reason.replace("{other}", met[0]))
+        if isinstance(rule, Requirement) and not met:
+            raise DataError(rule.reason)
