@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +15,7 @@ from ..analysis.prediction import is_lenient, kept_columns
 from ..errors import DataError
 from ..sources.dispatch import open_distributed
 from ..sources.source import Settings
+from .base import Immutable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,17 +26,10 @@ if TYPE_CHECKING:
 _BATCH_ROWS = 1 << 20
 
 
-class Model(ABC):
+class Model(Immutable):
     """The base of `Fit`. `Model.from_params` makes one from published coefficients."""
 
-    __slots__ = ("_settings",)
-    _settings: Settings
-
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError(f"a {type(self).__name__} cannot be changed")
-
-    def __delattr__(self, name: str) -> NoReturn:
-        self.__setattr__(name, None)
+    __slots__ = ()
 
     @staticmethod
     def from_params(params: Mapping[str, float] | pd.Series, link: str = "logit") -> Model:
@@ -47,11 +41,6 @@ class Model(ABC):
                 f'params must map names to coefficients, such as {{"Intercept": -4.1}}, not {params!r:.200}'
             )
         return Published({str(name): value for name, value in params.items()}, link)
-
-    @property
-    @abstractmethod
-    def params(self) -> pd.Series:
-        """The coefficients."""
 
     @abstractmethod
     def _open(self, data: Any, settings: Settings, offset: Any, keep: Sequence[str] = ()) -> Opened:
