@@ -1,8 +1,14 @@
 """CSV as people save it gives the clean file's values, or a message that names the cause."""
 
+import csv as stdlib_csv
 import gzip
+import io
+import lzma
+import random
 from datetime import date, datetime
 
+import logitfast as lf
+import numpy as np
 import pyarrow as pa
 import pytest
 from logitfast.errors import DataError
@@ -62,7 +68,21 @@ SAVED = {
     "header case": TEXT.replace("y,x,g", "Y,X,G"),
     "trailing separators": TEXT.replace("\n", ",\n"),
     "trailing separators below the header": TEXT.replace("\n", ",\n").replace("g,", "g"),
-    **{f"missing as {text}": TEXT.replace("1,,", f"1,{text},") for text in ("NA", " n/a ", "NULL", "#N/A", ".", "NaN")},
+    "spaces": 'y x g\n1 1234.5 Zoë\n0 -0.25 "b, c"\n1  d\n',
+    "aligned": ' y       x       g\n 1  1234.5     Zoë  \n 0   -0.25  "b, c"\n 1      NA       d\n',
+    "aligned with an index": '   y       x g\n0  1  1234.5 Zoë\n1  0   -0.25 "b, c"\n2  1     NaN d\n',
+    "write.table": '"y" "x" "g"\n"1" 1 1234.5 "Zoë"\n"2" 0 -0.25 "b, c"\n"3" 1 NA "d"\n',
+    "row names": 'y,x,g\nu,1,1234.5,Zoë\nv,0,-0.25,"b, c"\nw,1,,d\n',
+    "ids and spare separators": 'id,y,x,g\n1,1,1234.5,Zoë,\n2,0,-0.25,"b, c",\n3,1,,d,\n',
+    "absent last cells": 'g,y,x,note\nZoë,1,1234.5\n"b, c",0,-0.25,seen\nd,1\n',
+    "title with the names": "y x g\n" + TEXT,
+    "rule of dashes": TEXT.replace("g\n", "g\n-,----,---\n"),
+    "Qualtrics": TEXT.replace("g\n", 'g\nWhy?,"How\nmuch?",Who?\n' + ",".join(['"{""ImportId"":""Q""}"'] * 3) + "\n"),
+    "repeated header": TEXT.replace("\n0", "\n\ufeffy,x,g\n0"),
+    **{
+        f"missing as {text}": TEXT.replace("1,,", f"1,{text},")
+        for text in ("NA", " n/a ", "NULL", "#N/A", "#NULL!", ".", "NaN")
+    },
 }
 
 
@@ -171,8 +191,14 @@ def test_true_and_false_are_booleans(column):
     assert column(["TRUE", "false", "True", ""]) == [True, False, True, None]
 
 
-def test_na_is_a_label_among_codes_and_missing_among_words(column):
-    assert column(["EU", "NA", ""]) == ["EU", "NA", None]
+def test_na_is_ambiguous_among_codes_and_missing_among_words(column, read):
+    with pytest.raises(DataError, match=r"line 3: 'NA' in column 'x'.*na_values="):
+        column(["EU", "NA", ""])
+    with pytest.raises(DataError, match=r"line 3: 'NA' in column 'x'.*na_values="):
+        read('"y","x"\n"1","EU"\n"0","NA"\n', ["x"])
+    assert column(["EU", "NA", ""], na_values=[""]) == ["EU", "NA", None]
+    assert column(['"EU"', "NA", '"US"']) == ["EU", None, "US"]
+    assert column(['"EU"', "NA", '"NA"', '""']) == ["EU", None, "NA", None]
     assert column(["red", "NA", "blue"]) == ["red", None, "blue"]
     assert column(["EU", "NA"], na_values="NA") == ["EU", None]
     assert column(["red", "NA"], na_values=[]) == ["red", "NA"]
@@ -194,6 +220,15 @@ def test_quoted_line_breaks_and_inch_marks_survive_any_cut(column):
     ("content", "message"),
     [
         (TEXT + "0,3", "line 5: '0,3' has 2 cells but the header has 3"),
+        (TEXT + "0;3;e\n", "line 5: .* separate its cells with ','"),
+        ("y  x  g\n1  2  a\n0     b\n", "line 3: .* nothing tells which cell is absent"),
+        ("y,x,g,note\n1,1,2,a,\n2,0,3,b,\n", "line 1: the header is one cell short"),
+        ("y,x,g,age\nWon?,Where?,Who?,Age\nno,u,a,30\nyes,v,b,41\n", "line 2: 'Age' .* second header"),
+        (TEXT + '0,3,"e\n1,4,f\n0,5,"g\n', "line 5: a quote opens, and text follows"),
+        (TEXT + '0,3,"e" f\n', "line 5: a quote opens, and text follows"),
+        (TEXT + '0,3,"\n1,4,f\n0,5,"\n', "line 5: a quote opens, and makes one cell of the rows"),
+        (TEXT + "0,3,#REF!\n", "line 5: '#REF!' in column 'g' is a spreadsheet's error code"),
+        (lzma.compress(TEXT.encode()), "compressed with xz"),
         (TEXT + "0,3,5,e\n", "line 5: .* has 4 cells"),
         (TEXT + '0,3,"e\n1,4,f\n', "line 5: a quote opens and is never closed"),
         ("n,y,x,g\nu,1,2,a\nv,0,3,b\nTotal,1,5,\n", "line 4: the row 'Total' looks like a sum"),
@@ -208,6 +243,80 @@ def test_a_broken_file_is_refused_with_the_cause(read, content, message):
     with pytest.raises(DataError, match=message) as caught:
         read(content)
     assert "data.csv" in str(caught.value)
+
+
+@pytest.mark.parametrize("level", ["NA", "NULL", "n/a", "#REF!"])
+def test_a_fitted_level_is_never_missing(tmp_path, level):
+    fit = lf.fit("y ~ g", {"y": [1, 0, 0, 0, 1, 1, 1, 0], "g": [level] * 4 + ["EU"] * 4})
+    path = tmp_path / "new.csv"
+    path.write_text(f"g\n{level}\nNaN\n")
+    np.testing.assert_allclose(fit.predict(path), [0.25, np.nan])
+
+
+def test_a_spreadsheets_codes_are_no_categories(column):
+    assert column(["1", "#NULL!", "2"], needs={"factors": {"x"}}) == [1, None, 2]
+    assert column(["a", "#REF!"], na_values="#REF!") == ["a", None]
+
+
+def test_sas_datetimes(column):
+    assert column(["01JAN2020:07:00:00", "25DEC2021:23:59:01.5"]) == [
+        datetime(2020, 1, 1, 7),
+        datetime(2021, 12, 25, 23, 59, 1, 500_000),
+    ]
+    with pytest.raises(DataError, match="date_format="):
+        column(["01JAN20:07:00:00"])
+
+
+def test_quotes_may_be_escaped_as_r_and_spark_do(column):
+    assert column([r'"say \"hi\", twice"', r'"5\""', '"tape"']) == ['say "hi", twice', '5"', "tape"]
+    assert column([r'"C:\"', '"tape"']) == ["C:\\", "tape"]
+
+
+def test_a_repeated_header_is_no_row_of_labels(read):
+    assert read("Y,g\nno,a\nY,g\nyes,b\n", ["y", "g"]) == {"y": ["no", "yes"], "g": ["a", "b"]}
+
+
+@pytest.mark.parametrize("sep", ",;\t ")
+def test_any_cells_written_by_the_csv_module_come_back(read, sep):
+    draw = random.Random(sep)
+    notes = ["".join(draw.choices('ab",; \t\n\\', k=draw.randrange(1, 8))) for _ in range(300)]
+    text = io.StringIO()
+    stdlib_csv.writer(text, delimiter=sep).writerows([("y", "g"), *((k, f"<{note}>") for k, note in enumerate(notes))])
+    for batch_bytes in 200, 1 << 20:
+        got = read(text.getvalue(), ["y", "g"], batch_bytes=batch_bytes)
+        assert got == {"y": list(range(300)), "g": [f"<{note}>" for note in notes]}
+
+
+def test_stray_quotes_lose_no_rows(read):
+    draw = random.Random(0)
+    for _ in range(60):
+        notes = ["tv"] * 30
+        for row in draw.sample(range(30), draw.randrange(1, 5)):
+            notes[row] = draw.choice(['"best tv', 'tv 55"', '"', ' "tv', '"a" b'])
+        text = "y,note\n" + "".join(f"{k},{note}\n" for k, note in enumerate(notes))
+        try:
+            assert read(text, ["y"], batch_bytes=draw.choice([100, 1 << 20])) == {"y": list(range(30))}
+        except DataError as error:
+            assert "data.csv, line" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec"), [("gz", "gzip"), ("bz2", "bz2"), ("zst", "zstd"), ("lz4", "lz4"), ("br", "brotli")]
+)
+def test_compressed_files_are_found_in_a_folder_and_must_be_whole(tmp_path, suffix, codec):
+    def rows():
+        return sum(batch.table.num_rows for batch in open_reader(tmp_path, Needs(["y"])).batches(["y"], 1 << 20))
+
+    (tmp_path / "a.csv").write_text(TEXT)
+    path = tmp_path / f"b.csv.{suffix}"
+    with pa.CompressedOutputStream(str(path), codec) as stream:
+        stream.write(TEXT.encode())
+    assert rows() == 6
+    whole = path.read_bytes()
+    for length in range(len(whole)):
+        path.write_bytes(whole[:length])
+        with pytest.raises(DataError, match=path.name):
+            rows()
 
 
 def test_a_header_alone_has_no_rows(read):

@@ -17,7 +17,7 @@ from ..prepare.layout import Layout, layout_of, needs_of
 from ..prepare.learning import require_rows, response_variables
 from ..sources.dispatch import open_distributed, open_source
 from ..sources.kinds import ColumnType
-from ..sources.labels import untagged
+from ..sources.labels import Label, untagged
 from ..sources.memory.arrays import Arrays, Matrix, is_matrix
 from ..sources.memory.frames import Held, hold
 from ..sources.source import Part, Rows, Settings, Source, shifted
@@ -68,12 +68,13 @@ class Opened(NamedTuple):
 def open_predictors(
     spec: Spec,
     fitted: Mapping[str, ColumnType],
+    levels: Mapping[str, Sequence[Label]],
     data: Any,
     settings: Settings,
     offset: Any = None,
     keep: Sequence[str] = (),
 ) -> tuple[Source, Layout]:
-    """The columns that a prediction reads. `fitted` has their types at the time of the fit."""
+    """The columns that a prediction reads. `fitted` and `levels` are their types and levels in the fit."""
     roles = ("offset",) * ("offset" in spec.roles)
     if spec.arrays and (matrix := _matrix(spec, data, settings, offset is not None)) is not None:
         if keep:
@@ -83,9 +84,19 @@ def open_predictors(
         raise DataError("offset= goes with a fit from fit_arrays; a formula's offset is read from the data's column")
     else:
         kinds = {name: fitted[name].kind for name in spec.predictors if name in fitted}
-        needs = needs_of(spec, spec.predictors, filtered=False, kinds=kinds, verbatim=frozenset(keep))
+        labels = _labels_by_column(spec, levels)
+        needs = needs_of(spec, spec.predictors, filtered=False, kinds=kinds, levels=labels, verbatim=frozenset(keep))
         source = open_source(data, lambda: needs, settings)
     return source, _layout(spec, fitted, source, spec.predictors, roles)
+
+
+def _labels_by_column(spec: Spec, levels: Mapping[str, Sequence[Label]]) -> dict[str, frozenset[str]]:
+    """The text among the levels of each factor that is a plain column. `levels` goes by the names of the factors."""
+    return {
+        str(atom.source.value): frozenset(level for level in levels[atom.name] if isinstance(level, str))
+        for atom in spec.atoms
+        if atom.name in levels and atom.source.op == "column"
+    }
 
 
 def _matrix(spec: Spec, X: Any, settings: Settings, required: bool = True) -> Matrix | None:
@@ -145,7 +156,9 @@ def _open_outcomes(record: Record, data: Any, settings: Settings, pruned: bool) 
 
     def opened(roles: Sequence[str], filtered: bool) -> Source:
         kinds = {name: fitted[name].kind for name in spec.predictors}
-        return open_source(data, lambda: needs_of(spec, columns(roles), filtered and pruned, kinds=kinds), settings)
+        labels = _labels_by_column(spec, record.encoding.levels)
+        needs = needs_of(spec, columns(roles), filtered and pruned, kinds=kinds, levels=labels)
+        return open_source(data, lambda: needs, settings)
 
     if spec.arrays:
         if not (isinstance(data, tuple | list) and len(data) in (2, 3)):

@@ -104,7 +104,11 @@ class Published(Model):
         return series(self._params)
 
     def _open(self, data: Any, settings: Settings, offset: Any, keep: Sequence[str] = ()) -> Opened:
-        return Opened(*open_predictors(self._spec, {}, data, settings, offset, keep), {}, list(self._params))
+        levels: dict[str, list[str]] = {}
+        for term in self._terms:
+            for part in term:
+                levels.setdefault(part.atom.name, []).extend(filter(None, (part.level, part.reference)))
+        return Opened(*open_predictors(self._spec, {}, levels, data, settings, offset, keep), {}, list(self._params))
 
     def _predictor(self, opened: Opened, kind: str, lenient: bool) -> Callable[[_core.Frame], np.ndarray]:
         lowering = opened.layout.lowering

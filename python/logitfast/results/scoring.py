@@ -27,7 +27,9 @@ class Probabilities(Fitted[Record], Model):
 
     def _open(self, data: Any, settings: Settings, offset: Any, keep: Sequence[str] = ()) -> Opened:
         encoding = self._record.encoding
-        source, layout = analysis.access.open_predictors(encoding.spec, encoding.types, data, settings, offset, keep)
+        source, layout = analysis.access.open_predictors(
+            encoding.spec, encoding.types, encoding.levels, data, settings, offset, keep
+        )
         return analysis.access.Opened(source, layout, encoding.state, encoding.names)
 
     def _predictor(self, opened: Opened, kind: str, lenient: bool) -> Callable[[_core.Frame], np.ndarray]:

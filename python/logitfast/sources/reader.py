@@ -26,6 +26,8 @@ class Needs(NamedTuple):
     """The response, whose levels a pandas Categorical ranks only if it is `ordered`."""
     may_match: Callable[[pa.Table], Sequence[bool]] | None = None
     """Given partition keys, a row per file, says which files can hold a row that `where` selects."""
+    levels: Mapping[str, frozenset[str]] = MappingProxyType({})
+    """The labels of each column that the fitted model knows, none of which spells a missing value."""
 
 
 class Batch(NamedTuple):

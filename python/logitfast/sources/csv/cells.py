@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from ..tables import LABELS
 from .dates import ISO, parse_dates
 
-MISSING_LABELS = ("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "NaN", "nan", r"\N")
+# SPSS writes #NULL! into a spreadsheet for a missing value, and MySQL writes \N.
+MISSING_LABELS = ("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NULL", "null", "#NULL!", "NaN", "nan", r"\N")
 MISSING_VALUES = (
     *MISSING_LABELS,
     "na",
@@ -29,6 +30,8 @@ MISSING_VALUES = (
     "--",
     "?",
 )
+# What Excel, Google Sheets and LibreOffice leave in a cell whose formula failed.
+_FAILED_FORMULA = r"^(?:#(?:DIV/0|VALUE|REF|NUM|SPILL|CALC|FIELD|ERROR)!|#NAME\?|Err:5\d\d|#{4,})$"
 _SPACES = " '\u00a0\u202f\u2009\u2019"
 
 
@@ -60,6 +63,10 @@ class Column:
     grouped: bool = False
     """Whether the decimal mark is certain enough to take the other mark for a thousands separator."""
     date_format: str = ISO
+    levels: frozenset[str] = frozenset()
+    """The labels that the fitted model knows."""
+    na_may_be_label: bool = False
+    """Whether NA could be one of the labels (Namibia among countries), so that only its quotes can tell."""
 
     def convert(self, cells: pa.Array) -> pa.Array:
         """The values of cells that Arrow has parsed as floats or left as `LABELS`. Each distinct text is read once."""
@@ -70,21 +77,29 @@ class Column:
             return pc.if_else(pc.equal(texts, ""), None, texts).take(cells.indices)
         texts = trimmed(texts, self.missing)
         if self.kind == LABELS:
-            if pc.string_is_ascii(texts).false_count:
-                texts = pa.array(
-                    [text and unicodedata.normalize("NFC", text) for text in texts.to_pylist()], pa.string()
-                )
-            coded = texts.dictionary_encode()
+            coded = self._labels(texts).dictionary_encode()
             return pa.DictionaryArray.from_arrays(coded.indices.take(cells.indices), coded.dictionary, safe=False)
         if self.kind == pa.bool_():
-            values, expected = self._booleans(texts), "true or false"
+            values = self._booleans(texts)
+            expected = "true or false"
         elif pa.types.is_temporal(self.kind):
-            values, expected = parse_dates(texts, self.date_format).cast(self.kind), f"a date like {self.date_format}"
+            values = parse_dates(texts, self.date_format).cast(self.kind)
+            expected = f"a date like {self.date_format}"
         else:
-            values, expected = self._numbers(texts), "a number"
+            values = self._numbers(texts)
+            expected = "a number"
         if unread := texts.filter(values.is_null()).drop_null():
             raise BadCell(unread[0].as_py(), f"is not {expected}; {self._mend(unread[:1])}")
         return (self._without_codes(values) if expected == "a number" else values).take(cells.indices)
+
+    def _labels(self, texts: pa.Array) -> pa.Array:
+        for text in texts.filter(pc.match_substring_regex(texts, _FAILED_FORMULA)).to_pylist():
+            if text not in self.levels:
+                mend = f"correct it, or declare it missing with lf.csv(path, na_values=[{text!r}])"
+                raise BadCell(text, f"is a spreadsheet's error code; {mend}")
+        if not pc.string_is_ascii(texts).false_count:
+            return texts
+        return pa.array([text and unicodedata.normalize("NFC", text) for text in texts.to_pylist()], pa.string())
 
     def _booleans(self, texts: pa.Array) -> pa.Array:
         return pc.greater(pc.index_in(pc.utf8_lower(texts), pa.array(["false", "0", "true", "1"])), 1)

@@ -17,12 +17,12 @@ FORMATS = (ISO, "%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%b-%d-%Y", "%d-%B-%Y", "%B-
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = (
-    r"(?:(?:T|,? +)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
+    r"(?:(?:[T:]|,? +)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
     r" ?(?:Z|UTC|GMT|(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?)?$"
 )
 LOOKS_LIKE = (
     r"(?i)^(?:\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d-\d\d-\d\d|\d\d\.\d\d\.\d\d"
-    rf"|\d+\.?[- /]?{_MONTH}[- /,]*\d\d+|{_MONTH}[- ]\d\d?,?[- ]\d\d+)(?:[T ,]+\d\d?:.*)?$"
+    rf"|\d+\.?[- /]?{_MONTH}[- /,]*\d\d+|{_MONTH}[- ]\d\d?,?[- ]\d\d+)(?:[T ,:]+\d\d?:.*)?$"
 )
 
 
@@ -40,7 +40,8 @@ def parse_dates(texts: pa.Array, form: str) -> pa.Array:
     def number(name: str) -> pa.Array:
         return pc.utf8_lpad(pc.struct_field(parts, name), 1, "0").cast(pa.float64())
 
-    hour, half = number("hour"), pc.utf8_lower(pc.struct_field(parts, "half"))
+    hour = number("hour")
+    half = pc.utf8_lower(pc.struct_field(parts, "half"))
     hour = pc.if_else(pc.and_(pc.equal(half, "am"), pc.equal(hour, 12)), 0.0, hour)
     hour = pc.if_else(pc.and_(pc.equal(half, "pm"), pc.less(hour, 12)), pc.add(hour, 12), hour)
     zone = pc.add(pc.multiply(number("zone_hour"), 60), number("zone_minute"))

@@ -32,13 +32,23 @@ def csv(
     """CSV files to pass as `data`, for when a plain path is ambiguous.
 
     Args:
-        path: A file, folder or glob, or a list of them. Files may be gzipped.
-        sep: The character between cells. By default, the one of `,` `;` `|` and tab that the header uses.
+        path: A file, folder or glob, or a list of them. Files may be compressed with gzip, bzip2, zstd, LZ4 or Brotli.
+        sep: The character between cells. By default, the one of `,` `;` `|`, tab and space that the header uses.
         decimal: `"."` or `","`. The other may then group thousands.
         encoding: A Python codec such as `"cp1252"` or `"utf-16"`. UTF-8 by default.
         date_format: A `strptime` format such as `"%d/%m/%Y"`.
         na_values: Cells that mean a missing value. In numbers and dates they add to the usual spellings, and in
-            labels they replace them. An empty cell is always missing.
+            labels they replace them. An empty cell is always missing, and a level of a fitted model never is.
+
+    Returns:
+        The paths with their options. No file is opened yet.
+
+    Raises:
+        DataError: An option has a value that it cannot take.
+
+    Example:
+        >>> import logitfast as lf
+        >>> data = lf.csv("export.csv", decimal=",", encoding="cp1252")
     """
     try:
         paths = tuple(map(os.fsdecode, [path] if isinstance(path, str | os.PathLike) else path))

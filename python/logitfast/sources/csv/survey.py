@@ -28,14 +28,19 @@ _DIGITS = r"[+-]?\d[\d.,]*"
 _DRESSED = rf"^(?:-?\p{{Sc}} ?{_DIGITS}|{_DIGITS} ?(?:\p{{Sc}}|%|-)|\({_DIGITS}\)|-?\d+[.,]\d+ ?[\pL°]{{1,4}})$"
 _WITH_UNIT = rf"^{_DIGITS} [\pL°]{{1,5}}$"
 _MANY_LABELS = 20
+_MAX_CODE_LENGTH = 5  # LATAM
 
 
 class Survey:
     """The evidence on one column so far."""
 
     def __init__(self, name: str, options: Csv, needs: Needs) -> None:
-        self.name, self._options = name, options
+        self.name = name
+        self._options = options
+        self._levels = needs.levels.get(name, frozenset())
         self._known = needs.kinds.get(name)
+        if self._known is None and self._levels.intersection(MISSING_VALUES):
+            self._known = "label"
         self._is_verbatim = name in needs.verbatim and self._known is None
         self._is_factor = name in needs.factors
         self._missing = (*MISSING_VALUES, *(options.na_values or ()))
@@ -49,7 +54,8 @@ class Survey:
 
     def add(self, cells: pa.DictionaryArray, sep: str, blame: Blame) -> None:
         tally = cells.indices.value_counts()
-        raw, counts = cells.dictionary.take(tally.field("values")), tally.field("counts")
+        raw = cells.dictionary.take(tally.field("values"))
+        counts = tally.field("counts")
         texts = trimmed(raw, ("",) if self._is_verbatim else self._missing)
         texts, counts, raw = (array.filter(texts.is_valid()) for array in (texts, counts, raw))
 
@@ -65,17 +71,18 @@ class Survey:
             return pc.match_substring_regex(texts, pattern)
 
         note("any", texts.is_valid())
-        self._cells["open separator"] += sep != ","
+        self._cells["open separator"] += sep not in ", "
         if self._is_verbatim:
             note("integer", pc.and_(_fits_int64(raw), pc.invert(matching(r"^(\+|-?0\d|-0)"))))
             return
-        point, comma = matching(number_pattern(".")), matching(number_pattern(","))
+        point = matching(number_pattern("."))
+        comma = matching(number_pattern(","))
         number = note("number", pc.or_(point, comma))
         note(".", pc.and_not(point, comma))
         note(",", pc.and_not(comma, point))
-        # Between commas, 1.234 is what it seems.
-        note("either mark", pc.and_(pc.and_(point, comma), matching("," if sep == "," else "[.,]")))
-        if sep == ",":
+        # Between commas or spaces, 1.234 is what it seems.
+        note("either mark", pc.and_(pc.and_(point, comma), matching("," if sep in ", " else "[.,]")))
+        if sep in ", ":
             note("likely point", pc.and_(point, pc.match_substring(texts, ".")))
         note("integer", _fits_int64(texts))
         note("long", matching(r"^[+-]?\d{16,}$"))
@@ -99,14 +106,16 @@ class Survey:
     @property
     def mark(self) -> str | None:
         """The decimal mark that this column proves."""
-        point, comma = self._cells["."] + self._cells["likely point"], self._cells[","]
+        point = self._cells["."] + self._cells["likely point"]
+        comma = self._cells[","]
         if self._options.decimal or self._kind() != "number" or not (point or comma):
             return self._options.decimal
         return "," if comma > self._cells["."] else "."
 
     def is_settled(self, mark: str | None) -> bool:
         """Whether more rows could not change the type. `mark` is the decimal mark that other columns prove."""
-        cells, kind = self._cells, self._kind()
+        cells = self._cells
+        kind = self._kind()
         if self._is_verbatim:
             return cells["integer"] < cells["any"]
         if kind == "label":
@@ -118,12 +127,13 @@ class Survey:
         return kind == "boolean" or bool(self.mark or mark) or not (cells["either mark"] or cells["open separator"])
 
     def column(self, mark: str | None) -> Column:
-        cells, kind = self._cells, self._kind()
+        cells = self._cells
+        kind = self._kind()
         integers = 0 < cells["integer"] == cells["any"]
         if self._is_verbatim:
             return Column(self.name, pa.int64(), ("",)) if integers else Column(self.name, pa.string(), ())
         if kind == "label":
-            return Column(self.name, LABELS, self._missing_labels())
+            return self._label_column()
         if kind == "boolean":
             return Column(self.name, pa.bool_(), self._missing)
         if kind == "date":
@@ -141,7 +151,8 @@ class Survey:
     def _kind(self) -> Kind:
         if self._known:
             return self._known
-        cells, total = self._cells, self._cells["any"]
+        cells = self._cells
+        total = cells["any"]
         if self._is_factor:
             # As numbers, 007 and 7 would be one category, and so would long ids that differ in their last digits.
             if (cells["padded"] and not cells["date"]) or (cells["long"] and cells["integer"] < total):
@@ -176,13 +187,26 @@ class Survey:
             )
         return best[0]
 
-    def _missing_labels(self) -> tuple[str, ...]:
-        if self._options.na_values is not None:
-            return ("", *self._options.na_values)
-        # Beside EU or APAC, NA is North America or Namibia.
-        codes = self._labels and all(label.isalpha() and label.isupper() and len(label) <= 5 for label in self._labels)
-        is_label = codes and any(len(label) > 1 for label in self._labels) and not self._labels <= {"YES", "NO"}
-        return tuple(text for text in MISSING_LABELS if not (is_label and text == "NA"))
+    def _label_column(self) -> Column:
+        declared = self._options.na_values
+        if declared is not None:
+            na_may_be_label = False
+        elif self._levels and self._known:
+            na_may_be_label = "NA" in self._levels
+        else:
+            na_may_be_label = self._has_codes()
+        spellings = MISSING_LABELS if declared is None else declared
+        kept = self._levels | {"NA"} if na_may_be_label else self._levels
+        missing = ("", *(text for text in spellings if text not in kept))
+        return Column(self.name, LABELS, missing, levels=self._levels, na_may_be_label=na_may_be_label)
+
+    def _has_codes(self) -> bool:
+        """Whether the labels are short upper-case codes. Beside EU or APAC, NA may be North America."""
+        if not self._labels:  # Nothing but missing marks in a column of labels, or else digits.
+            return not self._cells["any"]
+        if not all(label.isalpha() and label.isupper() and len(label) <= _MAX_CODE_LENGTH for label in self._labels):
+            return False
+        return any(len(label) > 1 for label in self._labels) and not self._labels <= {"YES", "NO"}
 
 
 def _fits_int64(texts: pa.Array) -> pa.Array:

@@ -1,21 +1,18 @@
-"""A CSV file as text: its header, and blocks of whole rows cut into cells.
+"""A CSV file as text: blocks of whole rows, cut into cells.
 
-Arrow parses each block. Only a block that it refuses or would misread (ragged or empty rows, padding before a
-quote) goes to Python's slower `csv`, which also knows line numbers.
+Arrow parses each block. Only a block that it refuses or would misread (ragged or empty rows, a repeated header,
+padding before a quote) goes to Python's slower `csv`, which also knows line numbers.
 """
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
 import re
-import unicodedata
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import reduce
-from itertools import islice
-from typing import NamedTuple
+from itertools import chain, islice
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,56 +21,58 @@ import pyarrow.csv as pacsv
 from ...errors import DataError
 from ..files.listing import File
 from ..tables import LABELS
+from .header import BadHeader, read_header
+from .lines import MAX_ROW_BYTES, WINDOW_BYTES, Block, Lines
 from .options import Csv
+from .quoting import Quoting, StrayQuote, contains
 
-_HEAD_BYTES = 1 << 16
+# The header and the shape of the rows are judged from this many lines.
 _HEAD_LINES = 200
-_LONGEST_ROW = 1 << 24
+_BOM = "\ufeff"
+# Nothing, the fence of a Markdown code block, and the end-of-file mark of DOS.
+_NO_ROW = ("", "```", "\x1a")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
-
-
-class Block(NamedTuple):
-    data: bytes
-    offset: int
-    """Its position in the file, once that is unzipped and in UTF-8."""
+_MEND_QUOTE = 'delete a stray quote, or quote the whole cell and write "" for each quote inside it'
 
 
 class CsvText:
     def __init__(self, file: File, options: Csv, wanted: Sequence[str]) -> None:
-        self.file, self._encoding = file, options.encoding or "utf-8"
-        with closing(self._chunks(_HEAD_BYTES, 0)) as chunks:
-            head = b""
-            for chunk in chunks:
-                head += chunk.data
-                if len(head) >= _HEAD_BYTES // 2:
-                    break
-        text = self._decode(Block(head, 0))
-        lines = list(islice(io.StringIO(text.removeprefix("\ufeff"), newline=""), _HEAD_LINES))
-        header = _find_header(lines, options.sep or ",;\t|", wanted)
+        self._lines = Lines(file, options.encoding or "utf-8")
+        text = self._head()
+        lines = list(islice(io.StringIO(text.removeprefix(_BOM), newline=""), _HEAD_LINES))
+        try:
+            header = read_header(lines, options, wanted)
+        except BadHeader as bad:
+            line, problem = bad.args
+            raise self._lines.error(0, problem, line) from None
         if header is None:
             raise DataError(f"{file.name} is empty")
-        self.sep, cells, count = header
-        self._start = len("".join(lines[:count]).encode()) + 3 * text.startswith("\ufeff")
-        self.header = _respelled([cell.strip() for cell in cells], wanted)
-        self._positions = {name: position for position, name in enumerate(self.header)}
-        self._named = max(position for position, name in enumerate(self.header) if name) + 1
+        self._header = header
+        self.sep = header.sep
+        self.names = header.names
+        bom = _BOM if text.startswith(_BOM) else ""
+        self._start = len("".join([bom, *lines[: header.lines]]).encode())
+        self._positions = {name: position for position, name in enumerate(self.names)}
+        self._width = max(position for position, name in enumerate(self.names) if name) + 1
+        self._quoting = Quoting(self.sep)
 
     def blocks(self, size: int) -> Generator[Block, None, None]:
         """The rows below the header, in blocks of about `size` bytes that end outside quotes."""
         held = Block(b"", 0)
         last = None
-        for block in self._chunks(size, self._start):
-            if held.data:
-                block = Block(held.data + block.data, held.offset)
-            end = self._whole_rows(block.data)
+        # The empty block stands for the end of the file, where the rows that are held must be whole.
+        for fresh in chain(self._lines.blocks(size, self._start), [Block(b"", 0)]):
+            block = Block(held.data + fresh.data, held.offset) if held.data else fresh
+            try:
+                rows = self._quoting.whole_rows(block.data, bool(fresh.data) and len(held.data) < MAX_ROW_BYTES)
+            except StrayQuote as stray:
+                position, problem = stray.args
+                raise self._lines.error(block.offset + position, f"{problem}; {_MEND_QUOTE}") from None
+            end = len(rows.data)
             held = Block(block.data[end:], block.offset + end)
-            if len(held.data) > _LONGEST_ROW:
-                break
             if end:
-                last = Block(block.data[:end], block.offset)
+                last = Block(rows.data, block.offset, rows.is_plain)
                 yield last
-        if held.data:
-            raise self._error(held, 1, "a quote opens and is never closed; the file may be truncated")
         if last:
             self._refuse_totals(last)
 
@@ -81,39 +80,102 @@ class CsvText:
         self, block: Block, kinds: Mapping[str, pa.DataType], nulls: Sequence[str] = (), mark: str = "."
     ) -> pa.Table:
         """The columns of a block, as `kinds` asks if Arrow can parse them so, and otherwise all as `LABELS`."""
-        quoted = b'"' in block.data
-        if not (quoted and self.sep != " " and f'{self.sep} "'.encode() in block.data):
+        if not self._is_padded(block):
             text = dict.fromkeys(kinds, LABELS)
             for attempt in [kinds] if kinds == text else [kinds, text]:
                 with suppress(pa.ArrowInvalid):
-                    table = self._parse(block, attempt, quoted, nulls, mark)
-                    if not self._has_empty_rows(block, table):
+                    table = self._parse(block, attempt, nulls, mark)
+                    if not (self._has_empty_rows(block, table) or self._may_repeat_header(table)):
                         return table
                     break
         positions = [self._positions[name] for name in kinds]
-        rows = [[row[position] for position in positions] for _, row in self._rows(block)]
+        rows = [[row[position] for position in positions] for _, row in self.rows(block)]
         columns = zip(*rows, strict=True) if rows else [()] * len(kinds)
         return pa.table([pa.array(column, pa.string()).dictionary_encode() for column in columns], names=list(kinds))
+
+    def rows(self, block: Block) -> Iterator[tuple[int, list[str]]]:
+        """The rows that hold anything, each after its line within the block. Absent last cells are empty."""
+        text = self._lines.decode(block)
+        stream = io.StringIO(text, newline="")
+        lines = (line.rstrip(" \r\n") + "\n" for line in stream) if self._header.is_aligned else stream
+        reader = csv.reader(lines, delimiter=self.sep, skipinitialspace=self._header.is_aligned or self.sep != " ")
+        line = 1
+        try:
+            for row in reader:
+                if "".join(row).strip() not in _NO_ROW and not self._is_header(row):
+                    if len(row) != len(self.names):
+                        is_cut = stream.tell() == len(text) and not text.endswith(("\r", "\n"))
+                        if problem := self._ragged(row, is_cut):
+                            raise self._lines.error(block.offset, problem, line)
+                        row += [""] * (len(self.names) - len(row))
+                    yield line, row
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise self._lines.error(block.offset, f"{error}; look for a stray quote", line) from error
 
     def cell_error(self, block: Block, name: str, value: str, problem: str) -> DataError:
         """The error for the first cell of a block's column that holds `value`."""
         position = self._positions[name]
-        line = next((line for line, row in self._rows(block) if row[position].strip() == value), 1)
-        return self._error(block, line, f"{value[:80]!r} in column {name!r} {problem}")
+        line = next((line for line, row in self.rows(block) if row[position].strip() == value), 1)
+        return self._lines.error(block.offset, f"{value[:80]!r} in column {name!r} {problem}", line)
 
-    def _parse(
-        self, block: Block, kinds: Mapping[str, pa.DataType], quoted: bool, nulls: Sequence[str], mark: str
-    ) -> pa.Table:
+    def _head(self) -> str:
+        head = b""
+        with closing(self._lines.blocks(WINDOW_BYTES)) as blocks:
+            for block in blocks:
+                head += block.data
+                if max(head.count(b"\n"), head.count(b"\r")) >= _HEAD_LINES or len(head) > MAX_ROW_BYTES // 16:
+                    break
+        return self._lines.decode(Block(head, 0))
+
+    def _parse(self, block: Block, kinds: Mapping[str, pa.DataType], nulls: Sequence[str], mark: str) -> pa.Table:
         types = {str(self._positions[name]): kind for name, kind in kinds.items()}
         table = pacsv.read_csv(
             pa.BufferReader(block.data),
-            pacsv.ReadOptions(column_names=[str(position) for position in range(len(self.header))]),
-            pacsv.ParseOptions(delimiter=self.sep, newlines_in_values=quoted),
+            pacsv.ReadOptions(column_names=[str(position) for position in range(len(self.names))]),
+            pacsv.ParseOptions(delimiter=self.sep, newlines_in_values=not block.is_plain),
             pacsv.ConvertOptions(
                 column_types=types, include_columns=list(types), null_values=nulls, decimal_point=mark
             ),
         )
         return table.rename_columns(list(kinds)).combine_chunks()
+
+    def _ragged(self, row: list[str], is_cut: bool) -> str | None:
+        """What is wrong with a row that is not as wide as the header, if anything. `is_cut`: no line end follows."""
+        if len(row) >= self._width:
+            if not "".join(row[len(self.names) :]).strip():
+                return None
+            mend = f"mend the row, quote cells that hold {self.sep!r}, or give lf.csv(path, sep=...)"
+        elif is_cut:
+            mend = "the file may be truncated; if it is whole, end its last line"
+        elif self.sep == " " or (self.sep == "\t" and "" in self.names[1 : self._width]):
+            mend = "between blanks nothing tells which cell is absent, so write NA for it"
+        elif len(row) == 1 and self._width - 1 in map(row[0].count, ",;\t|"):
+            mend = f"separate its cells with {self.sep!r} too"
+        else:
+            return None
+        return f"{self.sep.join(row)[:80]!r} has {len(row)} cells but the header has {self._width}; {mend}"
+
+    def _is_padded(self, block: Block) -> bool:
+        """Whether spaces stand where Arrow would take them for empty cells, or a quote after them for text."""
+        if self.sep == " ":
+            return self._header.is_aligned
+        return not block.is_plain and contains(block.data, rf'(^|[\r\n\x{ord(self.sep):02x}]) +"')
+
+    def _is_header(self, row: list[str]) -> bool:
+        """Whether a row repeats the header, as it does where files were joined."""
+        cells = self._header.cells
+        if len(cells) < 2 or row[-1].strip() != cells[-1]:
+            return False
+        return [cell.strip(' "' + _BOM) for cell in row] == cells
+
+    def _may_repeat_header(self, table: pa.Table) -> bool:
+        """Whether each column read holds its own name."""
+        if any(column.type != LABELS for column in table.columns) or not table.num_rows:
+            return False
+        spellings = dict(zip(reversed(self.names), reversed(self._header.cells), strict=False))
+        texts = {name: pc.utf8_trim(table[name].chunk(0).dictionary, ' "' + _BOM) for name in table.column_names}
+        return all(pc.equal(texts[name], spellings.get(name, name)).true_count for name in texts)
 
     def _has_empty_rows(self, block: Block, table: pa.Table) -> bool:
         """Whether a row is all separators. The text is searched only if some row is empty in the columns read."""
@@ -127,122 +189,13 @@ class CsvText:
 
         if not table.num_rows or not reduce(pc.and_, (empty(column.chunk(0)) for column in table.columns)).true_count:
             return False
-        pattern = rf'(^|[\r\n])[ \t"\x{ord(self.sep):02x}]+([\r\n]|$)'
-        return bool(pc.match_substring_regex(pa.scalar(block.data, pa.large_binary()), pattern).as_py())
-
-    def _rows(self, block: Block) -> Iterator[tuple[int, list[str]]]:
-        """The rows that hold anything, each after its line within the block."""
-        reader = csv.reader(io.StringIO(self._decode(block), newline=""), delimiter=self.sep, skipinitialspace=True)
-        line = 1
-        try:
-            for row in reader:
-                if "".join(row).strip() not in ("", "```", "\x1a"):
-                    if len(row) < self._named or "".join(row[len(self.header) :]).strip():
-                        raise self._error(
-                            block,
-                            line,
-                            f"{self.sep.join(row)[:80]!r} has {len(row)} cells but the header has {self._named}; mend "
-                            f"the row, quote cells that hold {self.sep!r}, or give lf.csv(path, sep=...)",
-                        )
-                    yield line, row
-                line = reader.line_num + 1
-        except csv.Error as error:
-            raise self._error(block, line, f"{error}; look for a stray quote") from error
-
-    def _chunks(self, size: int, start: int) -> Generator[Block, None, None]:
-        """The file from byte `start` of its UTF-8 text, cut at line ends."""
-        with self.file.opened() as stream:
-            if stream.read(2) == b"\x1f\x8b":
-                stream.seek(0)
-                stream = pa.CompressedInputStream(stream, "gzip")
-            else:
-                stream.seek(0)
-            try:
-                if codecs.lookup(self._encoding).name not in ("utf-8", "utf-8-sig"):
-                    stream = pa.transcoding_input_stream(stream, self._encoding, "utf-8")
-                if start:
-                    stream.read(start)
-                tail = b""
-                while (fresh := stream.read_buffer(size)).size:
-                    view = memoryview(fresh)
-                    window = bytes(view[-_HEAD_BYTES:])
-                    cut = window.rfind(b"\n") + 1 or window.rfind(b"\r", 0, -1) + 1
-                    end = len(view) - len(window) + cut if cut else len(view)
-                    data, tail = b"".join([tail, view[:end]]), bytes(view[end:])
-                    if cut:
-                        yield Block(data, start)
-                        start += len(data)
-                    elif len(tail := data) > _LONGEST_ROW + size:
-                        raise DataError(f"{self.file.name} has a line of over 16 MB, so it is not a CSV file")
-            except UnicodeError as error:
-                raise DataError(f"{self.file.name} {self._undecodable}") from error
-            if tail:
-                yield Block(tail, start)
-
-    def _whole_rows(self, data: bytes) -> int:
-        """The length of `data` without a last row that stops inside quotes."""
-        if b'"' not in data or data.count(b'"') % 2 == 0:
-            return len(data)
-        # A quote opens a cell only at its start; elsewhere it is a character, as in 5" disk.
-        inside = rb"[^\r\n" + re.escape(self.sep.encode()) + b"]"
-        row = rb'(?:[^"\r\n]++|(?<=' + inside + rb')"|"(?:[^"]++|"")*+")*+(?:[\r\n]++|\Z)'
-        match = re.match(b"(?:" + row + b")*+", data)
-        return match.end() if match else 0
+        return contains(block.data, rf'(^|[\r\n])[ \t"\x{ord(self.sep):02x}]+([\r\n]|$)')
 
     def _refuse_totals(self, block: Block) -> None:
         """A last row that begins with "Total", where no other row near it does, is a sum and not a case."""
-        rows = block.data[-_HEAD_BYTES:].rstrip(b' \t\r\n"' + self.sep.encode())
+        rows = block.data[-WINDOW_BYTES:].rstrip(b' \t\r\n"' + self.sep.encode())
         begin = max(rows.rfind(b"\n"), rows.rfind(b"\r")) + 1
-        label = rows[begin:].split(self.sep.encode())[0].strip(b' "')
+        label = rows[begin:].lstrip(b" ").split(self.sep.encode())[0].strip(b' "')
         if _TOTAL.fullmatch(label.decode("latin-1")) and label not in rows[:begin]:
-            start = Block(b"", block.offset + max(len(block.data) - _HEAD_BYTES, 0) + begin)
-            raise self._error(start, 1, f"the row {label.decode()!r} looks like a sum of the others; delete it")
-
-    def _decode(self, block: Block) -> str:
-        try:
-            return block.data.decode()
-        except UnicodeDecodeError as error:
-            raise self._error(Block(b"", block.offset + error.start), 1, f"the file {self._undecodable}") from error
-
-    @property
-    def _undecodable(self) -> str:
-        return f"is not {self._encoding} text; name its encoding, such as lf.csv(path, encoding='cp1252') or 'utf-16'"
-
-    def _error(self, block: Block, line: int, problem: str) -> DataError:
-        """Lines are counted only now, by reading up to the block again."""
-        with closing(self._chunks(1 << 20, 0)) as chunks:
-            for data, offset in chunks:
-                if offset >= block.offset:
-                    break
-                data = data[: block.offset - offset]
-                line += data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
-        return DataError(f"{self.file.name}, line {line}: {problem}")
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name.strip()).casefold()
-
-
-def _find_header(lines: list[str], separators: str, wanted: Sequence[str]) -> tuple[str, list[str], int] | None:
-    """Separator, cells and last line of the first row that holds the most of the wanted names."""
-    names = set(map(_folded, wanted))
-    best, header = None, None
-    for sep in separators:
-        reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
-        with suppress(csv.Error):
-            for row in reader:
-                if not (cells := set(map(_folded, row)) - {""}):
-                    continue
-                merit = len(cells & names), len(cells) > 1, -reader.line_num, len(cells)
-                if best is None or merit > best:
-                    best, header = merit, (sep, row, reader.line_num)
-                if merit[:2] == (len(names), True):
-                    break
-    return header
-
-
-def _respelled(header: list[str], wanted: Sequence[str]) -> list[str]:
-    """The header, spelt as the formula spells it. An exact match goes before one in another letter case."""
-    exact = set(header).intersection(wanted)
-    spelling = {_folded(name): name for name in wanted if name not in exact}
-    return [name if name in exact else spelling.get(_folded(name), name) for name in header]
+            offset = block.offset + max(len(block.data) - WINDOW_BYTES, 0) + begin
+            raise self._lines.error(offset, f"the row {label.decode()!r} looks like a sum of the others; delete it")

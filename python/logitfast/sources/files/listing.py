@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.fs as pafs
 
 from ...errors import DataError, LogitfastError
-from .formats import Format, format_in, format_of
+from .formats import Format, format_in, format_of, without_compression
 
 _WILDCARD = re.compile(r"[*?\[]")
 
@@ -59,6 +59,8 @@ class File:
         """The format by the name or else the first bytes. Plain text says neither."""
         if form := format_of(self.name):
             return form
+        if format_of(without_compression(self.name)) == "csv":
+            return "csv"
         with self.opened() as handle:
             return format_in(handle.read(8))
 
@@ -139,7 +141,7 @@ def _data_files(filesystem: pafs.FileSystem, folder: str, root: str, any_text: b
             yield from _data_files(filesystem, child.path, root, any_text)
         elif child.type == pafs.FileType.File:
             file = File(filesystem, child, root)
-            if file.format() or (any_text and file.name.lower().removesuffix(".gz").endswith((".txt", ".dat"))):
+            if file.format() or (any_text and without_compression(file.name).endswith((".txt", ".dat"))):
                 yield file
 
 
