@@ -13,6 +13,7 @@ from ..errors import DataError, listing
 from ..formula.lowering import State
 from ..formula.spec import WEIGHTS, Spec, columns_of
 from ..prepare import response
+from ..prepare.arrays import array_source
 from ..prepare.layout import Layout, layout_of, needs_of
 from ..prepare.learning import require_rows, response_variables
 from ..sources.dispatch import open_distributed, open_source
@@ -105,12 +106,13 @@ def _matrix(spec: Spec, X: Any, settings: Settings, required: bool = True) -> Ma
     if table is not None and set(spec.others) <= set(table.names()):
         if not (required or spec.sparse):
             return None
-        return Matrix({name: table.arrow([name]).column(0) for name in spec.others}, settings)
+        return Matrix(X, settings, spec.others)
     if table is None and not (
         is_matrix(X) or required or spec.sparse or (isinstance(X, list) and not isinstance(X[0], str | os.PathLike))
     ):
         return None
-    if table is not None and spec.others != tuple(f"x{k + 1}" for k in range(len(spec.others))):
+    # Columns go by position only if the fit's had no names, and the table has none of those that they were given.
+    if table is not None and not (spec.unnamed and set(spec.others).isdisjoint(table.names())):
         table.types(spec.others)
     matrix = Matrix(X, settings)
     if matrix.width != len(spec.others):
@@ -126,7 +128,7 @@ def _arrays(
         raise DataError(f"the fit was given {listing(absent)}, which is needed for these rows too; pass {mend}")
     if unknown := given.keys() - spec.roles.keys():
         raise DataError(f"the fit was not given {listing(sorted(unknown))}")
-    return Arrays(matrix, spec, y, given, settings)
+    return array_source(matrix, spec, y, given, settings)
 
 
 def _layout(

@@ -7,9 +7,10 @@ from typing import Any
 
 from ..errors import DataError, FormulaError
 from ..formula.spec import ROLES, Spec, array_spec, provisional, specify
+from ..prepare.arrays import array_source
 from ..prepare.layout import needs_of
 from ..sources.dispatch import open_source
-from ..sources.memory.arrays import Arrays, Matrix
+from ..sources.memory.arrays import Matrix
 from ..sources.source import Settings, Source
 
 
@@ -47,7 +48,7 @@ def open_arrays(
     if names is not None and (isinstance(names, str) or len(labels or ()) != matrix.width):
         raise DataError(f"X has {matrix.width} columns, so names must list {matrix.width} names")
     spec = array_spec(labels or matrix.width, bool(intercept), tuple(given), matrix.sparse is not None)
-    return spec, Arrays(matrix, spec, y, given, settings)
+    return spec, array_source(matrix, spec, y, given, settings)
 
 
 def _settings(chosen: Mapping[str, Any]) -> Settings:

@@ -38,6 +38,8 @@ class Spec:
     arrays: bool = False
     """Whether the columns came from `fit_arrays`."""
     sparse: bool = False
+    unnamed: bool = False
+    """Whether the columns of X had no names, and were called x1, x2 and so on."""
 
     @property
     def sparse_width(self) -> int:
@@ -188,6 +190,8 @@ def array_spec(
     labels = tuple(f"x{k + 1}" for k in range(names)) if isinstance(names, int) else names
     if len(set(labels)) < len(labels):
         raise DataError(f"the columns of X need different names, not {listing(labels)}")
+    if intercept and "Intercept" in labels:
+        raise DataError("X has a column named 'Intercept', and the fit adds its own; pass intercept=False or drop it")
     if not (labels or intercept):
         raise DataError("X has no columns and there is no intercept, so nothing can be fitted")
 
@@ -209,4 +213,5 @@ def array_spec(
         others=labels,
         arrays=True,
         sparse=sparse and bool(labels),
+        unnamed=isinstance(names, int),
     )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from .memory.frames import hold, is_from
 from .reader import Needs
 from .source import Settings, Source
+from .versions import require_supported
 
 if TYPE_CHECKING:
     from .distributed.engine import Distributed
@@ -29,10 +30,13 @@ def open_source(data: object, needs: Callable[[], Needs], settings: Settings) ->
 def open_distributed(data: object, settings: Settings) -> Distributed | None:
     """The source for a Dask or Spark frame, or None if `data` is something else."""
     if is_from(data, "dask.dataframe", "DataFrame"):
+        require_supported("dask")
         from .distributed.dask import DaskFrame
 
         return DaskFrame(data, settings)
-    if is_from(data, "pyspark.sql", "DataFrame"):
+    # Before Spark 4, the frames of Spark Connect are a class apart.
+    if is_from(data, "pyspark.sql", "DataFrame") or is_from(data, "pyspark.sql.connect.dataframe", "DataFrame"):
+        require_supported("pyspark")
         from .distributed.spark import SparkFrame
         from .distributed.spark_jvm import JvmFrame, has_jvm
 

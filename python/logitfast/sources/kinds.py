@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from .. import _core
 from ..errors import DataError
+from . import periods
 from .labels import Label
 from .reader import Kind
 from .tables import is_text, value_type
@@ -38,7 +39,8 @@ FLOATS, INTEGERS, BOOLEAN = ColumnType("number", floats=True), ColumnType("numbe
 
 @lru_cache(maxsize=4096)
 def column_type(name: str, stored: pa.DataType) -> ColumnType:
-    types, core = pa.types, _core_type(stored)
+    types = pa.types
+    core = _core_type(stored)
     values = value_type(core)
     if types.is_null(values):
         return ColumnType("number", empty=True)
@@ -59,13 +61,17 @@ def column_type(name: str, stored: pa.DataType) -> ColumnType:
 
 def _core_type(stored: pa.DataType) -> pa.DataType:
     types = pa.types
+    if isinstance(stored, pa.OpaqueType):  # only its maker knows what the bytes mean
+        return stored
+    if periods.is_period(stored):
+        return periods.STARTS
     if isinstance(stored, pa.BaseExtensionType):
         return pa.bool_() if stored == pa.bool8() else _core_type(stored.storage_type)
     if types.is_run_end_encoded(stored):
         return _core_type(stored.value_type)
     if types.is_dictionary(stored):
         return pa.dictionary(stored.index_type, _core_type(stored.value_type), stored.ordered)
-    if types.is_float16(stored) or types.is_decimal256(stored):
+    if types.is_float16(stored):
         return pa.float64()
     if types.is_struct(stored) and stored.names == ["left", "right"]:  # the intervals of pandas.cut
         return pa.large_string()
@@ -105,6 +111,8 @@ def _converted(array: Any, kind: pa.DataType) -> pa.Array:
         import pyarrow.compute as pc
 
         return _converted(pc.run_end_decode(array), kind)
+    if periods.is_period(array.type):
+        return periods.starts(array, array.type.freq)
     if array.type == pa.uuid():
         return pa.array([value and str(value) for value in array.to_pylist()], kind)
     if getattr(array.type, "extension_name", "") == "pandas.interval":
@@ -144,7 +152,7 @@ class DeclaredOrder:
 
 def _labels(dictionary: pa.Array) -> tuple[Label, ...]:
     kind = dictionary.type
-    if pa.types.is_temporal(kind):
+    if pa.types.is_temporal(kind) or pa.types.is_decimal(kind):
         frame = _core.Frame(len(dictionary), [pa.chunked_array([dictionary])], _core.Screen({}), 1)
         return tuple(frame.evaluate({"column": 0}).tolist())
-    return tuple((dictionary.cast(pa.float64()) if pa.types.is_decimal(kind) else dictionary).to_pylist())
+    return tuple(dictionary.to_pylist())

@@ -15,6 +15,7 @@ from .csv.options import Csv
 from .memory.frames import is_from
 from .reader import Needs, Reader
 from .tables import value_type
+from .versions import require_supported
 
 if TYPE_CHECKING:
     from .csv.part import CsvPart
@@ -36,8 +37,10 @@ def open_reader(data: object, needs: Needs) -> Reader:
     if isinstance(data, list | tuple) and all(isinstance(item, str | os.PathLike | Csv) for item in data):
         return _open_files(data, needs)
     if is_from(data, "polars", "LazyFrame"):
+        require_supported("polars")
         return streams.polars_query(data, sys.modules["polars"], needs)
     if is_from(data, "duckdb", "DuckDBPyRelation"):
+        require_supported("duckdb")
         return streams.duckdb_query(data, needs)
     if is_from(data, "pyarrow.dataset", "Dataset") or is_from(data, "pyarrow.dataset", "Scanner"):
         from .files.datasets import dataset_reader, scanner_reader

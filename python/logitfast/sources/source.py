@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cache
@@ -14,6 +13,7 @@ from .. import _core
 from ..errors import DataError
 from .kinds import ColumnType, DeclaredOrder
 from .limit import limit_bytes
+from .threads import asked_threads
 
 
 class Settings(NamedTuple):
@@ -26,8 +26,7 @@ class Settings(NamedTuple):
     def thread_count(self) -> int:
         """By default the CPUs of the process, or `OMP_NUM_THREADS`, which Dask and Spark set for their workers."""
         if self.threads is None:
-            asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-            return min(int(asked), _cpus()) if asked.isdecimal() and int(asked) > 0 else _cpus()
+            return min(asked_threads() or _cpus(), _cpus())
         if isinstance(self.threads, bool) or not hasattr(self.threads, "__index__") or self.threads < 1:
             raise DataError(f"threads must be a whole number from 1, not {self.threads!r}")
         return min(int(self.threads), max(64, 2 * _cpus()))

@@ -79,7 +79,7 @@ def polars_query(frame: Any, polars: Any, needs: Needs) -> StreamReader:
     with failures_of(what):
         stored = frame.collect_schema()
     positions = {name: position for position, name in enumerate(stored)}
-    kinds = {name: polars.Float64 if beyond_arrow(kind) else kind for name, kind in stored.items()}
+    kinds = {name: polars.Decimal(38, 0) if beyond_arrow(kind) else kind for name, kind in stored.items()}
 
     def describe(columns: Sequence[str]) -> pa.Schema:
         return polars.DataFrame(schema={name: kinds[name] for name in columns}).to_arrow().schema

@@ -9,9 +9,13 @@ from typing import Any
 import pyarrow as pa
 
 from ..errors import DataError, unknown_column
+from . import periods
 from .reader import Needs
 
 LABELS = pa.dictionary(pa.int32(), pa.string())
+
+_MAX_CHUNKS = 1024
+"""Each chunk has a fixed cost, which its bytes do not show."""
 
 
 def is_text(kind: pa.DataType) -> bool:
@@ -48,6 +52,8 @@ def delivered(schema: pa.Schema, columns: Sequence[str], needs: Needs) -> pa.Sch
         stored = schema.field(name).type
         if name in needs.verbatim and name not in needs.kinds:
             return stored
+        if periods.frequency_of(schema.field(name)):
+            return periods.STARTS
         # A slice of string views holds on to all the text of its parent, so its size could not be budgeted.
         values = pa.large_string() if pa.types.is_string_view(value_type(stored)) else value_type(stored)
         if pa.types.is_dictionary(stored):
@@ -108,6 +114,8 @@ def conform(table: pa.Table, schema: pa.Schema, where: str) -> pa.Table:
     for field in schema:
         column = table.column(field.name)
         try:
+            if field.type == periods.STARTS:
+                column = periods.with_starts(table.select([field.name])).column(0)
             if column.type != field.type:
                 column = pa.chunked_array([_cast(chunk, field.type) for chunk in column.chunks], field.type)
         except pa.ArrowException as error:
@@ -120,6 +128,8 @@ def conform(table: pa.Table, schema: pa.Schema, where: str) -> pa.Table:
 
 
 def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    if pa.types.is_decimal(array.type) and pa.types.is_floating(kind):
+        return array.cast(pa.large_string()).cast(kind)  # the direct cast can miss the nearest float
     if not pa.types.is_dictionary(kind) or pa.types.is_null(array.type):
         return array.cast(kind)
     if not pa.types.is_dictionary(array.type):
@@ -146,6 +156,21 @@ def _joined(column: pa.ChunkedArray) -> Any:
         return column
 
 
+def bytes_of(rows: pa.RecordBatch | pa.Table) -> int:
+    """Before pyarrow 24, `nbytes` fails on views, so all of their buffers count, even for a slice."""
+    return sum(column.get_total_buffer_size() if _has_views(column.type) else column.nbytes for column in rows.columns)
+
+
+def _has_views(kind: pa.DataType) -> bool:
+    if isinstance(kind, pa.BaseExtensionType):
+        return _has_views(kind.storage_type)
+    if pa.types.is_dictionary(kind):
+        return _has_views(kind.value_type)
+    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
+        return True
+    return any(_has_views(kind.field(k).type) for k in range(kind.num_fields))
+
+
 def evened(batches: Iterable[pa.RecordBatch], batch_bytes: int) -> Iterator[pa.Table]:
     """The same rows in tables of about `batch_bytes`: large batches are sliced, and small ones gathered as chunks."""
     held: list[pa.RecordBatch] = []
@@ -153,13 +178,14 @@ def evened(batches: Iterable[pa.RecordBatch], batch_bytes: int) -> Iterator[pa.T
     for batch in batches:
         if batch.num_rows == 0:
             continue
-        nbytes = max(batch.nbytes, batch.num_rows)
+        nbytes = max(bytes_of(batch), batch.num_rows)
         step = -(-batch.num_rows // -(-nbytes // batch_bytes))
         for start in range(0, batch.num_rows, step):
             held.append(batch.slice(start, step))
             size += nbytes * held[-1].num_rows // batch.num_rows
-            if 2 * size >= batch_bytes or len(held) == 1024:
+            if 2 * size >= batch_bytes or len(held) == _MAX_CHUNKS:
                 yield pa.Table.from_batches(held)
-                held, size = [], 0
+                held = []
+                size = 0
     if held:
         yield pa.Table.from_batches(held)

@@ -8,7 +8,7 @@ from typing import Any
 
 import dask
 import pyarrow as pa
-from dask.dataframe.utils import has_known_categories
+from dask.dataframe.utils import has_known_categories, make_meta
 
 from ...errors import DataError, LogitfastError
 from ..kinds import readable
@@ -39,7 +39,7 @@ class DaskFrame(Distributed):
         return self.frame if len(labels) == len(self.frame.columns) else self.frame[labels]
 
     def described(self, columns: tuple[str, ...]) -> pa.Schema:
-        meta = self._selected(columns)._meta
+        meta = make_meta(self._selected(columns))
         kinds = readable(PandasFrame(meta, self.settings).arrow(columns)).schema.types
         for label, values in meta.items():
             if values.dtype == "category" and not has_known_categories(values):
@@ -48,7 +48,8 @@ class DaskFrame(Distributed):
 
     def gather(self, columns: tuple[str, ...], question: Question) -> bytes:
         if columns not in self._cached:
-            convert, parts = dask.delayed(_converted, pure=False), self._selected(columns).to_delayed()
+            convert = dask.delayed(_converted, pure=False)
+            parts = self._selected(columns).to_delayed()
             self._cached[columns] = dask.persist(*(convert(columns, rows, k) for k, rows in enumerate(parts)))
         tables = self._cached[columns]
         # The request is a task of its own, so that it travels once to each worker and not once for each partition.
@@ -59,7 +60,7 @@ class DaskFrame(Distributed):
         return bytes(level[0].compute())
 
     def with_column(self, name: str, columns: tuple[str, ...], score: Scorer) -> Any:
-        meta = self.frame._meta.assign(**{name: 0.0})
+        meta = make_meta(self.frame).assign(**{name: 0.0})
         return self.frame.map_partitions(_scored, name, columns, score, meta=meta, enforce_metadata=False)
 
 

@@ -91,10 +91,13 @@ class Distributed(Source):
         )
 
     def scan(self, columns: tuple[str, ...], screen: _core.Screen, request: _core.Request) -> tuple[Rows, Scanned]:
-        threads, question = self.settings.thread_count(), Pass(self._schema(columns), screen, request, self.settings)
+        threads = self.settings.thread_count()
+        question = Pass(self._schema(columns), screen, request, self.settings)
         answer = self.ask(columns, replace(question, sample_bytes=self._sample_bytes(columns)))
         assert answer.sums is not None and answer.sample is not None
-        scanned, rows, self._orders = answer.sums.scanned(), answer.sample.table(), list(answer.orders)
+        scanned = answer.sums.scanned()
+        rows = answer.sample.table()
+        self._orders = list(answer.orders)
         sample = table_frame(rows, screen, threads) if rows.num_rows >= _MIN_SAMPLE_ROWS else None
         if scanned["dropped"]["missing"] == 0:
             question = replace(question, screen=screen.trusting())
@@ -132,8 +135,11 @@ class Rounds:
     """The passes of a cluster."""
 
     def __init__(self, source: Distributed, scan: Pass, rows: int, threads: int, sample: _core.Frame | None) -> None:
-        self._source, self._scan = source, scan
-        self.rows, self.threads, self.sample = rows, threads, sample
+        self._source = source
+        self._scan = scan
+        self.rows = rows
+        self.threads = threads
+        self.sample = sample
 
     def run(self, request: _core.Request) -> _core.Sums:
         sums = self._source.ask(tuple(self._scan.schema.names), replace(self._scan, request=request)).sums

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import pickle
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -17,6 +16,7 @@ from ..memory.frames import ArrowTable, table_frame
 from ..sampling import Sample
 from ..source import Settings, shifted
 from ..tables import common_schema, conform, is_text, table_of
+from ..threads import asked_threads
 
 _STRIDE = 1 << 48
 """Rows are numbered as if every partition had this many, so that no worker needs the lengths of the others."""
@@ -28,7 +28,7 @@ def place(row: int) -> str:
 
 def on_worker(settings: Settings) -> Settings:
     """The engine runs a task on each core, so a task has one thread unless `OMP_NUM_THREADS` grants it more."""
-    granted = Settings().thread_count() if os.environ.get("OMP_NUM_THREADS") else 1
+    granted = Settings().thread_count() if asked_threads() else 1
     return settings._replace(threads=min(granted, settings.threads or granted))
 
 

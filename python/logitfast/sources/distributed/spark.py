@@ -7,6 +7,7 @@ piece of several megabytes, which holds the piece as an Arrow stream, and beside
 from __future__ import annotations
 
 import itertools
+import math
 import pickle
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -75,7 +76,8 @@ class SparkFrame(Distributed):
         count = self._partitions
         while count > FAN_IN:
             groups = answers.withColumn("branch", functions.expr(f"part div {FAN_IN}")).groupBy("branch")
-            answers, count = groups.applyInArrow(_merge_branch, _ANSWERS), -(-count // FAN_IN)
+            answers = groups.applyInArrow(_merge_branch, _ANSWERS)
+            count = math.ceil(count / FAN_IN)
         table = answers.toArrow()
         return _in_order(table) if table.num_rows else None
 
@@ -100,7 +102,8 @@ def _arrow_field(field: Any, large: bool) -> pa.Field:
 
 
 def pieces_of(batches: Batches, piece_bytes: int = _PIECE_BYTES) -> Iterator[Piece]:
-    partition, first_row = TaskContext.get().partitionId(), 0
+    partition = TaskContext.get().partitionId()
+    first_row = 0
     for table in evened(batches, min(piece_bytes, _PIECE_BYTES)):
         yield Piece(table, partition, first_row)
         first_row += table.num_rows
@@ -161,4 +164,6 @@ def _score(
 ) -> Iterator[pa.RecordBatch]:
     for piece in pieces_of(batches):
         used = table_of([piece.table.column(position) for position in positions], columns, piece.table.num_rows)
-        yield from piece.table.append_column(name, pa.array(score(piece._replace(table=used)))).to_batches()
+        # An unscored row is null, since Spark orders NaN above every number.
+        scores = pa.array(score(piece._replace(table=used)), from_pandas=True)
+        yield from piece.table.append_column(name, scores).to_batches()

@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import pickle
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -33,6 +34,10 @@ def has_jvm(frame: Any) -> bool:
 
 class JvmFrame(SparkFrame):
     def gather(self, columns: tuple[str, ...], question: Question) -> bytes | None:
+        with _settings_sent(self.frame.sparkSession):
+            return self._gather(columns, question)
+
+    def _gather(self, columns: tuple[str, ...], question: Question) -> bytes | None:
         if columns not in self._cached:
             batches = self._selected(columns)._jdf.toArrowBatchRdd().toJavaRDD()
             rdd = RDD(batches, self.frame.sparkSession.sparkContext, NoOpSerializer())
@@ -45,6 +50,25 @@ class JvmFrame(SparkFrame):
             answers = answers.keyBy(partial(_branch, FAN_IN)).groupByKey(count, int).mapValues(_in_order)
         gathered = answers.collect()
         return _in_order(gathered) if gathered else None
+
+
+@contextmanager
+def _settings_sent(session: Any) -> Iterator[None]:
+    """Send the session's settings with the jobs of this thread.
+
+    Executors look up settings, such as how to parse dates, among the local properties of their job. Spark puts them
+    there when it runs a query, but not when it runs an RDD.
+    """
+    context = session.sparkContext
+    settings = {key: value for key, value in session.conf.getAll.items() if key.startswith("spark")}
+    before = {key: context.getLocalProperty(key) for key in settings}
+    try:
+        for key, value in settings.items():
+            context.setLocalProperty(key, value)
+        yield
+    finally:
+        for key, value in before.items():
+            context.setLocalProperty(key, value)
 
 
 def _ask(

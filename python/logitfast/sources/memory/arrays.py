@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,11 +9,11 @@ import numpy as np
 
 from ... import _core
 from ...errors import DataError
-from ...formula.spec import Spec
 from ..kinds import FLOATS, ColumnType
 from ..source import Settings
-from .frames import Columns, Held, hold
-from .vectors import as_column
+from .frames import Columns, Held, hold, is_sparse
+from .indexes import index_of, shared_index
+from .vectors import as_column, with_plain_booleans
 
 
 class Csr(NamedTuple):
@@ -24,11 +23,6 @@ class Csr(NamedTuple):
     width: int
 
 
-def is_sparse(X: object) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and bool(sparse.issparse(X))
-
-
 def is_matrix(X: object) -> bool:
     """Whether `X` has no column names, as opposed to a table, a file or a list of files."""
     listed = isinstance(X, list | tuple) and (not X or isinstance(X[0], list | tuple | np.ndarray))
@@ -36,14 +30,18 @@ def is_matrix(X: object) -> bool:
 
 
 class Matrix:
-    """`X` in the form that the core reads: one array, a sparse matrix, or a frame's columns."""
+    """`X` in the form that the core reads: one array, a sparse matrix, or a frame's columns.
 
-    def __init__(self, X: Any, settings: Settings) -> None:
+    Of a table, only the `columns` are taken, if any are given.
+    """
+
+    def __init__(self, X: Any, settings: Settings, columns: tuple[str, ...] | None = None) -> None:
+        self.index: Any = None
         self.names: Sequence[str] | None = None
         self.sparse: Any = None
         self.parts: list[Any] = []
         if type(X) is not np.ndarray and (table := hold(X, settings)) is not None:
-            self._take_table(table)
+            self._take_table(table, tuple(table.names()) if columns is None else columns)
         elif type(X) is not np.ndarray and is_sparse(X):
             self.rows, self.width = _shape(X)
             self.sparse = X.tocsr()
@@ -51,12 +49,15 @@ class Matrix:
             self.parts = [_dense(X)]
             self.rows, self.width = self.parts[0].shape
 
-    def _take_table(self, table: Held) -> None:
-        self.names = names = tuple(table.names())
+    def _take_table(self, table: Held, names: tuple[str, ...]) -> None:
+        self.names = names
         for name, own in zip(names, table.types(names), strict=True):
             if own.kind == "label" or own.categorical:
                 raise DataError(f"column {name!r} of X holds labels; lf.fit with a formula codes them for you")
-        self.rows, self.width, self.parts = table.known_rows, len(names), table.parts(names)
+        self.rows = table.known_rows
+        self.width = len(names)
+        self.parts = table.parts(names)
+        self.index = table.index(names)
 
     def csr(self, canonical: bool) -> Csr:
         """The rows compressed. Sorting the indices takes a copy, so that is done only if the core finds it needed."""
@@ -86,7 +87,7 @@ def _shape(X: Any) -> tuple[int, int]:
 
 def _numbers(array: np.ndarray) -> np.ndarray:
     if array.dtype.char in "fd?bBhHiIlLqQ" and array.dtype.isnative:
-        return array
+        return with_plain_booleans(array)
     try:
         if array.dtype.kind in "fiuO":
             return array.astype(np.float64)
@@ -97,8 +98,10 @@ def _numbers(array: np.ndarray) -> np.ndarray:
 
 def _dense(X: Any) -> np.ndarray:
     if type(X) is not np.ndarray:
+        if isinstance(X, np.ma.MaskedArray):
+            return np.where(np.ma.getmaskarray(X), np.nan, _dense(X.filled(0)))
         try:
-            X = np.ma.filled(X.astype(np.float64), np.nan) if isinstance(X, np.ma.MaskedArray) else np.asarray(X)
+            X = np.asarray(X)
         except ValueError as error:
             raise DataError(f"X is not a table of numbers: {error}") from error
     _shape(X)
@@ -106,14 +109,15 @@ def _dense(X: Any) -> np.ndarray:
 
 
 class Arrays(Columns):
-    """The matrix supplies the spec's first columns; a sparse one is read as a whole instead."""
+    """The matrix supplies the first columns, the `predictors`; a sparse one is read as a whole instead."""
 
-    def __init__(self, matrix: Matrix, spec: Spec, y: Any, roles: Mapping[str, Any], settings: Settings) -> None:
-        self.matrix, self.predictors, self.sparse = matrix, spec.others, spec.sparse
+    def __init__(
+        self, matrix: Matrix, predictors: Sequence[str], vectors: Mapping[str, Any], sparse: bool, settings: Settings
+    ) -> None:
+        self.matrix = matrix
+        self.predictors = predictors
+        self.sparse = sparse
         self.canonical = False
-        vectors = {spec.roles[role].name: values for role, values in roles.items()}
-        if spec.response is not None:
-            vectors[spec.response.name] = y
         super().__init__(vectors, settings)
 
     def _length(self) -> int:
@@ -126,11 +130,15 @@ class Arrays(Columns):
         if name not in self._columns:
             values = self.data[name]
             if getattr(values, "ndim", 1) == 2 and values.shape[1] == 1:
-                values = values.iloc[:, 0] if hasattr(values, "iloc") else np.asarray(values)[:, 0]
+                values = values.iloc[:, 0] if hasattr(values, "iloc") else np.ravel(values)
             self._columns[name] = column = as_column(name, values)
             if len(column) != self.matrix.rows:
                 raise DataError(f"X has {self.matrix.rows:,} rows, but {name} has the length {len(column):,}")
         return self._columns[name]
+
+    def index(self, columns: Sequence[str]) -> Any:
+        vectors = [(name, index_of(values)) for name, values in self.data.items()]
+        return shared_index([("X", self.matrix.index), *vectors])
 
     def infinite_in(self, row: int) -> str:
         """The column of an infinity in this row of a sparse matrix, which the core knows only as a whole."""
@@ -139,10 +147,13 @@ class Arrays(Columns):
         return self.predictors[int(columns[entries][np.isinf(values[entries]).argmax()])]
 
     def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
-        return (FLOATS,) * len(self.predictors) + tuple(map(self.type_of, columns[len(self.predictors) :]))
+        vectors = tuple(map(self.type_of, columns[len(self.predictors) :]))
+        self.index(columns)
+        return (FLOATS,) * len(self.predictors) + vectors
 
     def frame(self, columns: tuple[str, ...], screen: _core.Screen) -> _core.Frame:
-        matrix, threads = self.matrix, self.settings.thread_count()
+        matrix = self.matrix
+        threads = self.settings.thread_count()
         vectors = self.parts(columns[len(self.predictors) :])
         if self.sparse:
             return _core.Frame(matrix.rows, vectors, screen, threads, matrix.csr(self.canonical))

@@ -14,12 +14,20 @@ import pyarrow as pa
 from ... import _core
 from ...errors import DataError
 from ..kinds import ColumnType, DeclaredOrder, column_type, readable, readable_column
+from ..periods import with_starts
 from ..reader import Needs
 from ..source import Part, Rows, Scanned, Settings, Source
 from ..tables import check_names, delivered, visible_names
+from ..versions import require_supported
+from .indexes import index_of, shared_index
 from .vectors import NUMPY_TYPES, Column, as_column
 
 _WORTH_THREADS = 100_000
+
+_MIN_COLUMNS_AT_ONCE = 4
+"""A pandas frame's `dtypes` and `to_numpy` together cost about as much as three Series."""
+_MAX_CELLS_PER_SERIES = 4096
+"""Copying so many cells takes about half as long as making a Series."""
 
 
 def dictionaries(table: pa.Table, name: str) -> list[pa.Array]:
@@ -28,6 +36,10 @@ def dictionaries(table: pa.Table, name: str) -> list[pa.Array]:
 
 class Held(Source):
     """Rows in memory: one frame, and no copy of the numbers."""
+
+    def index(self, columns: Sequence[str]) -> Any:
+        """The pandas index of these columns, or None if they have none. Raises if they have several."""
+        return None
 
     @abstractmethod
     def parts(self, columns: tuple[str, ...]) -> list[Any]:
@@ -57,7 +69,8 @@ class Held(Source):
 class ArrowTable(Held):
     def __init__(self, table: pa.Table, settings: Settings) -> None:
         super().__init__(settings)
-        self.table, self.known_rows = table, table.num_rows
+        self.table = table
+        self.known_rows = table.num_rows
 
     def names(self) -> Sequence[str]:
         return visible_names(self.table.schema)
@@ -70,7 +83,7 @@ class ArrowTable(Held):
             raise
 
     def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
-        schema = self.arrow(columns).schema
+        schema = self._read(columns).schema
         types = tuple(map(column_type, columns, schema.types))
         if any(own.categorical for own in types) and schema.metadata:
             described = delivered(schema, columns, Needs(columns)).types
@@ -81,7 +94,10 @@ class ArrowTable(Held):
         return types
 
     def parts(self, columns: tuple[str, ...]) -> list[Any]:
-        return list(readable(self.arrow(columns)).columns)
+        return list(readable(self._read(columns)).columns)
+
+    def _read(self, columns: Sequence[str]) -> pa.Table:
+        return with_starts(self.arrow(columns))
 
 
 def table_frame(table: pa.Table, screen: _core.Screen, threads: int) -> _core.Frame:
@@ -104,6 +120,10 @@ class Columns(Held):
             except TypeError:
                 continue
         return 0
+
+    def index(self, columns: Sequence[str]) -> Any:
+        wanted = set(columns)
+        return shared_index((str(key), index_of(values)) for key, values in self.data.items() if str(key) in wanted)
 
     def _labels(self) -> Sequence[Any]:
         return list(self.data)
@@ -147,7 +167,13 @@ class Columns(Held):
                     f"the columns differ in length: {columns[0]!r} has {self.known_rows:,} rows "
                     f"and {name!r} has {len(self._columns[name]):,}"
                 )
+        self.index(columns)
         return types
+
+    def frames(self, columns: tuple[str, ...], screen: _core.Screen, keep: Sequence[str] = ()) -> Iterator[Part]:
+        if keep:
+            self.index([*columns, *keep])
+        return super().frames(columns, screen, keep)
 
     def arrow(self, columns: Sequence[str]) -> pa.Table:
         return pa.table([self.column(name) for name in columns], names=list(columns))
@@ -165,13 +191,28 @@ class PandasFrame(Columns):
         return list(self.data.columns)
 
     def _fetch(self, label: Any) -> Any:
-        # A Series for each column would take half the time of a small fit, and pandas has no public way round that.
-        place = self.data.columns.get_loc(label)
-        if type(place) is int and (array_at := getattr(self.data, "_get_column_array", None)):
-            values = array_at(place)
-            if type(values) is np.ndarray:
-                return values
         return self.data[label]
+
+    def index(self, columns: Sequence[str]) -> Any:
+        return self.data.index
+
+    def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
+        wanted = len(columns)
+        cells = self.known_rows * len(self.data.columns)
+        if wanted >= _MIN_COLUMNS_AT_ONCE and cells <= wanted * _MAX_CELLS_PER_SERIES and not self._columns:
+            self._take_floats(columns)
+        return super().types(columns)
+
+    def _take_floats(self, columns: Sequence[str]) -> None:
+        """Take the floats of a small numeric frame in one call: a Series for each would cost as much as the fit."""
+        dtypes = self.data.dtypes.values.tolist()
+        labels = self.data.columns.tolist()
+        if len(set(labels)) < len(labels) or not all(dtype in NUMPY_TYPES for dtype in set(dtypes)):
+            return
+        wanted = set(columns)
+        for label, dtype, values in zip(labels, dtypes, self.data.to_numpy(np.float64).T, strict=True):
+            if dtype.char == "d" and label in wanted:
+                self._columns[label] = values
 
 
 class PolarsFrame(Columns):
@@ -183,6 +224,9 @@ class PolarsFrame(Columns):
 
     def _fetch(self, label: Any) -> Any:
         return self.data.get_column(label, default=None)
+
+    def index(self, columns: Sequence[str]) -> Any:
+        return None
 
     def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
         if self.known_rows >= _WORTH_THREADS:
@@ -205,6 +249,11 @@ def is_from(data: object, module: str, name: str) -> bool:
     return isinstance(data, getattr(sys.modules.get(module), name, ()))
 
 
+def is_sparse(data: object) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(data))
+
+
 def hold(data: object, settings: Settings) -> Held | None:
     """The source for a table in memory, or None if `data` is something else."""
     if isinstance(data, pa.Table):
@@ -212,7 +261,9 @@ def hold(data: object, settings: Settings) -> Held | None:
     if is_from(data, "pandas", "DataFrame"):
         return PandasFrame(data, settings)
     if is_from(data, "polars", "DataFrame"):
+        require_supported("polars")
         return PolarsFrame(data, settings)
     if isinstance(data, pa.RecordBatch):
         return ArrowTable(pa.Table.from_batches([data]), settings)
-    return Columns(data, settings) if isinstance(data, Mapping) else None
+    # A sparse matrix in DOK form is a dict too.
+    return Columns(data, settings) if isinstance(data, Mapping) and not is_sparse(data) else None

@@ -66,10 +66,9 @@ impl Column {
         match self {
             Self::Numbers(numbers) => numbers.for_each_null(rows, |i| bits[i / 64] |= 1 << (i % 64)),
             Self::Labels(codes) if codes.has_missing => {
-                codes.codes[rows]
-                    .iter()
-                    .enumerate()
-                    .for_each(|(i, &code)| bits[i / 64] |= u64::from(code == 0) << (i % 64));
+                for (i, &code) in codes.codes[rows].iter().enumerate() {
+                    bits[i / 64] |= u64::from(code == 0) << (i % 64);
+                }
             }
             Self::Labels(_) => {}
         }
@@ -89,14 +88,16 @@ impl Column {
 
     /// Whether a value can be NaN or infinite.
     pub fn has_floats(&self) -> bool {
-        matches!(self, Self::Numbers(numbers) if numbers.scalars().any(Scalar::is_float))
+        matches!(self, Self::Numbers(numbers) if numbers.has_floats())
     }
 
     /// A slower [`Self::take`], which turns nulls into NaN.
     pub fn take_with_nulls(&self, rows: &[u32]) -> Self {
         let Self::Numbers(numbers) = self else { return self.take(rows) };
         let mut taken = vec![0.0; rows.len()];
-        rows.iter().zip(taken.chunks_mut(1)).for_each(|(&row, out)| numbers.read_with_nulls(row as usize, out));
+        for (&row, out) in rows.iter().zip(taken.chunks_mut(1)) {
+            numbers.read_with_nulls(row as usize, out);
+        }
         Self::Numbers(Strided::packed(taken.into(), Scalar::F64).into())
     }
 

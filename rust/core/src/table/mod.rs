@@ -3,6 +3,7 @@
 mod coder;
 mod codes;
 mod column;
+mod decimals;
 mod expr;
 mod frame;
 mod keys;

@@ -1,4 +1,4 @@
-//! A column of numbers, dates or booleans, read in place from the chunks that it came in.
+//! A column of numbers, dates or booleans, read in place from the chunks that it came in. Only decimals are copied.
 
 use std::ops::Range;
 
@@ -7,15 +7,44 @@ use arrow_array::{Array, downcast_primitive_array};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::{DataType, TimeUnit};
 
-use super::Label;
+use super::{Label, decimals};
 use crate::kernel::prefetch_bytes;
 use crate::kernel::strided::{Scalar, Strided};
 use crate::{Error, Result};
 
 enum Values {
-    /// The column's numbers are these divided by the second field: days for dates, units for decimals.
-    Fixed(Strided, f64),
+    Plain(Strided),
+    /// Times or durations, as ticks of which so many make a day. They are read as days.
+    Ticks(Strided, f64),
     Bits(BooleanBuffer),
+}
+
+const MICROSECONDS_PER_DAY: f64 = 86_400e6;
+const NANOSECONDS_PER_DAY: f64 = 86_400e9;
+/// From 2^53 on, an `f64` stands for more than one whole number.
+const MIN_AMBIGUOUS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+
+impl Values {
+    fn plain(&self) -> Option<&Strided> {
+        if let Self::Plain(values) = self { Some(values) } else { None }
+    }
+}
+
+/// Nanoseconds since 1970 have more digits than an `f64`. Going through whole microseconds, which do not, gives a
+/// moment the same number of days in every unit.
+fn nanoseconds_as_days(values: &Strided, rows: impl Iterator<Item = usize>, out: &mut [f64]) {
+    let mut ticks = vec![0; out.len()];
+    values.gather_integers(rows, &mut ticks);
+    for (days, nanoseconds) in out.iter_mut().zip(ticks) {
+        let microseconds = (nanoseconds / 1000) as f64 + (nanoseconds % 1000) as f64 / 1000.0;
+        *days = microseconds / MICROSECONDS_PER_DAY;
+    }
+}
+
+fn divide(values: &mut [f64], divisor: f64) {
+    for x in values {
+        *x /= divisor;
+    }
 }
 
 struct Chunk {
@@ -28,49 +57,48 @@ pub struct Numbers {
     /// The row after each chunk.
     ends: Vec<usize>,
     pub(super) has_nulls: bool,
+    /// Whether the values are decimals that were rounded to floats.
+    rounded: bool,
 }
 
 impl From<Strided> for Numbers {
     fn from(values: Strided) -> Self {
         let ends = vec![values.len()];
-        Self { chunks: vec![Chunk { values: Values::Fixed(values, 1.0), nulls: None }], ends, has_nulls: false }
+        let chunks = vec![Chunk { values: Values::Plain(values), nulls: None }];
+        Self { chunks, ends, has_nulls: false, rounded: false }
     }
 }
 
-/// How an Arrow type is stored, and what to divide it by.
-fn storage(data_type: &DataType) -> Option<(Scalar, f64)> {
+/// How an Arrow type is stored, and how many of its ticks make a day if it has any.
+fn storage(data_type: &DataType) -> Option<(Scalar, Option<f64>)> {
     use DataType::*;
     let per_day = |unit: &TimeUnit| match unit {
         TimeUnit::Second => 86_400.0,
         TimeUnit::Millisecond => 86_400e3,
-        TimeUnit::Microsecond => 86_400e6,
-        TimeUnit::Nanosecond => 86_400e9,
+        TimeUnit::Microsecond => MICROSECONDS_PER_DAY,
+        TimeUnit::Nanosecond => NANOSECONDS_PER_DAY,
     };
-    let per_unit = |scale: &i8| 10f64.powi((*scale).into());
     Some(match data_type {
-        Float64 => (Scalar::F64, 1.0),
-        Float32 => (Scalar::F32, 1.0),
-        Int8 => (Scalar::I8, 1.0),
-        Int16 => (Scalar::I16, 1.0),
-        Int32 | Date32 => (Scalar::I32, 1.0),
-        Int64 => (Scalar::I64, 1.0),
-        UInt8 => (Scalar::U8, 1.0),
-        UInt16 => (Scalar::U16, 1.0),
-        UInt32 => (Scalar::U32, 1.0),
-        UInt64 => (Scalar::U64, 1.0),
-        Date64 => (Scalar::I64, per_day(&TimeUnit::Millisecond)),
-        Time32(unit) => (Scalar::I32, per_day(unit)),
-        Timestamp(unit, _) | Duration(unit) | Time64(unit) => (Scalar::I64, per_day(unit)),
-        Decimal32(_, scale) => (Scalar::I32, per_unit(scale)),
-        Decimal64(_, scale) => (Scalar::I64, per_unit(scale)),
-        Decimal128(_, scale) => (Scalar::I128, per_unit(scale)),
+        Float64 => (Scalar::F64, None),
+        Float32 => (Scalar::F32, None),
+        Int8 => (Scalar::I8, None),
+        Int16 => (Scalar::I16, None),
+        Int32 | Date32 => (Scalar::I32, None),
+        Int64 => (Scalar::I64, None),
+        UInt8 => (Scalar::U8, None),
+        UInt16 => (Scalar::U16, None),
+        UInt32 => (Scalar::U32, None),
+        UInt64 => (Scalar::U64, None),
+        Date64 => (Scalar::I64, Some(per_day(&TimeUnit::Millisecond))),
+        Time32(unit) => (Scalar::I32, Some(per_day(unit))),
+        Timestamp(unit, _) | Duration(unit) | Time64(unit) => (Scalar::I64, Some(per_day(unit))),
         _ => return None,
     })
 }
 
 impl Numbers {
     pub(super) fn with_capacity(chunks: usize) -> Self {
-        Self { chunks: Vec::with_capacity(chunks), ends: Vec::with_capacity(chunks), has_nulls: false }
+        Self { chunks: Vec::with_capacity(chunks), ends: Vec::with_capacity(chunks), has_nulls: false, rounded: false }
     }
 
     /// None if the array holds anything but numbers, dates and booleans.
@@ -85,10 +113,17 @@ impl Numbers {
         }
         let values = if let Some(booleans) = array.as_boolean_opt() {
             Values::Bits(booleans.values().clone())
+        } else if let Some(floats) = decimals::to_floats(array) {
+            self.rounded = true;
+            Values::Plain(Strided::packed(floats.into(), Scalar::F64))
         } else {
-            let (scalar, divisor) = storage(array.data_type())?;
+            let (scalar, ticks_per_day) = storage(array.data_type())?;
             let buffer = downcast_primitive_array!(array => array.values().inner().clone(), _ => return None);
-            Values::Fixed(Strided::packed(buffer, scalar), divisor)
+            let values = Strided::packed(buffer, scalar);
+            match ticks_per_day {
+                Some(ticks_per_day) => Values::Ticks(values, ticks_per_day),
+                None => Values::Plain(values),
+            }
         };
         let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
         self.has_nulls |= nulls.is_some();
@@ -101,30 +136,33 @@ impl Numbers {
         self.ends.last().copied().unwrap_or(0)
     }
 
-    pub(super) fn scalars(&self) -> impl Iterator<Item = Scalar> {
-        self.chunks.iter().map(|chunk| match &chunk.values {
-            Values::Fixed(values, divisor) if *divisor == 1.0 => values.scalar(),
-            _ => Scalar::I128,
-        })
+    /// The type of each chunk, if it holds plain numbers.
+    fn scalars(&self) -> impl Iterator<Item = Option<Scalar>> {
+        self.chunks.iter().map(|chunk| chunk.values.plain().map(Strided::scalar))
+    }
+
+    /// Whether a value can be NaN or infinite.
+    pub(super) fn has_floats(&self) -> bool {
+        !self.rounded && self.scalars().flatten().any(Scalar::is_float)
     }
 
     /// The type of a column of plain integers, whose values `f64` may not hold exactly.
     pub(super) fn integers(&self) -> Option<Scalar> {
-        let first = self.scalars().next()?;
-        (!first.is_float() && first != Scalar::I128 && self.scalars().all(|scalar| scalar == first)).then_some(first)
+        let first = self.scalars().next()??;
+        (!first.is_float() && self.scalars().all(|scalar| scalar == Some(first))).then_some(first)
     }
 
     /// The values, if they are one plain run.
     pub fn as_strided(&self) -> Option<&Strided> {
         match self.chunks.as_slice() {
-            [Chunk { values: Values::Fixed(values, 1.0), .. }] => Some(values),
+            [chunk] => chunk.values.plain(),
             _ => None,
         }
     }
 
     /// The rows of chunk `k`, and its values if they are plain numbers.
     pub fn chunk(&self, k: usize) -> Option<(Range<usize>, Option<&Strided>)> {
-        let values = if let Values::Fixed(values, 1.0) = &self.chunks.get(k)?.values { Some(values) } else { None };
+        let values = self.chunks.get(k)?.values.plain();
         Some((if k == 0 { 0 } else { self.ends[k - 1] }..self.ends[k], values))
     }
 
@@ -134,7 +172,9 @@ impl Numbers {
 
     /// Prefetches what [`Self::chunk`] reads.
     pub fn prefetch_chunk(&self, k: usize) {
-        self.chunks.get(k).into_iter().for_each(|chunk| prefetch_bytes(chunk, size_of::<Chunk>()));
+        if let Some(chunk) = self.chunks.get(k) {
+            prefetch_bytes(chunk, size_of::<Chunk>());
+        }
     }
 
     /// The index and the rows of the chunk that holds `row`.
@@ -153,15 +193,18 @@ impl Numbers {
         for (chunk, skip, part) in self.pieces(first..first + out.len()) {
             let out = &mut out[part];
             match &chunk.values {
-                Values::Fixed(values, 1.0) => values.read(skip, out),
-                Values::Fixed(values, divisor) => {
+                Values::Plain(values) => values.read(skip, out),
+                Values::Ticks(values, NANOSECONDS_PER_DAY) => nanoseconds_as_days(values, skip..skip + out.len(), out),
+                Values::Ticks(values, ticks_per_day) => {
                     values.read(skip, out);
-                    out.iter_mut().for_each(|x| *x /= divisor);
+                    divide(out, *ticks_per_day);
                 }
                 Values::Bits(bits) => {
                     let words = bits.inner().bit_chunks(bits.offset() + skip, out.len());
                     for (out, word) in out.chunks_mut(64).zip(words.iter_padded()) {
-                        out.iter_mut().enumerate().for_each(|(i, x)| *x = f64::from((word >> i) as u8 & 1));
+                        for (i, x) in out.iter_mut().enumerate() {
+                            *x = f64::from((word >> i) as u8 & 1);
+                        }
                     }
                 }
             }
@@ -176,7 +219,7 @@ impl Numbers {
     /// For a column of [`Self::integers`].
     pub(super) fn read_integers(&self, first: usize, out: &mut [i64]) {
         for (chunk, skip, part) in self.pieces(first..first + out.len()) {
-            if let Values::Fixed(values, _) = &chunk.values {
+            if let Values::Plain(values) = &chunk.values {
                 values.read_integers(skip, &mut out[part]);
             }
         }
@@ -185,7 +228,7 @@ impl Numbers {
     /// The same as indices. One that does not fit becomes `u32::MAX`.
     pub(super) fn read_indices(&self, first: usize, out: &mut [u32]) {
         for (chunk, skip, part) in self.pieces(first..first + out.len()) {
-            if let Values::Fixed(values, _) = &chunk.values {
+            if let Values::Plain(values) = &chunk.values {
                 values.read_indices(skip, &mut out[part]);
             }
         }
@@ -211,12 +254,13 @@ impl Numbers {
 
     /// The label of one value, or none if it is missing.
     pub(super) fn label(&self, row: usize) -> Result<Option<Label>> {
-        let (mut real, mut integer) = ([0.0], [0]);
+        let mut real = [0.0];
         self.read_with_nulls(row, &mut real);
         Ok(Some(match self.integers() {
             _ if real[0].is_nan() => return Ok(None),
             _ if real[0].is_infinite() => return Err(Error::malformed("a categorical column has an infinite level")),
             Some(scalar) => {
+                let mut integer = [0];
                 self.read_integers(row, &mut integer);
                 integer_label(integer[0], scalar)
             }
@@ -226,8 +270,10 @@ impl Numbers {
 
     /// Fails if these `values` of a decimal column, which are to serve as labels, may have lost digits as floats.
     pub(super) fn require_distinct(&self, values: &[f64]) -> Result<()> {
-        if self.scalars().next() == Some(Scalar::I128) && values.iter().any(|x| x.abs() >= 2f64.powi(53)) {
-            return Err(Error::malformed("decimal ids this long cannot be told apart; cast them to int64 or to text"));
+        if self.rounded && values.iter().any(|x| x.abs() >= MIN_AMBIGUOUS) {
+            return Err(Error::malformed(
+                "ids this long cannot be told apart as numbers; cast them to int64 or to text",
+            ));
         }
         Ok(())
     }
@@ -236,25 +282,32 @@ impl Numbers {
         // Wide integers stay integers, since they may be ids.
         if let Some(scalar @ (Scalar::I64 | Scalar::U64)) = self.integers() {
             let taken = self.gather(rows, |values, inside, out| {
-                if let Values::Fixed(values, _) = values {
+                if let Values::Plain(values) = values {
                     values.gather_integers(inside, out);
                 }
             });
             return Strided::packed(taken.into(), scalar).into();
         }
         let taken = self.gather(rows, |values, inside, out| match values {
-            Values::Fixed(values, divisor) => {
+            Values::Plain(values) => values.gather(inside, out),
+            Values::Ticks(values, NANOSECONDS_PER_DAY) => nanoseconds_as_days(values, inside, out),
+            Values::Ticks(values, ticks_per_day) => {
                 values.gather(inside, out);
-                out.iter_mut().filter(|_| *divisor != 1.0).for_each(|x| *x /= divisor);
+                divide(out, *ticks_per_day);
             }
-            Values::Bits(bits) => inside.zip(out).for_each(|(row, x)| *x = f64::from(u8::from(bits.value(row)))),
+            Values::Bits(bits) => {
+                for (row, x) in inside.zip(out) {
+                    *x = f64::from(u8::from(bits.value(row)));
+                }
+            }
         });
-        Strided::packed(taken.into(), Scalar::F64).into()
+        Self { rounded: self.rounded, ..Strided::packed(taken.into(), Scalar::F64).into() }
     }
 
     /// Has `read` fill in each run of `rows` that lies in one chunk.
     fn gather<T: Clone + Default>(&self, rows: &[u32], read: impl Fn(&Values, Inside, &mut [T])) -> Vec<T> {
-        let (mut taken, mut done) = (vec![T::default(); rows.len()], 0);
+        let mut taken = vec![T::default(); rows.len()];
+        let mut done = 0;
         while let Some(&row) = rows.get(done) {
             let (k, own) = self.find(row as usize);
             let outside = |row: &u32| !own.contains(&(*row as usize));
@@ -293,7 +346,8 @@ pub(super) fn integer_label(value: i64, scalar: Scalar) -> Label {
 pub(super) fn pieces(ends: &[usize], rows: Range<usize>) -> impl Iterator<Item = (usize, usize, Range<usize>)> {
     (ends.partition_point(|&end| end <= rows.start)..ends.len()).map_while(move |k| {
         let start = if k == 0 { 0 } else { ends[k - 1] };
-        let (from, to) = (rows.start.max(start), rows.end.min(ends[k]));
+        let from = rows.start.max(start);
+        let to = rows.end.min(ends[k]);
         (from < rows.end).then(|| (k, from - start, from - rows.start..to - rows.start))
     })
 }
