@@ -62,7 +62,9 @@ SAVED = {
     "title": "Résumé of y, by x\n,,\n" + TEXT,
     "sep line": "sep=;\n" + SEMICOLONS,
     "code fence": f"```csv\n{TEXT}```\n",
-    "empty rows": TEXT.replace("\n0", "\n\n,,\n0") + ",,\n\n",
+    "empty rows": TEXT.replace("\n0", "\n\n\n0") + ",,\n\n",
+    "many empty rows below": TEXT + ",,\r\n" * LONG,
+    "nul padding": TEXT.replace("ë", "ë\0\0"),
     "line of spaces": TEXT.replace("\n0", "\n  \n0"),
     "padded": 'y , x, g \n1, 1234.5 , Zoë \n0, -0.25, "b, c"\n1, , d\n',
     "header case": TEXT.replace("y,x,g", "Y,X,G"),
@@ -72,6 +74,7 @@ SAVED = {
     "aligned": ' y       x       g\n 1  1234.5     Zoë  \n 0   -0.25  "b, c"\n 1      NA       d\n',
     "aligned with an index": '   y       x g\n0  1  1234.5 Zoë\n1  0   -0.25 "b, c"\n2  1     NaN d\n',
     "write.table": '"y" "x" "g"\n"1" 1 1234.5 "Zoë"\n"2" 0 -0.25 "b, c"\n"3" 1 NA "d"\n',
+    "write.table with escapes": '"n" "y" "x" "g"\n"1" "5\\"" 1 1234.5 "Zoë"\n"2" "" 0 -0.25 "b, c"\n"3" NA 1 NA "d"\n',
     "row names": 'y,x,g\nu,1,1234.5,Zoë\nv,0,-0.25,"b, c"\nw,1,,d\n',
     "ids and spare separators": 'id,y,x,g\n1,1,1234.5,Zoë,\n2,0,-0.25,"b, c",\n3,1,,d,\n',
     "absent last cells": 'g,y,x,note\nZoë,1,1234.5\n"b, c",0,-0.25,seen\nd,1\n',
@@ -220,6 +223,7 @@ def test_quoted_line_breaks_and_inch_marks_survive_any_cut(column):
     ("content", "message"),
     [
         (TEXT + "0,3", "line 5: '0,3' has 2 cells but the header has 3"),
+        ("y,x,g\n1,2,5,a\n0,3,b\n", "line 2: .* has 4 cells"),
         (TEXT + "0;3;e\n", "line 5: .* separate its cells with ','"),
         ("y  x  g\n1  2  a\n0     b\n", "line 3: .* nothing tells which cell is absent"),
         ("y,x,g,note\n1,1,2,a,\n2,0,3,b,\n", "line 1: the header is one cell short"),
@@ -317,6 +321,13 @@ def test_compressed_files_are_found_in_a_folder_and_must_be_whole(tmp_path, suff
         path.write_bytes(whole[:length])
         with pytest.raises(DataError, match=path.name):
             rows()
+
+
+@pytest.mark.parametrize("batch_bytes", [8, 1 << 20])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_row_of_missing_values_keeps_its_place(read, end, batch_bytes):
+    for text in "x,z\n1,2\n,\n\n,\n3,\n,\n\n", 'x\n1\n\n""\n3\n\n', 'x,z\n1, "a"\n,\n\n,,\n3\n':
+        assert read(text.replace("\n", end), ["x"], batch_bytes=batch_bytes) == {"x": [1, None, None, 3]}
 
 
 def test_a_header_alone_has_no_rows(read):

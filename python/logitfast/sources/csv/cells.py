@@ -31,7 +31,8 @@ MISSING_VALUES = (
     "?",
 )
 # What Excel, Google Sheets and LibreOffice leave in a cell whose formula failed.
-_FAILED_FORMULA = r"^(?:#(?:DIV/0|VALUE|REF|NUM|SPILL|CALC|FIELD|ERROR)!|#NAME\?|Err:5\d\d|#{4,})$"
+_FAILED_FORMULA = r"^(?:#(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|FIELD|ERROR)!|#NAME\?|Err:5\d\d|#{4,})$"
+_INVISIBLE = "\0\u200b\ufeff"  # the padding of fixed-width exports, a zero-width space, and a stray BOM
 _SPACES = " '\u00a0\u202f\u2009\u2019"
 
 
@@ -48,7 +49,7 @@ def number_pattern(mark: str, grouped: bool = True) -> str:
 
 def trimmed(texts: pa.Array, missing: tuple[str, ...]) -> pa.Array:
     """The texts without padding, and null where they spell a missing value."""
-    texts = pc.utf8_trim_whitespace(texts)
+    texts = pc.utf8_trim_whitespace(pc.utf8_trim(texts, _INVISIBLE))
     return pc.if_else(pc.is_in(texts, pa.array(missing, pa.string())), None, texts)
 
 

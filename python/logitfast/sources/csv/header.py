@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import io
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -11,6 +12,7 @@ from typing import NamedTuple
 
 from .cells import MISSING_VALUES
 from .options import Csv
+from .quoting import Quoting, StrayQuote
 
 _SEPARATORS = ",;\t|"
 _NUMBER = re.compile(r"[+-]?[\d.,]*\d([eE][+-]?\d+)?")
@@ -49,6 +51,7 @@ def read_header(lines: list[str], options: Csv, wanted: Sequence[str]) -> Header
     if found is None:
         return None
     sep, header = found
+    lines = lines[: header.line] + _well_quoted(lines[header.line :], sep)
     is_aligned = sep == " " and _is_aligned(lines[header.line - 1 :])
     if is_aligned:
         lines = [line.rstrip() + "\n" for line in lines]
@@ -75,6 +78,17 @@ def _rows(lines: list[str], sep: str, skip_spaces: bool = True) -> Iterator[Row]
                 yield Row([cell.strip() for cell in cells], reader.line_num)
 
 
+def _well_quoted(lines: list[str], sep: str) -> list[str]:
+    """The lines as `csv` can read them, up to a row that goes on below them or has a stray quote."""
+    quoting = Quoting(sep)
+    data = "".join(lines).encode()
+    try:
+        rows = quoting.whole_rows(data, may_go_on=False)
+    except StrayQuote as stray:
+        rows = quoting.whole_rows(data[: stray.args[0]], may_go_on=False)
+    return list(io.StringIO(rows.data.decode(), newline=""))
+
+
 def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name.strip()).casefold()
 
@@ -89,6 +103,8 @@ def _find(lines: list[str], given_sep: str | None, wanted: Sequence[str]) -> tup
     found = None
     for sep in given_sep or _SEPARATORS + " ":
         for row in _rows(lines, sep):
+            if found and best and best[:3] == (len(names), True, True) and row.line > found[1].line:
+                break  # No later line can do better.
             if sep == " " and not given_sep and set(_SEPARATORS).intersection("".join(row.cells)):
                 continue
             cells = set(map(_folded, row.cells)) - {""}
@@ -96,8 +112,6 @@ def _find(lines: list[str], given_sep: str | None, wanted: Sequence[str]) -> tup
             if best is None or merit > best:
                 best = merit
                 found = sep, row
-            if names <= cells and len(cells) > 1:
-                break
     return found
 
 
@@ -112,10 +126,10 @@ def _is_aligned(lines: list[str]) -> bool:
     """Whether spaces pad the cells of a header and its rows. If not, two spaces have an empty cell between them."""
     header, *rows = _rows(lines, " ", skip_spaces=False)
     widths = {len(row.cells) for row in rows}
-    if "" in header.cells[1:] or len(widths) > 1:
+    if "" in header.cells[1:] or len(widths) > 1 or max(widths, default=0) > len(header.cells) + 1:
         return any("" in row.cells for row in (header, *rows))
     # Two cells under " y" and "x" are aligned, but three begin with an index.
-    return bool(widths) and header.cells[0] == "" and any("" in row.cells[:2] for row in rows)
+    return header.cells[0] == "" and any("" in row.cells[:2] for row in rows)
 
 
 def _known_header_rows(rows: list[Row]) -> int:
@@ -128,16 +142,14 @@ def _known_header_rows(rows: list[Row]) -> int:
 
 def _has_row_names(header: Row, rows: list[Row], sep: str) -> bool:
     """Whether each row begins with a name of its own, for which the header has no cell, as R's write.table saves it."""
-    # The last row may go on below the lines at hand.
-    whole_rows = rows[:-1] or rows
-    if not rows or any(len(row.cells) != len(header.cells) + 1 for row in whole_rows):
+    if not rows or any(len(row.cells) != len(header.cells) + 1 for row in rows):
         return False
     first_cells = {row.cells[0] for row in rows} - {""}
     if len(first_cells) < len(rows):
         return False
     if sep == " " and any(map(_TIME.fullmatch, rows[0].cells)):  # The extra cell may be the time of a date.
         return False
-    if any(row.cells[-1] for row in whole_rows):
+    if any(row.cells[-1] for row in rows):
         return True
     if _ID_NAME.fullmatch(header.cells[0]) or any(map(_FRACTION.fullmatch, first_cells)):
         return False

@@ -110,7 +110,7 @@ class CsvPart:
                 if cells.num_rows and (texts := trimmed(cells[name].chunk(0).dictionary, MISSING_LABELS).drop_null()):
                     if pc.starts_with(texts, '"').false_count:
                         return "some"
-                    _, first_row = next(self._text.rows(block))
+                    first_row = next(row for _, row in self._text.rows(block) if any(row))
                     return "all" if all(cell.startswith('"') for cell in first_row if cell) else "labels"
         return "some"
 

@@ -1,6 +1,6 @@
 """A CSV file as text: blocks of whole rows, cut into cells.
 
-Arrow parses each block. Only a block that it refuses or would misread (ragged or empty rows, a repeated header,
+Arrow parses each block. Only a block that it refuses or would misread (ragged rows, a repeated header,
 padding before a quote) goes to Python's slower `csv`, which also knows line numbers.
 """
 
@@ -11,7 +11,6 @@ import io
 import re
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
-from functools import reduce
 from itertools import chain, islice
 
 import pyarrow as pa
@@ -29,8 +28,9 @@ from .quoting import Quoting, StrayQuote, contains
 # The header and the shape of the rows are judged from this many lines.
 _HEAD_LINES = 200
 _BOM = "\ufeff"
-# Nothing, the fence of a Markdown code block, and the end-of-file mark of DOS.
-_NO_ROW = ("", "```", "\x1a")
+# The fence of a Markdown code block, and the end-of-file mark of DOS.
+_NO_ROW = (["```"], ["\x1a"])
+_LINE_END = re.compile(rb"\r\n?|\n")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
 _MEND_QUOTE = 'delete a stray quote, or quote the whole cell and write "" for each quote inside it'
 
@@ -68,10 +68,10 @@ class CsvText:
             except StrayQuote as stray:
                 position, problem = stray.args
                 raise self._lines.error(block.offset + position, f"{problem}; {_MEND_QUOTE}") from None
-            end = len(rows.data)
+            end = self._before_empty_rows(rows.data)
             held = Block(block.data[end:], block.offset + end)
             if end:
-                last = Block(rows.data, block.offset, rows.is_plain)
+                last = Block(rows.data[:end], block.offset, rows.is_plain)
                 yield last
         if last:
             self._refuse_totals(last)
@@ -85,7 +85,7 @@ class CsvText:
             for attempt in [kinds] if kinds == text else [kinds, text]:
                 with suppress(pa.ArrowInvalid):
                     table = self._parse(block, attempt, nulls, mark)
-                    if not (self._has_empty_rows(block, table) or self._may_repeat_header(table)):
+                    if not self._may_repeat_header(table):
                         return table
                     break
         positions = [self._positions[name] for name in kinds]
@@ -94,7 +94,7 @@ class CsvText:
         return pa.table([pa.array(column, pa.string()).dictionary_encode() for column in columns], names=list(kinds))
 
     def rows(self, block: Block) -> Iterator[tuple[int, list[str]]]:
-        """The rows that hold anything, each after its line within the block. Absent last cells are empty."""
+        """Each row, after its line within the block. Absent last cells are empty."""
         text = self._lines.decode(block)
         stream = io.StringIO(text, newline="")
         lines = (line.rstrip(" \r\n") + "\n" for line in stream) if self._header.is_aligned else stream
@@ -102,7 +102,7 @@ class CsvText:
         line = 1
         try:
             for row in reader:
-                if "".join(row).strip() not in _NO_ROW and not self._is_header(row):
+                if not (self._is_blank(row) or row in _NO_ROW or self._is_header(row)):
                     if len(row) != len(self.names):
                         is_cut = stream.tell() == len(text) and not text.endswith(("\r", "\n"))
                         if problem := self._ragged(row, is_cut):
@@ -133,7 +133,9 @@ class CsvText:
         table = pacsv.read_csv(
             pa.BufferReader(block.data),
             pacsv.ReadOptions(column_names=[str(position) for position in range(len(self.names))]),
-            pacsv.ParseOptions(delimiter=self.sep, newlines_in_values=not block.is_plain),
+            pacsv.ParseOptions(
+                delimiter=self.sep, newlines_in_values=not block.is_plain, ignore_empty_lines=len(self.names) > 1
+            ),
             pacsv.ConvertOptions(
                 column_types=types, include_columns=list(types), null_values=nulls, decimal_point=mark
             ),
@@ -142,6 +144,8 @@ class CsvText:
 
     def _ragged(self, row: list[str], is_cut: bool) -> str | None:
         """What is wrong with a row that is not as wide as the header, if anything. `is_cut`: no line end follows."""
+        if not "".join(row).strip():
+            return None
         if len(row) >= self._width:
             if not "".join(row[len(self.names) :]).strip():
                 return None
@@ -162,6 +166,10 @@ class CsvText:
             return self._header.is_aligned
         return not block.is_plain and contains(block.data, rf'(^|[\r\n\x{ord(self.sep):02x}]) +"')
 
+    def _is_blank(self, row: list[str]) -> bool:
+        """Whether a line is no row at all. In a file of one column, it is how a missing value is written."""
+        return len(self.names) > 1 and (len(row) < 2 or self.sep == " ") and not "".join(row).strip()
+
     def _is_header(self, row: list[str]) -> bool:
         """Whether a row repeats the header, as it does where files were joined."""
         cells = self._header.cells
@@ -177,19 +185,16 @@ class CsvText:
         texts = {name: pc.utf8_trim(table[name].chunk(0).dictionary, ' "' + _BOM) for name in table.column_names}
         return all(pc.equal(texts[name], spellings.get(name, name)).true_count for name in texts)
 
-    def _has_empty_rows(self, block: Block, table: pa.Table) -> bool:
-        """Whether a row is all separators. The text is searched only if some row is empty in the columns read."""
-        if not all(column.null_count for column in table.columns if column.type != LABELS):
-            return False
-
-        def empty(array: pa.Array) -> pa.Array:
-            if array.type != LABELS:
-                return array.is_null()
-            return pc.equal(pc.utf8_trim_whitespace(array.dictionary), "").take(array.indices)
-
-        if not table.num_rows or not reduce(pc.and_, (empty(column.chunk(0)) for column in table.columns)).true_count:
-            return False
-        return contains(block.data, rf'(^|[\r\n])[ \t"\x{ord(self.sep):02x}]+([\r\n]|$)')
+    def _before_empty_rows(self, data: bytes) -> int:
+        """The length of `data` without the empty rows at its end, which spreadsheets leave below a table."""
+        blanks = b" \t\r\n" + self.sep.encode()
+        start = max(len(data) - WINDOW_BYTES, 0)
+        filled = data[start:].rstrip(blanks)
+        end = start + len(filled) if filled else len(data.rstrip(blanks))
+        if not end:
+            return 0
+        line_end = _LINE_END.search(data, end)
+        return line_end.end() if line_end else len(data)
 
     def _refuse_totals(self, block: Block) -> None:
         """A last row that begins with "Total", where no other row near it does, is a sum and not a case."""
