@@ -1,3 +1,4 @@
+import base64
 import contextlib
 import copy
 import hashlib
@@ -7,6 +8,7 @@ import random
 
 import logitfast as lf
 import numpy as np
+import pandas as pd
 import pytest
 from model_kinds import KINDS, MODELS, figures, fit_of, new_rows, rows_for, training_rows
 
@@ -21,7 +23,7 @@ def test_a_saved_or_pickled_fit_gives_the_same_bits(kind, tmp_path):
     for restored in (lf.load(tmp_path / "model.json"), pickle.loads(pickle.dumps(fit)), copy.deepcopy(fit)):
         assert repr(figures(restored, rows)) == repr(figures(fit, rows))
         assert (str(restored), restored.event, dict(restored.missing)) == (str(fit), fit.event, dict(fit.missing))
-        assert restored.trace.equals(fit.trace)
+        assert restored.trace.empty
         restored.save(tmp_path / "again.json")
         assert (tmp_path / "again.json").read_bytes() == (tmp_path / "model.json").read_bytes()
 
@@ -32,6 +34,40 @@ def test_files_of_format_1_still_load(kind):
     assert list(fit.params.index) == expected.pop("terms")
     for name, got in figures(fit, rows_for(kind, NEW)).items():
         np.testing.assert_allclose(got, expected[name], rtol=1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_file_of_format_1_can_be_saved_again(kind):
+    old, rows = lf.load(MODELS / f"{kind}.json"), rows_for(kind, NEW)
+    assert len(old.trace) > 0
+    assert repr(figures(pickle.loads(pickle.dumps(old)), rows)) == repr(figures(old, rows))
+
+
+def test_pickles_of_format_1_still_open():
+    old = pickle.loads((MODELS / "format1.pickle").read_bytes())
+    np.testing.assert_allclose(old["fit"].params, [-1.0097690506806938, -0.07908353572368149], rtol=1e-12)
+    np.testing.assert_allclose(old["groups"]["a"].params, [-0.40567697033779526, 0.017586866299130102], rtol=1e-12)
+    assert old["groups"].status().reason.notna().tolist() == [False, False, True]
+    assert old["groups"].coef_table().shape == (6, 7)
+    assert old["published"].predict({"x": [2], "g": ["b"]}, "logit").tolist() == [2]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_equal_fits_give_equal_files(kind):
+    first, second = fit_of(kind, TABLE), fit_of(kind, TABLE)
+    second.cov_params()
+    assert pickle.dumps(first) == pickle.dumps(second)
+
+
+def test_a_factor_with_many_levels_is_saved_by_its_root(tmp_path):
+    rng, n, levels = np.random.default_rng(0), 40_000, 1000
+    data = pd.DataFrame({"y": rng.integers(0, 2, n), "x": rng.normal(size=n), "g": rng.integers(0, levels, n)})
+    fit = lf.fit("y ~ x + C(g)", data)
+    fit.save(tmp_path / "model.json")
+    assert (tmp_path / "model.json").stat().st_size < 200 * levels
+    loaded = lf.load(tmp_path / "model.json")
+    assert loaded.coef_table().equals(fit.coef_table())
+    assert loaded.cov_params().equals(fit.cov_params())
 
 
 def test_a_loaded_fit_knows_its_rows(tmp_path):
@@ -51,8 +87,9 @@ def test_awkward_names_and_labels_round_trip():
 
 
 def signed(document):
-    fields = {name: value for name, value in document.items() if name != "sha256"}
-    return json.dumps({**fields, "sha256": hashlib.sha256(json.dumps(fields, sort_keys=True).encode()).hexdigest()})
+    fields = {name: value for name, value in document.items() if name not in ("sha256", "data")}
+    content = json.dumps(fields, sort_keys=True).encode() + b"".join(map(base64.b64decode, document.get("data", [])))
+    return json.dumps({**document, "sha256": hashlib.sha256(content).hexdigest()})
 
 
 PLAIN = (MODELS / "plain.json").read_text()
@@ -65,12 +102,13 @@ PLAIN = (MODELS / "plain.json").read_text()
         (PLAIN[:-20], "not JSON"),
         ("[" * 100_000, "not JSON"),
         ("[1]", "not a logitfast model"),
-        (PLAIN.replace('"version": 1', '"version": 2'), "version 2.*upgrade"),
+        (PLAIN.replace('"version": 1', '"version": 3'), "version 3.*upgrade"),
         (signed({**json.loads(PLAIN), "version": 0}), "not a logitfast model"),
+        (signed({**json.loads(PLAIN), "version": 2, "kind": "forest"}), "forest.*upgrade"),
         (PLAIN.replace('"n_missing": 1', '"n_missing": 2'), "checksum"),
         (signed({**json.loads(PLAIN), "formula": "y ~ x + I(__import__('os'))"}), "no function '__import__'"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_damaged_or_newer_file_is_named(tmp_path, text, message):
     (tmp_path / "model.json").write_text(text)
@@ -93,17 +131,21 @@ ODD = [None, True, -1, 0, 1, 2, 10**9, 2**70, 0.5, -1e308, "", "a", [], [[]], [0
 ODD += [{"float": "inf"}]
 
 
+@pytest.mark.parametrize("version", [1, 2])
 @pytest.mark.parametrize("kind", KINDS)
-def test_an_altered_file_with_a_right_checksum_works_or_is_refused(kind, tmp_path, rounds=40):
-    rng, text, path, refused = random.Random(kind), (MODELS / f"{kind}.json").read_text(), tmp_path / "model.json", 0
+def test_an_altered_file_with_a_right_checksum_works_or_is_refused(kind, version, tmp_path, rounds=25):
+    rng, path, refused = random.Random(kind), tmp_path / "model.json", 0
+    fit_of(kind, TABLE).save(path)
+    text = (MODELS / f"{kind}.json" if version == 1 else path).read_text()
     for _ in range(rounds):
         document = json.loads(text)
+        data = document.pop("data", [])
         holder, key = rng.choice([*places(document), *((document, name) for name in document)])
         if rng.random() < 0.2:
             del holder[key]
         else:
             holder[key] = rng.choice(ODD)
-        path.write_text(signed(document))
+        path.write_text(signed({**document, "data": data}))
         try:
             fit = lf.load(path)
         except lf.DataError:

@@ -4,30 +4,43 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from .. import analysis
 from ..analysis import tables
 from ..sources.source import Settings
 from .likelihood import Likelihood
 from .scoring import Probabilities
+from .storable import Storable
 from .wald import WaldInference
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ..export.model_file import Document, Fields
     from ..render.summary import Summary
 
 
-class Fit(WaldInference, Likelihood, Probabilities):
+class Fit(WaldInference, Likelihood, Probabilities, Storable):
     """A fitted model. It holds no rows: a method that needs them takes `data`, or `(X, y)` after `fit_arrays`."""
 
     __slots__ = ()
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        from ..export.model_file import dumps
+    _KIND = "binary"
 
-        return unpickle, (dumps(self._record), self._settings)
+    def _fields(self) -> Fields:
+        from ..export.format2 import encoding_fields, record_fields
+
+        return {**encoding_fields(self._record.encoding), **record_fields(self._record)}
+
+    @classmethod
+    def _from_document(cls, document: Document, settings: Settings) -> Self:
+        from ..export import format1, format2
+
+        if document.version == 1:
+            return cls(format1.read_record(document.fields), settings)
+        encoding = format2.read_encoding(document.fields)
+        return cls(format2.read_record(document.fields, encoding, settings.thread_count()), settings)
 
     @property
     def n_iter(self) -> int:
@@ -36,8 +49,8 @@ class Fit(WaldInference, Likelihood, Probabilities):
 
     @property
     def trace(self) -> pd.DataFrame:
-        """A row for each pass over rows: `kind`, `rows`, `seconds` and the Newton `decrement`."""
-        return tables.frame(self._record.estimate.trace())
+        """A row for each pass over rows: `kind`, `rows`, `seconds` and the Newton `decrement`. It is not saved."""
+        return tables.frame(self._record.estimate.trace(), names=["kind", "rows", "seconds", "decrement"])
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The fit in words and tables, as text that a notebook shows as HTML."""
@@ -78,15 +91,3 @@ class Fit(WaldInference, Likelihood, Probabilities):
         from ..render.report import write_report
 
         write_report(self._record, data, self._settings, path, self._files, alpha)
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fit as JSON, for `logitfast.load`."""
-        from ..export.model_file import save
-
-        save(self._record, path, self._files)
-
-
-def unpickle(content: bytes, settings: Settings) -> Fit:
-    from ..export.model_file import loads
-
-    return Fit(loads(content, "the pickle"), settings)

@@ -4,19 +4,48 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
+from typing import Any
 
 from ..errors import DataError
-from ..export.model_file import loads
+from ..export.model_file import read, reporting_damage
 from ..sources.source import Settings
-from .fit import Fit, unpickle
+from .fit import Fit
+from .storable import Storable, from_pickle
 
-__all__ = ["load", "unpickle"]
-"""Pickles in format 1 look for `unpickle` here."""
+KINDS: list[type[Storable]] = [
+    Fit,
+]
+"""Every kind of model that a file can hold."""
 
 
-def load(path: str | os.PathLike[str]) -> Fit:
-    """Read a model that `Fit.save` wrote. The file is data only: nothing in it is run."""
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read a model that `save` wrote. The file is data only: nothing in it is run.
+
+    Args:
+        path: The model file.
+
+    Returns:
+        An object of the class that was saved, such as a `Fit`.
+
+    Raises:
+        DataError: The file cannot be read, is damaged, or needs a newer logitfast.
+
+    Example:
+        >>> lf.load("model.json").predict(new_rows)
+    """
+    name = os.fspath(path)
     try:
-        return Fit(loads(Path(path).expanduser().read_bytes(), os.fspath(path)), Settings())
+        content = Path(path).expanduser().read_bytes()
     except OSError as error:
-        raise DataError(f"cannot read {os.fspath(path)}: {error.strerror or error}") from error
+        raise DataError(f"cannot read {name}: {error.strerror or error}") from error
+    document = read(content, name)
+    for kind in KINDS:
+        if document.kind == kind._KIND:
+            with reporting_damage(name):
+                return kind._from_document(document, Settings())
+    raise DataError(f"{name} holds a kind of model, {document.kind!r}, that this version lacks; upgrade logitfast")
+
+
+def unpickle(content: bytes, settings: Settings) -> Fit:
+    """Pickles in format 1 name this function."""
+    return from_pickle(Fit, content, settings)

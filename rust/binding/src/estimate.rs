@@ -1,5 +1,6 @@
 //! A finished fit. Coefficients are named by their positions in term order.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use logitfast_core::analysis::effects::{Levels, marginal_effects};
@@ -9,11 +10,12 @@ use logitfast_core::estimate;
 use logitfast_core::linalg::{Sparse, Square};
 use logitfast_core::pass::effects::Slope;
 use logitfast_core::pass::rows::PerRow;
-use logitfast_core::saved::{Saved, triangle};
-use numpy::IntoPyArray;
+use logitfast_core::saved::format2;
+use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use crate::convert::{Plain, Vector, fault, filled, to_python, unzipped};
+use crate::fitting::Problem;
 use crate::frame::Frame;
 use crate::scored::Scored;
 use crate::source::{with_source, with_workers};
@@ -101,10 +103,25 @@ impl Estimate {
         with_workers(py, threads, |workers| self.0.wald(&restrictions, workers))
     }
 
-    /// The estimate as plain data, and the lower triangles of the inverse information and of the sandwich.
-    fn save<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Vector<'py>, Option<Vector<'py>>)> {
-        let lower = |square| triangle(&self.0.problem.design, square).into_pyarray(py);
-        Ok((to_python(py, &Saved::new(&self.0))?, lower(self.working(py, false)?), self.0.sandwich.as_ref().map(lower)))
+    /// The estimate in the newest model format: its plain fields, and its arrays by name.
+    fn save<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, BTreeMap<String, Vector<'py>>)> {
+        let (fields, arrays) = with_workers(py, 1, |workers| format2::save(&self.0, workers))?;
+        let arrays = arrays.into_iter().map(|(name, values)| (name, values.into_pyarray(py)));
+        Ok((to_python(py, &fields)?, arrays.collect()))
+    }
+
+    /// The inverse of `save`, for the design of this `problem`.
+    #[staticmethod]
+    fn restore(
+        py: Python,
+        problem: &Problem,
+        fields: Plain<format2::Fields>,
+        arrays: BTreeMap<String, PyReadonlyArray1<f64>>,
+        threads: usize,
+    ) -> PyResult<Self> {
+        let arrays = arrays.into_iter().map(|(name, values)| (name, values.as_array().to_vec())).collect();
+        let estimate = format2::restore(problem.0.design.clone(), fields.0, arrays, threads);
+        Ok(Self(Arc::new(estimate.map_err(|error| fault(py, error))?)))
     }
 
     /// The linear predictor, for rows with this outcome.

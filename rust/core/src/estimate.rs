@@ -1,5 +1,6 @@
 //! A finished fit, and what follows from its coefficients and covariance without the rows.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -117,6 +118,8 @@ pub struct Estimate {
     pub sandwich: Option<Square>,
     pub statistics: Statistics,
     pub trace: Vec<Step>,
+    /// After loading, the limit of each column's separated coefficient, since a saved cone is too small to give them.
+    pub signs: Option<BTreeMap<usize, f64>>,
     back_transform: Vec<Sparse>,
     /// Each raw coefficient's place in the separating directions.
     divergence: Vec<Sparse>,
@@ -153,6 +156,7 @@ impl Estimate {
             sandwich,
             statistics,
             trace: Vec::new(),
+            signs: None,
             back_transform,
             divergence,
         }
@@ -187,22 +191,36 @@ impl Estimate {
     }
 
     fn is_separated(&self, column: usize) -> bool {
-        self.divergence.get(column).is_some_and(|along| !along.is_empty())
+        match &self.signs {
+            Some(signs) => signs.contains_key(&column),
+            None => self.divergence.get(column).is_some_and(|along| !along.is_empty()),
+        }
+    }
+
+    /// The limit of each column's separated coefficient: infinite, or NaN if it depends on the path.
+    pub fn infinite_coefficients(&self, workers: &Workers) -> Result<BTreeMap<usize, f64>> {
+        if let Some(signs) = &self.signs {
+            return Ok(signs.clone());
+        }
+        let mut membership = self.model.limits.cone.membership(workers);
+        let separated = self.divergence.iter().enumerate().filter(|(_, along)| !along.is_empty());
+        separated.map(|(column, along)| Ok((column, membership.limit(along)?))).collect()
     }
 
     /// Each coefficient and its standard error, in term order.
     pub fn coefficients(&self, workers: &Workers) -> Result<Vec<(f64, f64)>> {
-        let (absent, mut membership) = (self.absent(), self.model.limits.cone.membership(workers));
+        let absent = self.absent();
+        let infinite = self.infinite_coefficients(workers)?;
         let variance = |row: &Sparse| match &self.sandwich {
             Some(sandwich) => sandwich.between(row, row),
             None => self.inverse.variance(row),
         };
-        let one = |&column: &usize| match (absent[column], self.is_separated(column)) {
-            (true, _) => Ok((f64::NAN, f64::NAN)),
-            (_, true) => Ok((membership.limit(&self.divergence[column])?, f64::NAN)),
-            _ => Ok(value_and_error(&self.back_transform[column], &self.model.coefficients, variance)),
+        let one = |&column: &usize| match infinite.get(&column) {
+            _ if absent[column] => (f64::NAN, f64::NAN),
+            Some(&limit) => (limit, f64::NAN),
+            None => value_and_error(&self.back_transform[column], &self.model.coefficients, variance),
         };
-        self.problem.design.columns.iter().map(one).collect()
+        Ok(self.problem.design.columns.iter().map(one).collect())
     }
 
     /// The positions of the aliased coefficients, and of those that separation drives off.

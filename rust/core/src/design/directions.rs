@@ -28,6 +28,14 @@ impl Directions {
         self.vectors.is_empty()
     }
 
+    /// The directions with these indices, in that order.
+    pub fn select(&self, indices: &[usize]) -> Self {
+        Self {
+            vectors: indices.iter().map(|&k| self.vectors[k].clone()).collect(),
+            typical: indices.iter().map(|&k| self.typical[k]).collect(),
+        }
+    }
+
     pub fn projector(&self, columns: usize) -> Projector<'_> {
         let mut by_column = vec![Vec::new(); columns];
         for (k, vector) in self.vectors.iter().enumerate() {

@@ -14,6 +14,7 @@ use super::square::{for_each_panel, for_each_strip};
 use super::{Sparse, Square};
 use crate::Result;
 use crate::kernel::dense::dot;
+use crate::kernel::zeros;
 use crate::workers::{self, Workers};
 
 /// Smaller matrices are inverted whole.
@@ -23,15 +24,36 @@ const ENTRY_COST: usize = 64;
 
 /// `G`, and the diagonal that is added to `G'G`.
 pub struct Root {
-    pub(super) rows: usize,
+    pub rows: usize,
     /// Column-major.
     pub(super) values: Vec<f64>,
     /// Each column is zero above this row.
-    pub(super) starts: Vec<usize>,
-    pub(super) diagonal: Vec<f64>,
+    pub starts: Vec<usize>,
+    pub diagonal: Vec<f64>,
 }
 
 impl Root {
+    pub fn zeros(rows: usize, size: usize) -> Result<Self> {
+        Ok(Self { rows, values: zeros(rows * size)?, starts: vec![rows; size], diagonal: vec![0.0; size] })
+    }
+
+    /// Column `j`, from its start down.
+    pub fn column(&self, j: usize) -> &[f64] {
+        &self.values[j * self.rows..][self.starts[j]..self.rows]
+    }
+
+    /// The inverse of [`Self::column`], with the column's entry of the diagonal.
+    pub fn set_column(&mut self, j: usize, column: &[f64], diagonal: f64) {
+        self.starts[j] = self.rows - column.len();
+        self.values[j * self.rows..][self.starts[j]..self.rows].copy_from_slice(column);
+        self.diagonal[j] = diagonal;
+    }
+
+    /// Whether it has fewer entries than a triangle of the inverse.
+    fn is_compact(&self) -> bool {
+        2 * self.rows < self.starts.len()
+    }
+
     fn entry(&self, i: usize, j: usize) -> f64 {
         let column = |k: usize| &self.values[k * self.rows..][self.starts[i].max(self.starts[j])..self.rows];
         dot(column(i), column(j)) + if i == j { self.diagonal[i] } else { 0.0 }
@@ -67,6 +89,8 @@ pub struct Inverse {
     /// Until the whole is known: its root, and the threads that may work on it.
     waiting: Mutex<Option<(Arc<Root>, usize)>>,
     whole: OnceLock<Arc<Square>>,
+    /// The root, if it is the smaller form to save.
+    compact: Option<Arc<Root>>,
 }
 
 impl From<Square> for Inverse {
@@ -79,10 +103,12 @@ impl Inverse {
     /// [`Self::variance`] will be asked only about the `wanted` functionals.
     pub fn new(root: Root, wanted: impl FnOnce() -> Vec<Sparse>, workers: &Workers) -> Result<Self> {
         let size = root.starts.len();
+        let root = Arc::new(root);
+        let compact = root.is_compact().then(|| root.clone());
         let few =
             |wanted: &Vec<Sparse>| wanted.iter().map(|row| row.len().pow(2)).sum::<usize>() <= size * size / ENTRY_COST;
         let Some(wanted) = (size >= WORTH_WAITING).then(wanted).filter(few) else {
-            return root.inverse(workers).map(Self::from);
+            return Ok(Self { compact, ..root.inverse(workers)?.into() });
         };
         let mut early = vec![BTreeMap::new(); size];
         for row in &wanted {
@@ -91,7 +117,12 @@ impl Inverse {
         let fill =
             |(i, row): (usize, &mut BTreeMap<usize, f64>)| row.iter_mut().for_each(|(&j, x)| *x = root.entry(i, j));
         workers.run(root.values.len() as f64, || Ok(workers::map(early.iter_mut().enumerate(), fill)))?;
-        Ok(Self { early, waiting: Mutex::new(Some((Arc::new(root), workers.threads))), whole: OnceLock::new() })
+        Ok(Self { early, waiting: Mutex::new(Some((root, workers.threads))), whole: OnceLock::new(), compact })
+    }
+
+    /// The root, if it is smaller than a triangle of the whole. [`Self::new`] makes the same bits from it again.
+    pub fn root(&self) -> Option<&Root> {
+        self.compact.as_deref()
     }
 
     pub fn variance(&self, wanted: &Sparse) -> f64 {

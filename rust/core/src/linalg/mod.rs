@@ -11,7 +11,7 @@ mod square;
 
 pub use factorization::{Factorization, Pivoting};
 pub use gram::Gram;
-pub use inverse::Inverse;
+pub use inverse::{Inverse, Root};
 pub use sparse::Sparse;
 pub use square::Square;
 

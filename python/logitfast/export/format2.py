@@ -1,0 +1,144 @@
+"""The fields of model format 2 that kinds of model share: an encoding, an estimate, and the record of a fit.
+
+Each part has a function that writes it and one that reads it back. A reader may raise any exception on a damaged field.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import get_args
+
+import numpy as np
+
+from .. import _core
+from ..errors import out_of_memory
+from ..formula.clustering import parse_clustering
+from ..formula.encoding import Encoding, numeric_width
+from ..formula.expression import STATEFUL, Atom, parse_expression
+from ..formula.spec import ROLES, Spec, array_spec, assemble
+from ..prepare.response import Outcomes
+from ..records.record import Method, Record
+from ..sources.kinds import ColumnType, Kind
+from .model_file import Fields
+
+
+def encoding_fields(encoding: Encoding) -> Fields:
+    """The formula and its options, with all that was learnt about their columns."""
+    spec = encoding.spec
+    arrays = {"intercept": not spec.terms[0], "sparse": spec.sparse, "ways": len(spec.cluster_ways)}
+    return {
+        "formula": spec.formula,
+        "others": spec.others,
+        "arrays": arrays if spec.arrays else None,
+        "options": {role: _option_fields(spec, role) for role in spec.roles},
+        "columns": {name: encoding.types[name].kind for name in replace(spec, by=()).columns},
+        "levels": dict(encoding.levels),
+        "state": dict(encoding.state),
+        "terms": encoding.names,
+    }
+
+
+def read_encoding(fields: Fields) -> Encoding:
+    spec = _read_spec(fields)
+    _check_learnt(spec, fields)
+    types = {name: ColumnType(fields["columns"][name]) for name in spec.columns}
+    encoding = Encoding(spec, types, fields["levels"], fields["state"])
+    if encoding.names != fields["terms"]:
+        raise ValueError("its terms are not those of its formula")
+    return encoding
+
+
+def estimate_fields(estimate: _core.Estimate) -> Fields:
+    try:
+        plain, arrays = estimate.save()
+    except _core.Fault as fault:
+        raise out_of_memory(fault.args[0]["bytes"]) from None
+    return {**plain, **arrays}
+
+
+def read_estimate(fields: Fields, encoding: Encoding, threads: int) -> _core.Estimate:
+    arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
+    plain = {name: value for name, value in fields.items() if name not in arrays}
+    problem = _core.Problem(encoding.blueprint(), {}, fields["link"])
+    return _core.Estimate.restore(problem, plain, arrays, threads)
+
+
+def record_fields(record: Record) -> Fields:
+    """All of a record but its encoding, which several records may share."""
+    return {
+        "firth": record.method.firth,
+        "cov_type": record.method.cov_type,
+        "outcomes": record.outcomes,
+        "n_missing": record.n_missing,
+        "missing": list(record.missing.items()),
+        "params": record.params.tolist(),
+        "bse": record.bse.tolist(),
+        "estimate": estimate_fields(record.estimate),
+    }
+
+
+def read_record(fields: Fields, encoding: Encoding, threads: int) -> Record:
+    return record_around(read_estimate(fields["estimate"], encoding, threads), fields, encoding)
+
+
+def record_around(estimate: _core.Estimate, fields: Fields, encoding: Encoding) -> Record:
+    """The record of an estimate that has already been read from these fields."""
+    method = Method(fields["estimate"]["link"], bool(fields["firth"]), str(fields["cov_type"]))
+    missing = {str(name): int(count) for name, count in fields["missing"]}
+    record = Record(encoding, estimate, Outcomes(*fields["outcomes"]), method, int(fields["n_missing"]), missing)
+    _check_statistics(record, has_sandwich="sandwich" in fields["estimate"])
+    return record
+
+
+def _option_fields(spec: Spec, role: str) -> Fields:
+    atom = spec.roles[role]
+    if spec.arrays or atom == Atom.column(atom.name):
+        return {"column": atom.name}
+    return {"expression": spec.written[role]}
+
+
+def _read_spec(fields: Fields) -> Spec:
+    options = {role: fields["options"][role] for role in ROLES if role in fields["options"]}
+    others = tuple(fields["others"])
+    if arrays := fields["arrays"]:
+        return array_spec(others, bool(arrays["intercept"]), tuple(options), bool(arrays["sparse"]), arrays["ways"])
+    written = {}
+    roles = {}
+    for role, option in options.items():
+        if "column" in option:
+            written[role] = option["column"]
+            roles[role] = Atom.column(option["column"])
+        else:
+            written[role] = option["expression"]
+            roles[role] = parse_clustering(written[role]) if role == "cluster" else parse_expression(written[role])
+    return assemble(fields["formula"], written, roles, (), lambda _: others)
+
+
+def _check_learnt(spec: Spec, fields: Fields) -> None:
+    """Levels and transform state reach the core as they are, so their shapes must be right."""
+    if not set(fields["columns"].values()) <= set(get_args(Kind)):
+        raise ValueError("a column is of no known kind")
+    for levels in fields["levels"].values():
+        if not isinstance(levels, list) or len(set(levels)) != len(levels) or len(levels) < 2:
+            raise ValueError("a factor needs two or more different levels")
+    for node in (node for atom in spec.atoms for node in atom.node.walk() if node.op in STATEFUL[2:]):
+        breaks, columns = (fields["state"][node.value[0]][key] for key in ("breaks", "columns"))
+        if len(columns) != numeric_width(node) or any(
+            not pieces or len(pieces) + 1 != len(breaks) for pieces in columns
+        ):
+            raise ValueError(f"the state of {node.value[0]} has the wrong shape")
+
+
+def _check_statistics(record: Record, has_sandwich: bool) -> None:
+    """Each method needs its own statistics, and totals are divided by."""
+    statistics, method = record.statistics, record.method
+    needed = ["penalised", "penalised_null"] * method.firth + ["wald"] * bool(record.design_based)
+    clustered = {method.cov_type == "cluster", "cluster" in record.spec.roles, statistics["clusters"] is not None}
+    mismatched = len(clustered) > 1 or has_sandwich == (method.cov_type == "nonrobust")
+    if mismatched or any(statistics[name] is None for name in needed):
+        raise ValueError("its statistics are not those of its options")
+    if not all(0 < statistics[name] < math.inf for name in ("observations", "mean_weight", "successes", "failures")):
+        raise ValueError("its totals are not positive")
+    if any(statistics[name] > 0 for name in ("log_likelihood", "null_log_likelihood")):
+        raise ValueError("a likelihood is above one")
