@@ -4,7 +4,7 @@ BIN := .venv/bin
 SOURCES := pyproject.toml Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 
-.PHONY: demo test test-cluster lint bench
+.PHONY: demo test test-cluster test-oldest lint bench
 
 demo: .venv/built
 	$(BIN)/logitfast demo
@@ -16,6 +16,10 @@ test: .venv/built .venv/group-test
 # Needs Java 17 or later.
 test-cluster: .venv/built .venv/group-test .venv/group-cluster
 	$(BIN)/python -m pytest -m cluster
+
+# The tests again, Dask and Spark too, with the oldest libraries that are supported and the extension that .venv has.
+test-oldest: .venv/built .venv/oldest/ready
+	.venv/oldest/bin/python -m pytest -m ""
 
 lint: .venv/built .venv/group-test .venv/group-lint
 	$(BIN)/ruff check
@@ -36,6 +40,13 @@ bench: .venv/built .venv/group-bench
 
 .venv/built: $(SOURCES) | .venv/ready
 	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/oldest/ready: pyproject.toml | .venv/ready
+	$(PYTHON) -m venv --clear .venv/oldest
+	.venv/oldest/bin/python -m pip install --quiet --upgrade "pip>=25.1"
+	.venv/oldest/bin/python -m pip install --quiet --no-compile --group oldest
+	echo "$(abspath python)" > "$$(.venv/oldest/bin/python -c 'import site; print(site.getsitepackages()[0])')/logitfast.pth"
 	touch $@
 
 .venv/group-%: pyproject.toml | .venv/ready

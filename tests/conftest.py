@@ -3,6 +3,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from engines import dask, spark  # noqa: F401
 
 CASES = Path(__file__).parent / "cases"
 

@@ -1,6 +1,5 @@
 """What holds on both engines, and then what is peculiar to each. Everything is bound to the loopback address."""
 
-import logging
 import os
 import subprocess
 import sys
@@ -13,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 from conftest import assert_equal_fits, make_table
+from engines import Dask
 from logitfast.sources.distributed import engine as cluster
 from logitfast.sources.distributed import pieces
 from logitfast.sources.source import Settings
@@ -31,95 +31,6 @@ def eventually(condition):
             return True
         time.sleep(0.05)
     return False
-
-
-class Dask:
-    def __init__(self, client):
-        self.client = client
-
-    def frame(self, parts, meta=None):
-        import dask
-        import dask.dataframe as dd
-
-        with dask.config.set({"dataframe.convert-string": False}):
-            meta = parts[0].iloc[:0] if meta is None else meta
-            return dd.from_map(lambda k: parts[k], range(len(parts)), meta=meta, enforce_metadata=False)
-
-    def collect(self, frame):
-        return frame.compute()
-
-    def persist(self, frame):
-        import distributed
-
-        frame = frame.persist()
-        distributed.wait(frame)
-        return frame
-
-    def cached(self):
-        return set(self.client.who_has())
-
-
-class Spark:
-    def __init__(self, session):
-        self.session = session
-
-    def frame(self, parts):
-        schema = self.session.createDataFrame(pa.Table.from_pandas(pd.concat(parts)[:1], preserve_index=False)).schema
-        tables = [pa.Table.from_pandas(part, preserve_index=False) for part in parts]
-
-        def rows(batches):
-            for batch in batches:
-                for k in batch["id"].to_pylist():
-                    plain = [(f.name, pa.string() if f.type == pa.large_string() else f.type) for f in tables[k].schema]
-                    yield from tables[k].cast(pa.schema(plain)).to_batches()
-
-        return self.session.range(len(parts), numPartitions=len(parts)).mapInArrow(rows, schema)
-
-    def collect(self, frame):
-        return frame.toArrow().to_pandas()
-
-    def persist(self, frame):
-        frame.persist().count()
-        return frame
-
-    def cached(self):
-        return set(self.session.sparkContext._jsc.getPersistentRDDs())
-
-
-@pytest.fixture(scope="module")
-def dask(tmp_path_factory):
-    distributed = pytest.importorskip("distributed")
-    with (
-        distributed.LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",  # the scheduler's HTTP port, which is open even without a dashboard
-            scheduler_kwargs={"dashboard": False},
-            local_directory=tmp_path_factory.mktemp("dask"),
-            silence_logs=logging.CRITICAL,
-        ) as workers,
-        distributed.Client(workers) as client,
-    ):
-        yield Dask(client)
-
-
-@pytest.fixture(scope="module")
-def spark(tmp_path_factory):
-    sql = pytest.importorskip("pyspark.sql")
-    settings = {
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.local.dir": str(tmp_path_factory.mktemp("spark")),
-        "spark.sql.shuffle.partitions": "2",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-    }
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
-        patch.setenv("PYSPARK_PYTHON", sys.executable)
-        with sql.SparkSession.builder.master("local[2]").config(map=settings).getOrCreate() as session:
-            yield Spark(session)
 
 
 @pytest.fixture(scope="module", params=["dask", "spark"])
@@ -363,3 +274,48 @@ def test_a_local_fit_imports_neither_engine():
     code = "import sys, logitfast as lf; d = dict(y=[0, 1, 0]); lf.fit('y ~ 1', d).predict(d); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert "logitfast" in modules and not {"dask", "distributed", "pyspark"} & set(modules)
+
+
+def test_spark_reads_the_rows_by_the_settings_of_the_session(spark, table, tmp_path):
+    session = spark.session
+    policy = "spark.sql.legacy.timeParserPolicy"
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(table.site * 13, "D")
+    written = table[["y", "x"]].assign(day=[f"{day.month}/{day.day}/{day.year}" for day in days])
+    written.to_csv(tmp_path / "data.csv", index=False)
+    session.conf.set(policy, "LEGACY")  # only the old parser takes 1/2/2020 for MM/dd/yyyy
+    try:
+        reader = session.read.options(header=True, dateFormat="MM/dd/yyyy").schema("y int, x double, day date")
+        fit = lf.fit("y ~ x + day", reader.csv(str(tmp_path / "data.csv")))
+    finally:
+        session.conf.unset(policy)
+    assert_equal_fits(fit, lf.fit("y ~ x + day", table.assign(day=days)))
+    assert session.sparkContext.getLocalProperty(policy) is None
+
+
+def test_an_unscored_row_passes_no_threshold_on_spark(spark):
+    frame = spark.session.sql("select * from values (null), (-3d), (3d) as t(x)")
+    flagged = lf.Model.from_params({"x": 1.0}).predict(frame).where("probability > 0.5")
+    assert [row.x for row in flagged.collect()] == [3]
+
+
+def test_a_spark_that_is_too_old_is_refused_by_name(spark, monkeypatch):
+    monkeypatch.setattr("pyspark.__version__", "3.5.6")
+    with pytest.raises(lf.DataError, match=r"needs pyspark 4\.0 or later, but 3\.5\.6"):
+        lf.fit("id ~ 1", spark.session.range(2))
+
+
+@pytest.mark.parametrize("imported_first", ["import logitfast", ""])
+def test_a_local_cluster_limits_the_threads_of_its_workers_only(imported_first):
+    pytest.importorskip("distributed")
+    script = f"""if True:
+        {imported_first}
+        import distributed
+        loopback = dict(host="127.0.0.1", dashboard_address="127.0.0.1:0", scheduler_kwargs=dict(dashboard=False))
+        with distributed.LocalCluster(n_workers=1, **loopback) as workers, distributed.Client(workers) as client:
+            from logitfast.sources.source import Settings
+            print(client.submit(Settings().thread_count).result())
+        print(Settings().thread_count())
+    """
+    environment = {name: value for name, value in os.environ.items() if name != "OMP_NUM_THREADS"}
+    counts = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()
+    assert counts == ["1", str(lf._core.cpus())]
