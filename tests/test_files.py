@@ -194,12 +194,14 @@ def test_a_stream_is_evened_out_and_read_once():
         read(stream)
 
 
-def test_ctrl_c_inside_a_c_stream_stays_ctrl_c():
+def test_ctrl_c_inside_a_stream_stops_the_reading():
     def interrupted():
         yield from TABLE.to_batches()
         raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
+        read(pa.RecordBatchReader.from_batches(TABLE.schema, interrupted()))
+    with pytest.raises(DataError, match="KeyboardInterrupt"):  # the C stream interface carries only a message
         read(pa.RecordBatchReader.from_stream(pa.RecordBatchReader.from_batches(TABLE.schema, interrupted())))
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import shutil
+import signal
+import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -36,16 +38,39 @@ def atomic_write(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> It
     # Hidden, so that a reader of the same folder passes over it.
     draft = os.path.join(os.path.dirname(target), f".logitfast-{os.urandom(8).hex()}.tmp")
     try:
-        with open(draft, "xb") as file:
-            if os.path.exists(target):
-                shutil.copymode(target, draft)
-            yield file
-        os.replace(draft, target)
+        with _removed_on_termination(draft):
+            with open(draft, "xb") as file:
+                if os.path.exists(target):
+                    shutil.copymode(target, draft)
+                yield file
+            os.replace(draft, target)
     except OSError as error:
         raise DataError(f"cannot write {name}: {error.strerror or error}") from error
     finally:
         with suppress(OSError):
             os.unlink(draft)
+
+
+@contextmanager
+def _removed_on_termination(path: str) -> Iterator[None]:
+    """Remove `path` if SIGTERM or SIGHUP ends the process, since they run no `finally` clause.
+
+    A program's own handlers are left alone, and only the main thread can set one.
+    """
+
+    def terminate(number: int, _: object) -> None:
+        with suppress(OSError):
+            os.unlink(path)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+        raise SystemExit(128 + number)  # the first process of a container outlives a signal that it does not handle
+
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in signal.Signals:
+                if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+                    restore.callback(signal.signal, number, signal.signal(number, terminate))
+        yield
 
 
 def write_batches(reader: pa.RecordBatchReader, path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> None:

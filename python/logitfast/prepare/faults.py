@@ -2,24 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from .. import _core
 from ..errors import ConvergenceError, DataError, LogitfastError, SeparationError, out_of_memory
-from ..formula.lowering import Expr, State
+from ..formula.lowering import Expr, Lowering, State
 from ..sources.labels import native, untagged
 from ..sources.memory.arrays import Arrays
 
 if TYPE_CHECKING:
     from ..formula.expression import Atom
+    from ..formula.spec import Spec
     from ..sources.source import Source
-    from .layout import Layout
+
+
+class Columns(Protocol):
+    """What the wording needs to know of a job's layout."""
+
+    spec: Spec
+    roles: Mapping[str, Atom]
+    lowering: Lowering
+
+    @property
+    def frame_columns(self) -> list[str]: ...
+
+    def lowering_with(self, state: State) -> Lowering: ...
 
 
 def explain(
-    fault: _core.Fault | dict[str, Any], layout: Layout, source: Source, state: State | None, names: Sequence[str]
+    fault: _core.Fault | dict[str, Any], layout: Columns, source: Source, state: State | None, names: Sequence[str]
 ) -> LogitfastError:
     """`names` are the coefficients', where the design is known."""
     fields = fault if isinstance(fault, dict) else fault.args[0]
@@ -83,7 +96,7 @@ def explain(
     return DataError(f"the data cannot be read: {fields.get('what', fields['kind'])}")
 
 
-def _atom(expr: Expr, layout: Layout, state: State | None) -> Atom | None:
+def _atom(expr: Expr, layout: Columns, state: State | None) -> Atom | None:
     """The atom whose values are `expr`, or failing that a transform which is part of it."""
     spec, lowering = layout.spec, layout.lowering_with(state or {})
     wanted, within = repr(expr), None

@@ -10,19 +10,20 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from .. import _core
-from ..errors import DataError, LogitfastError, TooLargeError
+from ..errors import LogitfastError
 from ..formula.expression import Atom, Node
 from ..formula.lowering import Expr, Lowering, State
 from ..formula.spec import WEIGHTS, Spec, columns_of
 from ..sources.kinds import ColumnType, column_type
-from ..sources.memory.arrays import Arrays
 from ..sources.memory.frames import table_frame
 from ..sources.reader import Needs
 from ..sources.source import Source
+from .faults import explain
 
 T = TypeVar("T")
 
-_WORTH_TRUSTING = 20_000
+_MIN_TRUSTED_ROWS = 20_000
+"""With fewer rows, the read that trust would save takes only microseconds."""
 
 
 class Layout:
@@ -74,30 +75,36 @@ class Layout:
     def run(
         self, source: Source, job: Callable[[_core.Screen], T], state: State | None = None, names: Sequence[str] = ()
     ) -> T:
-        """Run `job` and word its faults. Large data is first assumed to hold no NaN, which saves a read."""
+        """Run `job` with a screen of the rows, and word its faults.
+
+        Tall data is first taken to hold no NaN in its plain float columns, which saves a read. If it does hold one,
+        the core says so in place of any fault, and the job starts again with every value screened. No other outcome
+        leads to a second run.
+        """
         thorough, trusting = self.screens
-        if trusting is not None and source.known_rows >= _WORTH_TRUSTING:
+        if trusting is not None and self._may_trust(source, state):
             try:
                 return job(trusting)
-            except TooLargeError:
-                raise
-            except DataError:
-                pass
-            except _core.Fault as fault:
-                if fault.args[0]["kind"] in ("separation", "convergence", "memory"):
-                    raise self.explain(fault, source, state, names) from None
+            except _core.Fault as outcome:
+                if outcome.args[0]["kind"] != "unscreened_nan":
+                    raise self.explain(outcome, source, state, names) from None
         try:
             return job(thorough)
         except _core.Fault as fault:
-            if fault.args[0]["kind"] == "sparse_indices" and isinstance(source, Arrays) and not source.canonical:
-                source.canonical = True
-                return self.run(source, job, state, names)
             raise self.explain(fault, source, state, names) from None
+
+    def _may_trust(self, source: Source, state: State | None) -> bool:
+        """Whether nothing could be concluded from a row with a NaN before a pass over all rows meets it.
+
+        A scan lists only labels that it has seen in a complete row. Groups are fitted apart, and transforms that have
+        yet to learn their state read only their own columns.
+        """
+        if source.known_rows < _MIN_TRUSTED_ROWS or self.spec.by:
+            return False
+        return bool(state) or not any(atom.node.is_stateful() for atom in self.spec.atoms)
 
     def explain(self, fault: _core.Fault, source: Source, state: State | None, names: Sequence[str]) -> LogitfastError:
         """The error that words a fault of the core."""
-        from .faults import explain
-
         return explain(fault, self, source, state, names)
 
 

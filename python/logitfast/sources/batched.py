@@ -5,17 +5,19 @@ from __future__ import annotations
 import bisect
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
 
 import pyarrow as pa
 
 from .. import _core
+from ..errors import DataError
 from .kinds import ColumnType, DeclaredOrder, column_type
 from .memory.frames import dictionaries, table_frame
 from .reader import Batch, Reader
 from .source import Part, Rows, Scanned, Settings, Source, shifted
 from .store import Store, batch_bytes, read_once
+from .streams import StreamReader
 
 
 class Batched(Source):
@@ -25,6 +27,8 @@ class Batched(Source):
         self.opens_once = not (reader.rereadable or reader.files)
         self.known_rows = reader.rows or 0
         self.store: Store | None = None
+        """Set only once every row has been read into it."""
+        self._reading_began = False
         self._orders: defaultdict[str, DeclaredOrder] = defaultdict(DeclaredOrder)
         self._starts: list[tuple[int, str, int]] = []
         """For each batch seen: its first row in the source, its file, and its first row there."""
@@ -65,52 +69,63 @@ class Batched(Source):
         except _core.Fault as fault:
             raise shifted(fault, first_row) from None
 
-    def _fill(self, store: Store, screen: _core.Screen, request: _core.Request) -> Scanned | None:
-        """Read everything once, scanning it unless it fits. A fault waits, so that a scan can be repeated."""
-        total: list[_core.Sums] = []
-        faults: list[_core.Fault] = []
+    def _fill(self, columns: tuple[str, ...], screen: _core.Screen, request: _core.Request) -> _core.Sums | None:
+        """Read everything once into `self.store`. If it does not fit, the result is its answer to the `request`."""
+        if self._reading_began:
+            raise DataError("the first reading of this data failed part of the way through; open it again")
+        self._reading_began = True
+        total: _core.Sums | None = None
 
         def visit(batch: Batch) -> None:
-            first_row = self._note(batch)
-            try:
-                if not faults:
-                    sums = _run(self.part(batch.table, screen, first_row), request)
-                    total[:] = [total[0].merge(sums) if total else sums]
-            except _core.Fault as fault:
-                faults.append(fault)
+            nonlocal total
+            sums = _run(self.part(batch.table, screen, self._note(batch)), request)
+            total = sums if total is None else total.merge(sums)
 
-        store.fill(visit)
-        if faults:
-            raise faults[0]
-        if not store.complete:
-            return total[0].scanned()
-        for batch in store.kept:
-            self._note(batch)
-        return None
+        store = Store(self.reader, columns, self.settings.limit(), self.settings.progress)
+        with ExitStack() as on_failure:
+            on_failure.enter_context(store)
+            store.fill(visit)
+            on_failure.pop_all()
+        self.store = store
+        if store.complete:
+            for batch in store.kept:
+                self._note(batch)
+        return total
 
     def scan(self, columns: tuple[str, ...], screen: _core.Screen, request: _core.Request) -> tuple[Rows, Scanned]:
-        if self.store is None:
-            self.store = Store(self.reader, columns, self.settings.limit(), self.settings.progress)
-            if (scanned := self._fill(self.store, screen, request)) is not None:
-                return Streamed(self, self.store, screen, scanned["rows"]), scanned
-        if not self.store.complete:
-            streamed = Streamed(self, self.store, screen, 0)
-            scanned = streamed.run(request).scanned()
-            streamed.rows = scanned["rows"]
-            return streamed, scanned
-        tables = [batch.table for batch in self.store.kept] or [self.reader.schema(columns).empty_table()]
-        frame = self.part(pa.concat_tables(tables), screen, 0).frame
-        return frame, frame.run(request).scanned()
+        # Only rows that are wholly in memory are taken on trust, since only they are cheap to screen again.
+        thorough = screen.thorough()
+        sums = self._fill(columns, thorough, request) if self.store is None else None
+        assert self.store is not None
+        if self.store.complete:
+            tables = [batch.table for batch in self.store.kept] or [self.reader.schema(columns).empty_table()]
+            frame = self.part(pa.concat_tables(tables), screen, 0).frame
+            return frame, frame.run(request).scanned()
+        if sums is None:
+            sums = Streamed(self, self.store, thorough, 0).run(request)
+        scanned = sums.scanned()
+        later = thorough.trusting() if scanned["dropped"]["missing"] == 0 else thorough
+        return Streamed(self, self.store, later, scanned["rows"]), scanned
 
     def frames(self, columns: tuple[str, ...], screen: _core.Screen, keep: Sequence[str] = ()) -> Iterator[Part]:
         if self.store is not None:
             yield from (self.part(table, screen, first_row) for table, first_row in stored(self.store))
             return
-        wanted, size = list(dict.fromkeys([*columns, *keep])), batch_bytes(self.settings.limit())
-        with closing(read_once(self.reader, wanted, size, "scoring", self.settings.progress)) as batches:
+        with closing(self._read_through(list(dict.fromkeys([*columns, *keep])))) as batches:
             for batch in batches:
                 part = self.part(batch.table.select(columns), screen, self._note(batch))
                 yield part._replace(kept=batch.table.select(keep).columns)
+
+    def _read_through(self, columns: Sequence[str]) -> Generator[Batch, None, None]:
+        """The batches once, for a caller that may run code of its own between them."""
+        limit = self.settings.limit()
+        if not (isinstance(self.reader, StreamReader) and self.reader.interruptible):
+            yield from read_once(self.reader, columns, batch_bytes(limit), "scoring", self.settings.progress)
+            return
+        with Store(self.reader, columns, limit, self.settings.progress) as store:
+            store.fill(lambda batch: None)
+            yield from store.kept
+            yield from store.rest()
 
 
 def stored(store: Store, skip_kept: bool = False) -> Iterator[tuple[pa.Table, int]]:

@@ -26,22 +26,24 @@ def batch_bytes(memory_limit: int, most: int = 1 << 25) -> int:
 
 def prefetch(items: Iterable[T]) -> Generator[T, None, None]:
     """The same items, each made on another thread while the caller works on the one before."""
-    iterator, pool = iter(items), None
+    iterator = iter(items)
+    pool = None
+    threaded = True
 
     def fetch() -> list[T]:
         return next(([item] for item in iterator), [])
 
     def begin() -> Callable[[], list[T]]:
-        nonlocal pool
-        try:
-            pool = pool or concurrent.futures.ThreadPoolExecutor(1, "logitfast-prefetch")
-            return pool.submit(fetch).result
-        except RuntimeError as error:
-            # Executors take no work once the main script has ended, though other threads go on. After any other
-            # failure the fetch may still be queued, and its item would be lost.
-            if "shutdown" not in str(error):
-                raise
-            return fetch
+        nonlocal pool, threaded
+        if threaded:
+            try:
+                pool = pool or concurrent.futures.ThreadPoolExecutor(1, "logitfast-prefetch")
+                return pool.submit(fetch).result
+            except RuntimeError:
+                # The main script has ended, after which executors take no work, or the one thread could not start.
+                # Either way this fetch never runs on the pool, provided that nothing more is submitted.
+                threaded = False
+        return fetch
 
     try:
         # With a second fetch queued, the thread never waits for the caller to wake up and ask.

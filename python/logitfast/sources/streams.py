@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -30,6 +31,8 @@ class StreamReader:
     files: Sequence[str] = ()
     rows: int | None = None
     rereadable: bool = False
+    interruptible: bool = False
+    """Whether the caller's own code, run between two batches, could end the rows early with no error."""
 
     def schema(self, columns: Sequence[str]) -> pa.Schema:
         check_names(columns, self.names)
@@ -53,7 +56,7 @@ def failures_of(what: str) -> Iterator[None]:
     except (LogitfastError, MemoryError):
         raise
     except Exception as error:
-        if "KeyboardInterrupt" in str(error):  # the C stream interface carries only a message
+        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):  # as DuckDB wraps a Ctrl-C
             raise KeyboardInterrupt from None
         raise DataError(f"cannot read {what}: {error}") from error
 
@@ -99,7 +102,8 @@ def duckdb_query(relation: Any, needs: Needs) -> StreamReader:
         return relation.project(", ".join('"' + name.replace('"', '""') + '"' for name in columns))
 
     def describe(columns: Sequence[str]) -> pa.Schema:
-        return projected(columns).limit(0).to_arrow_table().schema
+        # Only an ENUM comes as a dictionary. It ranks its labels, though DuckDB does not mark it as ordered.
+        return pa.schema(map(_ordered, projected(columns).limit(0).to_arrow_table().schema))
 
     def run(columns: Sequence[str]) -> Any:
         query = projected(columns)
@@ -107,4 +111,12 @@ def duckdb_query(relation: Any, needs: Needs) -> StreamReader:
             _QUERY_ROWS
         )
 
-    return StreamReader("the DuckDB query", relation.columns, describe, run, needs)
+    # Before version 2, any other query on the connection ends an open result as if it had no more rows.
+    major_version = int(sys.modules["duckdb"].__version__.partition(".")[0])
+    return StreamReader("the DuckDB query", relation.columns, describe, run, needs, interruptible=major_version < 2)
+
+
+def _ordered(field: pa.Field) -> pa.Field:
+    if not pa.types.is_dictionary(field.type):
+        return field
+    return field.with_type(pa.dictionary(field.type.index_type, field.type.value_type, ordered=True))

@@ -27,8 +27,8 @@ def value_type(kind: pa.DataType) -> pa.DataType:
 
 
 def visible_names(schema: pa.Schema) -> list[str]:
-    """The columns, without the unnamed index that pandas stores among them."""
-    return [name for name in schema.names if not name.startswith("__index_level_")]
+    """The columns, without the unnamed index that pandas or Dask stores among them."""
+    return [name for name in schema.names if not name.startswith(("__index_level_", "__null_dask_index__"))]
 
 
 def check_names(columns: Iterable[str], names: Sequence[str], where: str = "") -> None:

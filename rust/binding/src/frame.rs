@@ -5,7 +5,7 @@ use std::sync::Arc;
 use logitfast_core::design::Problem;
 use logitfast_core::kernel::padded;
 use logitfast_core::pass::scan::Scan;
-use logitfast_core::pass::{self, Listed, Local};
+use logitfast_core::pass::{self, Listed};
 use logitfast_core::table::{self, Csr, Expr};
 use logitfast_core::workers::{self, WORTH_A_POOL, Workers};
 use logitfast_core::{Error, groups};
@@ -16,7 +16,7 @@ use pyo3::types::{PyBytes, PyType};
 
 use crate::convert::{Plain, fault, to_python};
 use crate::input::{array_columns, columns};
-use crate::source::with_workers;
+use crate::source::{with_frame, with_workers};
 
 type Reduced<'py> = (Bound<'py, PyType>, (Bound<'py, PyAny>,));
 
@@ -33,6 +33,11 @@ impl Screen {
     /// The same screen for rows that it has been through, and in which it found nothing missing.
     fn trusting(&self) -> Self {
         Self(Arc::new(table::Screen { trusted: self.0.required.clone(), ..(*self.0).clone() }))
+    }
+
+    /// The same screen, but looking at every value.
+    fn thorough(&self) -> Self {
+        Self(Arc::new(self.0.thorough()))
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Reduced<'py>> {
@@ -89,8 +94,7 @@ impl Frame {
     }
 
     fn run(&self, py: Python, request: &Request) -> PyResult<Sums> {
-        with_workers(py, self.threads, |workers| request.0.execute(&Local::new(&self.frame, workers)))
-            .map(|sums| Sums(Some(sums)))
+        with_frame(py, self, |rows, _| request.0.execute(rows)).map(|sums| Sums(Some(sums)))
     }
 
     /// The value of an expression on every row, used or not.

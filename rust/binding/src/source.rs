@@ -44,6 +44,18 @@ pub fn with_workers<T: Send>(
     detached(py, threads, |workers, _| job(workers))
 }
 
+/// Runs `job` on the rows of a frame, as [`with_workers`] does.
+pub fn with_frame<T: Send>(
+    py: Python,
+    frame: &Frame,
+    job: impl FnOnce(&Local, &Workers) -> Result<T> + Send,
+) -> PyResult<T> {
+    let Frame { frame, threads } = frame;
+    with_workers(py, *threads, |workers| {
+        job(&Local::new(frame, workers), workers).map_err(|error| frame.confirmed(error))
+    })
+}
+
 /// An object with `run(request)`, `rows`, `threads` and a `sample` that is a frame or None.
 struct Foreign<'a> {
     object: &'a Py<PyAny>,
@@ -78,12 +90,11 @@ pub fn with_source<T: Send>(
     job: impl FnOnce(&dyn Source, &Workers) -> Result<T> + Send,
 ) -> PyResult<T> {
     if let Ok(frame) = source.cast::<Frame>() {
-        let Frame { frame, threads } = frame.get();
+        let held = frame.get();
+        let frame = &held.frame;
         // Entering the pool once, rather than for each pass, keeps its threads awake between passes.
         let cycles = 4.0 * (frame.rows * (8 + frame.columns.len())) as f64;
-        return with_workers(source.py(), *threads, |workers| {
-            workers.run(cycles, || job(&Local::new(frame, workers), workers))
-        });
+        return with_frame(source.py(), held, |rows, workers| workers.run(cycles, || job(rows, workers)));
     }
     let (object, rows) = (source.as_unbound(), source.getattr("rows")?.extract()?);
     let sample: Option<Py<Frame>> = source.getattr("sample")?.extract()?;

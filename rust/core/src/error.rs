@@ -41,10 +41,14 @@ pub enum Error {
     Magnitude {
         coefficient: usize,
     },
-    /// A sparse row's indices are out of range, out of order or repeated.
+    /// A sparse row's indices are out of range.
     SparseIndices {
         row: usize,
     },
+    /// Not a fault in the data: a sparse row's indices are out of order or repeated, so the caller must sort them.
+    UnsortedIndices,
+    /// Not a fault in the data: a column that the screen trusted holds a NaN, so the caller must screen in full.
+    UnscreenedNan,
     /// Input that breaks the rules of its own format.
     Malformed {
         what: String,

@@ -10,9 +10,12 @@ import pyarrow as pa
 
 from ...errors import DataError
 from ..reader import Needs
-from ..tables import LABELS, delivered, evened, is_text, joined, visible_names
-from .formats import IPC_FILE_MAGIC
+from ..tables import LABELS, delivered, evened, is_text, joined, value_type, visible_names
+from .formats import FEATHER_V1_MAGIC, IPC_FILE_MAGIC
 from .listing import File
+
+_INT96_UNIT = "us"
+"""Spark and Hive store timestamps as INT96. In Arrow's default of nanoseconds, years outside 1677 to 2262 wrap."""
 
 
 class ParquetPart:
@@ -23,17 +26,25 @@ class ParquetPart:
 
         self.file, self._needs = file, needs
         with file.opened() as handle:
-            parquet = pq.ParquetFile(handle)
+            parquet = pq.ParquetFile(handle, coerce_int96_timestamp_unit=_INT96_UNIT)
             self.stored = parquet.schema_arrow
             self._categories = _categories(parquet.metadata, self.stored)
-            self.rows: int | None = parquet.metadata.num_rows
+            self.rows: int | None = _declared_rows(parquet.metadata)
             self.names = visible_names(self.stored)
             self._text_bytes = _text_bytes(parquet.metadata, self.stored)
+            needed = set(needs.columns)
+            labels = {field.name for field in self.stored if field.name in needed and is_text(value_type(field.type))}
+            self._dictionary_coded = _dictionary_coded(parquet.metadata, labels)
 
     def schema(self, columns: Sequence[str]) -> pa.Schema:
         coded = dict.fromkeys(self._coded(columns), LABELS)
         coded |= {name: kind for name, kind in self._categories.items() if name not in self._needs.verbatim}
         fields = delivered(self.stored, columns, self._needs)
+        for field in fields:
+            # The order of levels is kept only in dictionary pages. Without them Arrow lists labels as they appear.
+            is_modelled = field.name in self._needs.columns
+            if is_modelled and pa.types.is_dictionary(field.type) and field.name not in self._dictionary_coded:
+                coded[field.name] = pa.dictionary(field.type.index_type, field.type.value_type)
         return pa.schema([field.with_type(coded.get(field.name, field.type)) for field in fields])
 
     def tables(self, columns: Sequence[str], batch_bytes: int, start: int) -> Iterator[tuple[int, pa.Table]]:
@@ -50,7 +61,10 @@ class ParquetPart:
                 buffer_size=min(max(batch_bytes // max(len(columns), 1), 1 << 14), 1 << 18),
                 read_dictionary=coded,
                 page_checksum_verification=True,
+                coerce_int96_timestamp_unit=_INT96_UNIT,
             )
+            if _declared_rows(parquet.metadata) != self.rows:
+                raise self.file.changed()
             for first, end, groups in _runs(parquet.metadata, batch_rows):
                 if end <= start:
                     continue
@@ -69,13 +83,44 @@ class ParquetPart:
 
     def _coded(self, columns: Sequence[str]) -> list[str]:
         """The text columns that repeat enough to be read faster as dictionaries."""
-        return [name for name in columns if self._text_bytes.get(name, 4) < 4 and name not in self._needs.verbatim]
+        repetitive = [name for name in columns if name in self._dictionary_coded and self._text_bytes.get(name, 4) < 4]
+        return [name for name in repetitive if name not in self._needs.verbatim]
 
     def _width(self, name: str) -> int:
         try:
             return max(1, int(self.stored.field(name).type.bit_width) // 8)
         except ValueError:
             return 24 + int(self._text_bytes.get(name, 40))
+
+
+def _declared_rows(metadata: Any) -> int:
+    """The rows in the row groups. Some writers leave the footer's own total at 0."""
+    return sum(metadata.row_group(group).num_rows for group in range(metadata.num_row_groups))
+
+
+def _dictionary_coded(metadata: Any, names: set[str]) -> set[str]:
+    """Those of the columns that have a dictionary page wherever they have values, and no DELTA-encoded text.
+
+    Arrow cannot read the DELTA encodings as dictionaries.
+    """
+    if not names:
+        return set()
+    paths = [metadata.schema.column(position).path for position in range(metadata.num_columns)]
+    positions = [position for position, path in enumerate(paths) if path in names]
+    coded = set(names)
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        for chunk in map(group.column, positions):
+            encodings = set(chunk.encodings)
+            has_delta = encodings & {"DELTA_BYTE_ARRAY", "DELTA_LENGTH_BYTE_ARRAY"}
+            has_dictionary = encodings & {"PLAIN_DICTIONARY", "RLE_DICTIONARY"}
+            if has_delta or (not has_dictionary and _has_values(chunk)):
+                coded.discard(chunk.path_in_schema)
+    return coded
+
+
+def _has_values(chunk: Any) -> bool:
+    nulls = chunk.statistics.null_count if chunk.is_stats_set else 0
+    return bool(chunk.num_values != (nulls or 0))
 
 
 def _categories(metadata: Any, read: pa.Schema) -> dict[str, pa.DataType]:
@@ -124,7 +169,13 @@ class IpcPart:
     def __init__(self, file: File, needs: Needs) -> None:
         self.file, self._needs = file, needs
         with file.opened() as handle:
-            self._is_stream = handle.read(len(IPC_FILE_MAGIC)) != IPC_FILE_MAGIC
+            head = handle.read(len(IPC_FILE_MAGIC))
+            if head.startswith(FEATHER_V1_MAGIC):
+                raise DataError(
+                    f"{file.name} is in the Feather V1 format, which Arrow has retired; load it with "
+                    "pyarrow.feather.read_table and pass the table, or save it again as Feather V2 or Parquet"
+                )
+            self._is_stream = head != IPC_FILE_MAGIC
             self.stored = self._open(handle, []).schema
             self.names = visible_names(self.stored)
             # A stream that is cut between two batches reads without complaint.

@@ -1,7 +1,8 @@
 """pyarrow Datasets.
 
 Arrow's scanner reads far ahead, and silently bends every file to the first one's schema. So a plain dataset of
-Parquet or IPC files only supplies its files, keys and filter, and the scanner is left for what it alone can read.
+Parquet or IPC files only supplies its files and keys. The scanner is left for what it alone can read, such as a
+dataset with a filter, and a file that it would bend is then refused.
 """
 
 from __future__ import annotations
@@ -12,14 +13,16 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.dataset as ds
 
-from ..reader import Batch, Needs, Reader
+from ...errors import DataError
+from ..reader import Needs, Reader
 from ..streams import StreamReader, failures_of
-from ..tables import check_names, value_type, visible_names
+from ..tables import check_names, delivered, is_text, value_type, visible_names, widen
 from .columnar import IpcPart, ParquetPart
 from .listing import File
 from .parts import FilesReader
 
 _WHAT = "the pyarrow dataset"
+_READ_AHEAD = {"batch_readahead": 2, "fragment_readahead": 1}
 
 
 def scanner_reader(scanner: Any, needs: Needs) -> Reader:
@@ -32,75 +35,104 @@ def dataset_reader(dataset: Any, needs: Needs) -> Reader:
     with failures_of(_WHAT):
         if isinstance(dataset, ds.FileSystemDataset) and dataset.filesystem is not None:
             files = [File(dataset.filesystem, info, "") for info in dataset.filesystem.get_file_info(dataset.files)]
-        if files and (reader := _read_directly(dataset, files, needs)):
-            return reader
+        is_columnar = files and isinstance(dataset.format, ds.ParquetFileFormat | ds.IpcFileFormat)
+        if is_columnar and _has_types_of(dataset, files[0]):
+            fragments = _whole_fragments(dataset)
+            if fragments is None:
+                return _scan_checked(dataset, files, needs)
+            return _read_directly(dataset, files, fragments, needs)
 
     def run(columns: Sequence[str]) -> Any:
-        return dataset.to_batches(columns=list(columns), batch_readahead=2, fragment_readahead=1)
+        return dataset.to_batches(columns=list(columns), **_READ_AHEAD)
 
-    local = [path for file in files if (path := file.local_path)]
-    return StreamReader(_WHAT, visible_names(dataset.schema), lambda _: dataset.schema, run, needs, local)
+    return StreamReader(_WHAT, visible_names(dataset.schema), lambda _: dataset.schema, run, needs, _local(files))
 
 
-def _read_directly(dataset: Any, files: list[File], needs: Needs) -> Reader | None:
-    is_parquet = isinstance(dataset.format, ds.ParquetFileFormat)
-    # Arrow has no public way to ask a dataset for its filter.
-    if not (is_parquet or isinstance(dataset.format, ds.IpcFileFormat)) or not hasattr(dataset, "_scan_options"):
+def _local(files: Sequence[File]) -> list[str]:
+    return [path for file in files if (path := file.local_path)]
+
+
+def _has_types_of(dataset: Any, file: File) -> bool:
+    """Whether the schema is this file's with partition keys, rather than one that the user gave."""
+    stored = dataset.format.inspect(file.name, file.filesystem)
+    keys = set(dataset.partitioning.schema.names) if dataset.partitioning is not None else set()
+    if keys >= set(stored.names):  # with no partitioning, Arrow reports the whole schema as its keys
+        keys = set()
+    own = {field.name: field.type for field in dataset.schema if field.name not in keys}
+    return own == {field.name: field.type for field in stored if field.name not in keys}
+
+
+def _whole_fragments(dataset: Any) -> list[Any] | None:
+    """The dataset's fragments, or None if it selects rows within them: by a filter, or by row groups."""
+    try:
+        fragments = list(dataset.get_fragments())
+    except ValueError:  # Arrow's only sign that a dataset has a filter
         return None
-    condition = dataset._scan_options.get("filter")
-    everything = list(dataset._get_fragments(None))
-    fragments = (condition is not None and list(dataset._get_fragments(condition))) or everything
-    found = [ds.get_partition_keys(fragment.partition_expression) for fragment in everything]
-    key_names = [name for name in dataset.schema.names if any(name in keys for keys in found)]
-    own = {field.name: field.type for field in dataset.schema if field.name not in key_names}
-    if own != {field.name: field.type for field in everything[0].physical_schema if field.name not in key_names}:
-        return None  # the user gave a schema
-    if is_parquet and fragments[0].num_row_groups != fragments[0].metadata.num_row_groups:
-        return None  # the user chose row groups
+    if isinstance(dataset.format, ds.ParquetFileFormat) and any(
+        fragment.num_row_groups != fragment.metadata.num_row_groups for fragment in fragments[:1]
+    ):
+        return None
+    return fragments
 
+
+def _read_directly(dataset: Any, files: list[File], fragments: list[Any], needs: Needs) -> Reader:
     by_path = {file.name: file for file in files}
     chosen = [by_path[fragment.path] for fragment in fragments]
     found = [ds.get_partition_keys(fragment.partition_expression) for fragment in fragments]
     keys = {
-        name: pa.array([keys.get(name) for keys in found], value_type(dataset.schema.field(name).type))
-        for name in key_names
+        field.name: pa.array([own.get(field.name) for own in found], value_type(field.type))
+        for field in dataset.schema
+        if any(field.name in own for own in found)
     }
-    part = ParquetPart if is_parquet else IpcPart
-    reader = FilesReader(chosen, keys, lambda index: part(chosen[index], needs), needs)
-    reader.files = [path for file in files if (path := file.local_path)]
-    return reader if condition is None else _Filtered(reader, condition, dataset.schema)
+    part = ParquetPart if isinstance(dataset.format, ds.ParquetFileFormat) else IpcPart
+    return FilesReader(chosen, keys, lambda index: part(chosen[index], needs), needs)
 
 
-class _Filtered:
-    """The rows of a reader that meet an Arrow expression."""
+def _scan_checked(dataset: Any, files: list[File], needs: Needs) -> Reader:
+    """Arrow's scanner, with each file checked as its first rows arrive."""
+    schema = dataset.schema
+    by_path = {file.name: file for file in files}
 
-    rows = None
+    def run(columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        checked: set[str] = set()
+        for batch, fragment in dataset.scanner(columns=list(columns), **_READ_AHEAD).scan_batches():
+            if batch.num_rows and fragment.path not in checked:
+                keys = ds.get_partition_keys(fragment.partition_expression)
+                stored = [name for name in columns if name not in keys]
+                _check_types(fragment, stored, schema)
+                if isinstance(fragment, ds.ParquetFileFragment):
+                    _check_parquet(ParquetPart(by_path[fragment.path], needs), fragment, stored, needs)
+                checked.add(fragment.path)
+            yield batch
+        for path in checked:
+            by_path[path].check_unchanged()
 
-    def __init__(self, reader: Reader, condition: Any, schema: pa.Schema) -> None:
-        self.names, self.files, self.rereadable, self._reader = reader.names, reader.files, reader.rereadable, reader
-        self._condition = condition
-        self._tested = [name for name in schema.names if _refers_to(condition, name, schema)]
-
-    def schema(self, columns: Sequence[str]) -> pa.Schema:
-        check_names(self._tested, self.names)
-        return self._reader.schema(columns)
-
-    def batches(self, columns: Sequence[str], batch_bytes: int, skip: int = 0) -> Iterator[Batch]:
-        number = first = 0
-        for batch in self._reader.batches(list(dict.fromkeys([*columns, *self._tested])), batch_bytes):
-            with failures_of(_WHAT):
-                table = batch.table.filter(self._condition).select(columns)
-            if table.num_rows:
-                if number >= skip:
-                    yield Batch(table, "", first)
-                number, first = number + 1, first + table.num_rows
+    return StreamReader(_WHAT, visible_names(schema), lambda _: schema, run, needs, _local(files))
 
 
-def _refers_to(condition: Any, name: str, schema: pa.Schema) -> bool:
-    if name not in str(condition):
-        return False
-    try:
-        ds.Scanner.from_batches([], schema=schema.remove(schema.get_field_index(name)), filter=condition)
-    except pa.ArrowInvalid:
-        return True
-    return False
+def _check_types(fragment: Any, columns: Sequence[str], schema: pa.Schema) -> None:
+    """Refuse a file whose columns the scanner has filled with nulls, or converted to a type that may not hold them."""
+    stored = fragment.physical_schema
+    check_names(columns, stored.names, fragment.path)
+    for name in columns:
+        own = stored.field(name).type
+        common = schema.field(name).type
+        wide = widen(common, own)
+        if wide is None or not (is_text(value_type(wide)) or value_type(wide) == value_type(common)):
+            raise DataError(
+                f"column {name!r} is {own} in {fragment.path} but {common} in the dataset; "
+                "give the dataset a schema that holds both, or select the rows with where= in place of its filter"
+            )
+
+
+def _check_parquet(part: ParquetPart, fragment: Any, columns: Sequence[str], needs: Needs) -> None:
+    """Refuse what the scanner misreads: INT96 timestamps as nanoseconds, and an order of levels that was not stored."""
+    scanned = delivered(fragment.physical_schema, columns, needs)
+    for own, read in zip(part.schema(columns), scanned, strict=True):
+        may_wrap = pa.types.is_timestamp(read.type) and read.type.unit == "ns" and own.type != read.type
+        invents_order = pa.types.is_dictionary(read.type) and read.type.ordered and not own.type.ordered
+        if may_wrap or invents_order:
+            raise DataError(
+                f"pyarrow's scanner can misread column {own.name!r} of {fragment.path}; "
+                "pass the dataset without its filter, and select the rows with where="
+            )

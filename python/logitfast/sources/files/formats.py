@@ -22,6 +22,8 @@ SUFFIXES: dict[str, Format] = {
     ".tsv.gz": "csv",
 }
 IPC_FILE_MAGIC = b"ARROW1"
+FEATHER_V1_MAGIC = b"FEA1"
+PARQUET_MAGIC = b"PAR1"
 
 _COMPRESSED_SUFFIXES = {
     ".gz": "gzip",
@@ -54,9 +56,9 @@ def format_of(name: str) -> Format | None:
 
 def format_in(head: bytes) -> Format | None:
     """The binary format that begins with these bytes."""
-    if head.startswith(b"PAR1"):
+    if head.startswith(PARQUET_MAGIC):
         return "parquet"
-    return "ipc" if head.startswith((IPC_FILE_MAGIC, b"\xff\xff\xff\xff")) else None
+    return "ipc" if head.startswith((IPC_FILE_MAGIC, FEATHER_V1_MAGIC, b"\xff\xff\xff\xff")) else None
 
 
 def without_compression(name: str) -> str:

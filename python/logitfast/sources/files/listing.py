@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.fs as pafs
 
 from ...errors import DataError, LogitfastError
-from .formats import Format, format_in, format_of, without_compression
+from .formats import PARQUET_MAGIC, Format, format_in, format_of, without_compression
 
 _WILDCARD = re.compile(r"[*?\[]")
 
@@ -44,14 +44,14 @@ class File:
     def opened(self) -> Iterator[pa.NativeFile]:
         """The open file. Any fault in the block, and any change since the listing, is a DataError that names it."""
         try:
-            self._check_unchanged()
+            self.check_unchanged()
             with self.filesystem.open_input_file(self.name) as handle:
                 yield handle
-            self._check_unchanged()
+            self.check_unchanged()
         except (LogitfastError, MemoryError):
             raise
         except (OSError, pa.ArrowException, UnicodeError) as error:
-            self._check_unchanged()
+            self.check_unchanged()
             cause = "" if getattr(error, "errno", None) else ", which may be truncated or corrupt"
             raise DataError(f"cannot read {self.name}{cause}: {error}") from error
 
@@ -62,12 +62,19 @@ class File:
         if format_of(without_compression(self.name)) == "csv":
             return "csv"
         with self.opened() as handle:
-            return format_in(handle.read(8))
+            if form := format_in(handle.read(8)):
+                return form
+            # A Parquet file whose start is damaged still ends in its mark, and must not pass for a stray file.
+            ending = handle.read_at(len(PARQUET_MAGIC), max(handle.size() - len(PARQUET_MAGIC), 0))
+            return "parquet" if ending == PARQUET_MAGIC else None
 
-    def _check_unchanged(self) -> None:
+    def check_unchanged(self) -> None:
         now = self.filesystem.get_file_info(self.name)
         if (now.size, now.mtime_ns) != (self.info.size, self.info.mtime_ns):
-            raise DataError(f"{self.name} changed while it was being read; run again once nothing is writing to it")
+            raise self.changed()
+
+    def changed(self) -> DataError:
+        return DataError(f"{self.name} changed while it was being read; run again once nothing is writing to it")
 
 
 def list_files(location: str, any_text: bool = False) -> list[File]:

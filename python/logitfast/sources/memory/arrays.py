@@ -156,6 +156,13 @@ class Arrays(Columns):
         threads = self.settings.thread_count()
         vectors = self.parts(columns[len(self.predictors) :])
         if self.sparse:
+            # The core checks the indices as it takes the matrix, before it reads any row's values.
+            try:
+                return _core.Frame(matrix.rows, vectors, screen, threads, matrix.csr(self.canonical))
+            except _core.Fault as outcome:
+                if outcome.args[0]["kind"] != "unsorted_indices":
+                    raise
+            self.canonical = True
             return _core.Frame(matrix.rows, vectors, screen, threads, matrix.csr(self.canonical))
         parts = matrix.parts if matrix.sparse is None else [_numbers(matrix.sparse.toarray())]
         return _core.Frame(matrix.rows, parts + vectors, screen, threads)

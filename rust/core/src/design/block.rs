@@ -152,9 +152,18 @@ impl<'a> Block<'a> {
         self.require_finite(expr, out)
     }
 
+    /// Fails with an `error` about a row, unless that row misses a value which the screen did not look for.
+    #[cold]
+    fn refuse(&self, mut error: Error) -> Result<()> {
+        if let Some(&mut row) = error.row_mut() {
+            self.reader.frame.confirm_rows(row..row + 1)?;
+        }
+        Err(error)
+    }
+
     fn require_finite(&self, expr: &Expr, values: &[f64]) -> Result<()> {
         match if all_finite(values) { None } else { values.iter().position(|x| !x.is_finite()) } {
-            Some(i) => Err(Error::NotFinite { expr: expr.clone(), row: self.row(i) }),
+            Some(i) => self.refuse(Error::NotFinite { expr: expr.clone(), row: self.row(i) }),
             None => Ok(()),
         }
     }
@@ -165,7 +174,10 @@ impl<'a> Block<'a> {
             self.require_finite(expr, self.dense.raw(column))?;
         }
         match self.sparse.rows().position(|(_, values)| !values.iter().fold(true, |all, x| all & x.is_finite())) {
-            Some(i) => Err(Error::NotFinite { expr: Expr::Column(self.reader.frame.columns.len()), row: self.row(i) }),
+            Some(i) => {
+                let expr = Expr::Column(self.reader.frame.columns.len());
+                self.refuse(Error::NotFinite { expr, row: self.row(i) })
+            }
             None => Ok(()),
         }
     }
@@ -202,9 +214,15 @@ impl<'a> Block<'a> {
             let row = self.row(i);
             match codes.codes[row] as usize {
                 _ if level != UNSEEN => keep[(row - self.span.start) / 64] |= 1 << (row % 64),
-                0 => return Err(Error::NotFinite { expr: expr.clone(), row }),
+                0 => return self.refuse(Error::NotFinite { expr: expr.clone(), row }),
                 _ if self.reader.lenient => {}
-                code => return Err(Error::Unseen { expr: expr.clone(), label: codes.labels[code - 1].clone(), row }),
+                code => {
+                    return self.refuse(Error::Unseen {
+                        expr: expr.clone(),
+                        label: codes.labels[code - 1].clone(),
+                        row,
+                    });
+                }
             }
         }
         self.keep = keep;

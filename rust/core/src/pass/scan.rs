@@ -104,8 +104,28 @@ fn coded(expr: &Expr, most: usize, rows: &Local) -> Result<Tally> {
             }
         })?
     };
+    if frame.has_unscreened_columns() {
+        confirm_labels(frame, &codes.codes, &present)?;
+    }
     let labels = codes.labels.iter().zip(&present.0[1..]).filter(|pair| *pair.1).map(|pair| pair.0);
     Ok(Tally::new(labels.clone().take(most).cloned().collect(), labels.count(), most))
+}
+
+/// Confirms the first used row of each label, so that the labels listed are those that a thorough screen would leave.
+fn confirm_labels(frame: &Frame, codes: &[u32], present: &Present) -> Result<()> {
+    let mut confirmed = vec![false; present.0.len()];
+    let mut remaining = present.0[1..].iter().filter(|&&found| found).count();
+    for (row, &code) in codes.iter().enumerate() {
+        if remaining == 0 {
+            break;
+        }
+        if !confirmed[code as usize] && frame.mask.keeps(row) {
+            frame.confirm_rows(row..row + 1)?;
+            confirmed[code as usize] = true;
+            remaining -= 1;
+        }
+    }
+    Ok(())
 }
 
 fn few_numbers(expr: &Expr, most: usize, rows: &Local) -> Result<Tally> {
@@ -124,6 +144,7 @@ fn few_numbers(expr: &Expr, most: usize, rows: &Local) -> Result<Tally> {
                 for (row, &x) in (first..).zip(values) {
                     let new = !found.iter().fold(false, |known, &own| known | (own == x));
                     if new && mask.keeps(row) && found.len() < most {
+                        rows.frame.confirm_rows(row..row + 1)?;
                         found.push(
                             x.is_finite().then_some(x).ok_or_else(|| Error::NotFinite { expr: expr.clone(), row })?,
                         );

@@ -1,5 +1,6 @@
 //! Columns of one length, with the rows that are used.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Codes, Column, Csr, Dropped, Expr, Input, Keys, Mask, Screen};
@@ -75,7 +76,28 @@ impl Frame {
             return Ok(Dropped::default());
         }
         let columns: Vec<_> = self.columns.iter().map(|column| column.take_with_nulls(rows)).collect();
-        Ok(Screen { trusted: Vec::new(), ..(*self.screen).clone() }.apply(&columns, None, rows.len(), workers)?.1)
+        Ok(self.screen.thorough().apply(&columns, None, rows.len(), workers)?.1)
+    }
+
+    /// Whether the screen left some columns unread, so that a used row may yet prove to miss a value.
+    pub fn has_unscreened_columns(&self) -> bool {
+        !self.screen.trusted.is_empty()
+    }
+
+    /// Fails with [`Error::UnscreenedNan`] if the mask keeps one of `rows` that a thorough screen would drop.
+    pub fn confirm_rows(&self, rows: Range<usize>) -> Result<()> {
+        self.screen.confirm(&self.columns, self.sparse.as_ref(), &self.mask, rows)
+    }
+
+    /// What to report of an `error` in work on this frame. It stands only if the rows were the right ones.
+    pub fn confirmed(&self, mut error: Error) -> Error {
+        if matches!(error, Error::Interrupted | Error::Memory { .. } | Error::UnscreenedNan) {
+            return error;
+        }
+        // The row that the error names is the likeliest to hold a NaN, so the search begins there.
+        let named = error.row_mut().map_or(0, |row| self.rows.min(*row));
+        let search = self.confirm_rows(named..self.rows).and_then(|()| self.confirm_rows(0..named));
+        search.err().unwrap_or(error)
     }
 
     /// A copy of `rows`, which are all used, with the codes that these `factors` have here. Only the `wanted` columns
@@ -91,7 +113,8 @@ impl Frame {
             sparse: None,
             mask: Mask::default(),
             dropped: Dropped::default(),
-            screen: self.screen.clone(),
+            // Columns that were not wanted are empty here, so they must not be searched.
+            screen: if self.has_unscreened_columns() { Arc::new(self.screen.thorough()) } else { self.screen.clone() },
             coded: Mutex::new(numeric.map(|(expr, codes)| (expr.clone(), Arc::new(codes.take(rows)))).collect()),
         }
     }

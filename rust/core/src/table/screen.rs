@@ -20,7 +20,7 @@ pub struct Screen {
     /// The columns in which a missing value drops the row. Any others are read by the filter alone.
     pub required: Vec<usize>,
     /// Required columns that are not searched for NaN, which saves a read of them. They must be known to have none,
-    /// or enter the design as they are, so that a pass fails on one; the caller then screens again without this shortcut.
+    /// or enter the design as they are, so that a pass stops at one with [`Error::UnscreenedNan`].
     pub trusted: Vec<usize>,
     /// Weights and trials: zero drops the row, and a negative value is an error.
     pub weights: Vec<Expr>,
@@ -42,7 +42,9 @@ impl Merge for Dropped {
         self.unselected += other.unselected;
         self.weightless += other.weightless;
         self.by_column.resize(self.by_column.len().max(other.by_column.len()), 0);
-        self.by_column.iter_mut().zip(other.by_column).for_each(|(a, b)| *a += b);
+        for (own, more) in self.by_column.iter_mut().zip(other.by_column) {
+            *own += more;
+        }
     }
 }
 
@@ -97,11 +99,48 @@ struct Screening<'a> {
     screen: &'a Screen,
     columns: &'a [Column],
     sparse: Option<&'a Csr>,
-    /// For each column and then the sparse matrix: whether it is required, and whether it is trusted.
-    roles: Vec<(bool, bool)>,
+    /// For each column, and then the sparse matrix.
+    roles: Vec<Role>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Role {
+    required: bool,
+    trusted: bool,
 }
 
 impl Screen {
+    /// The same screen, but looking at every value.
+    pub fn thorough(&self) -> Self {
+        Self { trusted: Vec::new(), ..self.clone() }
+    }
+
+    /// Fails with [`Error::UnscreenedNan`] if a trusted column holds a NaN in one of `rows` that the `mask` keeps.
+    pub(super) fn confirm(
+        &self,
+        columns: &[Column],
+        sparse: Option<&Csr>,
+        mask: &Mask,
+        rows: Range<usize>,
+    ) -> Result<()> {
+        if self.trusted.is_empty() {
+            return Ok(());
+        }
+        let screening = Screening { screen: self, columns, sparse, roles: Vec::new() };
+        let mut values = vec![0.0; padded(rows.len().min(ROWS))];
+        for start in rows.clone().step_by(ROWS) {
+            let block = start..rows.end.min(start + ROWS);
+            for &j in &self.trusted {
+                let (absent, _) = screening.flags(j, block.clone(), true, &mut values[..padded(block.len())])?;
+                let is_absent = |i: usize| absent[i / 64] >> (i % 64) & 1 == 1;
+                if first(&absent).is_some() && (0..block.len()).any(|i| is_absent(i) && mask.keeps(start + i)) {
+                    return Err(Error::UnscreenedNan);
+                }
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn apply(
         &self,
         columns: &[Column],
@@ -109,11 +148,15 @@ impl Screen {
         rows: usize,
         workers: &Workers,
     ) -> Result<(Mask, Dropped)> {
-        let mut roles = vec![(false, false); columns.len() + usize::from(sparse.is_some())];
-        self.required.iter().for_each(|&j| roles[j].0 = true);
-        self.trusted.iter().for_each(|&j| roles[j].1 = true);
-        let clean = |(column, role): (Option<&Column>, &(bool, bool))| {
-            column.map_or(role.1, |column| !column.has_nulls() && (role.1 || !column.has_floats()))
+        let mut roles = vec![Role::default(); columns.len() + usize::from(sparse.is_some())];
+        for &j in &self.required {
+            roles[j].required = true;
+        }
+        for &j in &self.trusted {
+            roles[j].trusted = true;
+        }
+        let clean = |(column, role): (Option<&Column>, &Role)| {
+            column.map_or(role.trusted, |column| !column.has_nulls() && (role.trusted || !column.has_floats()))
         };
         if self.filter.is_none() && self.weights.is_empty() && (0..).map(|j| columns.get(j)).zip(&roles).all(clean) {
             return Ok((Mask::default(), Dropped { by_column: vec![0; roles.len()], ..Dropped::default() }));
@@ -153,11 +196,15 @@ impl Screening<'_> {
             selected = bits_where(&values[..len], |x| x != 0.0);
             dropped.unselected += len as u64 - count(&selected);
         }
-        let (mut keep, mut infinities, odd_weight) = (selected, Vec::new(), self.has_odd_weight(&rows, values));
-        // Trusted columns are searched too where rows are dropped, since no pass will see those to count their NaN.
-        for late in [false, true] {
-            let search = !late || keep != selected || odd_weight;
-            for (j, &(required, _)) in self.roles.iter().enumerate().filter(|(_, role)| role.1 == late) {
+        let mut keep = selected;
+        let mut infinities = Vec::new();
+        let odd_weight = self.has_odd_weight(&rows, values);
+        for trusted in [false, true] {
+            // Trusted columns are searched too where a row is dropped, since no pass will see it to count its NaN,
+            // and where a row is about to be refused, since a NaN would drop it instead.
+            let irregular = keep != selected || odd_weight || !infinities.is_empty() || first(&unknown).is_some();
+            let search = !trusted || irregular;
+            for (j, &Role { required, .. }) in self.roles.iter().enumerate().filter(|(_, own)| own.trusted == trusted) {
                 if !search && self.columns.get(j).is_none_or(|column| !column.has_nulls()) {
                     continue;
                 }
@@ -204,7 +251,8 @@ impl Screening<'_> {
 
     /// Which values of column `j` are missing, and which infinite. Only nulls are found unless it may `search`.
     fn flags(&self, j: usize, rows: Range<usize>, search: bool, values: &mut [f64]) -> Result<(Bits, Bits)> {
-        let (mut absent, mut infinite) = (Bits::default(), Bits::default());
+        let mut absent = Bits::default();
+        let mut infinite = Bits::default();
         match (self.columns.get(j), self.sparse) {
             (Some(column), _) if search && column.has_floats() => {
                 column.read(rows.start, &mut values[..rows.len()]);
@@ -214,10 +262,10 @@ impl Screening<'_> {
             (None, Some(sparse)) if search => {
                 let mut block = SparseRows::default();
                 sparse.read(rows, &mut block)?;
-                values
-                    .iter_mut()
-                    .zip(block.rows())
-                    .for_each(|(x, (_, row))| *x = row.iter().map(|v| v.abs() * 1e-9).sum());
+                // A row's sum is NaN or infinite if an entry is. The scale keeps finite entries from overflowing it.
+                for (sum, (_, row)) in values.iter_mut().zip(block.rows()) {
+                    *sum = row.iter().map(|v| v.abs() * 1e-9).sum();
+                }
                 flag(values, &mut absent, &mut infinite);
             }
             (None, _) => {}

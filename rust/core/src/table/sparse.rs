@@ -40,7 +40,8 @@ impl Csr {
             let mut block = SparseRows::default();
             (first..self.rows().min(first + run)).step_by(ROWS).try_for_each(|row| {
                 self.read_indices(row..self.rows().min(row + ROWS), &mut block)?;
-                if block.is_canonical(self.width) { workers.check() } else { Err(Error::SparseIndices { row }) }
+                block.check(self.width, row)?;
+                workers.check()
             })
         };
         workers
@@ -91,13 +92,16 @@ impl SparseRows<'_> {
         self.starts.len().saturating_sub(1)
     }
 
-    fn is_canonical(&self, width: usize) -> bool {
-        // Indices may fall only where a row begins. Counting falls over the whole block vectorises.
+    /// Fails unless each row's columns ascend and are below `width`. The block begins at `row`.
+    fn check(&self, width: usize, row: usize) -> Result<()> {
         let (falls, greatest) = falls(&self.columns);
+        if !self.starts.is_sorted() || (!self.columns.is_empty() && greatest as usize >= width) {
+            return Err(Error::SparseIndices { row });
+        }
+        // Indices may fall only where a row begins. Counting falls over the whole block vectorises.
         let beginnings = self.starts.windows(2).filter(|w| 0 < w[0] && w[0] < w[1]).map(|w| w[0] as usize);
-        self.starts.is_sorted()
-            && (self.columns.is_empty() || (greatest as usize) < width)
-            && falls == beginnings.filter(|&at| self.columns[at] <= self.columns[at - 1]).count()
+        let allowed = beginnings.filter(|&at| self.columns[at] <= self.columns[at - 1]).count();
+        if falls == allowed { Ok(()) } else { Err(Error::UnsortedIndices) }
     }
 
     /// The entries before row `i`.
