@@ -100,7 +100,7 @@ def test_published_coefficients_predict_as_their_fit(terms, link):
 def test_published_levels_that_include_the_baseline_tell_an_unseen_one(params):
     model, new = lf.Model.from_params(params), {"g": ["b", "new", "a"], "x": [0, 0, 0]}
     np.testing.assert_array_equal(model.predict(new, "logit", unseen="nan"), [1, np.nan, 0])
-    with pytest.raises(lf.DataError, match="no coefficient for 'new'"):
+    with pytest.raises(lf.DataError, match="has the level 'new' in row"):
         model.predict({"g": ["new"], "x": [0]})
 
 

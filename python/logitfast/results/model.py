@@ -5,23 +5,30 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from .. import _core
+from ..analysis import tables
+from ..analysis.access import Opened, open_predictors
 from ..analysis.prediction import is_lenient, kept_columns
 from ..errors import DataError
+from ..records.record import check_link
 from ..sources.dispatch import open_distributed
 from ..sources.source import Settings
 from .base import Immutable
+from .storable import Storable
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..analysis.access import Opened
+    from ..export.model_file import Document, Fields
+    from ..formula.expression import Atom
+    from ..prepare.published import PublishedTerms
     from ..sources.distributed.pieces import Piece
+    from ..sources.labels import Label
 
 _BATCH_ROWS = 1 << 20
 
@@ -34,8 +41,6 @@ class Model(Immutable):
     @staticmethod
     def from_params(params: Mapping[str, float] | pd.Series, link: str = "logit") -> Model:
         """A model from coefficients named as a fit names them, such as `{"Intercept": -4.12, "sales": 0.00019}`."""
-        from .published import Published
-
         if not hasattr(params, "items"):
             raise DataError(
                 f'params must map names to coefficients, such as {{"Intercept": -4.1}}, not {params!r:.200}'
@@ -113,6 +118,66 @@ class Model(Immutable):
                     yield from pa.Table.from_arrays([*part.kept, scores], schema=schema).to_batches(_BATCH_ROWS)
 
         return pa.RecordBatchReader.from_batches(schema, batches()), opened.source.files
+
+
+class Published(Model, Storable):
+    """A model that is known only by its coefficients."""
+
+    __slots__ = ("_link", "_terms")
+    _link: str
+    _terms: PublishedTerms
+
+    _KIND = "published"
+    _files = ()
+
+    def __init__(self, params: Mapping[str, float], link: str) -> None:
+        from ..prepare.published import PublishedTerms
+
+        check_link(link)
+        object.__setattr__(self, "_link", link)
+        object.__setattr__(self, "_terms", PublishedTerms(params))
+        object.__setattr__(self, "_settings", Settings())
+
+    def __repr__(self) -> str:
+        return f"Model.from_params({self._terms.params!r}, link={self._link!r})"
+
+    def _fields(self) -> Fields:
+        return {"link": self._link, "terms": list(self._terms.params), "params": list(self._terms.params.values())}
+
+    @classmethod
+    def _from_document(cls, document: Document, settings: Settings) -> Self:
+        fields = document.fields
+        return cls(dict(zip(fields["terms"], fields["params"], strict=True)), fields["link"])
+
+    @property
+    def params(self) -> pd.Series:
+        """The coefficients, as they were given."""
+        return tables.series(self._terms.params)
+
+    def _open(self, data: Any, settings: Settings, offset: Any, keep: Sequence[str] = ()) -> Opened:
+        levels = {atom.name: names for atom, names in self._terms.levels.items()}
+        source, layout = open_predictors(self._terms.spec, {}, levels, data, settings, offset, keep)
+        return Opened(source, layout, {}, list(self._terms.params))
+
+    def _predictor(self, opened: Opened, kind: str, lenient: bool) -> Callable[[_core.Frame], np.ndarray]:
+        lowering = opened.layout.lowering
+
+        def scorer(baselines: Mapping[Atom, Label]) -> _core.Scored:
+            blueprint, coefficients = self._terms.design(lowering, baselines)
+            return _core.Scored(_core.Problem(blueprint, {}, self._link), coefficients)
+
+        baselines: dict[Atom, Label] = {}
+        scored = scorer(baselines)
+
+        def predict(frame: _core.Frame) -> np.ndarray:
+            nonlocal baselines, scored
+            found = self._terms.find_baselines(lowering, frame, baselines)
+            if found != baselines:
+                baselines = found
+                scored = scorer(found)
+            return scored.predict(frame, kind, lenient)
+
+        return predict
 
 
 def _predict_piece(model: Model, kind: str, lenient: bool, settings: Settings, piece: Piece) -> np.ndarray:
