@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
+from logitfast.export.output import write_batches
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=600)
@@ -134,3 +135,21 @@ with atomic_write("scores.csv") as file:
 """
     assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == -signal.SIGTERM
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("other", [{"z": K}, {"k": K + 0.1}])
+def test_a_filter_does_not_silently_drop_a_file_that_differs_in_its_column(tmp_path, other):
+    pq.write_table(pa.table({"y": Y, "x": X, "k": K.astype(np.float32)}), tmp_path / "a.parquet")
+    pq.write_table(pa.table({"y": Y, "x": X, **other}), tmp_path / "b.parquet")
+    with pytest.raises(lf.DataError, match=r"b\.parquet"):
+        lf.fit("y ~ x", ds.dataset(tmp_path).filter(ds.field("k") > 0))
+    assert lf.fit("y ~ x", filtered(tmp_path)).nobs == 2 * len(Y)
+
+
+def test_unscored_rows_are_null_in_arrow_and_keep_their_line_in_csv(tmp_path):
+    fit = lf.fit("y ~ x", {"y": Y, "x": X})
+    for name in "p.parquet", "p.arrow", "p.csv":
+        write_batches(fit.predict_batches({"x": np.array([0.0, np.nan, 1.0])}), tmp_path / name)
+    for table in pq.read_table(tmp_path / "p.parquet"), pa.ipc.open_file(tmp_path / "p.arrow").read_all():
+        assert table["probability"].is_null().to_pylist() == [False, True, False]
+    assert pd.read_csv(tmp_path / "p.csv")["probability"].isna().tolist() == [False, True, False]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import shutil
 import signal
@@ -147,7 +148,11 @@ def _write_csv(reader: pa.RecordBatchReader, file: BinaryIO, name: str) -> None:
     names = inert_text(pa.array(reader.schema.names, pa.string())).to_pylist()
 
     def inert(table: Any) -> pa.Table:
-        return pa.table([inert_text(column) for column in table.columns], names=names)
+        columns = [inert_text(column) for column in table.columns]
+        # The last column holds the scores. Were it alone, a null would make a blank line, which readers skip.
+        if pa.types.is_floating(columns[-1].type):
+            columns[-1] = columns[-1].fill_null(math.nan)
+        return pa.table(columns, names=names)
 
     options = pacsv.WriteOptions(delimiter="\t" if name.removesuffix(".gz").endswith(".tsv") else ",")
     with (

@@ -114,7 +114,7 @@ class Model(Immutable):
         def batches() -> Iterator[pa.RecordBatch]:
             with opened.source:
                 for values, part in opened.map_parts(self._predictor(opened, kind, lenient), kept):
-                    scores = pa.Array.from_buffers(pa.float64(), len(values), [None, pa.py_buffer(values)])
+                    scores = _with_nulls(values)
                     yield from pa.Table.from_arrays([*part.kept, scores], schema=schema).to_batches(_BATCH_ROWS)
 
         return pa.RecordBatchReader.from_batches(schema, batches()), opened.source.files
@@ -178,6 +178,12 @@ class Published(Model, Storable):
             return scored.predict(frame, kind, lenient)
 
         return predict
+
+
+def _with_nulls(scores: np.ndarray) -> pa.Array:
+    """The scores in Arrow, uncopied, with null in place of NaN."""
+    validity = np.packbits(~np.isnan(scores), bitorder="little")
+    return pa.Array.from_buffers(pa.float64(), len(scores), [pa.py_buffer(validity), pa.py_buffer(scores)])
 
 
 def _predict_piece(model: Model, kind: str, lenient: bool, settings: Settings, piece: Piece) -> np.ndarray:

@@ -8,6 +8,7 @@ dataset with a filter, and a file that it would bend is then refused.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -52,12 +53,16 @@ def _local(files: Sequence[File]) -> list[str]:
     return [path for file in files if (path := file.local_path)]
 
 
+def _key_names(dataset: Any, stored: pa.Schema) -> set[str]:
+    """The partition keys, given one file's schema. With no partitioning, Arrow reports every column as a key."""
+    keys = set() if dataset.partitioning is None else set(dataset.partitioning.schema.names)
+    return set() if keys >= set(stored.names) else keys
+
+
 def _has_types_of(dataset: Any, file: File) -> bool:
     """Whether the schema is this file's with partition keys, rather than one that the user gave."""
     stored = dataset.format.inspect(file.name, file.filesystem)
-    keys = set(dataset.partitioning.schema.names) if dataset.partitioning is not None else set()
-    if keys >= set(stored.names):  # with no partitioning, Arrow reports the whole schema as its keys
-        keys = set()
+    keys = _key_names(dataset, stored)
     own = {field.name: field.type for field in dataset.schema if field.name not in keys}
     return own == {field.name: field.type for field in stored if field.name not in keys}
 
@@ -90,6 +95,7 @@ def _read_directly(dataset: Any, files: list[File], fragments: list[Any], needs:
 
 def _scan_checked(dataset: Any, files: list[File], needs: Needs) -> Reader:
     """Arrow's scanner, with each file checked as its first rows arrive."""
+    _check_filter(dataset, files)
     schema = dataset.schema
     by_path = {file.name: file for file in files}
 
@@ -99,7 +105,7 @@ def _scan_checked(dataset: Any, files: list[File], needs: Needs) -> Reader:
             if batch.num_rows and fragment.path not in checked:
                 keys = ds.get_partition_keys(fragment.partition_expression)
                 stored = [name for name in columns if name not in keys]
-                _check_types(fragment, stored, schema)
+                _check_types(fragment.path, fragment.physical_schema, stored, schema)
                 if isinstance(fragment, ds.ParquetFileFragment):
                     _check_parquet(ParquetPart(by_path[fragment.path], needs), fragment, stored, needs)
                 checked.add(fragment.path)
@@ -110,17 +116,43 @@ def _scan_checked(dataset: Any, files: list[File], needs: Needs) -> Reader:
     return StreamReader(_WHAT, visible_names(schema), lambda _: schema, run, needs, _local(files))
 
 
-def _check_types(fragment: Any, columns: Sequence[str], schema: pa.Schema) -> None:
-    """Refuse a file whose columns the scanner has filled with nulls, or converted to a type that may not hold them."""
-    stored = fragment.physical_schema
-    check_names(columns, stored.names, fragment.path)
+def _check_filter(dataset: Any, files: list[File]) -> None:
+    """Refuse a file in which the filter would test nulls or bent values, and so leave out rows unseen."""
+    first = dataset.format.inspect(files[0].name, files[0].filesystem)
+    keys = _key_names(dataset, first)
+    columns = [name for name in first.names if name not in keys]
+    if not _is_filtered_on(dataset, columns):
+        return
+    for file in files[1:]:
+        # The filter may rule out a file that cannot be read. If it does not, the scanner fails on that file.
+        with suppress(OSError, pa.ArrowException):
+            stored = dataset.format.inspect(file.name, file.filesystem)
+            kinds = dict(zip(stored.names, stored.types, strict=True))
+            differing = [name for name in columns if kinds.get(name) != first.field(name).type]
+            tested = [name for name in differing if _is_filtered_on(dataset, [name])]
+            _check_types(file.name, stored, tested, dataset.schema)
+
+
+def _is_filtered_on(dataset: Any, columns: Sequence[str]) -> bool:
+    """Whether the filter names any of the columns. Arrow does not show a filter, but cannot bind it without them."""
+    others = pa.schema([field for field in dataset.schema if field.name not in columns])
+    try:
+        dataset.replace_schema(others).scanner()
+    except pa.ArrowInvalid:
+        return True
+    return False
+
+
+def _check_types(path: str, stored: pa.Schema, columns: Sequence[str], schema: pa.Schema) -> None:
+    """Refuse a file whose columns the scanner would fill with nulls, or convert to a type that may not hold them."""
+    check_names(columns, stored.names, path)
     for name in columns:
         own = stored.field(name).type
         common = schema.field(name).type
         wide = widen(common, own)
         if wide is None or not (is_text(value_type(wide)) or value_type(wide) == value_type(common)):
             raise DataError(
-                f"column {name!r} is {own} in {fragment.path} but {common} in the dataset; "
+                f"column {name!r} is {own} in {path} but {common} in the dataset; "
                 "give the dataset a schema that holds both, or select the rows with where= in place of its filter"
             )
 
