@@ -75,6 +75,7 @@ SAVED = {
     "aligned with an index": '   y       x g\n0  1  1234.5 Zoë\n1  0   -0.25 "b, c"\n2  1     NaN d\n',
     "write.table": '"y" "x" "g"\n"1" 1 1234.5 "Zoë"\n"2" 0 -0.25 "b, c"\n"3" 1 NA "d"\n',
     "write.table with escapes": '"n" "y" "x" "g"\n"1" "5\\"" 1 1234.5 "Zoë"\n"2" "" 0 -0.25 "b, c"\n"3" NA 1 NA "d"\n',
+    "line break in the header": TEXT.replace("\n", ",\n").replace("g,\n", 'g,"Any\nnotes?"\n'),
     "row names": 'y,x,g\nu,1,1234.5,Zoë\nv,0,-0.25,"b, c"\nw,1,,d\n',
     "ids and spare separators": 'id,y,x,g\n1,1,1234.5,Zoë,\n2,0,-0.25,"b, c",\n3,1,,d,\n',
     "absent last cells": 'g,y,x,note\nZoë,1,1234.5\n"b, c",0,-0.25,seen\nd,1\n',
@@ -224,6 +225,9 @@ def test_quoted_line_breaks_and_inch_marks_survive_any_cut(column):
     [
         (TEXT + "0,3", "line 5: '0,3' has 2 cells but the header has 3"),
         ("y,x,g\n1,2,5,a\n0,3,b\n", "line 2: .* has 4 cells"),
+        ('y,x,g,"note\n1,2,a,u\n0,3,b,"v\n1,4,a,w\n', "line 1: a quote opens, and text follows"),
+        ('y,x,g,"note\n1,2,a,u\n0,3,b,5"\n1,4,a,w\n', "line 1: a quote opens, and makes one cell"),
+        ('y,x,g\nno,u,"\n' + "yes,v,a\nno,v,a\n" * 5 + 'no,v\nno,u,"\n', "line 2: a quote opens, and makes one"),
         (TEXT + "0;3;e\n", "line 5: .* separate its cells with ','"),
         ("y  x  g\n1  2  a\n0     b\n", "line 3: .* nothing tells which cell is absent"),
         ("y,x,g,note\n1,1,2,a,\n2,0,3,b,\n", "line 1: the header is one cell short"),

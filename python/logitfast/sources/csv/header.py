@@ -29,6 +29,7 @@ class BadHeader(Exception):
 
 class Row(NamedTuple):
     cells: list[str]
+    first_line: int
     line: int
     """The line on which it ends, from 1."""
 
@@ -51,8 +52,13 @@ def read_header(lines: list[str], options: Csv, wanted: Sequence[str]) -> Header
     if found is None:
         return None
     sep, header = found
+    if header.first_line < header.line:
+        try:
+            Quoting(sep).whole_rows("".join(lines[header.first_line - 1 : header.line]).encode(), may_go_on=False)
+        except StrayQuote as stray:
+            raise BadHeader(header.first_line, str(stray)) from None
     lines = lines[: header.line] + _well_quoted(lines[header.line :], sep)
-    is_aligned = sep == " " and _is_aligned(lines[header.line - 1 :])
+    is_aligned = sep == " " and _is_aligned(lines[header.first_line - 1 :])
     if is_aligned:
         lines = [line.rstrip() + "\n" for line in lines]
         header = header._replace(cells=[cell for cell in header.cells if cell])
@@ -72,10 +78,12 @@ def read_header(lines: list[str], options: Csv, wanted: Sequence[str]) -> Header
 def _rows(lines: list[str], sep: str, skip_spaces: bool = True) -> Iterator[Row]:
     """The rows that hold anything. One that cannot be read ends them, and is reported when the file is read."""
     reader = csv.reader(lines, delimiter=sep, skipinitialspace=skip_spaces)
+    first_line = 1
     with suppress(csv.Error):
         for cells in reader:
             if "".join(cells).strip():
-                yield Row([cell.strip() for cell in cells], reader.line_num)
+                yield Row([cell.strip() for cell in cells], first_line, reader.line_num)
+            first_line = reader.line_num + 1
 
 
 def _well_quoted(lines: list[str], sep: str) -> list[str]:
@@ -85,7 +93,7 @@ def _well_quoted(lines: list[str], sep: str) -> list[str]:
     try:
         rows = quoting.whole_rows(data, may_go_on=False)
     except StrayQuote as stray:
-        rows = quoting.whole_rows(data[: stray.args[0]], may_go_on=False)
+        rows = quoting.whole_rows(data[: stray.position], may_go_on=False)
     return list(io.StringIO(rows.data.decode(), newline=""))
 
 
@@ -181,4 +189,6 @@ def _refuse_second_header(names: list[str], rows: list[Row], na_values: Sequence
         if below and all(map(_NUMBER.fullmatch, below)):
             above_numbers.append(f"{cell[:80]!r} in column {name!r}")
     if above_numbers:
-        raise BadHeader(rows[0].line, f"{above_numbers[0]} stands above numbers, like a second header; delete the row")
+        raise BadHeader(
+            rows[0].first_line, f"{above_numbers[0]} stands above numbers, like a second header; delete the row"
+        )

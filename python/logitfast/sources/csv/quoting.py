@@ -13,11 +13,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _NUMBER = re.compile(rb" *[+-]?[\d.,]*\d *")
+# Both are judgements. A table may have a few short rows, and prose seldom keeps as many commas on line after line.
+_MIN_SHARE_OF_ROWS = 0.75
+_MANY_SEPARATORS = 20
 _QUOTED_TEXT = r'(?:[^"]++|"")*+'
 
 
 class StrayQuote(Exception):
-    """Its arguments are the position of the row and what is wrong with it."""
+    """A row with a quote that does not belong, at a `position` in bytes."""
+
+    def __init__(self, position: int, problem: str) -> None:
+        mend = 'delete a stray quote, or quote the whole cell and write "" for each quote inside it'
+        super().__init__(f"{problem}; {mend}")
+        self.position = position
 
 
 class Rows(NamedTuple):
@@ -84,9 +92,16 @@ class Quoting:
         return Rows(b"".join(pieces), is_plain=False)
 
     def _are_rows(self, lines: list[bytes]) -> bool:
-        """Whether the lines of one row would each be a row alone: all as wide, and with a column of numbers."""
-        lines = [line for line in lines if line]
-        if len({line.count(self._sep) for line in lines}) > 1:
-            return False
-        columns = zip(*(line.split(self._sep) for line in lines), strict=True)
-        return any(all(map(_NUMBER.fullmatch, column)) for column in columns)
+        """Whether the lines of one row look like rows of their own: as wide as the first or last, and unlike prose."""
+        split = [line.split(self._sep) for line in lines if line]
+        for width in {len(split[0]), len(split[-1])}:
+            rows = [cells for cells in split if len(cells) == width]
+            if len(rows) < max(2, _MIN_SHARE_OF_ROWS * len(split)):
+                continue
+            if (width - 1) * len(rows) >= _MANY_SEPARATORS:
+                return True
+            for column in zip(*rows, strict=True):
+                numbers = sum(1 for cell in column if _NUMBER.fullmatch(cell))
+                if numbers >= 2 and 2 * numbers > len(rows):
+                    return True
+        return False

@@ -32,7 +32,6 @@ _BOM = "\ufeff"
 _NO_ROW = (["```"], ["\x1a"])
 _LINE_END = re.compile(rb"\r\n?|\n")
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum:?", re.IGNORECASE)
-_MEND_QUOTE = 'delete a stray quote, or quote the whole cell and write "" for each quote inside it'
 
 
 class CsvText:
@@ -66,8 +65,7 @@ class CsvText:
             try:
                 rows = self._quoting.whole_rows(block.data, bool(fresh.data) and len(held.data) < MAX_ROW_BYTES)
             except StrayQuote as stray:
-                position, problem = stray.args
-                raise self._lines.error(block.offset + position, f"{problem}; {_MEND_QUOTE}") from None
+                raise self._lines.error(block.offset + stray.position, str(stray)) from None
             end = self._before_empty_rows(rows.data)
             held = Block(block.data[end:], block.offset + end)
             if end:
