@@ -55,8 +55,17 @@ class Quoting:
         def row(quoted_text: str) -> str:
             return rf"{cell(quoted_text)}(?:{mark}{cell(quoted_text)})*+(?:[\r\n]++|\Z)"
 
-        plain_cell = rf'(?:"(?:[^"\r\n]|"")*"| *(?:[^ "{mark}\r\n][^{mark}\r\n]*)?)'
-        self._plain = rf"^(?:{plain_cell}[{mark}\r\n])*{plain_cell}$"
+        # These three are for RE2, and judge a whole block at once.
+        cell_end = rf"[{mark}\r\n]"
+        bare_cell = rf' *(?:[^ "{mark}\r\n][^{mark}\r\n]*)?'
+        plain_cell = rf'(?:"(?:[^"\r\n]|"")*"|{bare_cell})'
+        long_cell = rf'(?:"(?:[^"]|"")*"|{bare_cell})'
+        self._plain = rf"^(?:{plain_cell}{cell_end})*{plain_cell}$"
+        self._well_formed = rf"^(?:{long_cell}{cell_end})*{long_cell}$"
+        # Lines that look like rows have a number, or half of their many separators, between the quotes.
+        a_number = rf'(?:[^"]|"")*{cell_end}{_NUMBER.pattern.decode()}{cell_end}'
+        many_separators = rf'(?:(?:[^"{mark}]|"")*{mark}){{{_MANY_SEPARATORS // 2}}}'
+        self._may_hold_rows = rf'^(?:{long_cell}{cell_end})*"(?:{a_number}|{many_separators})'
         line = row(r'(?:[^"\r\n]++|"")*+')
         self._lines = re.compile(rf'(?:[^"\r\n]*+[\r\n]|{line})*+'.encode())
         self._long_row = re.compile(row(_QUOTED_TEXT).encode())
@@ -70,6 +79,8 @@ class Quoting:
         """
         if b'"' not in data or contains(data, self._plain):
             return Rows(data, is_plain=True)
+        if contains(data, self._well_formed) and not contains(data, self._may_hold_rows):
+            return Rows(data, is_plain=False)
         pieces = []
         end = 0
         while end < len(data):
