@@ -35,7 +35,8 @@ def check_output(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> st
 @contextmanager
 def atomic_write(path: str | os.PathLike[str], inputs: Sequence[str] = ()) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` only if the block ends well."""
-    name, target = os.path.expanduser(path), check_output(path, inputs)
+    name = os.path.expanduser(path)
+    target = check_output(path, inputs)
     # Hidden, so that a reader of the same folder passes over it.
     draft = os.path.join(os.path.dirname(target), f".logitfast-{os.urandom(8).hex()}.tmp")
     try:

@@ -47,9 +47,11 @@ def prefetch(items: Iterable[T]) -> Generator[T, None, None]:
 
     try:
         # With a second fetch queued, the thread never waits for the caller to wake up and ask.
-        pending, queued = begin(), begin()
+        pending = begin()
+        queued = begin()
         while ready := pending():
-            pending, queued = queued, begin()
+            pending = queued
+            queued = begin()
             yield ready.pop()
     finally:
         if pool is not None:
@@ -79,7 +81,10 @@ class Store:
         self.complete = True
         self.rows = self.nbytes = 0
         self.sample: pa.Table | None = None
-        self._reader, self._columns, self._limit, self._progress = reader, list(columns), memory_limit, progress
+        self._reader = reader
+        self._columns = list(columns)
+        self._limit = memory_limit
+        self._progress = progress
         # Whole row groups decode fastest, and these batches are kept anyway if there is room.
         self._batch_bytes = batch_bytes(memory_limit, 1 << 28)
         self._cuts: list[tuple[str, int, int]] = []

@@ -24,7 +24,8 @@ class ParquetPart:
     def __init__(self, file: File, needs: Needs) -> None:
         import pyarrow.parquet as pq
 
-        self.file, self._needs = file, needs
+        self.file = file
+        self._needs = needs
         with file.opened() as handle:
             parquet = pq.ParquetFile(handle, coerce_int96_timestamp_unit=_INT96_UNIT)
             self.stored = parquet.schema_arrow
@@ -154,7 +155,8 @@ def _runs(metadata: Any, batch_rows: int) -> Iterator[tuple[int, int, list[int]]
         rows = metadata.row_group(group).num_rows
         if groups and end + rows - first > batch_rows:
             yield first, end, groups
-            first, groups = end, []
+            first = end
+            groups = []
         if rows:
             groups.append(group)
             end += rows
@@ -167,7 +169,8 @@ class IpcPart:
     rows: int | None = None
 
     def __init__(self, file: File, needs: Needs) -> None:
-        self.file, self._needs = file, needs
+        self.file = file
+        self._needs = needs
         with file.opened() as handle:
             head = handle.read(len(IPC_FILE_MAGIC))
             if head.startswith(FEATHER_V1_MAGIC):

@@ -35,7 +35,8 @@ class File:
 
     @property
     def local_path(self) -> str | None:
-        filesystem, path = self.filesystem, self.name
+        filesystem = self.filesystem
+        path = self.name
         while isinstance(filesystem, pafs.SubTreeFileSystem):
             filesystem, path = filesystem.base_fs, filesystem.base_path + path
         return path if isinstance(filesystem, pafs.LocalFileSystem) else None
@@ -84,7 +85,8 @@ def list_files(location: str, any_text: bool = False) -> list[File]:
         info = filesystem.get_file_info(path)
         if info.type == pafs.FileType.File:
             return [File(filesystem, info, posixpath.dirname(path))]
-        root, found = path, [info]
+        root = path
+        found = [info]
         if info.type != pafs.FileType.Directory:
             if not (wildcard := _WILDCARD.search(path)):
                 absent = info.type == pafs.FileType.NotFound
@@ -155,12 +157,14 @@ def _data_files(filesystem: pafs.FileSystem, folder: str, root: str, any_text: b
 def _refuse_table_formats(filesystem: pafs.FileSystem, folder: str) -> None:
     table = re.sub(r"(/[^/]*=[^/]*)+$", "", folder)
     if filesystem.get_file_info(f"{table}/_delta_log").type == pafs.FileType.Directory:
-        kind, mend = "a Delta", "deltalake.DeltaTable(path).to_pyarrow_dataset() or polars.scan_delta(path)"
+        kind = "a Delta"
+        mend = "deltalake.DeltaTable(path).to_pyarrow_dataset() or polars.scan_delta(path)"
     else:
         table = table.removesuffix("/data")
         metadata = filesystem.get_file_info(f"{table}/metadata")
         entries = _children(filesystem, metadata.path) if metadata.type == pafs.FileType.Directory else []
         if not any(".metadata.json" in entry.base_name for entry in entries):
             return
-        kind, mend = "an Iceberg", "pyiceberg's table.scan().to_arrow_batch_reader() or polars.scan_iceberg(path)"
+        kind = "an Iceberg"
+        mend = "pyiceberg's table.scan().to_arrow_batch_reader() or polars.scan_iceberg(path)"
     raise DataError(f"{table} is {kind} table, whose Parquet files include deleted rows; pass {mend} instead")
