@@ -154,7 +154,7 @@ def test_an_unseen_level_leaves_no_file_unless_it_may_be_nan(run):
         ("fit 'h ~ x' data.csv", 1, "as in --event q"),
         ("fit 'y ~ x' data.csv --memory-limit lots", 1, "'lots'"),
         ("fit 'y ~ x' data.csv --by y", 1, "none of the 2 groups has a fit"),
-        ("fit 'y ~ x' data.csv --by g --save m.json", 1, "--by makes many"),
+        ("fit 'y ~ x' data.csv --by g --report r.html", 1, "--by makes many"),
         ("fit 'y ~ x' data.csv --save data.csv", 1, "is an input"),
         ("fit 'y ~ x' parts --report r.html --save parts/0.parquet", 1, "is an input"),
         ("fit 'y ~ x' data.csv --start model.json --report ./model.json", 1, "is an input"),

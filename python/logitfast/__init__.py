@@ -24,8 +24,8 @@ from .results.fit import Fit
 from .results.model import Model
 
 if TYPE_CHECKING:
-    from .groups import GroupFits
     from .probability import expit, logit, odds, odds_ratio
+    from .results.groups import GroupFits
     from .results.saving import load
     from .sources.csv.options import csv
 
@@ -57,7 +57,7 @@ __all__ = [
 ]
 
 _ON_FIRST_USE = {
-    "GroupFits": ".groups",
+    "GroupFits": ".results.groups",
     "csv": ".sources.csv.options",
     "load": ".results.saving",
     **dict.fromkeys(("expit", "logit", "odds", "odds_ratio"), ".probability"),

@@ -13,7 +13,7 @@ from .options import OPTIONS, Options
 from .results.fit import Fit
 
 if TYPE_CHECKING:
-    from .groups import GroupFits
+    from .results.groups import GroupFits
 
 
 @takes(OPTIONS)

@@ -14,6 +14,7 @@ from .. import api
 from ..errors import DataError, DataWarning
 from ..export.output import check_output, write_batches, write_csv
 from ..options import OPTIONS
+from ..results.groups import GroupFits
 from ..results.saving import load
 from ..sources.csv.options import csv
 from ..sources.source import Settings
@@ -24,8 +25,8 @@ from .flags import CSV_OPTIONS
 def fit(arguments: Namespace) -> None:
     """Fit a model and print its summary."""
     outputs = [path for path in (arguments.save, arguments.report) if path is not None]
-    if outputs and arguments.by:
-        raise DataError("--save and --report take one model, but --by makes many; use --format json, or --where")
+    if arguments.report and arguments.by:
+        raise DataError("--report takes one model, but --by makes many; choose a group with --where")
     named = [os.path.expanduser(path) for path in (*arguments.files, arguments.start) if path]
     _check_outputs(outputs, named)
     if arguments.report:
@@ -34,13 +35,7 @@ def fit(arguments: Namespace) -> None:
     options["start"] = None if arguments.start is None else load(arguments.start)
     data = _data(arguments)
     if arguments.by:
-        groups = api.fit_groups(arguments.formula, data, by=arguments.by, **options)
-        keys, reasons = groups._figures.keys, groups._figures.reasons
-        if not groups:
-            raise DataError(f"none of the {len(keys):,} groups has a fit; in the first, {reasons[0]}")
-        if reasons:
-            warnings.warn(f"no fit for {len(reasons):,} of {len(keys):,} groups", DataWarning, stacklevel=1)
-        printing.print_groups(groups, arguments.format, arguments.alpha)
+        _fit_groups(arguments, api.fit_groups(arguments.formula, data, by=arguments.by, **options))
         return
     result = api.fit(arguments.formula, data, **options)
     _check_outputs(outputs, result._files)  # only now are the files in folders and globs known
@@ -49,6 +44,17 @@ def fit(arguments: Namespace) -> None:
     if arguments.save:
         result.save(arguments.save)
     printing.print_fit(result, arguments.format, arguments.alpha)
+
+
+def _fit_groups(arguments: Namespace, fits: GroupFits) -> None:
+    count = len(fits._groups)
+    if not fits:
+        raise DataError(f"none of the {count:,} groups has a fit; in the first, {fits._groups.reason(0)}")
+    if len(fits) < count:
+        warnings.warn(f"no fit for {count - len(fits):,} of {count:,} groups", DataWarning, stacklevel=1)
+    if arguments.save:
+        fits.save(arguments.save)
+    printing.print_groups(fits, arguments.format, arguments.alpha)
 
 
 def predict(arguments: Namespace) -> None:
@@ -65,7 +71,9 @@ def predict(arguments: Namespace) -> None:
 
 def show(arguments: Namespace) -> None:
     """Print the summary of a saved model."""
-    printing.print_fit(load(arguments.model), arguments.format, arguments.alpha)
+    model = load(arguments.model)
+    print_model = printing.print_groups if isinstance(model, GroupFits) else printing.print_fit
+    print_model(model, arguments.format, arguments.alpha)
 
 
 def demo(arguments: Namespace) -> None:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from .. import _core
 from ..callers import user_stacklevel
@@ -17,6 +17,9 @@ from ..prepare.learning import Learnt, learn, warn_of_lookalikes
 from ..records.record import Method
 from ..sources.source import Source
 from ..sources.tables import check_names
+
+if TYPE_CHECKING:
+    from ..sources.grouped import Grouping
 
 T = TypeVar("T")
 
@@ -55,6 +58,15 @@ class Job:
         result, encoding = self.layout.run(self.source, attempt, state, names)
         warn_of_lookalikes(encoding, stacklevel=user_stacklevel())
         return result
+
+    def grouping(self, learnt: Learnt, columns: Sequence[str]) -> Grouping:
+        """The scanned rows by the values of some of their columns, for `map_groups` or `whole_groups`."""
+        from ..sources.grouped import Grouping
+        from ..sources.shares import Key
+
+        layout = self.layout
+        key = Key(tuple(map(layout.columns.index, columns)))
+        return Grouping(self.source, layout.columns, layout.screens[0], learnt.rows, key, learnt.problem.ranges)
 
     def solver_options(self, encoding: Encoding) -> dict[str, Any]:
         """The options of the core's solver, for a model that has a covariance of all its coefficients."""

@@ -36,7 +36,7 @@ def explain(
 ) -> LogitfastError:
     """`names` are the coefficients', where the design is known."""
     fields = fault if isinstance(fault, dict) else fault.args[0]
-    place = source.locate(fields["row"]) if "row" in fields else ""
+    place = source.locate(fields["row"]) if "row" in fields else "a row"
     atom = _atom(fields["expr"], layout, state) if fields.get("expr") else None
     subject = f"{atom.name!r}" if atom else "a product of columns"
     response = layout.spec.response.name if layout.spec.response else "the response"

@@ -10,11 +10,13 @@ from ..errors import DataError
 from ..export.model_file import read, reporting_damage
 from ..sources.source import Settings
 from .fit import Fit
+from .groups import GroupFits
 from .model import Published
 from .storable import Storable, from_pickle
 
 KINDS: list[type[Storable]] = [
     Fit,
+    GroupFits,
     Published,
 ]
 """Every kind of model that a file can hold."""

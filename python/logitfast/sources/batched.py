@@ -7,6 +7,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
+from functools import cached_property
 
 import pyarrow as pa
 
@@ -148,11 +149,18 @@ class Streamed:
     """The passes of data that does not fit: over the batches that were kept, and then over the rest, read again."""
 
     def __init__(self, source: Batched, store: Store, screen: _core.Screen, rows: int) -> None:
-        self.source, self.store, self.screen = source, store, screen
-        self.rows, self.threads = rows, source.settings.thread_count()
+        self.source = source
+        self.store = store
+        self.screen = screen
+        self.rows = rows
+        self.threads = source.settings.thread_count()
         self.sample = None if store.sample is None else table_frame(store.sample, screen, self.threads)
-        kept = [batch.table for batch in store.kept]
-        self._kept = [source.part(pa.concat_tables(kept), screen, 0)] if kept else []
+
+    @cached_property
+    def _kept(self) -> list[Part]:
+        """Made for the first pass. Coding a column of ids takes many times its size, and a refusal needs no pass."""
+        kept = [batch.table for batch in self.store.kept]
+        return [self.source.part(pa.concat_tables(kept), self.screen, 0)] if kept else []
 
     def run(self, request: _core.Request) -> _core.Sums:
         rest = (self.source.part(table, self.screen, first_row) for table, first_row in stored(self.store, True))

@@ -68,7 +68,12 @@ def _runs(table: pa.Table, first_row: int, period: int) -> pa.Table:
     """A copy of the rows that begin each period, for a table that starts at `first_row`."""
     starts = np.arange(-(first_row % period), table.num_rows, period, dtype=np.int64)
     rows = (starts[:, None] + np.arange(_RUN)).ravel()
-    rows = rows[(rows >= 0) & (rows < table.num_rows)]
+    return take_rows(table, rows[(rows >= 0) & (rows < table.num_rows)])
+
+
+def take_rows(table: pa.Table, rows: np.ndarray) -> pa.Table:
+    """A copy of these rows, which shares no text or large dictionary with the table."""
+    rows = np.ascontiguousarray(rows, np.int64)
     indices = pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows)])  # pa.array imports pandas
     return table_of([_take(column, indices) for column in table.columns], table.column_names, len(rows))
 

@@ -109,6 +109,10 @@ class Source(ABC):
         """The types of columns that are passed through."""
         return pa.schema([])
 
+    def stored_type(self, column: str) -> pa.DataType:
+        """The Arrow type of a column."""
+        return self.kept_schema([column]).field(0).type
+
     def locate(self, row: int) -> str:
         return f"row {row} (counting from 0)"
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import IO
 
 import pyarrow as pa
 
@@ -13,34 +15,63 @@ from ..errors import DataError
 from .reader import Batch
 
 
-class Spill:
-    """A file without a name, which the system removes even if the process is killed. Each batch is an IPC stream."""
+class SpillFile:
+    """Bytes in a file without a name, which the system removes even if the process is killed."""
 
     def __init__(self) -> None:
-        self._index: list[tuple[int, int, str, int]] = []
         self._lock = threading.Lock()
         with _disk_faults():
             self._file = tempfile.TemporaryFile(prefix="logitfast-")  # noqa: SIM115
 
-    def append(self, batch: Batch) -> None:
-        with _disk_faults():
-            start = self._file.tell()
-            with pa.ipc.new_stream(self._file, batch.table.schema) as writer:
-                writer.write_table(batch.table)
+    def append(self, write: Callable[[IO[bytes]], object]) -> tuple[int, int]:
+        """Let `write` add to the end. The result is the start and the length of what it wrote."""
+        with self._lock, _disk_faults():
+            start = self._file.seek(0, os.SEEK_END)
+            write(self._file)
             self._file.flush()
-            self._index.append((start, self._file.tell() - start, batch.origin, batch.first_row))
+            return start, self._file.tell() - start
 
-    def __iter__(self) -> Iterator[Batch]:
-        for start, length, origin, first_row in self._index:
-            buffer = pa.allocate_buffer(length)
-            with self._lock, _disk_faults():
-                self._file.seek(start)
-                self._file.readinto(buffer)
-            yield Batch(pa.ipc.open_stream(buffer).read_all(), origin, first_row)
+    def read(self, start: int, length: int) -> pa.Buffer:
+        buffer = pa.allocate_buffer(length)
+        with self._lock, _disk_faults():
+            self._file.seek(start)
+            self._file.readinto(buffer)
+        return buffer
 
     def close(self) -> None:
         with suppress(OSError):  # on a full disk, closing fails to flush but still closes
             self._file.close()
+
+
+class Spill:
+    """Batches in a `SpillFile`, each as an IPC stream."""
+
+    def __init__(self) -> None:
+        self._index: list[tuple[int, int, str, int]] = []
+        self._file = SpillFile()
+
+    def append(self, batch: Batch) -> int:
+        """Park a batch, and return its place."""
+
+        def write(file: IO[bytes]) -> None:
+            with pa.ipc.new_stream(file, batch.table.schema) as writer:
+                writer.write_table(batch.table)
+
+        self._index.append((*self._file.append(write), batch.origin, batch.first_row))
+        return len(self._index) - 1
+
+    def __getitem__(self, place: int) -> Batch:
+        start, length, origin, first_row = self._index[place]
+        return Batch(pa.ipc.open_stream(self._file.read(start, length)).read_all(), origin, first_row)
+
+    def nbytes(self, place: int) -> int:
+        return self._index[place][1]
+
+    def __iter__(self) -> Iterator[Batch]:
+        return (self[place] for place in range(len(self._index)))
+
+    def close(self) -> None:
+        self._file.close()
 
 
 @contextmanager

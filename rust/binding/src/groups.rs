@@ -1,16 +1,23 @@
 //! The fits of many groups, which become Python objects only on request.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use logitfast_core::design::Problem;
 use logitfast_core::groups::Group;
-use logitfast_core::table::Label;
-use numpy::IntoPyArray;
+use logitfast_core::pass::{decode, encode};
+use logitfast_core::solver::Options;
+use logitfast_core::table::{Expr, Label};
+use numpy::{IntoPyArray, PyArray1};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyTuple};
 
-use crate::convert::{Vector, fault, to_python, unzipped};
+use crate::convert::{Plain, Vector, fault, to_python, unzipped};
 use crate::estimate::Estimate;
+use crate::fitting;
+use crate::frame::Frame;
+use crate::source::{with_source, with_workers};
 
 #[pyclass(frozen, module = "logitfast._core")]
 pub struct Groups {
@@ -26,14 +33,7 @@ impl Groups {
 
     /// The labels of one key column, as numbers and text.
     fn keys<'py>(&self, py: Python<'py>, column: usize) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        let plain = |label: &Label| match label {
-            Label::Integer(x) => {
-                i64::try_from(*x).map_or_else(|_| x.into_bound_py_any(py), |x| x.into_bound_py_any(py))
-            }
-            Label::Real(x) => x.into_bound_py_any(py),
-            Label::Text(text) => text.into_bound_py_any(py),
-        };
-        self.groups.iter().filter_map(|group| group.key.get(column)).map(plain).collect()
+        self.groups.iter().filter_map(|group| group.key.get(column)).map(|label| plain(py, label)).collect()
     }
 
     /// One group's estimate, if it has one, and its dropped rows.
@@ -43,10 +43,85 @@ impl Groups {
         Ok((estimate.map_err(|error| fault(py, error))?.map(Estimate), to_python(py, &group.dropped)?))
     }
 
-    /// The index and the fault of each group that has no estimate.
-    fn failures<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let failures = self.groups.iter().enumerate().filter_map(|(k, group)| Some((k, group.fit.as_ref().err()?)));
-        to_python(py, &failures.collect::<Vec<_>>())
+    /// The different faults of the groups that have no estimate, and each group's place among them, or -1.
+    fn failures<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyArray1<i32>>)> {
+        let mut faults = Vec::new();
+        let mut known = HashMap::new();
+        let mut places = vec![-1; self.groups.len()];
+        for (group, place) in self.groups.iter().zip(&mut places) {
+            if let Err(error) = &group.fit {
+                *place = *known.entry(encode(error).map_err(|error| fault(py, error))?).or_insert_with(|| {
+                    faults.push(error);
+                    faults.len() as i32 - 1
+                });
+            }
+        }
+        Ok((to_python(py, &faults)?, places.into_pyarray(py)))
+    }
+
+    /// Roughly the memory that the fits take.
+    fn nbytes(&self) -> usize {
+        self.groups.iter().map(Group::bytes).sum()
+    }
+
+    /// The bytes of every group end to end, and the edges between them.
+    fn pack<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyBytes>, Bound<'py, PyArray1<usize>>)> {
+        let mut bytes = Vec::new();
+        let mut edges = vec![0];
+        for group in &self.groups {
+            bytes.extend(group.pack().map_err(|error| fault(py, error))?);
+            edges.push(bytes.len());
+        }
+        Ok((PyBytes::new(py, &bytes), edges.into_pyarray(py)))
+    }
+
+    /// The same as `get`, from one group's bytes.
+    #[staticmethod]
+    fn unpack<'py>(
+        py: Python<'py>,
+        problem: &fitting::Problem,
+        bytes: &[u8],
+    ) -> PyResult<(Option<Estimate>, Bound<'py, PyAny>)> {
+        let (estimate, dropped) = Group::unpack(bytes, &problem.0).map_err(|error| fault(py, error))?;
+        Ok((estimate.map(Estimate), to_python(py, &dropped)?))
+    }
+
+    /// The bytes in which a problem goes to the workers that fit its groups.
+    #[staticmethod]
+    fn pack_problem<'py>(py: Python<'py>, problem: &fitting::Problem) -> PyResult<Bound<'py, PyBytes>> {
+        Ok(PyBytes::new(py, &encode(&problem.0).map_err(|error| fault(py, error))?))
+    }
+
+    #[staticmethod]
+    fn unpack_problem(py: Python, bytes: &[u8]) -> PyResult<fitting::Problem> {
+        decode(bytes).map(fitting::Problem).map_err(|error| fault(py, error))
+    }
+
+    /// Fits all the rows of `source` as the one group `key`.
+    #[staticmethod]
+    fn fit_large(
+        problem: &fitting::Problem,
+        source: &Bound<PyAny>,
+        key: Plain<Vec<Label>>,
+        options: Plain<Options>,
+    ) -> PyResult<Self> {
+        let problem = problem.0.clone();
+        let group =
+            with_source(source, |source, workers| Group::fit_large(source, workers, &problem, key.0, &options.0))?;
+        Ok(Self { problem, groups: group.into_iter().collect() })
+    }
+
+    /// Calls `visit` with the key, the used rows and a frame of those rows, for each group of `frame`.
+    #[staticmethod]
+    fn for_each_in(py: Python, frame: &Frame, by: Plain<Vec<Expr>>, visit: &Bound<PyAny>) -> PyResult<()> {
+        let members = with_workers(py, frame.threads, |workers| Group::members(&frame.frame, &by.0, workers))?;
+        let columns: Vec<usize> = (0..frame.frame.columns.len()).collect();
+        for (key, rows) in members {
+            let key = key.iter().map(|label| plain(py, label)).collect::<PyResult<Vec<_>>>()?;
+            let copy = Frame { frame: frame.frame.take(&rows, &columns, &[]), threads: frame.threads };
+            visit.call1((PyTuple::new(py, key)?, rows.into_pyarray(py), copy))?;
+        }
+        Ok(())
     }
 
     /// For each group: its observations, deviance, and numbers of aliased and of separated coefficients.
@@ -62,5 +137,14 @@ impl Groups {
         let count = self.problem.design.columns.len();
         let own = self.groups.iter().flat_map(|group| (0..count).map(|k| group.outline.coefficients.get(k).copied()));
         unzipped(py, own.map(|pair| pair.unwrap_or((f64::NAN, f64::NAN))))
+    }
+}
+
+/// A label as a number or as text.
+fn plain<'py>(py: Python<'py>, label: &Label) -> PyResult<Bound<'py, PyAny>> {
+    match label {
+        Label::Integer(x) => i64::try_from(*x).map_or_else(|_| x.into_bound_py_any(py), |x| x.into_bound_py_any(py)),
+        Label::Real(x) => x.into_bound_py_any(py),
+        Label::Text(text) => text.into_bound_py_any(py),
     }
 }

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import operator
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import dask
+import dask.bag
 import pyarrow as pa
 from dask.dataframe.utils import has_known_categories, make_meta
 
@@ -16,7 +18,10 @@ from ..memory.frames import PandasFrame
 from ..source import Settings
 from ..tables import table_of
 from .engine import FAN_IN, Distributed, Scorer
-from .pieces import Piece, Question, answered, merged, prepared, total
+from .pieces import Piece, Question, Shuffle, answered, merged, prepared, total
+
+_SHARES_PER_PARTITION = 4
+"""The shuffle deals shares out at random, so several to a partition even their sizes out."""
 
 
 class DaskFrame(Distributed):
@@ -25,6 +30,7 @@ class DaskFrame(Distributed):
     def __init__(self, frame: Any, settings: Settings) -> None:
         super().__init__(frame, settings)
         self._cached: dict[tuple[str, ...], tuple[Any, ...]] = {}
+        self._shuffled: list[DaskFrame] = []
 
     def close(self) -> None:
         # A traceback may still refer to these, so dropping them is not enough. None of them is the user's.
@@ -32,6 +38,8 @@ class DaskFrame(Distributed):
             for future in distributed.futures_of(list(self._cached.values())):
                 future.release()
         self._cached.clear()
+        while self._shuffled:
+            self._shuffled.pop().close()
 
     def _selected(self, columns: tuple[str, ...]) -> Any:
         """In the frame's own order, since pandas copies columns to rearrange them."""
@@ -59,6 +67,17 @@ class DaskFrame(Distributed):
             level = [dask.delayed(merged, pure=False)(level[k : k + FAN_IN]) for k in range(0, len(level), FAN_IN)]
         return bytes(level[0].compute())
 
+    def shuffled(self, columns: tuple[str, ...], shuffle: Shuffle) -> DaskFrame:
+        tables = self._cached[columns]
+        moving = dask.delayed(shuffle, traverse=False, pure=False)
+        count = _SHARES_PER_PARTITION * len(tables)
+        pieces = [dask.delayed(_split, pure=False)(moving, table, k, count) for k, table in enumerate(tables)]
+        shares = dask.bag.from_delayed(pieces).groupby(operator.itemgetter(0), shuffle="tasks").to_delayed()
+        result = DaskFrame(self.frame, self.settings)
+        result._cached[columns] = dask.persist(*(dask.delayed(_joined, pure=False)(moving, own) for own in shares))
+        self._shuffled.append(result)
+        return result
+
     def with_column(self, name: str, columns: tuple[str, ...], score: Scorer) -> Any:
         meta = make_meta(self.frame).assign(**{name: 0.0})
         return self.frame.map_partitions(_scored, name, columns, score, meta=meta, enforce_metadata=False)
@@ -82,6 +101,15 @@ def _converted(columns: tuple[str, ...], rows: Any, partition: int) -> pa.Table 
 def _answer(question: Question, table: pa.Table | LogitfastError, partition: int, partitions: int) -> bytes:
     piece = table if isinstance(table, LogitfastError) else Piece(table, partition)
     return total([answered(question, piece)], partitions)
+
+
+def _split(shuffle: Shuffle, table: pa.Table, partition: int, count: int) -> list[tuple[int, int, pa.Table]]:
+    return [(share, partition, rows) for share, rows in shuffle.split(table, count)]
+
+
+def _joined(shuffle: Shuffle, shares: Sequence[tuple[int, list[tuple[int, int, pa.Table]]]]) -> pa.Table:
+    pieces = sorted((piece for _, own in shares for piece in own), key=operator.itemgetter(0, 1))
+    return shuffle.join([rows for _, _, rows in pieces])
 
 
 def _scored(

@@ -17,7 +17,7 @@ from ..kinds import ColumnType, DeclaredOrder, column_type
 from ..memory.frames import table_frame
 from ..source import Part, Rows, Scanned, Settings, Source
 from ..tables import check_names, table_of, value_type
-from .pieces import Answer, Pass, Piece, PieceSource, Question, answered, place, survey
+from .pieces import Answer, Pass, Piece, PieceSource, Question, Shuffle, answered, place, survey
 
 FAN_IN = 16
 """The most answers that one task, or the driver, adds up."""
@@ -46,6 +46,10 @@ class Distributed(Source):
     @abstractmethod
     def gather(self, columns: tuple[str, ...], question: Question) -> bytes | None:
         """The `total` of all the pieces' answers, if there are any. The first round caches the columns."""
+
+    @abstractmethod
+    def shuffled(self, columns: tuple[str, ...], shuffle: Shuffle) -> Distributed:
+        """The scanned columns in new partitions, cached until this source is closed. It only serves `ask`."""
 
     @abstractmethod
     def with_column(self, name: str, columns: tuple[str, ...], score: Scorer) -> Any:
@@ -114,6 +118,9 @@ class Distributed(Source):
         # Partitions that each sorted the categories they happened to hold mean the sorted order of them all.
         return DeclaredOrder(() if all(own.equals(own.sort()) for own in dictionaries) else dictionaries)
 
+    def stored_type(self, column: str) -> pa.DataType:
+        return next(schema.field(column).type for columns, schema in self._schemas.items() if column in columns)
+
     def locate(self, row: int) -> str:
         return place(row)
 
@@ -135,13 +142,13 @@ class Rounds:
     """The passes of a cluster."""
 
     def __init__(self, source: Distributed, scan: Pass, rows: int, threads: int, sample: _core.Frame | None) -> None:
-        self._source = source
-        self._scan = scan
+        self.source = source
+        self.scan = scan
         self.rows = rows
         self.threads = threads
         self.sample = sample
 
     def run(self, request: _core.Request) -> _core.Sums:
-        sums = self._source.ask(tuple(self._scan.schema.names), replace(self._scan, request=request)).sums
+        sums = self.source.ask(tuple(self.scan.schema.names), replace(self.scan, request=request)).sums
         assert sums is not None
         return sums

@@ -44,6 +44,15 @@ class Piece(NamedTuple):
         return self.partition * _STRIDE + self.first_row
 
 
+class Shuffle(NamedTuple):
+    """How rows move to new partitions."""
+
+    split: Callable[[pa.Table, int], list[tuple[int, pa.Table]]]
+    """From a piece and a number of shares to the rows of each share."""
+    join: Callable[[Sequence[pa.Table]], pa.Table]
+    """From the rows that have come together, in the order of their pieces, to one piece."""
+
+
 class PieceSource(ArrowTable):
     """A piece as a source of its own, whose faults still name the partition."""
 
@@ -80,6 +89,8 @@ class Answer:
     sample: Sample | None = None
     orders: dict[tuple[str, bytes], None] = field(default_factory=dict)
     """Each column with each different dictionary that declares its order, pickled."""
+    results: list[Any] = field(default_factory=list)
+    """Whatever is wanted of each piece apart, in order."""
 
     def merge(self, other: Answer) -> Self:
         if other.fault is not None:
@@ -91,6 +102,7 @@ class Answer:
         if self.sample is not None and other.sample is not None:
             self.sample.merge(other.sample)
         self.orders |= other.orders
+        self.results += other.results
         return self
 
 
@@ -143,14 +155,23 @@ class Pass:
     request: _core.Request
     settings: Settings
     sample_bytes: int | None = None
+    select: Callable[[pa.Table], pa.Table] | None = None
+    """Keeps the rows that are asked, if not all are."""
 
-    def __call__(self, piece: Piece) -> Answer:
+    def checked_table(self, piece: Piece) -> pa.Table:
         table = piece.table
         common_schema(table.schema, self.schema, (f"partition {piece.partition}", "the frame's metadata"))
         for position, expected in enumerate(self.schema):
             if pa.types.is_null(table.field(position).type):
                 table = table.set_column(position, expected, pa.nulls(table.num_rows, expected.type))
-        answer = Answer(sums=table_frame(table, self.screen, on_worker(self.settings).thread_count()).run(self.request))
+        return table if self.select is None else self.select(table)
+
+    def frame(self, table: pa.Table) -> _core.Frame:
+        return table_frame(table, self.screen, on_worker(self.settings).thread_count())
+
+    def __call__(self, piece: Piece) -> Answer:
+        table = self.checked_table(piece)
+        answer = Answer(sums=self.frame(table).run(self.request))
         if self.sample_bytes is not None:
             answer.sample = Sample(table, self.sample_bytes)
             for name, column in zip(table.column_names, table.columns, strict=True):

@@ -23,10 +23,14 @@ from ..kinds import readable
 from ..source import Settings
 from ..tables import evened, joined, table_of
 from .engine import FAN_IN, Distributed, Scorer
-from .pieces import Answer, Piece, Question, answered, merged, prepared, total
+from .pieces import Answer, Piece, Question, Shuffle, answered, merged, prepared, total
 
 _PIECE_BYTES = 1 << 24
 _PACKED = "part long, first_row long, piece binary, answer binary"
+_MOVING = "share long, part long, first_row long, piece binary"
+_SHUFFLED = "part long, first_row long, piece binary"
+_PIECES_PER_SHARE = 4
+"""A shuffle makes fewer and larger pieces, since each old piece is cut once for every new one."""
 _ANSWERS = "part long, answer binary"
 
 Batches = Iterable[pa.RecordBatch]
@@ -41,10 +45,13 @@ class SparkFrame(Distributed):
         super().__init__(frame, settings)
         self._cached: dict[tuple[str, ...], Any] = {}
         self._partitions = 0
+        self._shuffled: list[SparkFrame] = []
 
     def close(self) -> None:
         while self._cached:
             self._cached.popitem()[1].unpersist()
+        while self._shuffled:
+            self._shuffled.pop().close()
 
     def _numbered(self) -> Any:
         """The frame with names that Spark cannot misread: it parses dots and backticks, and ignores letter case."""
@@ -81,6 +88,17 @@ class SparkFrame(Distributed):
         table = answers.toArrow()
         return _in_order(table) if table.num_rows else None
 
+    def shuffled(self, columns: tuple[str, ...], shuffle: Shuffle) -> SparkFrame:
+        pieces = self._cached[columns].select("part", "first_row", "piece")
+        count = max(self._partitions, pieces.count() // _PIECES_PER_SHARE)
+        shares = pieces.mapInArrow(partial(_split, shuffle, count), _MOVING).repartition(count, "share")
+        joined_shares = shares.groupBy("share").applyInArrow(lambda share: _join(shuffle, share), _SHUFFLED)
+        result = SparkFrame(self.frame, self.settings)
+        result._cached[columns] = joined_shares.persist()
+        result._partitions = count
+        self._shuffled.append(result)
+        return result
+
     def with_column(self, name: str, columns: tuple[str, ...], score: Scorer) -> Any:
         rows = self._numbered()
         schema = types.StructType([*rows.schema, types.StructField(name, types.DoubleType())])
@@ -116,17 +134,38 @@ def _row(**cells: Any) -> pa.RecordBatch:
 
 def _pack(columns: tuple[str, ...], question: Question, batches: Batches) -> Iterator[pa.RecordBatch]:
     for piece in pieces_of(batches):
-        sink = pa.BufferOutputStream()
+        stream = memoryview(b"")
         try:
             table = prepared(joined([piece.table.rename_columns(columns)]))
         except LogitfastError as error:
             answer = Answer(error)
         else:
             answer = answered(question, piece._replace(table=table))
-            with pa.ipc.new_stream(sink, table.schema) as writer:
-                writer.write_table(table)
-        stream = memoryview(sink.getvalue())
+            stream = _written(table)
         yield _row(part=piece.partition, first_row=piece.first_row, piece=stream, answer=total([answer]))
+
+
+def _written(table: pa.Table) -> memoryview:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return memoryview(sink.getvalue())
+
+
+def _read(stream: pa.BinaryScalar) -> pa.Table:
+    return pa.ipc.open_stream(stream.as_buffer()).read_all()
+
+
+def _split(shuffle: Shuffle, count: int, batches: Batches) -> Iterator[pa.RecordBatch]:
+    for part, first_row, stream in _cells(batches):
+        for share, rows in shuffle.split(_read(stream), count):
+            yield _row(share=share, part=part.as_py(), first_row=first_row.as_py(), piece=_written(rows))
+
+
+def _join(shuffle: Shuffle, share: pa.Table) -> pa.Table:
+    streams = share.sort_by([("part", "ascending"), ("first_row", "ascending")])["piece"]
+    piece = _written(shuffle.join(list(map(_read, streams))))
+    return pa.table(_row(part=share["share"][0].as_py(), first_row=0, piece=piece))
 
 
 def _cells(batches: Batches) -> Iterator[tuple[Any, ...]]:
@@ -144,10 +183,7 @@ def _recall(partitions: int, batches: Batches) -> Iterator[pa.RecordBatch]:
 
 
 def _ask(question: Question, batches: Batches) -> Iterator[pa.RecordBatch]:
-    pieces = (
-        Piece(pa.ipc.open_stream(stream.as_buffer()).read_all(), part.as_py(), first_row.as_py())
-        for part, first_row, stream in _cells(batches)
-    )
+    pieces = (Piece(_read(stream), part.as_py(), first_row.as_py()) for part, first_row, stream in _cells(batches))
     return _totals((piece.partition, answered(question, piece)) for piece in pieces)
 
 

@@ -1,5 +1,12 @@
 //! Which rows of a frame make up each group.
 
+#[path = "large.rs"]
+mod large;
+#[path = "packing.rs"]
+mod packing;
+#[path = "splitting.rs"]
+mod splitting;
+
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,7 +14,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use crate::kernel::buckets::{advance, counts_to_starts};
-use crate::table::{Codes, Frame};
+use crate::table::{Codes, Frame, Label};
 use crate::workers;
 
 /// A group's rows, ascending.
@@ -86,6 +93,11 @@ impl Partition {
             }
         }
     }
+}
+
+/// The labels of a row's group, unless one is missing.
+pub fn key_of(keys: &[Arc<Codes>], row: usize) -> Option<Vec<Label>> {
+    keys.iter().map(|key| Some(key.labels[(key.codes[row] as usize).checked_sub(1)?].clone())).collect()
 }
 
 /// A number for each row's combination of keys, and a bound on those numbers.

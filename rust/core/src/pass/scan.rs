@@ -13,6 +13,10 @@ use crate::{Error, Result};
 const RUN: usize = 1024;
 /// Up to this many numbers are found without coding the column.
 const FEW: usize = 32;
+/// The search for too many numbers ends once they repeat this often: coding them then takes about 8 bytes a row.
+const MAX_REPEATS: usize = 16;
+/// That search visits every so many runs first, so that an unusual start does not end it.
+const SPREAD: usize = 64;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Scan {
@@ -69,7 +73,13 @@ impl Pass for Scan {
         let frame = rows.frame;
         let tally = |(expr, most): &(Expr, usize)| {
             let labelled = matches!(expr.column().map(|j| &frame.columns[j]), Some(Column::Labels(_)));
-            if *most <= FEW && !labelled { few_numbers(expr, *most, rows) } else { coded(expr, *most, rows) }
+            if *most <= FEW && !labelled {
+                return few_numbers(expr, *most, rows);
+            }
+            if !labelled && let Some(tally) = too_many_numbers(expr, *most, frame)? {
+                return Ok(tally);
+            }
+            coded(expr, *most, rows)
         };
         let tallies = self.variables.iter().map(tally).collect::<Result<_>>()?;
         Ok(Scanned { rows: frame.used_rows(), dropped: frame.dropped.clone(), tallies })
@@ -126,6 +136,37 @@ fn confirm_labels(frame: &Frame, codes: &[u32], present: &Present) -> Result<()>
         }
     }
     Ok(())
+}
+
+/// More than `most` different numbers, if runs from all over the frame show so many. Coding a continuous column only to
+/// refuse it would take some 130 bytes a row.
+fn too_many_numbers(expr: &Expr, most: usize, frame: &Frame) -> Result<Option<Tally>> {
+    if frame.rows / MAX_REPEATS <= most / 2 {
+        return Ok(None);
+    }
+    let runs = frame.rows.div_ceil(RUN);
+    let mut values = vec![0.0; padded(RUN)];
+    let mut first_rows = foldhash::HashMap::default();
+    let spread = (0..runs.min(SPREAD)).flat_map(|offset| (offset..runs).step_by(SPREAD));
+    for (seen, run) in spread.enumerate() {
+        if first_rows.len() * MAX_REPEATS < seen * RUN {
+            break;
+        }
+        let span = run * RUN..frame.rows.min((run + 1) * RUN);
+        expr.evaluate(&frame.columns, span.clone(), &mut values);
+        for (row, x) in span.zip(&values).filter(|(row, x)| x.is_finite() && frame.mask.keeps(*row)) {
+            // Adding zero turns -0 into 0.
+            first_rows.entry((x + 0.0).to_bits()).or_insert(row);
+        }
+        if first_rows.len() > most {
+            if frame.has_unscreened_columns() {
+                first_rows.values().try_for_each(|&row| frame.confirm_rows(row..row + 1))?;
+            }
+            let labels = first_rows.keys().map(|&bits| Label::number(f64::from_bits(bits)));
+            return Ok(Some(Tally::new(labels.collect(), 0, most)));
+        }
+    }
+    Ok(None)
 }
 
 fn few_numbers(expr: &Expr, most: usize, rows: &Local) -> Result<Tally> {

@@ -1,0 +1,104 @@
+//! A group's fit as bytes, to leave a worker or to wait on disk. Only the same version of this crate can read them.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::Result;
+use crate::design::{Basis, Problem};
+use crate::estimate::{Estimate, Statistics};
+use crate::groups::{Fitted, Group};
+use crate::linalg::Square;
+use crate::linalg::sparse::Echelon;
+use crate::model::Model;
+use crate::pass::{decode, encode};
+use crate::solver::Step;
+use crate::table::Dropped;
+
+/// About what a [`Group`] takes beside its matrices: itself, its key, and the allocations of its parts.
+const GROUP_BYTES: usize = 400;
+/// The same for an [`Estimate`].
+const ESTIMATE_BYTES: usize = 2000;
+
+#[derive(Serialize, Deserialize)]
+enum PackedFit<'a> {
+    Failed,
+    Small(Cow<'a, [u8]>),
+    Whole(Box<PackedEstimate>),
+}
+
+/// An estimate without the design, which all groups share.
+#[derive(Serialize, Deserialize)]
+struct PackedEstimate {
+    basis: Basis,
+    model: Arc<Model>,
+    aliased: Echelon,
+    dropped: Vec<bool>,
+    withheld: Vec<usize>,
+    inverse: Square,
+    sandwich: Option<Square>,
+    statistics: Statistics,
+    trace: Vec<Step>,
+}
+
+impl PackedEstimate {
+    fn new(estimate: &Estimate) -> Result<Self> {
+        Ok(Self {
+            basis: estimate.problem.basis.clone(),
+            model: estimate.model.clone(),
+            aliased: estimate.aliased.clone(),
+            dropped: estimate.dropped.clone(),
+            withheld: estimate.withheld.clone(),
+            inverse: Square::clone(estimate.inverse.whole()?),
+            sandwich: estimate.sandwich.clone(),
+            statistics: estimate.statistics.clone(),
+            trace: estimate.trace.clone(),
+        })
+    }
+
+    fn into_estimate(self, problem: &Problem) -> Estimate {
+        let problem = Problem { basis: self.basis, ..problem.clone() };
+        let model = Arc::unwrap_or_clone(self.model);
+        let inverse = self.inverse.into();
+        let mut estimate =
+            Estimate::new(problem, model, self.aliased, self.dropped, inverse, self.sandwich, self.statistics);
+        estimate.withheld = self.withheld;
+        estimate.trace = self.trace;
+        estimate
+    }
+}
+
+impl Group {
+    /// The estimate and the dropped rows.
+    pub fn pack(&self) -> Result<Vec<u8>> {
+        let fit = match &self.fit {
+            Err(_) => PackedFit::Failed,
+            Ok(Fitted::Packed(bytes)) => PackedFit::Small(bytes.into()),
+            Ok(Fitted::Whole(estimate)) => PackedFit::Whole(Box::new(PackedEstimate::new(estimate)?)),
+        };
+        encode(&(fit, &self.dropped))
+    }
+
+    /// The inverse of [`Self::pack`]. `problem` is the one that all the groups share.
+    pub fn unpack(bytes: &[u8], problem: &Problem) -> Result<(Option<Arc<Estimate>>, Dropped)> {
+        let (fit, dropped) = decode(bytes)?;
+        let estimate = match fit {
+            PackedFit::Failed => None,
+            PackedFit::Small(bytes) => Some(Fitted::Packed(bytes.into_owned()).estimate(problem)?),
+            PackedFit::Whole(packed) => Some(Arc::new(packed.into_estimate(problem))),
+        };
+        Ok((estimate, dropped))
+    }
+
+    /// Roughly the memory that this takes.
+    pub fn bytes(&self) -> usize {
+        let size = self.outline.coefficients.len();
+        let fit = match &self.fit {
+            Err(_) => 0,
+            Ok(Fitted::Packed(bytes)) => bytes.len(),
+            Ok(Fitted::Whole(_)) => ESTIMATE_BYTES + 2 * size_of::<f64>() * size * size,
+        };
+        GROUP_BYTES + fit
+    }
+}
