@@ -145,3 +145,21 @@ def test_a_continuous_factor_is_refused_only_if_the_rows_used_have_too_many_leve
     with pytest.raises(lf.TooLargeError, match=r"'C\(x\)' brings"):
         lf.fit("y ~ C(x)", table)
     assert len(lf.fit("y ~ C(x)", table.assign(y=table.y.where(values < 0.1))).params) == 2
+
+
+@pytest.mark.cluster
+@pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
+@pytest.mark.parametrize("name", ["dask", "spark"])
+def test_groups_on_a_cluster_equal_those_in_memory(name, request, monkeypatch):
+    table = uneven_table(30_000)
+    table.loc[:99, "key"] = None
+    table["day"] = pd.to_datetime(table.index % 2, unit="D").date
+    frame = request.getfixturevalue(name).frame([table[:100], table[100:100], table[100:9_000], table[9_000:]])
+    got = lf.fit_groups("y ~ x + g", frame, by=["key", "day"])
+    assert_equal_groups(got, lf.fit_groups("y ~ x + g", table, by=["key", "day"]))
+    # Under this limit the one large group stays where it is.
+    table = make_table(30_000).assign(site=lambda own: own.site.mask(own.index % 3 > 0, -1))
+    frame = request.getfixturevalue(name).frame([table[:9_000], table[9_000:]])
+    got = lf.fit_groups("y ~ x", frame, by="site", memory_limit="1MB")
+    assert_equal_groups(got, lf.fit_groups("y ~ x", table, by="site"))
+    assert_frames_hold_whole_groups(frame, table, monkeypatch)
