@@ -25,6 +25,7 @@ lint: .venv/built .venv/group-test .venv/group-lint
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 

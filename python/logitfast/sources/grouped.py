@@ -52,7 +52,8 @@ def map_groups(
     """The results of `task` on parts of the rows, each of which is seen once.
 
     A part is a frame of whole groups, or else one group that is too large to hold. `task` takes about
-    `group_bytes` for each group of a frame. On a cluster it is pickled, and runs on the workers.
+    `group_bytes` for each group of a frame. On a cluster it is pickled, and runs on the workers. Streamed rows cannot
+    be read again afterwards.
     """
     rows = grouping.rows
     most_groups = max(grouping.source.settings.limit() // (_GROUPS_IN_LIMIT * group_bytes), 1024)
@@ -150,7 +151,9 @@ def _streamed_parts(
     share_bytes = _share_bytes(grouping)
     ranges = math.ceil(rows.store.nbytes / share_bytes)
     shares = Shares(key, ranges, large_groups(key, rows.sample, 1 / ranges))
-    for share, pieces in _spill_shares(grouping, rows, shares, spill).items():
+    places = _spill_shares(grouping, rows, shares, spill)
+    rows.store.give_up()
+    for share, pieces in places.items():
         if share >= ranges and sum(map(spill.nbytes, pieces)) > 2 * share_bytes:
             yield from _large_group(key, spill, pieces, share_bytes, rows)
             continue

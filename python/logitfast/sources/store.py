@@ -91,6 +91,7 @@ class Store:
         self._spill: Spill | None = None
         self._readings: weakref.WeakSet[Generator[Batch, None, None]] = weakref.WeakSet()
         self._passes = 1
+        self._given_up = False
 
     def __enter__(self) -> Self:
         return self
@@ -131,8 +132,15 @@ class Store:
         if not self.complete:
             self.sample = sampler.table()
 
+    def give_up(self) -> None:
+        """Free the kept batches, once the rows have been copied elsewhere. Nothing can be read afterwards."""
+        self._given_up = True
+        self.kept.clear()
+        pa.default_memory_pool().release_unused()
+
     def rest(self) -> Iterator[Batch]:
         """The batches after the kept ones, cut as they were the first time."""
+        assert not self._given_up
         reading = self._read_again()
         self._readings.add(reading)
         return reading
