@@ -170,7 +170,10 @@ def test_every_route_gives_the_same_fit_and_predictions(reference, tmp_path, rou
 def test_kept_columns_come_back_unchanged(tmp_path):
     model = lf.Model.from_params({"float64": 1.0})
     kept = [name for name in PREDICTORS if name not in ("float64", "grade")]
-    for data in (TABLE, TABLE.to_reader(700), arrow_file(tmp_path)):
+    halves = [tmp_path / "first.arrow", tmp_path / "second.arrow"]
+    for path, half in zip(halves, TABLE.to_batches(ROWS // 2), strict=True):
+        pa.feather.write_feather(pa.table(half), path)
+    for data in (TABLE, TABLE.to_reader(700), arrow_file(tmp_path), halves):
         assert model.predict_batches(data, keep=kept).read_all().select(kept).equals(TABLE.select(kept))
 
 

@@ -199,9 +199,9 @@ def test_a_small_numeric_frame_is_read_as_its_columns_are():
 @pytest.mark.parametrize(
     ("library", "version", "data"),
     [
-        (pl, "1.40.1", pl.DataFrame({"y": [0, 1]})),
-        (pl, "1.20.0", pl.LazyFrame({"y": [0, 1]})),
-        (pl, "1.20.0", {"y": pl.Series([0, 1])}),
+        (pl, "1.19.0", pl.DataFrame({"y": [0, 1]})),
+        (pl, "0.20.31", pl.LazyFrame({"y": [0, 1]})),
+        (pl, "0.20.31", {"y": pl.Series([0, 1])}),
         (duckdb, "0.10.3", duckdb.sql("select 1 as y")),
     ],
     ids=["frame", "query", "series", "relation"],

@@ -9,22 +9,27 @@ from functools import cache
 from ..errors import DataError
 
 OLDEST = {
-    "polars": (1, 44),  # earlier ones hand an Enum to Arrow without its order
+    "polars": (1, 25),
     "duckdb": (1, 1),
     "dask": (2025, 1),
     "pyspark": (4, 0),  # the first with `toArrow` and `applyInArrow`
 }
 
 
-def require_supported(library: str) -> None:
-    """Refuse the data of an imported library that is too old."""
-    _check(library, sys.modules[library].__version__)
+def release_of(library: str) -> tuple[int, ...]:
+    """The major and minor version of an imported library."""
+    return _release(sys.modules[library].__version__)
 
 
 @cache
-def _check(library: str, installed: str) -> None:
-    release = tuple(map(int, re.findall(r"\d+", installed)[:2]))
-    if release < OLDEST[library]:
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))
+
+
+def require_supported(library: str) -> None:
+    """Refuse the data of an imported library that is too old."""
+    if release_of(library) < OLDEST[library]:
+        installed = sys.modules[library].__version__
         oldest = ".".join(map(str, OLDEST[library]))
         raise DataError(
             f"logitfast needs {library} {oldest} or later, but {installed} is installed; "

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ...errors import DataError
 from ..reader import Batch, Needs
-from ..tables import LABELS, check_names, conform, is_text, joined, table_of, widen
+from ..tables import LABELS, bytes_of, check_names, conform, is_text, joined, table_of, widen
 from .listing import File
 
 # Above this many files, small ones share a batch, at the price of a vaguer origin in messages.
@@ -134,7 +134,7 @@ def _gathered(pieces: Iterable[tuple[int, Batch]], batch_bytes: int) -> Iterator
         return index, Batch(table, origin, first.first_row)
 
     for piece in pieces:
-        nbytes = piece[1].table.nbytes
+        nbytes = bytes_of(piece[1].table)
         if held and size + nbytes > batch_bytes // 2:
             yield merged()
             held, size = [], 0

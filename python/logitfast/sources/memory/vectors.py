@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from ...errors import DataError
 from ..kinds import BOOLEAN, FLOATS, INTEGERS
-from ..versions import require_supported
+from ..versions import release_of, require_supported
 
 Column = Any
 """A NumPy vector or an Arrow ChunkedArray."""
@@ -79,6 +79,8 @@ def _converted(name: str, values: Any) -> Column:
             values = values.astype(native if native in NUMPY_TYPES else np.float64, copy=False)
             if not isinstance(values, np.ma.MaskedArray):
                 return with_plain_booleans(np.asarray(values))
+        elif values.dtype.kind == "T":  # NumPy's StringDType, which pyarrow 21 does not take
+            values = values.astype(object)
         elif values.dtype.kind in "mM":
             values = values.astype(f"{values.dtype.kind}8[{_arrow_unit(values.dtype)}]", copy=False)
     elif isinstance(values, str | bytes | Mapping | set) or not hasattr(values, "__len__"):
@@ -99,11 +101,22 @@ def _arrow_unit(dtype: np.dtype[Any]) -> str:
 
 def _from_polars(name: str, series: Any) -> pa.ChunkedArray:
     require_supported("polars")
-    if series.dtype.is_object():
+    polars = sys.modules["polars"]
+    if isinstance(series.dtype, polars.Object):
         raise DataError(f"column {name!r} holds Python objects; convert it to numbers or text")
     if beyond_arrow(series.dtype):
         return pa.chunked_array([series.cast(str).to_arrow()]).cast(_WIDE_INTEGERS)
+    if isinstance(series.dtype, polars.Enum):
+        return pa.chunked_array([_from_enum(series)])
+    if release_of("polars") < (1, 40):  # its streams fail on dates, decimals and categories
+        return pa.chunked_array([series.to_arrow()])
     return pa.chunked_array(series)
+
+
+def _from_enum(series: Any) -> pa.Array:
+    """Polars before 1.44 does not tell Arrow that the labels of an Enum are ordered."""
+    labels = series.dtype.categories.to_arrow()
+    return pa.DictionaryArray.from_arrays(series.to_physical().to_arrow(), labels, ordered=True, safe=False)
 
 
 def _from_categorical(values: Any) -> pa.Array:
