@@ -96,7 +96,7 @@ def test_the_index_that_dask_stores_is_no_predictor(tmp_path):
 
 
 def test_a_duckdb_enum_keeps_its_order():
-    relation = duckdb.connect().from_arrow(pa.table({"y": Y, "k": K}))
+    relation = duckdb.from_arrow(pa.table({"y": Y, "k": K}))
     relation = relation.project("y, (['low', 'mid', 'high'])[k + 1]::enum('low', 'mid', 'high') as g")
     assert list(lf.fit("y ~ g", relation).params.index) == ["Intercept", "g[T.mid]", "g[T.high]"]
 

@@ -178,7 +178,7 @@ def test_queries_are_projected_and_run_once():
     lazy = pl.from_arrow(TABLE).lazy().with_columns(counted, bad=pl.col("g").cast(pl.Int8))
     assert read(lazy).to_pydict() == USED and sum(calls) == 1000
     assert read(pl.LazyFrame({"^a.*$": [1], "ab": [2]}), ["^a.*$"]).to_pydict() == {"^a.*$": [1]}
-    relation = duckdb.connect().from_arrow(TABLE).project('x, g, g::int as bad, x as "a ""b"".c"')
+    relation = duckdb.from_arrow(TABLE).project('x, g, g::int as bad, x as "a ""b"".c"')
     assert read(relation).to_pydict() == USED
     assert read(relation, ['a "b".c']).column(0).to_pylist() == USED["x"]
     for query in lazy, relation:

@@ -51,7 +51,7 @@ SOURCES = {
     "scanner": lambda root: ds.dataset(root / "parquet").scanner(),
     "stream": lambda root: TABLE.to_reader(max_chunksize=5000),
     "polars": lambda root: pl.from_arrow(TABLE).lazy(),
-    "duckdb": lambda root: duckdb.connect().from_arrow(TABLE),
+    "duckdb": lambda root: duckdb.from_arrow(TABLE),
 }
 METHODS = {
     "fit": lambda data, limit: lf.fit("y ~ x", data, memory_limit=limit).params,

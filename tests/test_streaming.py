@@ -47,7 +47,7 @@ IN_ORDER = {
     "csv": lambda root: root / "all.csv",
     "dataset": lambda root: ds.dataset(root / "parts"),
     "lazy": lambda root: pl.scan_parquet(root / "parts"),
-    "duckdb": lambda root: duckdb.connect().read_parquet(f"{root}/parts/*.parquet"),
+    "duckdb": lambda root: duckdb.read_parquet(f"{root}/parts/*.parquet"),
     "reader": lambda _: TABLE.to_reader(1000),
     "capsule": lambda _: Capsule(),
 }
