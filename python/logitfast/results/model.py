@@ -5,7 +5,8 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +16,7 @@ from ..analysis import tables
 from ..analysis.access import Opened, open_predictors
 from ..analysis.prediction import is_lenient, kept_columns
 from ..errors import DataError
+from ..formula.lowering import Lowering
 from ..records.record import check_link
 from ..sources.dispatch import open_distributed
 from ..sources.source import Settings
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ..export.model_file import Document, Fields
+    from ..export.sql import Predictor
     from ..formula.expression import Atom
     from ..prepare.published import PublishedTerms
     from ..sources.distributed.pieces import Piece
@@ -103,6 +106,34 @@ class Model(Immutable):
         settings = self._settings.overridden(Settings(threads, memory_limit, progress))
         return self._stream(data, keep, kind, unseen, offset, settings)[0]
 
+    def to_sql(self, dialect: Literal["duckdb", "sqlite", "postgres", "spark"] = "duckdb") -> str:
+        """One SQL expression for each row's probability, to score a table where it lies. It needs sqlglot.
+
+        The expression names the model's columns. It is null where `predict` gives NaN or refuses the row.
+
+        Args:
+            dialect: The engine that will run it.
+
+        Returns:
+            The text of the expression.
+
+        Raises:
+            DataError: The dialect is unknown, or SQL cannot express a part of the model.
+            ImportError: sqlglot is not installed.
+
+        Example:
+            >>> duckdb.sql(f"SELECT id, {fit.to_sql()} AS risk FROM patients")
+        """
+        if find_spec("sqlglot") is None:
+            raise ImportError("to_sql needs sqlglot; run: pip install 'logitfast[sql]'")
+        from ..export.sql import to_sql
+
+        return to_sql(self._plain_predictor(), dialect)
+
+    def _plain_predictor(self) -> Predictor:
+        """What `_predictor` scores with, as plain data."""
+        raise DataError(f"to_sql cannot express a {type(self).__name__}; use predict")
+
     def _stream(
         self, data: Any, keep: str | Sequence[str], kind: str, unseen: str, offset: Any, settings: Settings
     ) -> tuple[pa.RecordBatchReader, Sequence[str]]:
@@ -178,6 +209,17 @@ class Published(Model, Storable):
             return scored.predict(frame, kind, lenient)
 
         return predict
+
+    def _plain_predictor(self) -> Predictor:
+        from ..export.sql import Predictor
+        from ..prepare.implied_types import implied_types
+
+        terms = self._terms
+        types = implied_types(terms)
+        blueprint, coefficients = terms.design(Lowering(types), {})
+        open_factors = [k for k, atom in enumerate(terms.levels) if atom in terms.unnamed_baselines]
+        estimate = {"link": self._link, "coefficients": coefficients}
+        return Predictor(blueprint, estimate, terms.spec, types, open_factors)
 
 
 def _with_nulls(scores: np.ndarray) -> pa.Array:

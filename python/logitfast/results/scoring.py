@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
     from ..analysis.access import Opened
     from ..analysis.discrimination import Classification
+    from ..export.sql import Predictor
 
 
 class Probabilities(Fitted[Record], Model):
@@ -35,6 +36,14 @@ class Probabilities(Fitted[Record], Model):
     def _predictor(self, opened: Opened, kind: str, lenient: bool) -> Callable[[_core.Frame], np.ndarray]:
         scored = self._record.estimate.scored({})
         return lambda frame: scored.predict(frame, kind, lenient)
+
+    def _plain_predictor(self) -> Predictor:
+        from ..export.format2 import estimate_fields
+        from ..export.sql import Predictor
+
+        encoding = self._record.encoding
+        estimate = estimate_fields(self._record.estimate)
+        return Predictor(encoding.blueprint(), estimate, encoding.spec, encoding.types)
 
     @property
     def event(self) -> Any:
