@@ -149,8 +149,10 @@ def test_a_continuous_factor_is_refused_only_if_the_rows_used_have_too_many_leve
 
 @pytest.mark.cluster
 @pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
-@pytest.mark.parametrize("name", ["dask", "spark"])
-def test_groups_on_a_cluster_equal_those_in_memory(name, request, monkeypatch):
+@pytest.mark.parametrize(("name", "jvm"), [("dask", False), ("spark", True), ("spark", False)])
+def test_groups_on_a_cluster_equal_those_in_memory(name, jvm, request, monkeypatch):
+    if name == "spark" and not jvm:
+        monkeypatch.setattr("logitfast.sources.distributed.spark_jvm.has_jvm", lambda frame: False)
     table = uneven_table(30_000)
     table.loc[:99, "key"] = None
     table["day"] = pd.to_datetime(table.index % 2, unit="D").date

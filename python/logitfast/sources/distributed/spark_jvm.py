@@ -18,7 +18,7 @@ from pyspark import RDD, StorageLevel
 from pyspark.serializers import NoOpSerializer
 
 from .engine import FAN_IN
-from .pieces import Question, answered, merged, total
+from .pieces import Piece, Question, Shuffle, answered, merged, total
 from .spark import SparkFrame, pieces_of
 
 _AS_THEY_ARE = StorageLevel(useDisk=True, useMemory=True, useOffHeap=False, deserialized=True)
@@ -37,19 +37,39 @@ class JvmFrame(SparkFrame):
         with _settings_sent(self.frame.sparkSession):
             return self._gather(columns, question)
 
-    def _gather(self, columns: tuple[str, ...], question: Question) -> bytes | None:
+    def shuffled(self, columns: tuple[str, ...], shuffle: Shuffle) -> SparkFrame:
+        rdd = self._cached[columns]
+        count = rdd.getNumPartitions()
+        pieces = rdd.mapPartitions(partial(_split, shuffle, self._stored(columns), count))
+        result = _ShuffledFrame(self.frame, self.settings)
+        result._cached[columns] = pieces.groupByKey(count, int).mapValues(partial(_join, shuffle)).persist(_AS_THEY_ARE)
+        self._shuffled.append(result)
+        return result
+
+    def _answers(self, columns: tuple[str, ...], question: Question) -> Any:
+        """An RDD with the number and the answer of each partition that has rows."""
         if columns not in self._cached:
             batches = self._selected(columns)._jdf.toArrowBatchRdd().toJavaRDD()
             rdd = RDD(batches, self.frame.sparkSession.sparkContext, NoOpSerializer())
             self._cached[columns] = rdd.persist(_AS_THEY_ARE)
         rdd = self._cached[columns]
-        count = rdd.getNumPartitions()
-        answers = rdd.mapPartitionsWithIndex(partial(_ask, question, self._stored(columns), count))
+        return rdd.mapPartitionsWithIndex(partial(_ask, question, self._stored(columns), rdd.getNumPartitions()))
+
+    def _gather(self, columns: tuple[str, ...], question: Question) -> bytes | None:
+        answers = self._answers(columns, question)
+        count = answers.getNumPartitions()
         while count > FAN_IN:
             count = -(-count // FAN_IN)
             answers = answers.keyBy(partial(_branch, FAN_IN)).groupByKey(count, int).mapValues(_in_order)
         gathered = answers.collect()
         return _in_order(gathered) if gathered else None
+
+
+class _ShuffledFrame(JvmFrame):
+    """What is cached is the number and the table of each share."""
+
+    def _answers(self, columns: tuple[str, ...], question: Question) -> Any:
+        return self._cached[columns].map(partial(_ask_share, question))
 
 
 @contextmanager
@@ -76,10 +96,29 @@ def _ask(
 ) -> Iterator[Numbered]:
     # Small pieces reuse their memory. But each has sums of its own, which grow with the model as the question does.
     piece_bytes = max(_MIN_PIECE_BYTES, 500 * len(pickle.dumps(question)))
-    pieces = pieces_of((pa.ipc.read_record_batch(pa.py_buffer(message), schema) for message in messages), piece_bytes)
+    pieces = pieces_of(_batches(schema, messages), piece_bytes)
     if (first := next(pieces, None)) is not None:
         answers = map(partial(answered, question), itertools.chain([first], pieces))
         yield partition, total(answers, partitions)
+
+
+def _batches(schema: pa.Schema, messages: Iterable[bytes]) -> Iterator[pa.RecordBatch]:
+    return (pa.ipc.read_record_batch(pa.py_buffer(message), schema) for message in messages)
+
+
+def _split(shuffle: Shuffle, schema: pa.Schema, count: int, messages: Iterable[bytes]) -> Iterator[tuple[int, Piece]]:
+    for piece in pieces_of(_batches(schema, messages)):
+        for share, rows in shuffle.split(piece.table, count):
+            yield share, piece._replace(table=rows)
+
+
+def _join(shuffle: Shuffle, pieces: Iterable[Piece]) -> pa.Table:
+    return shuffle.join([piece.table for piece in sorted(pieces, key=lambda piece: piece.start)])
+
+
+def _ask_share(question: Question, share: tuple[int, pa.Table]) -> Numbered:
+    number, table = share
+    return number, total([answered(question, Piece(table, number))])
 
 
 def _branch(fan_in: int, answer: Numbered) -> int:
