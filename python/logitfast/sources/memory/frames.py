@@ -28,6 +28,8 @@ _MIN_COLUMNS_AT_ONCE = 4
 """A pandas frame's `dtypes` and `to_numpy` together cost about as much as three Series."""
 _MAX_CELLS_PER_SERIES = 4096
 """Copying so many cells takes about half as long as making a Series."""
+_MIN_AMBIGUOUS = 2**53
+"""From here on, a float stands for more than one integer."""
 
 
 def dictionaries(table: pa.Table, name: str) -> list[pa.Array]:
@@ -200,19 +202,23 @@ class PandasFrame(Columns):
         wanted = len(columns)
         cells = self.known_rows * len(self.data.columns)
         if wanted >= _MIN_COLUMNS_AT_ONCE and cells <= wanted * _MAX_CELLS_PER_SERIES and not self._columns:
-            self._take_floats(columns)
+            self._take_numbers(columns)
         return super().types(columns)
 
-    def _take_floats(self, columns: Sequence[str]) -> None:
-        """Take the floats of a small numeric frame in one call: a Series for each would cost as much as the fit."""
-        dtypes = self.data.dtypes.values.tolist()
-        labels = self.data.columns.tolist()
-        if len(set(labels)) < len(labels) or not all(dtype in NUMPY_TYPES for dtype in set(dtypes)):
+    def _take_numbers(self, columns: Sequence[str]) -> None:
+        """Take the columns of a small numeric frame in one call: a Series for each would cost more than the fit."""
+        dtypes = self.data.dtypes.values
+        if not NUMPY_TYPES.keys() >= set(dtypes):
             return
-        wanted = set(columns)
-        for label, dtype, values in zip(labels, dtypes, self.data.to_numpy(np.float64).T, strict=True):
-            if dtype.char == "d" and label in wanted:
-                self._columns[label] = values
+        floats = self.data.to_numpy(np.float64)
+        labels = self.data.columns
+        for name in columns:
+            place = labels.get_loc(name) if name in labels else None
+            if type(place) is not int:  # a name that is absent or repeated
+                continue
+            values = floats[:, place]
+            if dtypes[place].kind == "f" or np.abs(values).max(initial=0) < _MIN_AMBIGUOUS:
+                self._columns[name] = values.astype(dtypes[place], copy=False)
 
 
 class PolarsFrame(Columns):
