@@ -15,6 +15,7 @@ from .. import _core
 from ..analysis import tables
 from ..records import notes
 from ..records.record import Record
+from ..text import printable as printable
 
 _COVARIANCES = {"nonrobust": "model-based (inverse information)", "cluster": "cluster-robust"}
 
@@ -61,11 +62,6 @@ def _width(text: str) -> int:
     if text.isascii():
         return len(text)
     return sum(1 + (unicodedata.east_asian_width(c) in ("W", "F")) for c in text if not unicodedata.combining(c))
-
-
-def printable(text: str) -> str:
-    """Text from the data, with control characters spelt out so that they cannot act on a terminal."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
 def shortened(text: str, width: int) -> str:

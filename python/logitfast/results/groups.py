@@ -12,6 +12,7 @@ from .. import _core
 from ..analysis import tables
 from ..records.groups import GroupsRecord
 from ..sources.source import Settings
+from ..text import printable
 from .fit import Fit
 from .model import Model
 from .storable import Storable
@@ -83,7 +84,7 @@ class GroupFits(Mapping[Any, Fit], Model, Storable):
 
     def __repr__(self) -> str:
         groups = self._groups
-        return f"<logitfast.GroupFits by {', '.join(groups.names)}: {len(self):,} of {len(groups):,} fitted>"
+        return f"<logitfast.GroupFits by {printable(', '.join(groups.names))}: {len(self):,} of {len(groups):,} fitted>"
 
     @cached_property
     def _places(self) -> dict[Any, int]:
