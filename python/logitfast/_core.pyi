@@ -59,7 +59,9 @@ class Frame:
 class Request:
     def __new__(cls, encoded: bytes) -> Self: ...
     @staticmethod
-    def scan(variables: Sequence[tuple[_Plain, int]]) -> Request: ...
+    def scan(
+        variables: Sequence[tuple[_Plain, int]], quoted: Sequence[tuple[int, Sequence[str]]] | None = None
+    ) -> Request: ...
 
 @final
 class Sums:

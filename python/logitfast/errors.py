@@ -67,4 +67,7 @@ def unknown_column(name: str, known: Sequence[str], where: str = "") -> UnknownC
     folded = {other.casefold(): other for other in known}
     close = difflib.get_close_matches(name.casefold(), folded, n=1)
     mend = f"did you mean {folded[close[0]]!r}?" if close else f"the columns are {listing(known, 20) or 'none'}"
+    prefix, _, rest = name.partition(".")
+    if rest in known and (prefix in ("i", "c") or prefix.startswith("ib")):
+        mend = f"Stata's {name} is written {rest if prefix == 'c' else f'C({rest})'}"
     return UnknownColumnError(f"no column {name!r}{f' in {where}' if where else ''}; {mend}")

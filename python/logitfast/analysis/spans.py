@@ -14,8 +14,8 @@ from fractions import Fraction
 from functools import reduce
 
 from ..formula.encoding import Encoding
-from ..formula.expression import Atom, Node
 from ..formula.parser import Term
+from ..formula.tree import EXPANSIONS, Atom, Node
 
 Monomial = frozenset[tuple[Hashable, int]]
 Polynomial = dict[Monomial, Fraction]
@@ -73,16 +73,27 @@ class _Expander:
         node, levels = atom.source, self._encoding.levels.get(atom.name)
         if levels is not None:
             return [_ONE, self._node(node) if len(levels) == 2 else _symbol(("levels", node))]
-        if node.op not in ("poly", "bs"):
+        if node.op not in EXPANSIONS:
             return [self._node(node)]
+        if node.op == "ns":  # between the same boundaries, each inner knot adds one function
+            x = node.args[0]
+            count, given, boundary = node.value[1:]
+            line = self._shifted(x, f"boundary {boundary[0]}" if boundary else "least")
+            return [line, *(_symbol(("natural", x, boundary, knot)) for knot in given or _quantiles(count))]
+        if node.op == "rcs":
+            return self._restricted_spline(node.args[0], *node.value[1:])
         x, degree = node.args[0], node.value[1]
         anchor = "mean" if node.op == "poly" else "least"
         powers = [self._shifted(Node("power", (x, Node("constant", value=k + 1))), anchor) for k in range(degree)]
         if node.op == "poly":
             return powers
         count, given = node.value[2:]
-        knots = given or [("quantile", Fraction(k + 1, count + 1)) for k in range(count)]
-        return powers + [_symbol(("knot", x, degree, knot)) for knot in knots]
+        return powers + [_symbol(("knot", x, degree, knot)) for knot in given or _quantiles(count)]
+
+    def _restricted_spline(self, x: Node, count: int, given: tuple[float, ...] | None) -> list[Polynomial]:
+        """Between the same outer knots, each inner knot adds one function."""
+        outer = (given[0], given[-1]) if given else count
+        return [self._node(x), *(_symbol(("restricted", x, outer, knot)) for knot in (given or range(count))[1:-1])]
 
     def _shifted(self, node: Node, anchor: str) -> Polynomial:
         """The values less a number that was learnt from them, for which any arbitrary one can stand."""
@@ -97,6 +108,8 @@ class _Expander:
         if node.op in ("center", "scale"):
             own = self._shifted(node.args[0], "mean")
             return own if node.op == "center" else _plus({}, own, _arbitrary("spread", own))
+        if node.op == "as_number":
+            return self._node(node.args[0])
         if node.op == "negate":
             return _plus({}, self._node(node.args[0]), Fraction(-1))
         if node.op in ("add", "subtract", "multiply", "divide", "power"):
@@ -111,6 +124,10 @@ class _Expander:
             if node.op == "power" and number and _can_expand(node.args[0], len(a), number):
                 return reduce(_times, [a] * int(number))
         return _symbol(node)
+
+
+def _quantiles(count: int) -> list[Hashable]:
+    return [("quantile", Fraction(k + 1, count + 1)) for k in range(count)]
 
 
 def _can_expand(base: Node, monomials: int, power: Fraction) -> bool:

@@ -20,6 +20,7 @@ def read_record(old: Fields) -> Record:
     fields = {name: old[name] for name in (*_UNCHANGED, *_UNCHANGED_OF_RECORD)}
     fields["arrays"] = {**old["arrays"], "ways": 1} if old["arrays"] else None
     fields["options"] = {role: _option(role, option) for role, option in old["options"].items()}
+    fields |= {"float_bits": {}, "time_zones": {}, "format_1_rules": True}
     fields["estimate"] = {"link": old["estimate"]["link"]}
     if old["sandwich"] is not None:
         fields["estimate"]["sandwich"] = _triangle(old["sandwich"])

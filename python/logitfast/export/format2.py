@@ -15,8 +15,9 @@ from .. import _core
 from ..errors import out_of_memory
 from ..formula.clustering import parse_clustering
 from ..formula.encoding import Encoding, numeric_width
-from ..formula.expression import STATEFUL, Atom, parse_expression
+from ..formula.expression import parse_expression
 from ..formula.spec import ROLES, Spec, array_spec, assemble
+from ..formula.tree import EXPANSIONS, Atom
 from ..prepare.response import Outcomes
 from ..records.record import Method, Record
 from ..sources.kinds import ColumnType, Kind
@@ -26,13 +27,17 @@ from .model_file import Fields
 def encoding_fields(encoding: Encoding) -> Fields:
     """The formula and its options, with all that was learnt about their columns."""
     spec = encoding.spec
+    types = {name: encoding.types[name] for name in replace(spec, by=()).columns}
     arrays = {"intercept": not spec.terms[0], "sparse": spec.sparse, "ways": len(spec.cluster_ways)}
     return {
         "formula": spec.formula,
         "others": spec.others,
         "arrays": arrays if spec.arrays else None,
         "options": {role: _option_fields(spec, role) for role in spec.roles},
-        "columns": {name: encoding.types[name].kind for name in replace(spec, by=()).columns},
+        "columns": {name: own.kind for name, own in types.items()},
+        "float_bits": {name: own.bits for name, own in types.items() if own.bits != 64},
+        "time_zones": {name: own.zone for name, own in types.items() if own.zone},
+        "format_1_rules": any(own.format_1 for own in types.values()),
         "levels": dict(encoding.levels),
         "state": dict(encoding.state),
         "terms": encoding.names,
@@ -42,11 +47,19 @@ def encoding_fields(encoding: Encoding) -> Fields:
 def read_encoding(fields: Fields) -> Encoding:
     spec = _read_spec(fields)
     _check_learnt(spec, fields)
-    types = {name: ColumnType(fields["columns"][name]) for name in spec.columns}
+    types = {name: _read_type(fields, name) for name in spec.columns}
     encoding = Encoding(spec, types, fields["levels"], fields["state"])
     if encoding.names != fields["terms"]:
         raise ValueError("its terms are not those of its formula")
     return encoding
+
+
+def _read_type(fields: Fields, name: str) -> ColumnType:
+    bits = fields["float_bits"].get(name, 64)
+    if bits not in (16, 32, 64):
+        raise ValueError("a column has floats of no known width")
+    zone = fields["time_zones"].get(name)
+    return ColumnType(fields["columns"][name], bits=bits, zone=zone, format_1=bool(fields["format_1_rules"]))
 
 
 def estimate_fields(estimate: _core.Estimate) -> Fields:
@@ -122,7 +135,7 @@ def _check_learnt(spec: Spec, fields: Fields) -> None:
     for levels in fields["levels"].values():
         if not isinstance(levels, list) or len(set(levels)) != len(levels) or len(levels) < 2:
             raise ValueError("a factor needs two or more different levels")
-    for node in (node for atom in spec.atoms for node in atom.node.walk() if node.op in STATEFUL[2:]):
+    for node in (node for atom in spec.atoms for node in atom.node.walk() if node.op in EXPANSIONS):
         breaks, columns = (fields["state"][node.value[0]][key] for key in ("breaks", "columns"))
         if len(columns) != numeric_width(node) or any(
             not pieces or len(pieces) + 1 != len(breaks) for pieces in columns

@@ -9,6 +9,7 @@ from ..errors import DataError, FormulaError
 from ..formula.spec import ROLES, Spec, array_spec, provisional, specify
 from ..prepare.arrays import array_source
 from ..prepare.layout import needs_of
+from ..prepare.response import split_counts
 from ..sources.dispatch import open_source
 from ..sources.memory.arrays import Matrix
 from ..sources.source import Settings, Source
@@ -43,7 +44,7 @@ def open_arrays(
 ) -> tuple[Spec, Source]:
     settings = _settings(chosen)
     matrix = Matrix(X, settings)
-    given = {role: chosen[role] for role in ROLES if role in chosen}
+    y, given = split_counts(y, {role: chosen[role] for role in ROLES if role in chosen})
     labels = matrix.names if names is None else tuple(map(str, names))
     if names is not None and (isinstance(names, str) or len(labels or ()) != matrix.width):
         raise DataError(f"X has {matrix.width} columns, so names must list {matrix.width} names")

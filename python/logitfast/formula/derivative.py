@@ -6,7 +6,7 @@ import math
 
 from numpy.polynomial import chebyshev
 
-from .lowering import Expr, binary, number, series
+from .lowering import Expr, binary, number, series, unary
 
 _ONE = number(1)
 
@@ -23,9 +23,13 @@ def derivative(expr: Expr, column: int) -> Expr | None:
                 chebyshev.chebder(piece, scl=2 / (breaks[k + 1] - breaks[k])).tolist() for k, piece in enumerate(pieces)
             ]
             return _times(series(x, breaks, slopes), derivative(x, column))
+        case {"binary": ("when", condition, x)}:
+            slope = derivative(x, column)
+            return slope and binary("when", condition, slope)
         case {"binary": (op, a, b)}:
             by_a, by_b = _partials(op, a, b, expr)
-            first, second = _times(by_a, derivative(a, column)), _times(by_b, derivative(b, column))
+            first = _times(by_a, derivative(a, column))
+            second = _times(by_b, derivative(b, column))
             return binary("add", first, second) if first and second else first or second
     return None
 
@@ -51,7 +55,7 @@ def _outer(op: str, x: Expr, whole: Expr) -> Expr | None:
         "log10": _over(1 / math.log(10), x),
         "exp": whole,
         "sqrt": _over(0.5, whole),
-        "abs": {"unary": ("sign", x)},
+        "abs": unary("sign", x),
     }.get(op)
 
 
@@ -65,9 +69,13 @@ def _partials(op: str, a: Expr, b: Expr, whole: Expr) -> tuple[Expr | None, Expr
             return b, a
         case "divide":
             return _over(1, b), _times(whole, _over(-1, b))
+        case "minimum":
+            return binary("less", a, b), binary("greater_equal", a, b)
+        case "maximum":
+            return binary("greater", a, b), binary("less_equal", a, b)
         case "modulo":
             return _ONE, _times(number(-1), binary("floor_divide", a, b))
         case "power":
             lower = number(b["number"] - 1) if "number" in b else binary("subtract", b, _ONE)
-            return _times(b, a if lower == _ONE else binary("power", a, lower)), _times(whole, {"unary": ("log", a)})
+            return _times(b, a if lower == _ONE else binary("power", a, lower)), _times(whole, unary("log", a))
     return None, None

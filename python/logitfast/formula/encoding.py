@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 from ..errors import DataError, TooLargeError, listing
 from ..sources.kinds import ColumnType
-from ..sources.labels import Label, printed, tagged
+from ..sources.labels import Label, tagged
 from .coding import Piece, full_rank
-from .expression import Atom, Node
-from .lowering import Expr, Lowering, State, folded, number
+from .lowering import Expr, Lowering, State, binary, folded, number
 from .parser import MAX_COEFFICIENTS, Term
 from .spec import Spec
+from .tree import EXPANSIONS, Atom, Node
 
 
 class Factor(NamedTuple):
@@ -45,7 +45,24 @@ def term_name(term: Term) -> str:
 
 
 def numeric_width(node: Node) -> int:
-    return int(node.value[1] + node.value[2] if node.op == "bs" else node.value[1] if node.op == "poly" else 1)
+    """The number of columns of a node that is not a factor."""
+    match node.op, node.value:
+        case "poly", (_, degree):
+            return int(degree)
+        case "bs", (_, degree, inner_knots, _):
+            return int(degree + inner_knots)
+        case "ns", (_, inner_knots, _, _):
+            return int(inner_knots + 1)
+        case "rcs", (_, knots, _):
+            return int(knots - 1)
+    return 1
+
+
+def find_levels(lowering: Lowering, atom: Atom, levels: Sequence[Label], wanted: Iterable[Label]) -> list[int | None]:
+    """The position among `levels` of each literal, which gives a level's value or its printed name."""
+    by_value = {level: k for k, level in enumerate(levels)}
+    by_name = {lowering.level_name(atom.source, level): k for k, level in enumerate(levels)}
+    return [by_value.get(lowering.level(atom.source, literal), by_name.get(str(literal))) for literal in wanted]
 
 
 def code_terms(terms: Sequence[Term], levels: Mapping[str, int]) -> list[list[Piece]]:
@@ -74,7 +91,10 @@ class Encoding:
         self, spec: Spec, types: Mapping[str, ColumnType], levels: Mapping[str, Sequence[Label]], state: State
     ) -> None:
         """`types` begins with the spec's predictors, and `levels` has an entry for each atom that is a factor."""
-        self.spec, self.types, self.levels, self.state = spec, types, levels, state
+        self.spec = spec
+        self.types = types
+        self.levels = levels
+        self.state = state
         self.lowering = Lowering(types, state, spec.sparse_width)
         coded = code_terms(spec.terms, {name: len(own) for name, own in levels.items()})
         self.factors = [self._factor(atom) for atom in spec.atoms if atom.name in levels]
@@ -93,31 +113,48 @@ class Encoding:
             raise DataError(f"two coefficients would be named {listing(repeated)}; rename the column")
 
     def _factor(self, atom: Atom) -> Factor:
-        levels, kind = self.levels[atom.name], self.lowering.kind(atom.node)
-        names = [printed(level, kind) for level in levels]
-        wanted = atom.node.value if atom.node.op == "C" else None
-        if wanted is not None and wanted not in levels and str(wanted) not in names:
+        levels = self.levels[atom.name]
+        names = [self.lowering.level_name(atom.source, level) for level in levels]
+        wanted = atom.coding.reference
+        if wanted is None:
+            return Factor(atom, levels, names, 0)
+        [baseline] = find_levels(self.lowering, atom, levels, [wanted])
+        if baseline is None:
             raise DataError(f"{atom.name}: the rows used have no level {wanted!r}; the levels are {listing(names)}")
-        baseline = 0 if wanted is None else levels.index(wanted) if wanted in levels else names.index(str(wanted))
         return Factor(atom, levels, names, baseline)
+
+    def _sum_contrasts(self, factor: Factor) -> dict[str, Expr]:
+        """By name, the columns of sum coding: for each level but the last, its dummy minus the last one's."""
+        *dummies, last = (self.lowering.has_level(factor.atom.source, level) for level in factor.levels)
+        return {
+            f"{factor.atom.name}[S.{name}]": binary("subtract", dummy, last)
+            for name, dummy in zip(factor.names, dummies, strict=False)
+        }
 
     def _add(self, term: int, parts: list[tuple[Atom, bool]]) -> None:
         """Add the columns of one product. Its first atom varies fastest."""
-        first, stride = len(self.names), 1
+        first = len(self.names)
+        stride = 1
         labels: list[list[str]] = []
         factors: list[tuple[int, bool]] = []
-        cells, values = [0], []
+        cells = [0]
+        values = []
         for atom, reduced in parts:
-            if atom.name in self._numbers:
+            if reduced and atom.coding.sum_to_zero:
+                contrasts = self._sum_contrasts(self.factors[self._numbers[atom.name]])
+                labels.append(list(contrasts))
+                values.append([(stride * k, expr) for k, expr in enumerate(contrasts.values())])
+            elif atom.name in self._numbers:
                 factor = self.factors[self._numbers[atom.name]]
                 shown = sorted(factor.order[reduced:])
                 places = range(len(shown)) if reduced else factor.order
-                labels.append([f"{atom.name}[{'T.' * reduced}{factor.names[k]}]" for k in shown])
+                prefix = "T." if reduced else ""
+                labels.append([f"{atom.name}[{prefix}{factor.names[k]}]" for k in shown])
                 factors.append((self._numbers[atom.name], reduced))
                 cells = [cell + stride * place for place in places for cell in cells]
             else:
                 exprs = self.lowering.columns(atom.node)
-                several = atom.node.op in ("poly", "bs")
+                several = atom.node.op in EXPANSIONS
                 labels.append([f"{atom.name}[{k + 1}]" for k in range(len(exprs))] if several else [atom.name])
                 values.append([(stride * k, expr) for k, expr in enumerate(exprs)])
             stride *= len(labels[-1])
@@ -153,7 +190,7 @@ class Encoding:
     def _core_factors(self) -> list[dict[str, Any]]:
         return [
             {
-                "source": self.lowering.values(factor.atom.source),
+                "source": self.lowering.factor(factor.atom.source),
                 "levels": [tagged(factor.levels[k]) for k in factor.order],
             }
             for factor in self.factors

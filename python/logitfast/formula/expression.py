@@ -6,18 +6,37 @@ import ast
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Callable
+from typing import NoReturn
 
 from ..errors import FormulaError
+from .functions import METHODS, Call
+from .tree import COMPARISONS, EXPANSIONS, Atom, Literal, Node, balanced, constant, membership
+
+__all__ = [
+    "COMPARISONS",
+    "MAX_CHARACTERS",
+    "MAX_NESTING",
+    "METHOD",
+    "NAME",
+    "NUMBER",
+    "TEXT",
+    "Atom",
+    "Node",
+    "parse_expression",
+    "pointing",
+]
 
 MAX_CHARACTERS = 1_000_000
 MAX_NESTING = 100
 _MAX_DEPTH = 250
 _MAX_NODES = 50_000
 
-NAME = r"(?:[^\W\d]|\.(?=[^\W\d]))[\w.]*"
+# `re` has no class for combining marks, such as the vowel signs of Devanagari and Thai. They start at U+0300, so a name
+# goes on with any later character but spaces, general punctuation, arrows and mathematical operators.
+_MARK = r"[^\x00-\u02ff\u2000-\u200b\u200e-\u206f\u2190-\u22ff\s]"
+NAME = rf"(?:[^\W\d]|\.(?=[^\W\d]))[\w.]*+(?:{_MARK}[\w.]*+)*+"
+METHOD = re.compile(rf"\.({'|'.join(METHODS)})(?=\s*\()")
 NUMBER = r"(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 # A quote that is never closed takes the rest, so that no later quote starts another search to the end.
 TEXT = r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?"""
@@ -26,21 +45,20 @@ _WORDS = {"and", "or", "not", "in", "True", "False"}
 # Comparisons bind tighter than & and |, as in R and in pandas' query.
 _SPELLINGS = {"&": " and ", "|": " or ", "^": "**"}
 
+_NAMED_LITERALS: dict[str, Literal] = {
+    **dict.fromkeys(("Inf", "inf", "np.inf", "math.inf"), math.inf),
+    **dict.fromkeys(("TRUE", "T"), True),
+    **dict.fromkeys(("FALSE", "F"), False),
+}
+"""They stand only as the options of functions. Anywhere else these are the names of columns."""
+
 _SLIPS = {
     r"\b\d{4}-\d\d-\d\d(?![-\d :T]*['\"])": "a date goes in quotes, as in '2020-01-31'",
     r"&&|\|\||!(?!=)|_\d+_ +_\d+_|\d +_\d+_": "conditions are joined by & and |, and negated by ~",
     r"[^=!<>]=[^=]": "equality is written ==",
 }
-_ELSEWHERE = {
-    "offset": "pass it as offset=",
-    "factor": "write C(...)",
-    "as.factor": "write C(...)",
-    "Q": "use backticks",
-}
 _TOO_DEEP = f"the expression nests deeper than {MAX_NESTING}, or chains more than {_MAX_DEPTH} operations"
 
-_FUNCTIONS = {"log", "log1p", "log2", "log10", "exp", "sqrt", "abs"}
-_TRANSFORMS = {"center": (), "scale": (), "poly": ("degree",), "bs": ("df", "knots", "degree"), "C": ("ref",), "I": ()}
 _OPERATORS: dict[type[ast.AST], str] = {
     ast.Add: "add",
     ast.Sub: "subtract",
@@ -61,55 +79,6 @@ _OPERATORS: dict[type[ast.AST], str] = {
     ast.Not: "not",
     ast.Invert: "not",
 }
-COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
-STATEFUL = ("center", "scale", "poly", "bs")
-
-
-@dataclass(frozen=True, slots=True)
-class Node:
-    """`op` is "column", "constant", an operator or a function. A transform's `value` is its text and its options."""
-
-    op: str
-    args: tuple[Node, ...] = ()
-    value: Any = None
-    size: int = field(init=False, compare=False)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "size", 1 + sum(arg.size for arg in self.args))
-
-    def walk(self) -> Iterator[Node]:
-        """Every node, inner ones first."""
-        for arg in self.args:
-            yield from arg.walk()
-        yield self
-
-    def columns(self) -> list[str]:
-        return list(dict.fromkeys(node.value for node in self.walk() if node.op == "column"))
-
-    def is_stateful(self) -> bool:
-        return any(node.op in STATEFUL for node in self.walk())
-
-
-class Atom(NamedTuple):
-    """A column or an expression, under the name that results show."""
-
-    name: str
-    node: Node
-
-    @classmethod
-    def column(cls, name: str) -> Atom:
-        return cls(name, Node("column", value=name))
-
-    @property
-    def source(self) -> Node:
-        """The values, without a `C()` around them."""
-        return self.node.args[0] if self.node.op == "C" else self.node
-
-
-def balanced(op: str, nodes: Sequence[Node]) -> Node:
-    """An associative operator over any number of operands, as a shallow tree."""
-    half = len(nodes) // 2
-    return Node(op, (balanced(op, nodes[:half]), balanced(op, nodes[half:]))) if half else nodes[0]
 
 
 def pointing(message: str, text: str, position: int) -> FormulaError:
@@ -130,10 +99,12 @@ class _Reader:
     """Hands Python the text with every name swapped for a numbered stand-in, so that any name is allowed."""
 
     def __init__(self, text: str, start: int, end: int, nesting: int) -> None:
-        self.text, self.start = text, start
+        self.text = text
+        self.start = start
         self.names: list[tuple[str, int]] = []
         written: list[str] = []
-        meant, last = [], start
+        meant: list[str] = []
+        last = start
         for piece in _PIECES.finditer(text, start, end):
             if len(written) > 2 * _MAX_NODES:
                 self.fail(f"the expression has more than {_MAX_NODES:,} parts")
@@ -142,14 +113,30 @@ class _Reader:
             if nesting > MAX_NESTING:
                 self.fail(f"brackets nest deeper than {MAX_NESTING}", piece.start())
             if piece.lastgroup == "quoted" or (piece.lastgroup == "name" and word not in _WORDS):
-                self.names.append((piece.group(piece.lastgroup), piece.start()))
-                word = f" _{len(self.names) - 1}_ "
+                word = self.stand_in(piece)
             elif piece.lastgroup == "other" and word not in "+-*/%^&|~<>=!()[],":
                 self.fail(f"{word!r} cannot stand here; put an awkward column name in backticks", piece.start())
-            gap, last = " " * (piece.start() > last), piece.end()
+            gap = " " if piece.start() > last else ""
+            last = piece.end()
             written.append(gap + word)
             meant.append(gap + _SPELLINGS.get(word, word))
-        self.written, self.meant = "".join(written).strip(), "".join(meant).strip()
+        self.written = "".join(written).strip()
+        self.meant = "".join(meant).strip()
+
+    def stand_in(self, piece: re.Match[str]) -> str:
+        """What Python reads in place of a name. A name may hold dots, but one that ends in a method is split there."""
+
+        def numbered(name: str) -> str:
+            self.names.append((name, piece.start()))
+            return f" _{len(self.names) - 1}_ "
+
+        if piece.lastgroup == "quoted":
+            return numbered(piece["quoted"])
+        owner, dot, _ = piece.group().rpartition(".")
+        method = METHOD.match(self.text, piece.start() + len(owner)) if dot else None
+        if method is None or owner == "pd":
+            return numbered(piece.group())
+        return f"{numbered(owner) if owner else ' '}.{numbered(method[1])}"
 
     def fail(self, message: str, position: int | None = None) -> NoReturn:
         raise pointing(message, self.text, self.start if position is None else position)
@@ -193,8 +180,8 @@ class _Reader:
         node = self.interpret(tree, lambda inner: self.node(inner, depth + 1))
         if node.size > _MAX_NODES:
             self.refuse(f"the expression has more than {_MAX_NODES:,} parts", tree)
-        if any(arg.op in ("C", "poly", "bs") for arg in node.args):
-            self.refuse("C(), poly() and bs() cannot stand inside another expression", tree)
+        if any(arg.op in ("C", *EXPANSIONS) for arg in node.args):
+            self.refuse("C(), poly() and splines such as bs() cannot stand inside another expression", tree)
         return node
 
     def interpret(self, tree: ast.expr, inner: Callable[[ast.expr], Node]) -> Node:
@@ -202,7 +189,7 @@ class _Reader:
             case ast.Name(id=name):
                 return Node("column", value=self.name(name))
             case ast.Constant() | ast.UnaryOp(op=ast.USub(), operand=ast.Constant()):
-                return Node("constant", value=self.literal(tree))
+                return constant(self.literal(tree))
             case ast.UnaryOp(op=ast.UAdd(), operand=operand):
                 return inner(operand)
             case ast.UnaryOp(op=unary, operand=operand):
@@ -212,71 +199,39 @@ class _Reader:
             case ast.BoolOp(op=logical, values=values):
                 return balanced(_OPERATORS[type(logical)], [inner(value) for value in values])
             case ast.Compare(left=left, ops=[ast.In() | ast.NotIn() as test], comparators=[options]):
-                subject = inner(left)
-                matches = [Node("equal", (subject, Node("constant", value=x))) for x in self.literals(options)]
-                found = balanced("or", matches) if matches else Node("not_equal", (subject, subject))
+                found = membership(inner(left), self.literals(options))
                 return found if isinstance(test, ast.In) else Node("not", (found,))
             case ast.Compare(left=left, ops=tests, comparators=others) if all(type(t) in _OPERATORS for t in tests):
                 sides = [inner(side) for side in (left, *others)]
                 return balanced(
                     "and", [Node(_OPERATORS[type(t)], (sides[k], sides[k + 1])) for k, t in enumerate(tests)]
                 )
-            case ast.Call(func=ast.Name(id=name), args=[first, *_]):
-                return self.call(self.name(name), tree, inner(first))
+            case ast.Call(func=ast.Name() | ast.Attribute()):
+                return Call(self, tree, inner).read()
         self.refuse("this is not an expression that a formula can hold", tree)
 
-    def call(self, name: str, tree: ast.Call, argument: Node) -> Node:
-        function = name.removeprefix("np.") if name.removeprefix("np.") in _FUNCTIONS else name
-        if function not in _FUNCTIONS and function not in _TRANSFORMS:
-            mend = _ELSEWHERE.get(name, f"there are {', '.join([*_TRANSFORMS, *sorted(_FUNCTIONS)])}")
-            self.refuse(f"no function {name!r}; {mend}", tree)
-        allowed = _TRANSFORMS.get(function, ())
-        given = [*zip(allowed, tree.args[1:], strict=False), *((self.name(k.arg), k.value) for k in tree.keywords)]
-        options = dict(given)
-        if len(tree.args) > 1 + len(allowed) or len(options) < len(given) or options.keys() - set(allowed):
-            self.refuse(f"write {function}({', '.join(['x', *(f'{option}=' for option in allowed)])})", tree)
-        if function == "I":
-            return argument
-        if function in _FUNCTIONS:
-            return Node(function, (argument,))
-        if function == "C":
-            return Node("C", (argument,), self.reference(options.get("ref")))
-        return Node(function, (argument,), (self.spell(tree), *self.shape(function, options, tree)))
+    def literals(self, tree: ast.expr) -> list[Literal]:
+        """A list, R's `c(...)`, or a single literal."""
+        match tree:
+            case ast.List(elts=items) | ast.Tuple(elts=items):
+                return list(map(self.literal, items))
+            case ast.Call(func=ast.Name(id=name), args=items, keywords=[]) if self.name(name) == "c":
+                return list(map(self.literal, items))
+        return [self.literal(tree)]
 
-    def reference(self, tree: ast.expr | None) -> Any:
-        if isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name) and self.name(tree.func.id) == "Treatment":
-            tree = next(iter([*tree.args, *(keyword.value for keyword in tree.keywords)]), None)
-        return None if tree is None else self.literal(tree)
-
-    def shape(self, function: str, options: dict[str, ast.expr], tree: ast.Call) -> tuple[Any, ...]:
-        """The degree of a polynomial; or the degree, number of inner knots and given knots of a spline."""
-
-        def whole(option: str, default: int, least: int, most: int) -> int:
-            value = self.literal(options[option]) if option in options else default
-            if type(value) is not int or not least <= value <= most:
-                self.refuse(f"{option} must be a whole number from {least} to {most}", tree)
-            return value
-
-        if function != "bs":
-            return (whole("degree", 1, 1, 25),) if function == "poly" else ()
-        degree = whole("degree", 3, 1, 10)
-        if "knots" not in options:
-            return degree, whole("df", degree, degree, 300) - degree, None
-        knots = self.literals(options["knots"])
-        if "df" in options or len(knots) > 300 or any(isinstance(knot, str) for knot in knots):
-            self.refuse("bs() takes either df or a list of up to 300 numbers as knots", tree)
-        return degree, len(knots), tuple(sorted(knots))
-
-    def literals(self, tree: ast.expr) -> list[Any]:
-        return [self.literal(item) for item in (tree.elts if isinstance(tree, ast.List | ast.Tuple) else [tree])]
-
-    def literal(self, tree: ast.expr) -> str | float:
+    def literal(self, tree: ast.expr) -> Literal:
         match tree:
             case ast.Constant(value=str() as text):
                 text.encode()
                 return text
             case ast.Constant(value=int() | float() as x) if abs(x) < math.ldexp(1, 1023):
                 return x if abs(x) < 1e30 else float(x)
-            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=int() | float() as x)):
-                return self.literal(ast.Constant(-x))
+            case ast.Name(id=name) if self.name(name) in _NAMED_LITERALS:
+                return _NAMED_LITERALS[self.name(name)]
+            case ast.Call(func=ast.Name(id=name), args=[ast.Constant(value="inf" | "-inf" as text)]):
+                if self.name(name) == "float":
+                    return float(text)
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                if not isinstance(positive := self.literal(operand), str):
+                    return -positive
         self.refuse("a number or quoted text is needed here", tree)

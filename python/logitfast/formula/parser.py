@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
 from ..errors import FormulaError, TooLargeError
-from .expression import MAX_CHARACTERS, MAX_NESTING, NAME, NUMBER, TEXT, Atom, parse_expression, pointing
+from .expression import MAX_CHARACTERS, MAX_NESTING, METHOD, NAME, NUMBER, TEXT, parse_expression, pointing
+from .tree import Atom
 
 MAX_COEFFICIENTS = 16_384
 _MAX_PRODUCTS = 1_000_000
@@ -20,6 +21,8 @@ _Terms = dict[frozenset[int], tuple[int, ...]]
 
 _TOKEN = re.compile(rf"\s*(?:`(?P<quoted>[^`]*)`|(?P<name>{NAME})|(?P<number>{NUMBER})|(?P<sign>\*\*|\S)|(?P<end>$))")
 _BRACKETS = re.compile(rf"`[^`]*`|{TEXT}|[()]")
+_BRACKETS_AND_COMMAS = re.compile(rf"`[^`]*`|{TEXT}|[()\[\],]")
+_OPENING = re.compile(r"\s*\(")
 _INTERCEPT: _Terms = {frozenset(): ()}
 
 
@@ -28,6 +31,8 @@ class Formula(NamedTuple):
     terms: tuple[Term, ...]
     atoms: tuple[Atom, ...]
     """Every atom on the right, as first written, even if it was taken out again."""
+    implied: Mapping[str, str]
+    """The text of the options that the formula itself gives: `offset(...)`, and the trials of `cbind(s, f)`."""
 
 
 def parse_formula(text: str, others: Callable[[Atom], Sequence[str]]) -> Formula:
@@ -49,7 +54,10 @@ def call_end(text: str, opening: int) -> int:
 
 class _Parser:
     def __init__(self, text: str, others: Callable[[Atom], Sequence[str]]) -> None:
-        self.text, self.others = text, others
+        self.text = text
+        self.others = others
+        self.has_methods = METHOD.search(text) is not None
+        self.offsets: list[str] = []
         self.numbers: dict[Atom, int] = {}
         self.calls: dict[tuple[str, int], Atom] = {}
         self.end = self.nesting = self.products = 0
@@ -75,24 +83,77 @@ class _Parser:
     def unexpected(self, wanted: str) -> NoReturn:
         if self.kind == "end":
             self.fail(f"the formula ends where {wanted} should follow")
-        mend = {"`": "close the backtick", "~": "a formula has one ~", ")": "its ( is missing"}.get(
-            self.word, "put arithmetic and comparisons in I(...), and awkward column names in backticks"
-        )
+        mends = {
+            "`": "close the backtick",
+            "~": "a formula has one ~",
+            ")": "its ( is missing",
+            "#": "Stata's a##b is written a * b, its a#b is a:b, and its i.g is C(g)",
+        }
+        mend = mends.get(self.word, "put arithmetic and comparisons in I(...), and awkward column names in backticks")
         self.fail(f"{wanted} should stand here, not {self.word!r}; {mend}")
 
     def formula(self) -> Formula:
-        if self.kind not in ("name", "quoted") or "~" not in self.text:
+        if not self.starts_atom() or "~" not in self.text:
             self.fail("a formula is written response ~ terms, such as 'y ~ x + z' or 'I(y > 0) ~ x'")
-        response = self.response = self.atom()
+        response, implied = self.left_side()
         if not self.take("~"):
             self.unexpected("~")
         terms = self.sum(dict(_INTERCEPT))
         if self.kind != "end":
             self.unexpected("an operator")
         atoms = tuple(self.numbers)
-        return Formula(
-            response, tuple(tuple(atoms[k] for k in term) for term in sorted(terms.values(), key=len)), atoms
-        )
+        if self.offsets:
+            implied["offset"] = " + ".join(self.offsets)
+        ordered = tuple(tuple(atoms[k] for k in term) for term in sorted(terms.values(), key=len))
+        return Formula(response, ordered, atoms, implied)
+
+    def left_side(self) -> tuple[Atom, dict[str, str]]:
+        """The response. `cbind(s, f)` and `s + f` count successes and failures, so they give the trials too."""
+        start = self.start
+        if self.is_call("cbind"):
+            counts = self.arguments()
+            if len(counts) != 2:
+                self.fail("write cbind(successes, failures)", start)
+        else:
+            self.response = self.atom()
+            counts = [self.text[start : self.start]]
+            if not self.take("+"):
+                return self.response, {}
+            start = self.start
+            if not self.starts_atom():
+                self.unexpected("a column of failures")
+            self.atom()
+            counts.append(self.text[start : self.start])
+        trials = " + ".join(f"({text.strip()})" for text in counts)
+        self.response = parse_expression(trials)
+        return parse_expression(counts[0]), {"trials": trials}
+
+    def is_call(self, function: str) -> bool:
+        return self.kind == "name" and self.word == function and _OPENING.match(self.text, self.end) is not None
+
+    def arguments(self) -> list[str]:
+        """The text of each argument of the call that starts here, which is then passed."""
+        self.advance()
+        end = call_end(self.text, self.start)
+        texts = []
+        start = self.end
+        depth = 0
+        for mark in _BRACKETS_AND_COMMAS.finditer(self.text, start, end):
+            depth += (mark[0] in ("(", "[")) - (mark[0] in (")", "]"))
+            if (mark[0] == "," and depth == 0) or mark.end() == end:
+                parse_expression(self.text, start, mark.start())  # so that a slip is shown in its place
+                texts.append(self.text[start : mark.start()])
+                start = mark.end()
+        self.end = end
+        self.advance()
+        return texts
+
+    def offset(self) -> None:
+        start = self.start
+        texts = self.arguments()
+        if len(texts) != 1 or (self.kind != "end" and self.word not in ("+", "-", "|")):
+            self.fail("offset(...) takes one expression, and is a term of its own", start)
+        self.offsets.append(f"({texts[0].strip()})")
 
     def sum(self, terms: _Terms) -> _Terms:
         sign = self.take("+", "-") or "+"
@@ -101,7 +162,11 @@ class _Parser:
                 sign = "+" if more == sign else "-"
             if self.kind == "number" and self.word == "0":
                 self.advance()
-                operand, sign = _INTERCEPT, "+" if sign == "-" else "-"
+                operand = _INTERCEPT
+                sign = "+" if sign == "-" else "-"
+            elif self.is_call("offset") and sign == "+" and self.nesting == 0:
+                self.offset()
+                operand = {}
             else:
                 operand = self.product()
             if sign == "+":
@@ -131,23 +196,28 @@ class _Parser:
         return terms
 
     def power(self) -> _Terms:
-        start, terms = self.start, self.primary()
+        start = self.start
+        terms = self.primary()
         while sign := self.take("**", "^"):
             if len(terms) == 1:
                 base = self.text[start : self.text.rindex(sign, 0, self.start)].strip()
                 self.fail(f"{base} {sign} {self.word} would mean {base} alone; write I({base} ** {self.word})", start)
             if self.kind != "number" or not re.fullmatch(r"[1-9]\d{0,8}", self.word):
                 self.fail("the power of a sum of terms must be a whole number from 1")
-            factor, before = terms, 0
+            factor = terms
+            before = 0
             for _ in range(int(self.word) - 1):
                 if len(terms) == before:
                     break
-                before, terms = len(terms), self.cross(terms, factor)
+                before = len(terms)
+                terms = self.cross(terms, factor)
             self.advance()
         return terms
 
     def primary(self) -> _Terms:
         start = self.start
+        if self.starts_atom():
+            return self.singles([self.atom()])
         if self.take("("):
             self.nesting += 1
             if self.nesting > MAX_NESTING:
@@ -163,21 +233,31 @@ class _Parser:
         if self.take("."):
             assert self.response is not None
             return self.singles([Atom.column(name) for name in self.others(self.response)])
-        if self.kind not in ("name", "quoted"):
-            self.unexpected("a column")
-        return self.singles([self.atom()])
+        self.unexpected("a column")
 
     def singles(self, atoms: Sequence[Atom]) -> _Terms:
         self.spend(len(atoms))
         return self.extend({}, [(self.numbers.setdefault(atom, len(self.numbers)),) for atom in atoms])
 
+    def starts_atom(self) -> bool:
+        """Whether a column or an expression starts here. A bracket starts one if a method follows: `(x > 0).astype`."""
+        if self.kind == "sign" and self.word == "(" and self.has_methods:
+            return METHOD.match(self.text, call_end(self.text, self.start)) is not None
+        return self.kind in ("name", "quoted")
+
     def atom(self) -> Atom:
-        start, name, called = self.start, self.word, self.kind == "name"
+        start = self.start
+        name = self.word
+        end = self.end
+        if self.kind == "sign" or self.is_call(name):
+            end = call_end(self.text, start)
+        while method := METHOD.match(self.text, end):
+            end = call_end(self.text, method.end())
+        is_column = end == self.end
+        self.end = end
         self.advance()
-        if not (called and self.kind == "sign" and self.word == "("):
+        if is_column:
             return Atom.column(name)
-        self.end = end = call_end(self.text, self.start)
-        self.advance()
         if (call := (self.text[start:end], self.nesting)) not in self.calls:
             self.calls[call] = parse_expression(self.text, start, end, self.nesting)
         return self.calls[call]

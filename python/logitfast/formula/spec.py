@@ -18,6 +18,9 @@ ROLES = ("offset", "trials", "freq_weights", "sampling_weights", "cluster", "whe
 
 WEIGHTS = ("trials", "freq_weights", "sampling_weights")
 
+_IMPLIED = {"offset": "offset(...)", "trials": "successes and failures before the ~"}
+"""The options that a formula can give itself."""
+
 RoleText = str | tuple[str, ...] | None
 """An option as it was given. Only `cluster` may be several texts."""
 
@@ -100,7 +103,8 @@ def specify(formula: str, roles: tuple[RoleText, ...], by: tuple[str, ...], name
 
 def provisional(formula: str, texts: tuple[RoleText, ...], by: tuple[str, ...]) -> tuple[Spec, tuple[str, ...]]:
     """The response and `where` as they read before the data's names are known, and columns that it must have."""
-    response, _, atoms = parse_formula(formula, lambda _: ["", " "])
+    response, _, atoms, implied = parse_formula(formula, lambda _: ["", " "])
+    atoms += tuple(map(parse_expression, implied.values()))
     plain = [text for text in texts if isinstance(text, str) and re.fullmatch(NAME, text)]
     roles = {}
     if isinstance(where := texts[ROLES.index("where")], str):
@@ -132,7 +136,11 @@ def _parsed(
             used = set(columns_of([response, *roles.values(), *keys]))
             return [name for name in known() if name not in used]
 
-        return assemble(formula, written, roles, keys, others)
+        spec = assemble(formula, written, roles, keys, others)
+        for role, spelling in _IMPLIED.items():
+            if role in roles and spec.roles[role] is not roles[role]:
+                raise FormulaError(f"the formula has {spelling}, so {role}= cannot be given too; keep one of them")
+        return spec
     return None
 
 
@@ -149,11 +157,17 @@ def assemble(
         dotted[:] = dotted or others(response)
         return dotted
 
-    response, terms, mentioned = parse_formula(formula, expand)
+    response, terms, mentioned, implied = parse_formula(formula, expand)
+    if implied:
+        written = {**written, **implied}
+        every = {**roles, **{role: _expression(role, text) for role, text in implied.items()}}
+        roles = {role: every[role] for role in ROLES if role in every}
     if not terms:
         raise FormulaError("the formula has no terms left; write y ~ 1 for an intercept alone")
     if response.node.is_stateful():
         raise pointing("the response cannot be centred, scaled or expanded", formula, 0)
+    if response.source.labels():
+        raise pointing("the response cannot be made into labels; write its condition, as in I(x > 0)", formula, 0)
     if any(response in term for term in terms):
         raise pointing(f"the response {response.name!r} is also a predictor", formula, formula.index("~"))
     return Spec(formula, response, terms, roles, by, mentioned, written, tuple(dotted))
@@ -163,11 +177,15 @@ def _role(role: str, text: str, names: Callable[[], Sequence[str]]) -> Atom:
     """A column's exact name wins over its reading as an expression."""
     if re.fullmatch(NAME, text) or text in names():
         return Atom.column(text)
-    if role == "cluster":
-        return parse_clustering(text)
+    if role == "cluster" and text.lstrip().startswith("~"):
+        raise FormulaError(f"cluster={text!r} starts with ~, which means not; write the columns without it")
+    return parse_clustering(text) if role == "cluster" else _expression(role, text)
+
+
+def _expression(role: str, text: str) -> Atom:
     atom = parse_expression(text)
     if atom.node.is_stateful() or atom.node.op == "C":
-        raise FormulaError(f"{role}={text!r} cannot use C, center, scale, poly or bs")
+        raise FormulaError(f"{role}={text!r} cannot use C, center, scale, poly or a spline")
     return atom
 
 

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from .. import _core
 from ..errors import ConvergenceError, DataError, LogitfastError, SeparationError, out_of_memory
-from ..formula.lowering import Expr, Lowering, State
-from ..sources.labels import native, untagged
+from ..formula.lowering import Expr, Lowering, State, unary
+from ..formula.tree import EXPANSIONS
+from ..sources.labels import untagged
 from ..sources.memory.arrays import Arrays
 
 if TYPE_CHECKING:
@@ -46,6 +47,11 @@ def explain(
             if isinstance(source, Arrays) and column == len(layout.frame_columns) - 1:
                 name = source.infinite_in(fields["row"])
             return DataError(f"column {name!r} is infinite in {place}; correct it, or make it null to drop the row")
+        case {"kind": "not_finite", "expr": expr} if "'truth'" in repr(expr):
+            return DataError(
+                f"{subject} has no value in {place}. A condition, and what ~, & and | act on, must be 0 or 1, and "
+                "arithmetic must be finite; ~ means not, so write a column's name without it, or compare, as in x != 0"
+            )
         case {"kind": "not_finite"}:
             return DataError(
                 f"{subject} is not a finite number in {place}, as with the log of zero or of a negative number; "
@@ -56,10 +62,12 @@ def explain(
         case {"kind": "counts", "successes": successes, "trials": trials}:
             return DataError(
                 f"{response!r} is {successes:g} out of {trials:g} trials ({layout.roles['trials'].name!r}) in {place}; "
-                "it must count the successes, a whole number from zero to the trials"
+                "it must count the successes, a whole number from zero to the trials, or in every row be their share"
             )
         case {"kind": "unseen", "label": label}:
-            level = native(untagged(label), layout.lowering.kind(atom.node) if atom else "number")
+            level = untagged(label)
+            if atom:
+                level = layout.lowering.shown(atom.source, level)
             return DataError(
                 f"{subject} has the level {level!r} in {place}, which the fit never saw; "
                 'drop such rows, or predict with unseen="nan"'
@@ -98,14 +106,20 @@ def explain(
 
 def _atom(expr: Expr, layout: Columns, state: State | None) -> Atom | None:
     """The atom whose values are `expr`, or failing that a transform which is part of it."""
-    spec, lowering = layout.spec, layout.lowering_with(state or {})
-    wanted, within = repr(expr), None
+    spec = layout.spec
+    lowering = layout.lowering_with(state or {})
+    wanted = repr(expr)
+    within = None
     for atom in (*spec.atoms, *filter(None, [spec.response]), *layout.roles.values(), *spec.by):
         for node in reversed(list(atom.source.walk())):
+            if node.op in (*EXPANSIONS, "constant"):
+                continue
             with suppress(KeyError, DataError, TypeError):  # it needs state or columns that this job does not have
-                own = repr(lowering.values(node)) if node.op not in ("poly", "bs", "constant") else "-"
-                if own == wanted and (node is atom.source or node.op != "column"):
+                own = lowering.values(node)
+                if node is atom.source and wanted in map(repr, (own, unary("float32", own), unary("truth", own))):
                     return atom
-                if within is None and node.op != "column" and len(own) > 1 and own in wanted:
+                if node.op != "column" and repr(own) == wanted:
+                    return atom
+                if within is None and node.op != "column" and repr(own) in wanted:
                     within = atom
     return within

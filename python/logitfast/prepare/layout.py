@@ -13,12 +13,13 @@ from .. import _core
 from ..errors import LogitfastError
 from ..formula.expression import Atom, Node
 from ..formula.lowering import Expr, Lowering, State
-from ..formula.spec import WEIGHTS, Spec, columns_of
+from ..formula.spec import WEIGHTS, Spec
 from ..sources.kinds import ColumnType, column_type
 from ..sources.memory.frames import table_frame
 from ..sources.reader import Needs
 from ..sources.source import Source
 from .faults import explain
+from .missing import missing_rules
 
 T = TypeVar("T")
 
@@ -40,7 +41,10 @@ class Layout:
         return Lowering(self.types, state, self.spec.sparse_width)
 
     def role(self, name: str) -> Expr | None:
-        return self.lowering.numbers(self.roles[name].node) if name in self.roles else None
+        if name not in self.roles:
+            return None
+        node = self.roles[name].node
+        return self.lowering.condition(node) if name == "where" else self.lowering.numbers(node)
 
     def outcome(self, successes: Expr | None) -> dict[str, Expr | None]:
         return {"successes": successes, **self._weights}
@@ -59,7 +63,10 @@ class Layout:
         """The screen that looks at every value, and one that leaves plain float columns for the passes to check."""
         spec, index = self.spec, self.lowering.index
         others = [atom for role, atom in self.roles.items() if role != "where"]
-        needed = {*spec.predictors, *columns_of([*filter(None, [spec.response]), *others, *spec.by])}
+        atoms = [*spec.atoms, *filter(None, [spec.response]), *others, *spec.by]
+        needed, conditions = missing_rules(
+            atom.node for atom in atoms if all(name in self.types for name in atom.node.columns())
+        )
         outcome = [(spec.response,)] if spec.response and len(self.columns) > len(spec.predictors) else []
         plain = [term[0].node for term in (*spec.terms, *outcome) if len(term) == 1 and term[0].node.op == "column"]
         trusted = {
@@ -68,6 +75,7 @@ class Layout:
         fields = {
             "filter": self.role("where"),
             "required": sorted({index[name] for name in self.columns if name in needed}),
+            "missing_where": [(index[name], self.lowering.numbers(node)) for name, node in conditions.items()],
             "weights": list(filter(None, self._weights.values())),
         }
         return _core.Screen(fields), _core.Screen({**fields, "trusted": sorted(trusted)}) if trusted else None

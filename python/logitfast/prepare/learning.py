@@ -9,15 +9,17 @@ from typing import Any, NamedTuple
 
 from .. import _core
 from ..errors import DataError, DataWarning, listing
-from ..formula.encoding import Encoding, code_terms
+from ..formula.encoding import Encoding, code_terms, find_levels
 from ..formula.expression import Atom
-from ..formula.lowering import State
+from ..formula.lowering import State, binary, number
 from ..formula.parser import MAX_COEFFICIENTS
 from ..sources.labels import Label, untagged
+from ..sources.memory.frames import Held
 from ..sources.source import Rows, Scanned, Source
 from . import response
 from .layout import Layout
-from .response import COUNTS, MAX_LABELS, Outcomes
+from .response import MAX_LABELS, Outcomes
+from .spelling import QuotedLabels, folded, refuse_numbers_as_text
 
 Levels = tuple[tuple[str, tuple[Label, ...]], ...]
 
@@ -32,15 +34,15 @@ class Learnt(NamedTuple):
 
 def learn(layout: Layout, source: Source, screen: _core.Screen, event: Any, link: str, state: dict[str, Any]) -> Learnt:
     """Scan the source. The transforms' `state` is filled as it is learnt."""
-    early, late, stateful, request = _plan(layout)
+    early, late, stateful, quoted, request = _plan(layout)
     rows, scanned = source.scan(layout.columns, screen, request)
+    quoted.check(source, scanned["spellings"])
     require_rows(layout, scanned)
     tallies = dict(zip(early, scanned["tallies"], strict=False))
-    labels: list[Label] = []
-    events: tuple[Label, ...] = ()
-    outcomes = COUNTS
-    if "trials" not in layout.roles:
-        labels = [untagged(label) for label in scanned["tallies"][-1]["labels"]]
+    labels = [untagged(label) for label in scanned["tallies"][-1]["labels"]]
+    if "trials" in layout.roles:
+        outcomes, events = response.counts_or_shares(layout, labels)
+    else:
         outcomes, events = response.choose(layout, source, labels, event)
     if not stateful:
         encoding, problem = _remembered(layout, _levels(layout, source, tallies), tuple(labels), events, link)
@@ -60,7 +62,7 @@ def learn(layout: Layout, source: Source, screen: _core.Screen, event: Any, link
 
 def _variables(layout: Layout, factors: Sequence[Atom], state: State) -> list[tuple[Any, int]]:
     lowering = layout.lowering_with(state)
-    return [(lowering.values(atom.source), MAX_COEFFICIENTS + 1) for atom in factors]
+    return [(lowering.factor(atom.source), MAX_COEFFICIENTS + 1) for atom in factors]
 
 
 def response_variables(layout: Layout) -> list[tuple[Any, int]]:
@@ -69,25 +71,39 @@ def response_variables(layout: Layout) -> list[tuple[Any, int]]:
     return [] if "trials" in layout.roles else [(layout.lowering.values(layout.spec.response.source), MAX_LABELS)]
 
 
+class _Plan(NamedTuple):
+    early: list[Atom]
+    """The factors that can be scanned at once."""
+    late: list[Atom]
+    """Those that wait for a transform's state."""
+    stateful: bool
+    quoted: QuotedLabels
+    request: _core.Request
+
+
 @lru_cache(maxsize=64)
-def _plan(layout: Layout) -> tuple[list[Atom], list[Atom], bool, _core.Request]:
-    """The factors that can be scanned at once, those that wait for a transform, whether there is any, and the scan."""
+def _plan(layout: Layout) -> _Plan:
     factors = [atom for atom in layout.spec.atoms if layout.lowering.is_factor(atom.node)]
     early = [atom for atom in factors if not atom.node.is_stateful()]
-    request = _core.Request.scan(_variables(layout, early, {}) + response_variables(layout))
+    # Zero times a computed cluster has one label, unless it is not finite somewhere, which the scan refuses.
+    computed = [atom.source for way in layout.spec.cluster_ways for atom in way if atom.source.op != "column"]
+    checks = [(binary("multiply", layout.lowering.values(node), number(0)), MAX_LABELS) for node in computed]
+    outcome = response_variables(layout) or [(response.count_classes(layout), MAX_LABELS)]
+    quoted = QuotedLabels(layout)
+    request = _core.Request.scan(_variables(layout, early, {}) + checks + outcome, quoted.request())
     stateful = any(atom.node.is_stateful() for atom in layout.spec.atoms)
-    return early, [atom for atom in factors if atom.node.is_stateful()], stateful, request
+    return _Plan(early, [atom for atom in factors if atom.node.is_stateful()], stateful, quoted, request)
 
 
 def require_rows(layout: Layout, scanned: Scanned) -> None:
     if scanned["rows"] > 0:
         return
     dropped = scanned["dropped"]
+    missing = listing(missing_by_column(layout, dropped))
     reasons = [
         f"where={layout.roles['where'].name!r} leaves out {dropped['unselected']:,}" if dropped["unselected"] else "",
-        f"{dropped['missing']:,} miss a value in {listing(missing_by_column(layout, dropped))}"
-        * bool(dropped["missing"]),
-        f"{dropped['weightless']:,} have no weight or no trials" * bool(dropped["weightless"]),
+        f"{dropped['missing']:,} miss a value in {missing}" if dropped["missing"] else "",
+        f"{dropped['weightless']:,} have no weight or no trials" if dropped["weightless"] else "",
     ]
     empty = f"where={layout.roles['where'].name!r} matches no data" if "where" in layout.roles else "the data is empty"
     raise DataError(f"there are no rows to use: {'; '.join(filter(None, reasons)) or empty}")
@@ -100,17 +116,41 @@ def missing_by_column(layout: Layout, dropped: Mapping[str, Any]) -> dict[str, i
 def _levels(layout: Layout, source: Source, tallies: Mapping[Atom, Mapping[str, Any]]) -> Levels:
     if not tallies:
         return ()
+    found = {atom: [untagged(label) for label in tally["labels"]] for atom, tally in tallies.items()}
+    for atom, labels in found.items():
+        if _is_plain_text(layout, source, atom):
+            refuse_numbers_as_text(atom.node.value, labels)
     if any(tally["count"] > MAX_COEFFICIENTS for tally in tallies.values()):
         code_terms(layout.spec.terms, {atom.name: tally["count"] for atom, tally in tallies.items()})
     levels = []
-    for atom, tally in tallies.items():
-        labels, node = [untagged(label) for label in tally["labels"]], atom.source
+    for atom, labels in found.items():
+        node = atom.source
         if len(labels) == 1:
             raise DataError(f"the factor {atom.name!r} has one level in the rows used; take it out of the formula")
-        if node.op == "column" and layout.types[node.value].declared:
+        if atom.coding.levels is not None:
+            labels = _as_listed(layout, atom, labels, atom.coding.levels)
+        elif node.op == "column" and layout.types[node.value].declared:
             labels = source.order(node.value).arrange(node.value, labels)
         levels.append((atom.name, tuple(labels)))
     return tuple(levels)
+
+
+def _is_plain_text(layout: Layout, source: Source, atom: Atom) -> bool:
+    """Whether an atom is a bare column of text. Files deliver such text as dictionaries, but declare no order."""
+    if atom.node.op != "column":
+        return False
+    own = layout.types[atom.node.value]
+    return own.kind == "label" and not own.declared and not (own.categorical and isinstance(source, Held))
+
+
+def _as_listed(layout: Layout, atom: Atom, labels: Sequence[Label], listed: Sequence[Label]) -> list[Label]:
+    """The labels in the order of `levels=`. As in R's `glm`, a listed level that no row has is left out."""
+    order = dict.fromkeys(k for k in find_levels(layout.lowering, atom, labels, listed) if k is not None)
+    if unlisted := [layout.lowering.level_name(atom.source, x) for k, x in enumerate(labels) if k not in order]:
+        raise DataError(
+            f"{atom.name}: the rows used also hold {listing(unlisted)}; list every level, or leave rows out with where="
+        )
+    return [labels[k] for k in order]
 
 
 def _compile(
@@ -133,10 +173,10 @@ def _remembered(
 def warn_of_lookalikes(encoding: Encoding, stacklevel: int) -> None:
     """Point out levels that differ only in letter case or in the spaces around them."""
     for factor in encoding.factors:
-        if len({name.strip().casefold() for name in factor.names}) < len(factor.names):
+        if len(set(map(folded, factor.names))) < len(factor.names):
             groups: dict[str, list[str]] = {}
             for name in factor.names:
-                groups.setdefault(name.strip().casefold(), []).append(name)
+                groups.setdefault(folded(name), []).append(name)
             alike = [name for group in groups.values() if len(group) > 1 for name in group]
             message = f"{factor.atom.name!r} has levels that differ only in letter case or spacing: {listing(alike)}"
             warnings.warn(f"{message}; each has its own coefficient", DataWarning, stacklevel=stacklevel + 1)

@@ -12,17 +12,17 @@ from typing import Any, NamedTuple
 
 from .. import _core
 from ..errors import DataError, FormulaError, TooLargeError, listing
-from ..formula.expression import NAME, Atom, parse_expression, pointing
+from ..formula.expression import METHOD, NAME, Atom, parse_expression, pointing
 from ..formula.lowering import Lowering, folded, number
 from ..formula.parser import MAX_COEFFICIENTS, call_end
 from ..formula.spec import Spec
-from ..sources.labels import Label, days, tagged, untagged
+from ..sources.labels import Label, tagged, untagged
 
 _MAX_CELLS = 20_000_000
 """An interaction has a coefficient for every combination of its levels, which is zero unless it is named."""
 
 _INTERCEPTS = ("intercept", "(intercept)", "const", "constant", "_cons")
-_CALL = re.compile(rf"{NAME}(?=\()")
+_CALL = re.compile(rf"(?:(?:`[^`]*`)?{NAME})?(?=\()")
 _COLUMN = re.compile(r"`([^`]*)`|([^:\[]+)")
 _LEVEL = re.compile(r"(?:\[(T\.)?(.*?)\])?(?::(?!\Z)|\Z)", re.DOTALL)
 
@@ -38,20 +38,29 @@ class _Part(NamedTuple):
 
 def _parts(name: str) -> Iterator[_Part]:
     """The factors of the product that a coefficient's name describes."""
-    start, unreadable = 0, "a coefficient is named like x, log(x), g[T.b] or x:g[a], with awkward names in backticks"
+    start = 0
+    unreadable = "a coefficient is named like x, log(x), g[T.b] or x:g[a], with awkward names in backticks"
     while True:
-        if call := _CALL.match(name, start):
+        if (call := _CALL.match(name, start)) and (call[0] or METHOD.search(name, start)):
             end = call_end(name, call.end())
+            while method := METHOD.match(name, end):
+                end = call_end(name, method.end())
             atom = parse_expression(name, start, end)
         elif column := _COLUMN.match(name, start):
-            end, atom = column.end(), Atom.column(column[2] or column[1])
+            end = column.end()
+            atom = Atom.column(column[2] or column[1])
         else:
             raise pointing(unreadable, name, start)
         if atom.node.is_stateful():
             raise FormulaError(f"{atom.name} needs the means or knots of the original data; write it out with I(...)")
         if (level := _LEVEL.match(name, end)) is None or (atom.node.op == "C" and level[2] is None):
             raise pointing(unreadable, name, end)
-        reference = str(atom.node.value) if atom.node.op == "C" and atom.node.value is not None else None
+        if atom.coding.sum_to_zero and (level[2] or "").startswith("S."):
+            raise FormulaError(f"{atom.name} has sum coding, whose names omit its last level; give each level's effect")
+        baseline = atom.coding.reference
+        if baseline is None and atom.coding.levels:
+            baseline = atom.coding.levels[0]
+        reference = None if baseline is None else str(baseline)
         yield _Part(Atom(atom.name, atom.source), level[2], bool(level[1]), reference)
         if (start := level.end()) == len(name):
             return
@@ -95,7 +104,7 @@ class PublishedTerms:
             places[atom] = {label: place for place, label in enumerate(labels)}
         factor_numbers = {atom: index for index, atom in enumerate(places)}
         factors = [
-            {"source": lowering.values(atom.node), "levels": [tagged(label) for label in labels]}
+            {"source": lowering.factor(atom.node), "levels": [tagged(label) for label in labels]}
             for atom, labels in places.items()
         ]
         blueprint: dict[str, Any] = {"dense": [], "cells": [], "factors": factors}
@@ -129,7 +138,7 @@ class PublishedTerms:
         """The baselines `found` so far, and those in this frame: the one level of a factor that has no coefficient."""
         baselines = dict(found)
         for atom in self.unnamed_baselines:
-            request = _core.Request.scan([(lowering.values(atom.node), MAX_COEFFICIENTS + 2)])
+            request = _core.Request.scan([(lowering.factor(atom.node), MAX_COEFFICIENTS + 2)])
             present = set(map(untagged, frame.run(request).scanned()["tallies"][0]["labels"]))
             others = present - set(self._labels(lowering, atom))
             if atom in found:
@@ -150,11 +159,10 @@ class PublishedTerms:
 def _label(lowering: Lowering, atom: Atom, level: str) -> Label:
     """The level of a coefficient's name, as the column holds it."""
     kind = lowering.kind(atom.node)
-    if kind == "label" or (atom.node.op == "column" and lowering.types[atom.node.value].empty):
-        return level
-    if kind == "date":
-        return days(level)
+    if kind in ("label", "date") or (atom.node.op == "column" and lowering.types[atom.node.value].empty):
+        return lowering.level(atom.node, level)
     try:
-        return {"True": 1, "False": 0}[level] if level.isalpha() else int(level) if level.isdecimal() else float(level)
+        value = {"True": 1, "False": 0}[level] if level.isalpha() else int(level) if level.isdecimal() else float(level)
     except (KeyError, ValueError):
         raise DataError(f"{atom.name!r} holds numbers, but a coefficient is for its level {level!r}") from None
+    return lowering.level(atom.node, value)

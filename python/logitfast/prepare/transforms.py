@@ -1,21 +1,24 @@
-"""The state of `center`, `scale`, `poly` and `bs`, learnt from all the rows used, with their frequencies."""
+"""The state of `center`, `scale`, `poly` and the splines, learnt from all the rows used, with their frequencies."""
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from .. import _core
-from ..errors import DataError
-from ..formula.expression import STATEFUL, Node
+from ..errors import DataError, listing
 from ..formula.lowering import Expr, binary, number, series
+from ..formula.tree import STATEFUL, Node
 from ..sources.source import Rows
+from . import splines
 from .layout import Layout
+
+_FEW_OBSERVATIONS = 100
+_OUTER_RANK = 5
+"""With few observations, rms puts the outer knots at the fifth smallest and the fifth largest value."""
 
 
 def learn_state(layout: Layout, rows: Rows, budget: int, state: dict[str, Any]) -> None:
@@ -28,8 +31,12 @@ def learn_state(layout: Layout, rows: Rows, budget: int, state: dict[str, Any]) 
 
 class _Learner:
     def __init__(self, node: Node, x: Expr, layout: Layout, rows: Rows, budget: int) -> None:
-        self.node, self.x, self.rows, self.budget = node, x, rows, budget
-        self.name, self.frequency = node.value[0], layout.role("freq_weights")
+        self.node = node
+        self.x = x
+        self.rows = rows
+        self.budget = budget
+        self.name = node.value[0]
+        self.frequency = layout.role("freq_weights")
         [(self.low, self.middle, self.high)] = self.problem([x]).ranges(rows)
 
     def problem(self, columns: Sequence[Expr]) -> _core.Problem:
@@ -38,9 +45,15 @@ class _Learner:
     def learn(self) -> dict[str, Any]:
         if self.low == self.high and self.node.op != "center":
             raise DataError(f"{self.name} is undefined, as its argument is {self.low:g} in every row used")
-        if self.node.op == "poly":
-            return self.polynomials(self.node.value[1])
-        return self.splines(*self.node.value[1:]) if self.node.op == "bs" else self.moments()
+        learners: dict[str, Callable[..., dict[str, Any]]] = {
+            "center": self.moments,
+            "scale": self.moments,
+            "poly": self.polynomials,
+            "bs": self.b_spline,
+            "ns": self.natural_spline,
+            "rcs": self.restricted_spline,
+        }
+        return learners[self.node.op](*self.node.value[1:])
 
     def moments(self) -> dict[str, float]:
         shifted = binary("subtract", self.x, number(self.middle))
@@ -59,7 +72,8 @@ class _Learner:
             raise DataError(
                 f"{self.name} needs more than {degree} distinct values, but has {distinct}; lower the degree"
             )
-        breaks, basis = [self.low, self.high], np.eye(degree + 1)
+        breaks = [self.low, self.high]
+        basis = np.eye(degree + 1)
         for _ in range(5):
             gram = np.array(
                 self.problem([series(self.x, breaks, [row]) for row in basis.tolist()]).cross_products(self.rows)
@@ -73,30 +87,48 @@ class _Learner:
                 return {"breaks": breaks, "columns": [[row[: k + 1].tolist()] for k, row in enumerate(basis)][1:]}
         raise DataError(f"{self.name} is numerically singular; lower the degree, or take the log of a skewed column")
 
-    def splines(self, degree: int, count: int, knots: Sequence[float] | None) -> dict[str, Any]:
-        """B-splines without the first, each as one polynomial between every two knots."""
-        if knots is None:
-            shares = [(k + 1) / (count + 1) for k in range(count)]
-            knots = (
-                _core.Scored(self.problem([self.x]), [1.0]).quantiles(self.rows, shares, self.budget) if count else []
-            )
+    def quantiles(self, shares: Sequence[float]) -> list[float]:
+        if not shares:
+            return []
+        return list(_core.Scored(self.problem([self.x]), [1.0]).quantiles(self.rows, list(shares), self.budget))
+
+    def even_quantiles(self, count: int) -> list[float]:
+        return self.quantiles([(k + 1) / (count + 1) for k in range(count)])
+
+    def b_spline(self, degree: int, count: int, given: Sequence[float] | None) -> dict[str, Any]:
+        knots = self.even_quantiles(count) if given is None else given
         if not all(self.low <= knot <= self.high for knot in knots):
             raise DataError(f"the knots of {self.name} must lie within its values, {self.low:g} to {self.high:g}")
-        every = np.array([self.low] * (degree + 1) + list(knots) + [self.high] * (degree + 1))
-        breaks, nodes = np.unique(every), chebyshev.chebpts1(degree + 1)
-        pieces = [
-            chebyshev.chebfit(nodes, _b_splines(every - a, degree, (nodes + 1) * (b - a) / 2), degree)
-            for a, b in itertools.pairwise(breaks)
-        ]
-        return {"breaks": breaks.tolist(), "columns": np.transpose(pieces, (2, 0, 1))[1:].tolist()}
+        return splines.b_spline(self.low, self.high, knots, degree)
 
+    def natural_spline(
+        self, count: int, given: Sequence[float] | None, boundary: tuple[float, float] | None
+    ) -> dict[str, Any]:
+        low, high = boundary or (self.low, self.high)
+        if given is None and count and (self.low < low or high < self.high):
+            raise DataError(f"{self.name} has values beyond its boundary knots; give the inner knots too, as knots=")
+        knots = self.even_quantiles(count) if given is None else given
+        if not all(low < knot < high for knot in knots):
+            raise DataError(
+                f"the knots of {self.name}, {listing(knots)}, must lie strictly between {low:g} and {high:g}; "
+                "give fewer, or choose them with knots="
+            )
+        return splines.natural_spline(low, high, knots)
 
-def _b_splines(knots: np.ndarray, degree: int, x: np.ndarray) -> np.ndarray:
-    """A column for each B-spline, by the recurrence of Cox and de Boor."""
-    x = x[:, None]
-    values = ((knots[:-1] <= x) & (x < knots[1:])).astype(float)
-    for order in range(1, degree + 1):
-        widths = knots[order:] - knots[:-order]
-        rise = (x - knots[:-order]) / np.where(widths > 0, widths, 1)
-        values = rise[:, :-1] * values[:, :-1] + (1 - rise[:, 1:]) * values[:, 1:]
-    return values
+    def restricted_spline(self, count: int, given: Sequence[float] | None) -> dict[str, Any]:
+        """Knots go at the quantiles of Harrell's Regression Modeling Strategies, table 2.3."""
+        if given is not None:
+            return splines.restricted_cubic_spline(given)
+        outer = 0.1 if count == 3 else 0.05 if count <= 6 else 0.025
+        shares = np.linspace(outer, 1 - outer, count).tolist()
+        [[observations]] = self.problem([number(1)]).cross_products(self.rows)
+        if _OUTER_RANK < observations < _FEW_OBSERVATIONS:
+            shares[0] = (_OUTER_RANK - 1) / (observations - 1)
+            shares[-1] = 1 - shares[0]
+        knots = self.quantiles(sorted(shares))
+        if len(set(knots)) < count:
+            raise DataError(
+                f"{self.name} has too many tied values for {count} knots, which would be {listing(knots)}; "
+                "ask for fewer, or list them, as in rcs(x, [20, 40, 60])"
+            )
+        return splines.restricted_cubic_spline(knots)

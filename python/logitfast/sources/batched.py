@@ -51,6 +51,10 @@ class Batched(Source):
     def order(self, column: str) -> DeclaredOrder:
         return self._orders[column]
 
+    def partition_labels(self, column: str) -> Sequence[str]:
+        keys = getattr(self.reader, "partition_keys", {})  # only sets of files have any
+        return keys[column].drop_null().unique().to_pylist() if column in keys else ()
+
     def locate(self, row: int) -> str:
         start, origin, first = self._starts[max(bisect.bisect_right(self._starts, row, key=lambda s: s[0]) - 1, 0)]
         return super().locate(row - start + first) + (f" of {origin}" if origin else "")

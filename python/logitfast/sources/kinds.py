@@ -32,6 +32,12 @@ class ColumnType(NamedTuple):
     floats: bool = False
     empty: bool = False
     """Whether it holds nulls only, and so has no type."""
+    bits: int = 64
+    """The precision of its floats, to which a literal is rounded before it is compared."""
+    zone: str | None = None
+    """The time zone of its timestamps, in which a quoted date is read. None is UTC."""
+    format_1: bool = False
+    """Whether it comes from a model file of format 1, whose expressions take any number as a truth or as a date."""
 
 
 FLOATS, INTEGERS, BOOLEAN = ColumnType("number", floats=True), ColumnType("number"), ColumnType("boolean")
@@ -49,9 +55,10 @@ def column_type(name: str, stored: pa.DataType) -> ColumnType:
     elif types.is_boolean(values):
         own = BOOLEAN
     elif types.is_date(values) or types.is_timestamp(values):
-        own = ColumnType("date")
+        zone = getattr(values, "tz", None)
+        own = ColumnType("date", zone=None if zone in ("UTC", "Etc/UTC", "+00:00", "Z", "GMT") else zone)
     elif types.is_floating(values):
-        own = FLOATS
+        own = FLOATS._replace(bits=16 if types.is_float16(stored) else values.bit_width)
     elif types.is_integer(values) or types.is_decimal(values) or types.is_duration(values) or types.is_time(values):
         own = INTEGERS
     else:

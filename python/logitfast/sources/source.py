@@ -113,6 +113,10 @@ class Source(ABC):
         """The Arrow type of a column."""
         return self.kept_schema([column]).field(0).type
 
+    def partition_labels(self, column: str) -> Sequence[str]:
+        """The labels that a column has in the paths of files, even of those that `where` leaves unread."""
+        return ()
+
     def locate(self, row: int) -> str:
         return f"row {row} (counting from 0)"
 

@@ -121,10 +121,12 @@ impl Request {
         pass::decode(encoded).map(Self).map_err(|error| fault(py, error))
     }
 
-    /// Counts the rows, and lists up to so many labels of each variable.
+    /// Counts the rows, and lists up to so many labels of each variable and the spellings of `quoted` labels.
     #[staticmethod]
-    fn scan(variables: Plain<Vec<(Expr, usize)>>) -> Self {
-        Self(pass::Request { problem: Arc::new(Problem::bare()), task: Scan { variables: variables.0 }.into() })
+    #[pyo3(signature = (variables, quoted=None))]
+    fn scan(variables: Plain<Vec<(Expr, usize)>>, quoted: Option<Vec<(usize, Vec<String>)>>) -> Self {
+        let scan = Scan { variables: variables.0, quoted: quoted.unwrap_or_default() };
+        Self(pass::Request { problem: Arc::new(Problem::bare()), task: scan.into() })
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Reduced<'py>> {

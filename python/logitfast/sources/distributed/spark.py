@@ -66,7 +66,10 @@ class SparkFrame(Distributed):
     def _stored(self, columns: tuple[str, ...]) -> pa.Schema:
         """The types in which Spark writes the columns."""
         large = self.frame.sparkSession.conf.get("spark.sql.execution.arrow.useLargeVarTypes").lower() == "true"
-        return pa.schema([_arrow_field(self.frame.schema[position], large) for position in self._positions(columns)])
+        zone = self.frame.sparkSession.conf.get("spark.sql.session.timeZone")
+        return pa.schema(
+            [_arrow_field(self.frame.schema[position], large, zone) for position in self._positions(columns)]
+        )
 
     def described(self, columns: tuple[str, ...]) -> pa.Schema:
         return readable(self._stored(columns).empty_table()).schema
@@ -106,10 +109,10 @@ class SparkFrame(Distributed):
         return scored.toDF(*self.names(), name)
 
 
-def _arrow_field(field: Any, large: bool) -> pa.Field:
+def _arrow_field(field: Any, large: bool, zone: str) -> pa.Field:
     """Spark's own conversion takes its time zone under names that vary by version, so timestamps are done here."""
     if isinstance(field.dataType, types.TimestampType):
-        return pa.field(field.name, pa.timestamp("us", "UTC"))
+        return pa.field(field.name, pa.timestamp("us", zone))
     try:
         return pa.field(field.name, to_arrow_type(field.dataType, prefers_large_types=large))
     except (TypeError, AssertionError):

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::kernel::compact::compact_columns;
 use crate::kernel::strided::{RowMajor, Strided};
 use crate::kernel::{Columns, Prefetcher, padded};
-use crate::table::{Codes, Column, Expr, Frame, Label, Numbers};
+use crate::table::{Codes, Column, Expr, Frame, Label, Numbers, Series};
 use crate::workers::Workers;
 
 /// In place of a level: the label is missing, or not among the design's.
@@ -25,6 +25,8 @@ enum DenseSource<'a> {
     Plain(&'a Numbers),
     RowMajor(RowMajor<'a>),
     Computed(&'a Expr),
+    /// Neighbouring columns of one spline or polynomial, with its argument.
+    Series(&'a Expr, Series<'a>),
 }
 
 /// The chunk of a column that was last read from.
@@ -107,6 +109,15 @@ impl<'a> Reader<'a> {
     pub fn new(problem: &'a Problem, frame: &'a Frame, workers: &Workers) -> Result<Self> {
         let (design, mut runs) = (&*problem.design, Vec::with_capacity(problem.design.dense.len()));
         for (column, expr) in design.dense.iter().enumerate() {
+            if let Expr::Series { x, breaks, pieces } = expr {
+                match runs.last_mut() {
+                    Some((_, DenseSource::Series(argument, run))) if **argument == **x && run.has_breaks(breaks) => {
+                        run.push(pieces)
+                    }
+                    _ => runs.push((column, DenseSource::Series(x, Series::new(breaks, pieces)))),
+                }
+                continue;
+            }
             let Some(Column::Numbers(numbers)) = expr.column().map(|j| &frame.columns[j]) else {
                 runs.push((
                     column,
@@ -138,8 +149,10 @@ impl<'a> Reader<'a> {
         });
         let mut others = Vec::new();
         if frame.rows > WORTH_PREFETCHING {
-            let computed =
-                runs.iter().filter_map(|run| if let DenseSource::Computed(expr) = run.1 { Some(expr) } else { None });
+            let computed = runs.iter().filter_map(|run| match run.1 {
+                DenseSource::Computed(expr) | DenseSource::Series(expr, _) => Some(expr),
+                _ => None,
+            });
             computed.chain(problem.other_numbers()).for_each(|expr| expr.list_columns(&mut others));
             others.sort_unstable();
             others.dedup();
@@ -180,7 +193,7 @@ impl<'a> Reader<'a> {
             match run {
                 DenseSource::Plain(numbers) => window.list(numbers, rows.clone(), prefetcher),
                 DenseSource::RowMajor(run) => prefetcher.push(run.run(rows.clone())),
-                DenseSource::Constant(_) | DenseSource::Computed(_) => {}
+                DenseSource::Constant(_) | DenseSource::Computed(_) | DenseSource::Series(..) => {}
             }
         }
     }
@@ -222,6 +235,12 @@ impl<'a> Reader<'a> {
                 DenseSource::RowMajor(run) => run.read(span.clone(), &mut dense.own, *column),
                 DenseSource::Computed(expr) => {
                     expr.evaluate(&self.frame.columns, span.clone(), dense.own.column_mut(*column))
+                }
+                DenseSource::Series(argument, series) => {
+                    let mut x = vec![0.0; padded(span.len())];
+                    argument.evaluate(&self.frame.columns, span.clone(), &mut x);
+                    let (columns, stride) = dense.own.columns_from_mut(*column);
+                    series.evaluate(&x, columns, stride);
                 }
             }
         }

@@ -24,7 +24,7 @@ impl Group {
     ) -> Result<Option<Self>> {
         let factors = &problem.design.factors;
         let variables = factors.iter().map(|factor| (factor.source.clone(), usize::MAX)).collect();
-        let scanned = source.ask(problem, Scan { variables })?;
+        let scanned = source.ask(problem, Scan { variables, quoted: Vec::new() })?;
         if scanned.rows == 0 && scanned.dropped.missing == 0 {
             return Ok(None);
         }

@@ -139,6 +139,11 @@ impl Panel {
         &mut self.values[j * self.stride..][..self.rows]
     }
 
+    /// The columns from `j` on, and the distance between the starts of two.
+    pub fn columns_from_mut(&mut self, j: usize) -> (&mut [f64], usize) {
+        (&mut self.values[j * self.stride..], self.stride)
+    }
+
     /// Where column `j` starts. Unlike a slice, this stays usable while other columns' places are taken.
     #[inline]
     pub(super) fn place_mut(&mut self, j: usize) -> *mut f64 {

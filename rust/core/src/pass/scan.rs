@@ -1,5 +1,6 @@
 //! The first look at the rows: how many are used, and which labels they hold. It needs no design.
 
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::{Local, Pass};
@@ -22,6 +23,8 @@ const SPREAD: usize = 64;
 pub struct Scan {
     /// Each variable, with the most labels that are worth listing.
     pub variables: Vec<(Expr, usize)>,
+    /// Columns of text, each with the labels that expressions compare it with.
+    pub quoted: Vec<(usize, Vec<String>)>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -56,6 +59,24 @@ pub struct Scanned {
     pub rows: usize,
     pub dropped: Dropped,
     pub tallies: Vec<Tally>,
+    pub spellings: Vec<Spellings>,
+}
+
+/// The labels of a column that equal a quoted one, but perhaps for letter case and the spaces around them.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Spellings {
+    pub in_any_row: Vec<String>,
+    pub in_used_rows: Vec<String>,
+}
+
+impl Merge for Spellings {
+    fn merge(&mut self, other: Self) {
+        for (own, more) in [(&mut self.in_any_row, other.in_any_row), (&mut self.in_used_rows, other.in_used_rows)] {
+            own.extend(more);
+            own.sort_unstable();
+            own.dedup();
+        }
+    }
 }
 
 impl Merge for Scanned {
@@ -63,6 +84,9 @@ impl Merge for Scanned {
         self.rows += other.rows;
         self.dropped.merge(other.dropped);
         self.tallies.iter_mut().zip(other.tallies).for_each(|(own, other)| own.merge(other));
+        for (own, other) in self.spellings.iter_mut().zip(other.spellings) {
+            own.merge(other);
+        }
     }
 }
 
@@ -82,8 +106,43 @@ impl Pass for Scan {
             coded(expr, *most, rows)
         };
         let tallies = self.variables.iter().map(tally).collect::<Result<_>>()?;
-        Ok(Scanned { rows: frame.used_rows(), dropped: frame.dropped.clone(), tallies })
+        let spellings =
+            self.quoted.iter().map(|(column, quoted)| spellings(frame, *column, quoted)).collect::<Result<_>>()?;
+        Ok(Scanned { rows: frame.used_rows(), dropped: frame.dropped.clone(), tallies, spellings })
     }
+}
+
+fn spellings(frame: &Frame, column: usize, quoted: &[String]) -> Result<Spellings> {
+    let mut found = Spellings::default();
+    let Column::Labels(codes) = &frame.columns[column] else { return Ok(found) };
+    let fold = |text: &String| text.trim().to_lowercase();
+    let folded: HashSet<String> = quoted.iter().map(fold).collect();
+    // By code, the alike labels that no used row has shown yet. Code zero is a missing value.
+    let mut sought = vec![None];
+    sought.extend(codes.labels.iter().map(|label| match label {
+        Label::Text(text) if folded.contains(&fold(text)) => Some(text),
+        _ => None,
+    }));
+    let mut remaining = sought.iter().flatten().count();
+    let mut seen = vec![false; sought.len()];
+    for (row, &code) in codes.codes.iter().enumerate() {
+        if remaining == 0 {
+            break;
+        }
+        let code = code as usize;
+        let Some(text) = sought[code] else { continue };
+        if !seen[code] {
+            seen[code] = true;
+            found.in_any_row.push(text.clone());
+        }
+        if frame.mask.keeps(row) {
+            frame.confirm_rows(row..row + 1)?;
+            found.in_used_rows.push(text.clone());
+            sought[code] = None;
+            remaining -= 1;
+        }
+    }
+    Ok(found)
 }
 
 fn over_runs<T: Merge>(rows: &Local, task: impl Fn(std::ops::Range<usize>) -> Result<T> + Sync) -> Result<T> {

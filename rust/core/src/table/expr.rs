@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::codes::exact_integers;
 use super::numbers::integer_label;
-use super::{Column, Label};
+use super::{Column, Label, Numbers, Series};
 use crate::kernel::math::ln_in_place;
+use crate::kernel::strided::Scalar;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -17,7 +18,7 @@ pub enum Expr {
     Number(f64),
     Unary(Unary, Box<Expr>),
     Binary(Binary, Box<Expr>, Box<Expr>),
-    /// A comparison of a column's labels, or of its integers exactly, with one label.
+    /// A comparison of a column with one label, in the column's own type: text, exact integers or float32.
     Compare(Binary, usize, Label),
     /// A piecewise polynomial: one Chebyshev series between each pair of breaks. The outer pieces go on without end.
     Series {
@@ -40,6 +41,14 @@ pub enum Unary {
     Sqrt,
     Abs,
     Sign,
+    /// Rounds towards zero.
+    Truncate,
+    /// Rounds to the nearest float32.
+    Float32,
+    /// One for NaN, and otherwise zero.
+    IsMissing,
+    /// Keeps 0 and 1, and turns any other number into NaN.
+    Truth,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,6 +61,10 @@ pub enum Binary {
     FloorDivide,
     Modulo,
     Power,
+    Minimum,
+    Maximum,
+    /// The right operand where the left is true, and zero where it is false, even if the right is then unknown.
+    When,
     And,
     Or,
     Less,
@@ -69,7 +82,9 @@ fn truth(holds: bool) -> f64 {
 impl Unary {
     fn apply(self, values: &mut [f64]) {
         fn each(values: &mut [f64], f: impl Fn(f64) -> f64) {
-            values.iter_mut().for_each(|x| *x = f(*x));
+            for x in values {
+                *x = f(*x);
+            }
         }
         match self {
             Self::Negate => each(values, |x| -x),
@@ -82,6 +97,10 @@ impl Unary {
             Self::Sqrt => each(values, f64::sqrt),
             Self::Abs => each(values, f64::abs),
             Self::Sign => each(values, |x| if x == 0.0 { 0.0 } else { x.signum() }),
+            Self::Truncate => each(values, f64::trunc),
+            Self::Float32 => each(values, |x| f64::from(x as f32)),
+            Self::IsMissing => each(values, |x| truth(x.is_nan())),
+            Self::Truth => each(values, |x| if (x == 0.0) | (x == 1.0) { x } else { f64::NAN }),
         }
     }
 }
@@ -105,7 +124,9 @@ impl Binary {
 
     fn apply(self, left: &mut [f64], right: &[f64]) {
         fn each(left: &mut [f64], right: &[f64], f: impl Fn(f64, f64) -> f64) {
-            left.iter_mut().zip(right).for_each(|(a, &b)| *a = f(*a, b));
+            for (a, &b) in left.iter_mut().zip(right) {
+                *a = f(*a, b);
+            }
         }
         let known = |a: f64, b: f64, value: f64| if a.is_nan() | b.is_nan() { f64::NAN } else { value };
         // As in Python, the remainder has the sign of the divisor.
@@ -120,6 +141,9 @@ impl Binary {
             Self::Power if right.iter().all(|&b| b == 2.0) => each(left, right, |a, _| a * a),
             Self::Power if right.iter().all(|&b| b == 3.0) => each(left, right, |a, _| a * a * a),
             Self::Power => each(left, right, |a, b| known(a, b, a.powf(b))),
+            Self::Minimum => each(left, right, |a, b| known(a, b, a.min(b))),
+            Self::Maximum => each(left, right, |a, b| known(a, b, a.max(b))),
+            Self::When => each(left, right, |a, b| if a == 0.0 { 0.0 } else { known(a, b, b) }),
             // As in SQL and R, false and unknown is false, and true or unknown is true.
             Self::And => each(left, right, |a, b| if (a == 0.0) | (b == 0.0) { 0.0 } else { known(a, b, 1.0) }),
             Self::Or => {
@@ -144,7 +168,10 @@ impl Expr {
             Self::Column(j) | Self::Compare(_, j, _) => found.push(*j),
             Self::Number(_) => {}
             Self::Unary(_, x) | Self::Series { x, .. } => x.list_columns(found),
-            Self::Binary(_, a, b) => [a, b].into_iter().for_each(|x| x.list_columns(found)),
+            Self::Binary(_, a, b) => {
+                a.list_columns(found);
+                b.list_columns(found);
+            }
         }
     }
 
@@ -155,7 +182,7 @@ impl Expr {
             Self::Compare(..) => 3,
             Self::Unary(_, x) => 3 + x.size(),
             Self::Binary(_, a, b) => 1 + a.size() + b.size(),
-            Self::Series { x, .. } => 10 + x.size(),
+            Self::Series { x, .. } => 3 + x.size(),
         }
     }
 
@@ -177,7 +204,8 @@ impl Expr {
             Self::Compare(op, j, label) => compare(*op, columns, *j, label, rows, out),
             Self::Series { x, breaks, pieces } => {
                 x.evaluate(columns, rows, out);
-                out.iter_mut().for_each(|x| *x = series(*x, breaks, pieces));
+                let x = out.to_vec();
+                Series::new(breaks, pieces).evaluate(&x, out, x.len());
             }
         }
     }
@@ -194,15 +222,12 @@ fn compare(op: Binary, columns: &[Column], j: usize, label: &Label, rows: Range<
         numbers.for_each_null(rows, |i| out[i] = f64::NAN);
     } else {
         columns[j].read(rows.start, out);
-        op.apply(out, &vec![label.as_number(); rows.len()]);
+        let is_float32 = matches!(&columns[j], Column::Numbers(numbers) if holds_float32(numbers));
+        let literal = if is_float32 { f64::from(label.as_number() as f32) } else { label.as_number() };
+        op.apply(out, &vec![literal; rows.len()]);
     }
 }
 
-/// Clenshaw's recurrence on the piece that holds `x`.
-fn series(x: f64, breaks: &[f64], pieces: &[Vec<f64>]) -> f64 {
-    let k = breaks[1..pieces.len()].partition_point(|&edge| edge <= x);
-    let t = ((x - breaks[k]) - (breaks[k + 1] - x)) / (breaks[k + 1] - breaks[k]);
-    let (last, before) =
-        pieces[k].iter().rev().fold((0.0, 0.0), |(last, before), c| (c + 2.0 * t * last - before, last));
-    last - t * before
+fn holds_float32(numbers: &Numbers) -> bool {
+    numbers.chunk(0).and_then(|(_, values)| values).is_some_and(|values| values.scalar() == Scalar::F32)
 }

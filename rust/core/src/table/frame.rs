@@ -106,7 +106,11 @@ impl Frame {
         let numeric = factors
             .iter()
             .filter(|(expr, _)| !matches!(expr.column().map(|j| &self.columns[j]), Some(Column::Labels(_))));
-        let take = |(j, column): (usize, &Column)| column.take(if wanted.contains(&j) { rows } else { &[] });
+        let take = |(j, column): (usize, &Column)| {
+            let rows = if wanted.contains(&j) { rows } else { &[] };
+            let may_miss = column.has_nulls() && !self.screen.required.contains(&j);
+            if may_miss { column.take_with_nulls(rows) } else { column.take(rows) }
+        };
         Self {
             rows: rows.len(),
             columns: self.columns.iter().enumerate().map(take).collect(),

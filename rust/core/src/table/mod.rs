@@ -10,6 +10,7 @@ mod keys;
 mod label;
 mod numbers;
 mod screen;
+mod series;
 mod sparse;
 
 pub use codes::Codes;
@@ -20,4 +21,5 @@ pub use keys::Keys;
 pub use label::Label;
 pub use numbers::Numbers;
 pub use screen::{Dropped, Mask, Screen};
+pub use series::Series;
 pub use sparse::{Csr, SparseRows};

@@ -17,8 +17,10 @@ type Bits = [u64; ROWS / 64];
 #[serde(default)]
 pub struct Screen {
     pub filter: Option<Expr>,
-    /// The columns in which a missing value drops the row. Any others are read by the filter alone.
+    /// The columns in which a missing value drops the row. Others are read by the filter, or by `missing_where`.
     pub required: Vec<usize>,
+    /// Columns that count as missing where a condition holds, such as one that only a branch of `ifelse` reads.
+    pub missing_where: Vec<(usize, Expr)>,
     /// Required columns that are not searched for NaN, which saves a read of them. They must be known to have none,
     /// or enter the design as they are, so that a pass stops at one with [`Error::UnscreenedNan`].
     pub trusted: Vec<usize>,
@@ -158,7 +160,8 @@ impl Screen {
         let clean = |(column, role): (Option<&Column>, &Role)| {
             column.map_or(role.trusted, |column| !column.has_nulls() && (role.trusted || !column.has_floats()))
         };
-        if self.filter.is_none() && self.weights.is_empty() && (0..).map(|j| columns.get(j)).zip(&roles).all(clean) {
+        let unconditional = self.filter.is_none() && self.weights.is_empty() && self.missing_where.is_empty();
+        if unconditional && (0..).map(|j| columns.get(j)).zip(&roles).all(clean) {
             return Ok((Mask::default(), Dropped { by_column: vec![0; roles.len()], ..Dropped::default() }));
         }
         let screening = Screening { screen: self, columns, sparse, roles };
@@ -199,6 +202,14 @@ impl Screening<'_> {
         let mut keep = selected;
         let mut infinities = Vec::new();
         let odd_weight = self.has_odd_weight(&rows, values);
+        let mut counted = Vec::with_capacity(self.screen.missing_where.len());
+        for (j, condition) in &self.screen.missing_where {
+            condition.evaluate(self.columns, rows.clone(), values);
+            let absent = both(&selected, &bits_where(&values[..len], |x| x == 1.0));
+            dropped.by_column[*j] += count(&absent);
+            keep = without(&keep, &absent);
+            counted.push((*j, absent));
+        }
         for trusted in [false, true] {
             // Trusted columns are searched too where a row is dropped, since no pass will see it to count its NaN,
             // and where a row is about to be refused, since a NaN would drop it instead.
@@ -210,7 +221,8 @@ impl Screening<'_> {
                 }
                 let (absent, infinite) = self.flags(j, rows.clone(), search, values)?;
                 let absent = both(&absent, if required { &selected } else { &unknown });
-                dropped.by_column[j] += count(&absent);
+                let earlier = counted.iter().find(|entry| entry.0 == j);
+                dropped.by_column[j] += count(&earlier.map_or(absent, |entry| without(&absent, &entry.1)));
                 keep = without(&keep, &absent);
                 if required && first(&infinite).is_some() {
                     infinities.push((Expr::Column(j), infinite));
