@@ -27,7 +27,7 @@ DATA = make_table(120)
         ("y ~ 0", "no terms"),
         ("y ~ x + y", "also a predictor"),
         ("y ~ sin(x)", "no function 'sin'"),
-        ("y ~ x + offset(u)", "offset="),
+        ("y ~ x - offset(u)", "a term of its own"),
         ("y ~ poly(x, 0)", "degree must be"),
         ("y ~ log(poly(x, 2))", "inside another"),
         ("y ~ I(__import__('os').getpid())", "cannot stand here|not a"),
@@ -129,6 +129,7 @@ PIECES += ["I(", "C(", "log(", "poly(", "bs(", "scale(", "ref=", "df=", "knots=[
 SEEDS = ["y ~ x * C(g, ref='b') + poly(z, 2)", "I(x > 0 & g in ['a']) ~ (u + h) ** 2 - 1", "y ~ bs(u, knots=[1]) / h"]
 
 
+@pytest.mark.filterwarnings("ignore::logitfast.DataWarning")
 @pytest.mark.filterwarnings("ignore::logitfast.AliasWarning", "ignore::logitfast.SeparationWarning")
 @pytest.mark.parametrize("seed", range(6))
 def test_any_text_is_fitted_or_refused(seed, rounds=400):

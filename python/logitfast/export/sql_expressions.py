@@ -225,7 +225,7 @@ class Translator:
         column = self._column(index)
         own = self._types[index]
         if own.kind == "date":
-            template = self.engine.zoned_microseconds if getattr(own, "zone", None) else self.engine.microseconds
+            template = self.engine.zoned_microseconds if own.zone else self.engine.microseconds
             return double(self.fill(template, column)) / literal(_MICROSECONDS_PER_DAY)
         return double(_integer(column) if own.kind == "boolean" else column)
 

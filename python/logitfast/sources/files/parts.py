@@ -40,7 +40,8 @@ class FilesReader:
         matching = needs.may_match(pa.table(dict(keys))) if keys and needs.may_match else [True] * len(files)
         self._parts = {index: open_part(index) for index, matches in enumerate(matching) if matches}
         self._described = list(self._parts.values()) or [open_part(0)]
-        self._keys, self._needs = keys, needs
+        self.partition_keys = keys
+        self._needs = needs
         self._schemas: dict[tuple[str, ...], pa.Schema] = {}
         self._starts: dict[tuple[object, ...], list[tuple[int, int]]] = {}
         self.files = [path for file in files if (path := file.local_path)]
@@ -75,7 +76,7 @@ class FilesReader:
         check_names(columns, self.names, parts[0].file.name if len(self._described) == 1 else "")
         for part in parts:
             check_names(
-                (name for name in columns if name not in self._keys or name in part.names), part.names, part.file.name
+                (name for name in columns if name not in self.partition_keys or name in part.names), part.names, part.file.name
             )
         kinds: dict[str, tuple[pa.DataType, str]] = {}
         for part in parts:
@@ -90,7 +91,7 @@ class FilesReader:
         return pa.schema([(name, kinds[name][0] if name in kinds else self._key_type(name)) for name in columns])
 
     def _key_type(self, name: str) -> pa.DataType:
-        kind = self._keys[name].type
+        kind = self.partition_keys[name].type
         return LABELS if is_text(kind) and name not in self._needs.verbatim else kind
 
     def _pieces(self, columns: Sequence[str], batch_bytes: int, start: tuple[int, int]) -> Iterator[tuple[int, Batch]]:
@@ -109,7 +110,7 @@ class FilesReader:
                 yield index, Batch(conform(table, schema, name), name, first)
 
     def _key_column(self, name: str, index: int, rows: int) -> pa.Array:
-        value = self._keys[name].slice(index, 1)
+        value = self.partition_keys[name].slice(index, 1)
         if self._key_type(name) != LABELS:
             return pa.repeat(value[0], rows)
         coded = value.dictionary_encode()

@@ -20,7 +20,9 @@ from ..versions import release_of, require_supported
 Column = Any
 """A NumPy vector or an Arrow ChunkedArray."""
 
-NUMPY_TYPES = {np.dtype(code): INTEGERS for code in "bBhHiIlLqQ"} | {np.dtype(code): FLOATS for code in "fd"}
+NUMPY_TYPES = {np.dtype(code): INTEGERS for code in "bBhHiIlLqQ"}
+NUMPY_TYPES[np.dtype(np.float64)] = FLOATS
+NUMPY_TYPES[np.dtype(np.float32)] = FLOATS._replace(bits=32)
 NUMPY_TYPES[np.dtype(bool)] = BOOLEAN
 
 _WIDE_INTEGERS = pa.decimal256(76, 0)
