@@ -1,5 +1,6 @@
 """Formulas as R, patsy and formulaic write them."""
 
+import duckdb
 import logitfast as lf
 import numpy as np
 import pandas as pd
@@ -54,6 +55,8 @@ def test_a_term_equals_the_column_that_pandas_makes(term, tmp_path):
     fit.save(tmp_path / "model")
     for model in lf.load(tmp_path / "model"), lf.Model.from_params(fit.params.to_dict()):
         np.testing.assert_allclose(model.predict(DATA), want.predict(data), rtol=1e-8)
+    scores = duckdb.from_df(DATA).project(f"{fit.to_sql()} AS p").df()["p"]
+    np.testing.assert_allclose(scores, want.predict(data), rtol=1e-8)
 
 
 def test_groups_see_missing_values():

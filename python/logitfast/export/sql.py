@@ -13,6 +13,7 @@ from sqlglot import exp
 from ..errors import DataError, listing
 from ..formula.lowering import Expr, number, series
 from ..formula.spec import Spec
+from ..prepare.missing import missing_rules
 from ..sources.kinds import ColumnType
 from ..sources.labels import untagged
 from .model_file import Fields
@@ -55,7 +56,10 @@ def to_sql(predictor: Predictor, dialect: str) -> str:
     if limits := _limits(design, predictor.estimate):
         value = case(limits, value)
 
-    present = [translator.is_usable(k) for k, name in enumerate(predictor.types) if name in predictor.spec.predictors]
+    spec = predictor.spec
+    atoms = [*spec.atoms, *filter(None, [spec.roles.get("offset")])]
+    required = missing_rules(atom.node for atom in atoms).required
+    present = [translator.is_usable(k) for k, name in enumerate(predictor.types) if name in required]
     is_scored = joined(exp.And, [*present, *design.known_levels(), call("ABS", eta) < translator.infinity])
     return str(double(case([(is_scored, value)])).sql(dialect=dialect))
 

@@ -76,7 +76,9 @@ class FilesReader:
         check_names(columns, self.names, parts[0].file.name if len(self._described) == 1 else "")
         for part in parts:
             check_names(
-                (name for name in columns if name not in self.partition_keys or name in part.names), part.names, part.file.name
+                (name for name in columns if name not in self.partition_keys or name in part.names),
+                part.names,
+                part.file.name,
             )
         kinds: dict[str, tuple[pa.DataType, str]] = {}
         for part in parts:
