@@ -26,6 +26,11 @@ def as_read(column):
     return IDENTITY.predict({"v": column}, kind="logit")
 
 
+def reloaded(fit, folder):
+    fit.save(folder / "model.json")
+    return lf.load(folder / "model.json")
+
+
 def shuffled(values):
     return values.sample(frac=1, random_state=0)
 
@@ -181,9 +186,10 @@ def test_a_column_named_intercept_points_to_the_option():
     np.testing.assert_allclose(fit.params[["Intercept", "x", "z"]], lf.fit_arrays(X, Y).params, rtol=1e-7)
 
 
-def test_columns_named_like_unnamed_ones_are_found_by_name():
+def test_columns_named_like_unnamed_ones_are_found_by_name(tmp_path):
     named = lf.fit_arrays(X.set_axis(["x1", "x2"], axis=1), Y)
     unnamed = lf.fit_arrays(X.to_numpy(), Y)
+    named, unnamed = (reloaded(fit, tmp_path) for fit in (named, unnamed))
     for fit, names in [(named, ["id", "x2"]), (named, ["age", "income"]), (unnamed, ["id", "x2"])]:
         with pytest.raises(lf.DataError, match="x1"):
             fit.predict(X.set_axis(names, axis=1))

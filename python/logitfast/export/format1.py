@@ -18,7 +18,9 @@ _UNCHANGED_OF_RECORD = ("firth", "cov_type", "outcomes", "n_missing", "missing")
 
 def read_record(old: Fields) -> Record:
     fields = {name: old[name] for name in (*_UNCHANGED, *_UNCHANGED_OF_RECORD)}
-    fields["arrays"] = {**old["arrays"], "ways": 1} if old["arrays"] else None
+    # Format 1 does not say whether x1, x2 and so on were the columns' own names.
+    unnamed = old["others"] == [f"x{k + 1}" for k in range(len(old["others"]))]
+    fields["arrays"] = {**old["arrays"], "ways": 1, "unnamed": unnamed} if old["arrays"] else None
     fields["options"] = {role: _option(role, option) for role, option in old["options"].items()}
     fields |= {"float_bits": {}, "time_zones": {}, "format_1_rules": True}
     fields["estimate"] = {"link": old["estimate"]["link"]}

@@ -28,7 +28,12 @@ def encoding_fields(encoding: Encoding) -> Fields:
     """The formula and its options, with all that was learnt about their columns."""
     spec = encoding.spec
     types = {name: encoding.types[name] for name in replace(spec, by=()).columns}
-    arrays = {"intercept": not spec.terms[0], "sparse": spec.sparse, "ways": len(spec.cluster_ways)}
+    arrays = {
+        "intercept": not spec.terms[0],
+        "sparse": spec.sparse,
+        "ways": len(spec.cluster_ways),
+        "unnamed": spec.unnamed,
+    }
     return {
         "formula": spec.formula,
         "others": spec.others,
@@ -115,7 +120,8 @@ def _read_spec(fields: Fields) -> Spec:
     options = {role: fields["options"][role] for role in ROLES if role in fields["options"]}
     others = tuple(fields["others"])
     if arrays := fields["arrays"]:
-        return array_spec(others, bool(arrays["intercept"]), tuple(options), bool(arrays["sparse"]), arrays["ways"])
+        names = len(others) if arrays["unnamed"] else others
+        return array_spec(names, bool(arrays["intercept"]), tuple(options), bool(arrays["sparse"]), arrays["ways"])
     written = {}
     roles = {}
     for role, option in options.items():
