@@ -205,11 +205,11 @@ def _cone_coordinates(
         raise DataError("to_sql cannot express this fit's pattern of separation; merge rare levels, or use firth=True")
 
     def directions(matrix: np.ndarray) -> list[Direction]:
-        found = []
+        found: list[Direction] = []
         for row in matrix:
             typical = 0.0
             weights: dict[int, float] = defaultdict(float)
-            for k in np.flatnonzero(np.abs(row) > _ROUNDING):
+            for k in np.flatnonzero(np.abs(row) > _ROUNDING).tolist():
                 typical += abs(row[k]) * separation[k][0]
                 for index, weight in separation[k][1]:
                     weights[index] += row[k] * weight
