@@ -97,61 +97,6 @@ def test_single_precision_steers_and_never_decides(change):
     assert_optimum(fit.params, fit.bse, with_ones(X), y, 1e-6)
 
 
-def tall_rows(kind, rng, rows=700_001):
-    X = rng.normal([0, 1e4, -2], size=(rows, 3))
-    if kind == "sorted by a column":
-        X[:, 0].sort()
-    elif kind == "a far row":
-        X[rows // 3, 2] = 3e3
-    elif kind == "a late run":
-        X[5000:5040, 0] += 30
-    return X, outcomes(rng, (X - [0, 1e4, -2]).clip(-4, 4) @ [0.5, -0.3, 0.2] - 0.4)
-
-
-@pytest.mark.parametrize("kind", ["plain", "sorted by a column", "sorted by the response", "a far row", "a late run"])
-def test_a_staged_pass_leads_to_the_optimum(kind):
-    X, y = tall_rows(kind, np.random.default_rng(0))
-    order = np.argsort(y) if kind == "sorted by the response" else slice(None)
-    fit = lf.fit_arrays(X[order], y[order])
-    passes = list(fit.trace.kind[fit.trace.kind != "sample"])
-    assert passes[0] == "staged" and (kind != "plain" or passes == ["staged", "newton"])
-    shift = np.eye(4)
-    shift[0, 2] = 1e4
-    b, errors = newton(with_ones(X - [0, 1e4, 0]), y, shift @ fit.params)
-    assert_allclose((shift @ fit.params - b) / errors, 0, atol=1e-6)
-    assert_allclose(fit.bse.iloc[1:], errors[1:], rtol=1e-6)
-
-
-@pytest.mark.parametrize(
-    "options", [{}, {"freq_weights": "w"}, {"where": "w < 3"}, {"trials": "w"}, {"offset": "w / 9"}, {"link": "probit"}]
-)
-def test_a_staged_pass_counts_each_row_once(options):
-    rng = np.random.default_rng(1)
-    X, y = tall_rows("plain", rng, 900_007)
-    table = pd.DataFrame(X, columns=list("abc")).assign(y=y, w=rng.integers(1, 4, len(y)))
-    table.loc[::23, "b"] = np.nan
-    fit = lf.fit("y ~ a + b + c", table, **options, threads=2)
-    plain = lf.fit("y ~ a + b + c", table, start=fit, **options)
-    assert "staged" in set(fit.trace.kind) - set(plain.trace.kind)
-    assert (fit.nobs, fit.n_missing) == (plain.nobs, plain.n_missing)
-    assert_allclose((fit.params - plain.params) / plain.bse, 0, atol=1e-6)
-    assert_allclose(fit.bse, plain.bse, rtol=1e-6)
-    assert_allclose([fit.llf, fit.llnull], [plain.llf, plain.llnull], rtol=1e-12)
-    assert fit.cov_params().equals(lf.fit("y ~ a + b + c", table, **options, threads=5).cov_params())
-    assert fit.lr_tests(table).shape[0] == 3  # which refuses rows whose fingerprint differs
-
-
-def test_a_staged_pass_leaves_faults_to_be_named():
-    X, y = tall_rows("plain", np.random.default_rng(2), 900_000)
-    with pytest.warns(lf.AliasWarning):
-        fit = lf.fit_arrays(np.c_[X, X[:, 0] - X[:, 2]], y)
-    assert "staged" in set(fit.trace.kind)
-    assert_allclose(fit.bse.iloc[:4], lf.fit_arrays(X, y).bse, rtol=2e-6)
-    X[[123_456, *range(130_000, 150_000, 4999)], 1] = np.inf
-    with pytest.raises(lf.DataError, match="row 123456"):
-        lf.fit_arrays(X, y)
-
-
 @pytest.mark.parametrize(("rows", "copies"), [(200_000, 1e170), (700_001, 1e12)])
 def test_great_weights_do_not_end_a_fit_early(rows, copies):
     for seed in range(700, 706):
@@ -184,7 +129,6 @@ def test_sparse_fits_reach_the_optimum_from_their_margins(kind, intercept):
     X, y = sparse_rows(kind, np.random.default_rng(0))
     fit = lf.fit_arrays(X, y, intercept=intercept)
     assert_optimum(fit.params, fit.bse, with_ones(X) if intercept else X, y, 1e-6)
-    assert (fit.trace.kind == "newton").sum() <= (4 if kind == "topics" else 1)
 
 
 def test_margins_leave_aliasing_and_separation_to_be_found():

@@ -8,6 +8,7 @@ use logitfast_core::analysis::refit::Refit;
 use logitfast_core::design::Outcome;
 use logitfast_core::estimate;
 use logitfast_core::linalg::{Sparse, Square};
+use logitfast_core::pass::Runner;
 use logitfast_core::pass::effects::Slope;
 use logitfast_core::pass::rows::PerRow;
 use logitfast_core::saved::format2;
@@ -42,7 +43,7 @@ impl Estimate {
         job: impl FnOnce(Refit) -> logitfast_core::Result<T> + Send,
     ) -> PyResult<Option<T>> {
         with_source(source, |source, workers| {
-            Refit::new(source, workers, self.0.problem_for(outcome), &self.0)?.map(job).transpose()
+            Refit::new(&Runner::new(source, workers), self.0.problem_for(outcome), &self.0)?.map(job).transpose()
         })
     }
 }

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use logitfast_core::analysis::moments;
 use logitfast_core::design::{self, Blueprint, Outcome};
+use logitfast_core::fit::{Options, fit};
 use logitfast_core::groups::fit_groups;
 use logitfast_core::kernel::link::Link;
 use logitfast_core::saved::Saved;
-use logitfast_core::solver::{self, Options};
+use logitfast_core::solver;
 use logitfast_core::table::Expr;
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
@@ -29,8 +30,7 @@ impl Problem {
     }
 
     fn fit(&self, source: &Bound<PyAny>, options: Plain<Options>) -> PyResult<Estimate> {
-        let estimate =
-            with_source(source, |source, workers| solver::fit(source, workers, (*self.0).clone(), &options.0))?;
+        let estimate = with_source(source, |source, workers| fit(source, workers, (*self.0).clone(), &options.0))?;
         Ok(Estimate(Arc::new(estimate)))
     }
 

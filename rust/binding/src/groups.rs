@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use logitfast_core::design::Problem;
+use logitfast_core::fit::Options;
 use logitfast_core::groups::Group;
 use logitfast_core::pass::{decode, encode};
-use logitfast_core::solver::Options;
 use logitfast_core::table::{Expr, Label};
 use numpy::{IntoPyArray, PyArray1};
 use pyo3::IntoPyObjectExt;

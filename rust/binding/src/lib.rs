@@ -12,11 +12,13 @@ mod source;
 #[pyo3::pymodule]
 mod _core {
     use logitfast_core::distribution;
+    use logitfast_core::kernel::link::{Curve, Link};
     use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
     use pyo3::prelude::*;
 
     #[pymodule_export]
     use crate::convert::Fault;
+    use crate::convert::Plain;
     #[pymodule_export]
     use crate::estimate::Estimate;
     #[pymodule_export]
@@ -47,6 +49,18 @@ mod _core {
     #[pyfunction]
     fn chi_square(x: f64, df: f64) -> f64 {
         distribution::chi_square(x, df)
+    }
+
+    /// The probability of a success at each linear predictor.
+    #[pyfunction]
+    fn probabilities<'py>(link: Plain<Link>, eta: PyReadonlyArray1<'py, f64>) -> Bound<'py, PyArray1<f64>> {
+        link.0.evaluate(Curve::Probability, &eta.as_array().to_vec()).into_pyarray(eta.py())
+    }
+
+    /// The linear predictor at which a success has this probability.
+    #[pyfunction]
+    fn quantile(link: Plain<Link>, probability: f64) -> f64 {
+        link.0.quantile(probability)
     }
 
     /// The CPUs that this process may use, container quotas included.

@@ -11,8 +11,8 @@ use crate::linalg::cholesky::Cholesky;
 use crate::linalg::sparse::{CANCELLED, Echelon, combined, largest, transposed};
 use crate::linalg::{Inverse, Sparse, Square, dot};
 use crate::model::Model;
+use crate::pass::Step;
 use crate::pass::summary::DataSummary;
-use crate::solver::Step;
 use crate::workers::Workers;
 
 /// Hashes of the rows of a fit, which ignore their order.
@@ -57,6 +57,9 @@ pub struct Statistics {
     /// With Firth's penalty: of the fit, and of the null model under the same penalty.
     pub penalised: Option<f64>,
     pub penalised_null: Option<f64>,
+    /// The rows that separation predicts perfectly. Model format 1 does not have their number.
+    #[serde(default)]
+    pub separated_rows: Option<usize>,
     pub clusters: Option<usize>,
     /// The omnibus chi-square, where likelihood ratios do not hold.
     pub wald: Option<f64>,

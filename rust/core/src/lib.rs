@@ -14,7 +14,10 @@ pub mod design;
 pub mod distribution;
 pub mod error;
 pub mod estimate;
+pub mod family;
+pub mod fit;
 pub mod groups;
+pub mod inference;
 #[allow(unsafe_code)]
 pub mod kernel;
 pub mod linalg;

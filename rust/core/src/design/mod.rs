@@ -1,9 +1,9 @@
 //! The design matrix, described once and built a block of rows at a time.
 //!
-//! Columns live in *columns*, grouped by how they are stored: dense columns, then blocks of cells, then a sparse matrix.
-//! A block of cells is the dummies of some factors, perhaps times a number, held as one column index per row. Its last
-//! column, the *reference column*, takes the rows at a baseline and is no coefficient. Everything in this crate is indexed by column;
-//! callers see coefficients in term order.
+//! *Storage columns* are grouped by how they are held: dense columns, then categorical blocks, then a sparse matrix.
+//! A categorical block is the dummies of some factors, perhaps times a number, held as one column index for each row.
+//! Its last column, the *reference column*, takes the rows at a baseline and is no coefficient. Vectors in this crate
+//! are indexed by storage column; callers see coefficients in term order.
 
 mod basis;
 mod block;
@@ -110,6 +110,11 @@ impl Design {
     /// The columns before the widest block of cells.
     pub fn head(&self) -> usize {
         self.cells.last().map_or(self.size(), |block| block.0)
+    }
+
+    /// Whether there are no categorical or sparse columns.
+    pub fn is_dense(&self) -> bool {
+        self.dense.len() == self.size()
     }
 
     pub fn has_intercept(&self) -> bool {

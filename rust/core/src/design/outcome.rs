@@ -2,7 +2,7 @@
 
 use super::{Block, Exclusion};
 use crate::kernel::dense::complement;
-use crate::kernel::link::{Counts, Link};
+use crate::kernel::link::Counts;
 use crate::kernel::{Panel, padded};
 use crate::{Error, Result};
 
@@ -122,9 +122,10 @@ impl Block<'_> {
         }
     }
 
-    /// Whether row `i` has weight, and a chance of under one in a billion of the outcome that it does not have.
+    /// Whether row `i` has weight, and a probability under 1e-9 of the outcome that it does not have.
     pub fn is_perfect(&self, i: usize, eta: f64) -> bool {
-        (if self.problem().link == Link::Logit { 21.0 } else { 6.0 }..f64::INFINITY).contains(&self.margin(i, eta))
+        let certain = self.problem().link.certain_margin(eta > 0.0);
+        (certain..f64::INFINITY).contains(&self.margin(i, eta))
     }
 
     /// How far `eta` is on the side of row `i`'s outcome. A row with both outcomes has no side.

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use crate::design::Problem;
 use crate::estimate::Estimate;
+use crate::fit::{Options, fit_by_passes};
 use crate::groups::{Fitted, Group, Outline};
 use crate::pass::Source;
 use crate::pass::scan::Scan;
 use crate::pass::summary::Summarise;
-use crate::solver::{self, Options};
 use crate::table::Label;
 use crate::workers::Workers;
 use crate::{Error, Result};
@@ -30,7 +30,7 @@ impl Group {
         }
         let lacks_baseline: Vec<bool> =
             factors.iter().zip(&scanned.tallies).map(|(factor, own)| !own.labels.contains(&factor.levels[0])).collect();
-        let fit = solver::fit_by_passes(source, workers, (**problem).clone(), options);
+        let fit = fit_by_passes(source, workers, (**problem).clone(), options);
         let observations = || Ok(source.ask(problem, Summarise)?.frequencies);
         let (outline, fit) = conclude(fit, |_| Ok(lacks_baseline), observations, workers)?;
         Ok(Some(Self { key, dropped: scanned.dropped, outline, fit }))

@@ -8,11 +8,12 @@ use std::sync::Arc;
 use self::partition::{Partition, Rows};
 use crate::design::{Problem, Reader};
 use crate::estimate::{Estimate, Statistics};
+use crate::fit::{Options, fit_by_passes};
+use crate::inference::covariance::Covariance;
 use crate::kernel::inspect::mix;
 use crate::linalg::Sparse;
 use crate::pass::{Local, decode, encode_into};
 use crate::solver::small::{self, SmallFit, SmallSolver};
-use crate::solver::{self, Covariance, Options};
 use crate::table::{Codes, Dropped, Expr, Frame, Label};
 use crate::workers::{self, Workers};
 use crate::{Error, Result};
@@ -148,7 +149,7 @@ impl<'a> Fitter<'a> {
         self.workers.check()?;
         let members = groups.filter_map(|group| self.member(partition.rows(group)).transpose());
         let members = members.collect::<Result<Vec<_>>>()?;
-        let most = if small::serves(self.problem, self.options) { small::MAX_ROWS } else { 0 };
+        let most = if self.options.may_be_small(self.problem) { small::MAX_ROWS } else { 0 };
         let is_small = |rows: &Rows| (1..=most).contains(&rows.count());
         let small = || members.iter().map(|member| &member.rows).filter(|rows| is_small(rows));
         let listed: Vec<&[u32]> =
@@ -186,7 +187,7 @@ impl<'a> Fitter<'a> {
     /// The inner result says why the group has no fit, and the outer one fails all groups.
     fn fit_by_passes(&self, rows: &[u32]) -> Result<(Outline, Result<Fitted>)> {
         let (own, workers) = (self.frame.take(rows, &self.columns, &self.factors), self.workers);
-        let mut fit = solver::fit_by_passes(&Local::new(&own, workers), workers, self.problem.clone(), self.options);
+        let mut fit = fit_by_passes(&Local::new(&own, workers), workers, self.problem.clone(), self.options);
         if let Err(error) = &mut fit {
             error.row_mut().into_iter().for_each(|row| *row = rows[*row] as usize);
             if matches!(

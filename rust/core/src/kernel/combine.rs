@@ -123,21 +123,21 @@ fn add_columns<S: Simd, const N: usize, const STAGE: bool>(
         if let Some(prefetcher) = prefetcher {
             prefetcher.fetch(at);
         }
-        // SAFETY: each column and the watch have as many rows as `out`, and the assertion covers the rest.
+        // SAFETY: each column has as many rows as `out`, and the assertion covers the rest.
         unsafe {
             let mut sum = if STAGE || first > 0 { load_raw(simd, out.as_ptr().add(at)) } else { splat(simd, 0.0) };
-            let (mut raw, mut centred) = ([sum; N], [sum; N]);
+            let mut raw = [sum; N];
             for (k, (shift, coefficient)) in numbers.into_iter().enumerate() {
                 raw[k] = load_raw(simd, columns[k].as_ptr().add(at));
-                centred[k] = raw[k] - shift;
-                sum = centred[k].mul_add(coefficient, sum);
+                let centred = raw[k] - shift;
+                sum = centred.mul_add(coefficient, sum);
                 if STAGE {
-                    store_raw::<S>(centred[k], tile.as_mut_ptr().add(TILE * at + k * S::f64s::LEN));
+                    store_raw::<S>(centred, tile.as_mut_ptr().add(TILE * at + k * S::f64s::LEN));
                 }
             }
             store_raw::<S>(sum, out.as_mut_ptr().add(at));
             if let Some(watching) = &mut watching {
-                watching.add(simd, at, raw, centred);
+                watching.add(simd, at, raw);
             }
         }
     }

@@ -1,13 +1,13 @@
 //! From the linear predictor to probabilities, scores, weights and the log-likelihood.
 //!
-//! Both links are symmetric, so everything follows from the two tails at `|eta|`. Neither tail is ever found by
+//! The logit and the probit are symmetric, so everything follows from the two tails at `|eta|`. Neither tail is ever found by
 //! subtracting the other from one where that would cancel, so nothing needs clamping.
 
 use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::math::{exp_negative, ln, ln_1p_unit, polynomial};
-use super::{Prefetcher, load, splat, store, vectors};
+use super::math::{exp, ln, ln_1p_unit, polynomial};
+use super::{Prefetcher, cloglog, load, splat, store, vectors};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -15,6 +15,8 @@ pub enum Link {
     #[default]
     Logit,
     Probit,
+    /// The complementary log-log.
+    Cloglog,
 }
 
 /// The curvature that the weights measure. They are the same for the logit.
@@ -40,7 +42,7 @@ fn decays<S: Simd, const PROBIT: bool>(simd: S, eta: &[f64], prefetcher: &Prefet
     for (k, (eta, out)) in eta.chunks_exact(S::f64s::LEN).zip(out.chunks_exact_mut(S::f64s::LEN)).enumerate() {
         prefetcher.fetch(k * S::f64s::LEN);
         let eta = load(simd, eta, 0);
-        exp_negative(simd, if PROBIT { eta * eta * -0.5 } else { -eta.abs() }).store_slice(out);
+        exp(simd, if PROBIT { eta * eta * -0.5 } else { -eta.abs() }).store_slice(out);
     }
 }
 
@@ -171,6 +173,36 @@ fn derivatives_for<S: Simd, const PROBIT: bool, const SINGLE: bool>(
     Totals { log_likelihood: log_likelihood.reduce_sum(), weight: total.reduce_sum() }
 }
 
+#[inline(always)]
+fn cloglog_derivatives<S: Simd>(
+    simd: S,
+    observed: bool,
+    eta: &[f64],
+    counts: Counts,
+    score: &mut [f64],
+    weight: &mut [f64],
+) -> Totals {
+    let mut log_likelihood = splat(simd, 0.0);
+    let mut total = splat(simd, 0.0);
+    let prefetcher = counts.prefetcher.share::<6>(eta.len(), 48, eta.as_ptr());
+    for at in vectors::<S>(eta.len()) {
+        prefetcher.fetch(at);
+        let success = load(simd, counts.success, at);
+        let failure = load(simd, counts.failure, at);
+        let row = cloglog::outcomes(simd, load(simd, eta, at));
+        log_likelihood += success * row.ln_success - failure * row.rate;
+        let w = if observed {
+            success * row.information + failure * row.rate
+        } else {
+            (success + failure) * (row.hazard * row.rate)
+        };
+        total += w;
+        store::<S>(success * row.hazard - failure * row.rate, score, at);
+        store::<S>(w, weight, at);
+    }
+    Totals { log_likelihood: log_likelihood.reduce_sum(), weight: total.reduce_sum() }
+}
+
 kernel! {
     /// Each row's first derivative of the log-likelihood in `eta`, and its information.
     pub fn derivatives(
@@ -189,6 +221,7 @@ kernel! {
             }
             Link::Logit => derivatives_for::<S, false, false>(simd, observed, eta, counts, score, weight),
             Link::Probit => derivatives_for::<S, true, false>(simd, observed, eta, counts, score, weight),
+            Link::Cloglog => cloglog_derivatives(simd, observed, eta, counts, score, weight),
         }
     }
 }
@@ -203,6 +236,8 @@ pub enum Curve {
     /// Its second derivative.
     Bend,
     LogProbability,
+    /// The logarithm of one minus the probability.
+    LogComplement,
     Odds,
     /// The log odds, whatever the link.
     Logit,
@@ -230,9 +265,32 @@ fn curve_for<S: Simd, const PROBIT: bool>(
             Curve::Bend if PROBIT => density * -eta.clamp(-40.0, 40.0),
             Curve::Bend => density * (likely.mass - rare.mass).copysign(-eta),
             Curve::LogProbability => up.select(likely.ln_mass, rare.ln_mass),
+            Curve::LogComplement => up.select(rare.ln_mass, likely.ln_mass),
             Curve::Odds => up.select(likely.mass, rare.mass) / up.select(rare.mass, likely.mass),
             Curve::Logit if PROBIT => (likely.ln_mass - rare.ln_mass).copysign(eta),
             Curve::Logit => eta,
+        };
+        store::<S>(eta.is_nan().select(eta, value), out, at);
+    }
+}
+
+#[inline(always)]
+fn cloglog_curve<S: Simd>(simd: S, curve: Curve, eta: &[f64], prefetcher: &Prefetcher, out: &mut [f64]) {
+    let prefetcher = prefetcher.share::<5>(eta.len(), 40, eta.as_ptr());
+    for at in vectors::<S>(eta.len()) {
+        prefetcher.fetch(at);
+        let eta = load(simd, eta, at);
+        let row = cloglog::outcomes(simd, eta);
+        let density = row.rate * row.failure;
+        let ln_failure = eta.simd_eq(f64::INFINITY).select(-eta, -row.rate);
+        let value = match curve {
+            Curve::Probability => row.success,
+            Curve::Density => density,
+            Curve::Bend => density * (-row.rate + 1.0),
+            Curve::LogProbability => row.ln_success,
+            Curve::LogComplement => ln_failure,
+            Curve::Odds => row.success / row.failure,
+            Curve::Logit => row.ln_success - ln_failure,
         };
         store::<S>(eta.is_nan().select(eta, value), out, at);
     }
@@ -246,6 +304,7 @@ kernel! {
             (Link::Logit, Curve::Probability) => curve_for::<S, false>(simd, Curve::Probability, eta, prefetcher, out),
             (Link::Logit, _) => curve_for::<S, false>(simd, curve, eta, prefetcher, out),
             (Link::Probit, _) => curve_for::<S, true>(simd, curve, eta, prefetcher, out),
+            (Link::Cloglog, _) => cloglog_curve(simd, curve, eta, prefetcher, out),
         }
     }
 }

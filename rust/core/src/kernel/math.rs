@@ -24,9 +24,9 @@ pub(super) fn polynomial<S: Simd, const N: usize>(simd: S, x: S::f64s, coefficie
     sums[N % 2].mul_add(x, sums[(N + 1) % 2])
 }
 
-/// `exp(x)` for `x <= 0`: write `x = k ln 2 + r`, and scale a Chebyshev fit of `exp(r)` by `2^k`.
+/// `exp(x)` for `x <= 709`: write `x = k ln 2 + r`, and scale a Chebyshev fit of `exp(r)` by `2^k`.
 #[inline(always)]
-pub(super) fn exp_negative<S: Simd>(simd: S, x: S::f64s) -> S::f64s {
+pub(super) fn exp<S: Simd>(simd: S, x: S::f64s) -> S::f64s {
     const EXP: [f64; 12] = [
         2.5110037605963777e-08,
         2.763263963904103e-07,

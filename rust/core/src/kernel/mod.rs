@@ -19,6 +19,7 @@ macro_rules! kernel {
 pub mod bins;
 pub mod buckets;
 pub mod cells;
+mod cloglog;
 mod columns;
 pub mod combine;
 pub mod compact;

@@ -3,8 +3,7 @@
 use fearless_simd::prelude::*;
 
 use super::inspect::folded;
-use super::link::Counts;
-use super::{LANES, load, load_raw, splat, store, store_raw, vectors};
+use super::{LANES, load, splat, store};
 
 /// A column's range, and a hash of its values together with their rows' keys, in any order. Each is kept lane by lane.
 #[derive(Clone, Copy, Debug, serde::Serialize, serde::Deserialize)]
@@ -35,15 +34,12 @@ impl Digest {
     }
 }
 
-/// Each raw value goes into its column's digest and its row's hash. Each centred value, times its column's scale, adds
-/// its square to its row's.
+/// Each raw value goes into its column's digest and its row's hash.
 pub struct Watch<'a> {
     /// These two are not padded.
     pub keys: &'a [u64],
     pub hashes: &'a mut [u64],
-    pub squares: &'a mut [f64],
     pub digests: &'a mut [Digest],
-    pub scales: &'a [f64],
 }
 
 /// A [`Watch`] on `N` columns and some of the rows.
@@ -52,8 +48,8 @@ pub(super) struct Watching<'a, S: Simd, const N: usize> {
     columns: [Column<S>; N],
 }
 
-/// A digest's three parts, and the scale.
-type Column<S> = (<S as Simd>::f64s, <S as Simd>::f64s, <S as Simd>::u64s, f64);
+/// A digest's three parts.
+type Column<S> = (<S as Simd>::f64s, <S as Simd>::f64s, <S as Simd>::u64s);
 
 impl<'a, S: Simd, const N: usize> Watching<'a, S, N> {
     /// On `len` rows, with the padding, from `row` on, and on the columns from `first` on.
@@ -63,33 +59,23 @@ impl<'a, S: Simd, const N: usize> Watching<'a, S, N> {
         let own = Watch {
             keys: &watch.keys[rows.clone()],
             hashes: &mut watch.hashes[rows],
-            squares: &mut watch.squares[row..][..len],
             digests: &mut watch.digests[first..][..N],
-            scales: &watch.scales[first..][..N],
         };
-        let mut columns = [(splat(simd, 0.0), splat(simd, 0.0), S::u64s::splat(simd, 0), 0.0); N];
+        let mut columns = [(splat(simd, 0.0), splat(simd, 0.0), S::u64s::splat(simd, 0)); N];
         for (k, Digest { low, high, hash }) in own.digests.iter().enumerate() {
             let sum = S::u64s::from_slice(simd, &hash[..S::f64s::LEN]);
-            columns[k] = (load(simd, low, 0), load(simd, high, 0), sum, own.scales[k]);
+            columns[k] = (load(simd, low, 0), load(simd, high, 0), sum);
         }
         Self { own, columns }
     }
 
-    /// # Safety
-    /// A vector of the rows must start at `at`.
+    /// Adds the vector of rows from `at` on, unless some of them are padding.
     #[inline(always)]
-    pub unsafe fn add(&mut self, simd: S, at: usize, raw: [S::f64s; N], centred: [S::f64s; N]) {
-        // SAFETY: the caller's promise.
-        let mut square = unsafe { load_raw(simd, self.own.squares.as_ptr().add(at)) };
-        for (x, (.., scale)) in centred.into_iter().zip(self.columns) {
-            square = (x * scale).mul_add(x * scale, square);
-        }
-        // SAFETY: as above.
-        unsafe { store_raw::<S>(square, self.own.squares.as_mut_ptr().add(at)) };
+    pub fn add(&mut self, simd: S, at: usize, raw: [S::f64s; N]) {
         let rows = at..at + S::f64s::LEN;
         if let (Some(keys), Some(hashes)) = (self.own.keys.get(rows.clone()), self.own.hashes.get_mut(rows)) {
             let (key, mut hash) = (S::u64s::from_slice(simd, keys), S::u64s::from_slice(simd, hashes));
-            for (x, (low, high, sum, _)) in raw.into_iter().zip(&mut self.columns) {
+            for (x, (low, high, sum)) in raw.into_iter().zip(&mut self.columns) {
                 // Adding zero makes -0.0 and 0.0 one value.
                 let x = x + 0.0;
                 (*low, *high, *sum) = (low.min(x), high.max(x), *sum + (x.to_bits() ^ key));
@@ -103,7 +89,7 @@ impl<'a, S: Simd, const N: usize> Watching<'a, S, N> {
     #[inline(always)]
     pub fn finish(self, raw: [&[f64]; N]) {
         let (Watch { keys, hashes, digests, .. }, lanes) = (self.own, S::f64s::LEN);
-        for (k, (low, high, sum, _)) in self.columns.into_iter().enumerate() {
+        for (k, (low, high, sum)) in self.columns.into_iter().enumerate() {
             store::<S>(low, &mut digests[k].low, 0);
             store::<S>(high, &mut digests[k].high, 0);
             sum.store_slice(&mut digests[k].hash[..lanes]);
@@ -115,17 +101,5 @@ impl<'a, S: Simd, const N: usize> Watching<'a, S, N> {
                 hashes[i] = folded(hashes[i], x.to_bits());
             }
         }
-    }
-}
-
-kernel! {
-    /// The sum of each row's trials times the fifth power of its square.
-    pub fn moment(simd, squares: &[f64], counts: Counts) -> f64 {
-        let mut sum = splat(simd, 0.0);
-        for at in vectors::<S>(squares.len()) {
-            let (square, trials) = (load(simd, squares, at), load(simd, counts.success, at) + load(simd, counts.failure, at));
-            sum += (trials * square) * ((square * square) * (square * square));
-        }
-        sum.reduce_sum()
     }
 }

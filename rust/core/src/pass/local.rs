@@ -72,7 +72,7 @@ impl<'a> Local<'a> {
     /// sparse `X'WX` needs many rows at once, to have many for each row of the matrix. The blocks make up a sample, so
     /// there they are short unless it is large, and the same in every pass.
     fn block_rows(&self, problem: &Problem, plan: Plan) -> usize {
-        let (design, whole) = (&problem.design, self.selection.ignores_blocks());
+        let (design, whole) = (&problem.design, self.selection.is_all());
         if design.sparse > 0 {
             let entries = if plan.gram && whole { (design.sparse.pow(2) / 8).clamp(1 << 14, 1 << 22) } else { 1 << 11 };
             return ((entries as f64 / self.entries().max(8.0)) as usize).next_multiple_of(64).max(64);
@@ -214,16 +214,6 @@ impl Source for Local<'_> {
 impl Local<'_> {
     /// About `rows` of the used rows, or all if there are fewer than twice as many.
     pub fn thinned(self, rows: usize) -> Self {
-        self.share(rows.max(1) as f64 / self.frame.used_rows() as f64)
-    }
-
-    /// At least about this share of the frame's rows, or of the slice's.
-    pub fn share(self, share: f64) -> Self {
-        Self { selection: self.selection.thinned(share.recip()), ..self }
-    }
-
-    /// See [`Selection::slice`].
-    pub fn slice(self, places: Range<usize>) -> Self {
-        Self { selection: Selection::slice(places), ..self }
+        Self { selection: Selection::one_in(self.frame.used_rows() / rows.max(1)), ..self }
     }
 }

@@ -1,13 +1,14 @@
 //! The seam: a [`Request`] goes to the rows, wherever they are, and [`Sums`] come back. Both serialise, and sums merge.
 
-pub mod along;
 pub mod clusters;
 pub mod effects;
 pub mod histogram;
 mod local;
 pub mod newton;
 pub mod probe;
+pub mod remainder;
 pub mod rows;
+mod runner;
 pub mod scan;
 mod selection;
 pub mod summary;
@@ -15,7 +16,7 @@ pub mod summary;
 use std::sync::Arc;
 
 pub use local::{Local, Plan};
-pub use selection::STRETCH;
+pub use runner::{Runner, Step};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -111,7 +112,7 @@ passes! {
     summary::Summarise,
     newton::Newton,
     newton::Cross,
-    along::Along,
+    remainder::Remainder,
     probe::Probe,
     probe::Project,
     probe::Ranges,

@@ -7,22 +7,24 @@ use serde::{Deserialize, Serialize};
 use super::summary::{DataSummary, level_keys};
 use super::{Local, Pass, Plan};
 use crate::design::{Block, Form, GramSums, Problem};
+use crate::kernel::dense::dot;
 use crate::kernel::gram::Precision;
+use crate::kernel::inspect::range;
 use crate::kernel::link::{Information, derivatives};
 use crate::kernel::sparse;
 use crate::linalg::Square;
 use crate::workers::Merge;
 use crate::{Error, Result};
 
-/// How much a pass learns of the curvature.
+/// How much of the second derivatives a pass sums.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub enum Detail {
+pub enum HessianKind {
     #[default]
-    Score,
+    None,
     /// The weighted sum of each sparse column, and that of its squares.
-    Margins,
+    Diagonal,
     /// `X'WX` in single precision, for the dense columns.
-    Rough,
+    Single,
     Exact,
 }
 
@@ -30,12 +32,10 @@ pub enum Detail {
 #[derive(Default, Serialize, Deserialize)]
 pub struct Newton {
     pub coefficients: Vec<f64>,
-    pub detail: Detail,
+    pub hessian: HessianKind,
     pub information: Information,
     /// Takes a data summary on the way, which saves a read of the rows.
     pub summary: bool,
-    /// For [`DataSummary::scaled`].
-    pub scales: Vec<f64>,
     /// Also sums `X'w`.
     pub weighted_columns: bool,
     /// The inverse information, for Firth's penalty: each row gains half its leverage in successes and in failures.
@@ -52,7 +52,23 @@ pub struct NewtonSums {
     pub summary: Option<DataSummary>,
     pub weighted_columns: Option<Vec<f64>>,
     /// For each sparse column, `x'w` and `x'Wx`.
-    pub margins: Option<Vec<f64>>,
+    pub diagonal: Option<Vec<f64>>,
+    pub variances: Variances,
+}
+
+/// Under Firth's penalty, the variances `x' I^-1 x` of the rows' linear predictors.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Variances {
+    pub largest: f64,
+    /// Each counted by its row's trials.
+    pub total: f64,
+}
+
+impl Merge for Variances {
+    fn merge(&mut self, other: Self) {
+        self.largest = self.largest.max(other.largest);
+        self.total += other.total;
+    }
 }
 
 impl Merge for NewtonSums {
@@ -63,7 +79,8 @@ impl Merge for NewtonSums {
         self.information.merge(other.information);
         self.summary.merge(other.summary);
         self.weighted_columns.merge(other.weighted_columns);
-        self.margins.merge(other.margins);
+        self.diagonal.merge(other.diagonal);
+        self.variances.merge(other.variances);
     }
 }
 
@@ -71,12 +88,12 @@ impl Pass for Newton {
     type Sums = NewtonSums;
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<NewtonSums> {
-        let (coefficients, len) =
-            (problem.basis.combination(&self.coefficients), problem.basis.sums_len(&problem.design));
-        let precision = match self.detail {
-            Detail::Score | Detail::Margins => None,
-            Detail::Rough => Some(Precision::Rough),
-            Detail::Exact => Some(Precision::Exact),
+        let coefficients = problem.basis.combination(&self.coefficients);
+        let len = problem.basis.sums_len(&problem.design);
+        let precision = match self.hessian {
+            HessianKind::None | HessianKind::Diagonal => None,
+            HessianKind::Single => Some(Precision::Rough),
+            HessianKind::Exact => Some(Precision::Exact),
         };
         let zero = || {
             Ok(NewtonSums {
@@ -84,54 +101,65 @@ impl Pass for Newton {
                 weight: 0.0,
                 score: vec![0.0; len],
                 information: precision.map(|precision| GramSums::zeros(problem, precision)).transpose()?,
-                summary: self.summary.then(|| DataSummary::zero(problem).scaled(&self.scales)),
+                summary: self.summary.then(|| DataSummary::zero(problem)),
                 weighted_columns: self.weighted_columns.then(|| vec![0.0; len]),
-                margins: (self.detail == Detail::Margins).then(|| vec![0.0; 2 * problem.design.sparse]),
+                diagonal: (self.hessian == HessianKind::Diagonal).then(|| vec![0.0; 2 * problem.design.sparse]),
+                variances: Variances::default(),
             })
         };
         let penalty = self.penalty.as_ref().map(|inverse| Form::new(inverse, problem));
-        let keys = self.summary.then(|| level_keys(problem));
+        let keys = if self.summary { level_keys(problem) } else { Vec::new() };
         let plan = Plan { gram: precision.is_some(), summary: self.summary, ..Plan::default() };
-        rows.fold(problem, plan, zero, |block, [eta, score, weight, spare], sums| {
+        rows.fold(problem, plan, zero, |block, [eta, score, weight, variance], sums| {
+            if let Some(inverse) = &penalty {
+                block.predictor_and_form(&coefficients, eta, inverse, variance)?;
+                derivatives(problem.link, self.information, eta, block.counts(), score, weight);
+                sums.variances.merge(add_half_leverages(block, weight, variance));
+            }
+
             let mut weigh = |block: &Block, first, eta: &[f64], score: &mut [f64], weight: &mut [f64]| {
-                let totals =
-                    derivatives(problem.link, self.information, eta, block.counts().from(first), score, weight);
+                let counts = block.counts().from(first);
+                let totals = derivatives(problem.link, self.information, eta, counts, score, weight);
                 sums.log_likelihood += totals.log_likelihood;
                 sums.weight += totals.weight;
             };
-            if let Some(inverse) = &penalty {
-                block.predictor_and_form(&coefficients, eta, inverse, spare)?;
-                derivatives(problem.link, self.information, eta, block.counts(), score, weight);
-                for counts in block.counts_mut() {
-                    counts
-                        .iter_mut()
-                        .zip(&*weight)
-                        .zip(&*spare)
-                        .for_each(|((count, w), form)| *count += 0.5 * w * form);
-                }
-            }
-            let mut watch = sums.summary.as_mut().map(|summary| summary.open(block, spare));
+            let mut watch = sums.summary.as_mut().map(|summary| summary.open(block));
             if let Some(gram) = &mut sums.information {
-                block.add_gram_at(
-                    &coefficients,
-                    [eta, score, weight],
-                    (gram, &mut sums.score),
-                    watch.as_mut(),
-                    weigh,
-                )?;
+                let products = (gram, &mut sums.score[..]);
+                block.add_gram_at(&coefficients, [eta, score, weight], products, watch.as_mut(), weigh)?;
             } else {
                 block.watched_predictor(&coefficients, eta, watch.as_mut())?;
                 weigh(block, 0, eta, score, weight);
                 block.add_transposed_product(score, &mut sums.score);
             }
-            if let (Some(summary), Some(keys)) = (&mut sums.summary, &keys) {
-                summary.close(block, keys, spare);
+
+            if let Some(summary) = &mut sums.summary {
+                summary.close(block, &keys);
             }
-            sums.weighted_columns.iter_mut().for_each(|sums| block.add_transposed_product(weight, sums));
-            sums.margins.iter_mut().for_each(|sums| sparse::add_margins(&block.sparse, weight, sums.as_chunks_mut().0));
+            if let Some(products) = &mut sums.weighted_columns {
+                block.add_transposed_product(weight, products);
+            }
+            if let Some(diagonal) = &mut sums.diagonal {
+                sparse::add_margins(&block.sparse, weight, diagonal.as_chunks_mut().0);
+            }
             Ok(())
         })
     }
+}
+
+/// Firth's adjustment: each row gains half its leverage, `weight * variance`, in successes and in failures.
+fn add_half_leverages(block: &mut Block, weight: &[f64], variance: &[f64]) -> Variances {
+    let counts = block.counts();
+    let variances = Variances {
+        largest: range(&variance[..block.len]).1,
+        total: dot(counts.success, variance) + dot(counts.failure, variance),
+    };
+    for counts in block.counts_mut() {
+        for ((count, weight), variance) in counts.iter_mut().zip(weight).zip(variance) {
+            *count += 0.5 * weight * variance;
+        }
+    }
+    variances
 }
 
 /// `X'WX` for a given `W`.

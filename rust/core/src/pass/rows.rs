@@ -56,13 +56,7 @@ impl PerRow<'_> {
                     let [mut score, mut weight, mut ln_p, mut ln_q] = std::array::from_fn(|_| vec![0.0; eta.len()]);
                     derivatives(link, Information::Expected, eta, counts, &mut score, &mut weight);
                     curve(link, Curve::LogProbability, eta, prefetcher, &mut ln_p);
-                    curve(
-                        link,
-                        Curve::LogProbability,
-                        &eta.iter().map(|eta| -eta).collect::<Vec<_>>(),
-                        prefetcher,
-                        &mut ln_q,
-                    );
+                    curve(link, Curve::LogComplement, eta, prefetcher, &mut ln_q);
                     for i in 0..block.len {
                         let (success, failure, frequencies) =
                             (counts.success[i], counts.failure[i], block.frequencies()[i]);

@@ -9,15 +9,26 @@ use super::probe::Extent;
 use super::{Local, Pass, Plan};
 use crate::Result;
 use crate::design::{Block, Design, Problem};
+use crate::family::binary::Totals;
 use crate::kernel::combine::combine_watched;
 use crate::kernel::dense::sum;
 use crate::kernel::inspect::{self, folded};
 use crate::kernel::link::Counts;
 use crate::kernel::sparse::for_each_entry;
-use crate::kernel::watch::{Digest, Watch, moment};
+use crate::kernel::watch::{Digest, Watch};
 use crate::workers::Merge;
 
 const MAX_MIDDLES: usize = 128;
+
+/// Which ways the rows push a column's coefficient.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Support {
+    /// The column is zero.
+    Empty,
+    /// The coefficient has no finite optimum, as for a level with one outcome.
+    OneSided,
+    TwoSided,
+}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct DataSummary {
@@ -36,14 +47,8 @@ pub struct DataSummary {
     pub grouped: bool,
     /// For each dense column, uncentred.
     digests: Vec<Digest>,
-    /// What multiplies each centred dense column in a row's length. If these are zeros, the next is not summed.
-    pub scales: Vec<f64>,
-    /// The sum of each row's trials times the tenth power of its length.
-    pub moment: f64,
     /// For each other column, the range of its raw entries among the failures and among the successes.
     extents: Vec<[Extent; 2]>,
-    /// For each sparse column, one past the last of the earlier columns that share a row with it.
-    pub overlaps: Vec<u32>,
     /// The most entries in a sparse row.
     pub longest: usize,
     /// Hashes that ignore the rows' order: of whole rows, of the outcomes, and of each factor with the outcomes.
@@ -62,9 +67,7 @@ impl DataSummary {
         Self {
             least_weight: f64::INFINITY,
             digests: vec![Digest::EMPTY; design.dense.len()],
-            scales: vec![0.0; design.dense.len()],
             extents: vec![[Extent::EMPTY; 2]; design.size() - design.dense.len()],
-            overlaps: vec![0; design.sparse],
             factor_hashes: vec![0; design.factors.len()],
             ..Self::default()
         }
@@ -72,9 +75,10 @@ impl DataSummary {
 
     /// Forgets the rows of a design of dense columns, and keeps the memory.
     pub fn renew(&mut self) {
-        let (mut digests, scales, room) = (take(&mut self.digests), take(&mut self.scales), take(&mut self.room));
+        let mut digests = take(&mut self.digests);
+        let room = take(&mut self.room);
         digests.fill(Digest::EMPTY);
-        *self = Self { digests, scales, room, least_weight: f64::INFINITY, ..Self::default() };
+        *self = Self { digests, room, least_weight: f64::INFINITY, ..Self::default() };
     }
 
     /// A rough median of each dense column and of each block of cells. One wild value would ruin a mean.
@@ -105,30 +109,31 @@ impl DataSummary {
         self.digests.iter().map(|digest| digest.total().2)
     }
 
-    /// In how many ways, up and down, the rows pull a cell's or a sparse column's raw coefficient. One means that it
-    /// has no finite optimum, and none that the column is zero. A dense column counts as two.
-    pub fn pulls(&self, column: usize) -> usize {
-        column.checked_sub(self.digests.len()).map_or(2, |other| {
-            let [failures, successes] = self.extents[other];
-            usize::from(successes.high > 0.0 || failures.low < 0.0)
-                + usize::from(successes.low < 0.0 || failures.high > 0.0)
-        })
+    pub fn totals(&self) -> Totals {
+        Totals { successes: self.successes, failures: self.failures }
     }
 
-    /// Has the rows measured on these `scales`, if there are any.
-    pub fn scaled(mut self, scales: &[f64]) -> Self {
-        self.scales.iter_mut().zip(scales).for_each(|(own, scale)| *own = *scale);
-        self
+    /// Which ways the rows push a column's raw coefficient. A dense column is not looked at, and counts as two-sided.
+    pub fn support(&self, column: usize) -> Support {
+        let Some(other) = column.checked_sub(self.digests.len()) else { return Support::TwoSided };
+        let [failures, successes] = self.extents[other];
+        let up = successes.high > 0.0 || failures.low < 0.0;
+        let down = successes.low < 0.0 || failures.high > 0.0;
+        match (up, down) {
+            (true, true) => Support::TwoSided,
+            (false, false) => Support::Empty,
+            _ => Support::OneSided,
+        }
     }
 
-    /// `level_keys` comes from [`level_keys`]. The rest is scratch.
-    pub fn add(&mut self, block: &Block, level_keys: &[Vec<u64>], [squares, product]: [&mut [f64]; 2]) {
-        combine_watched(&block.dense, &block.dense.shifts, product, &mut self.open(block, squares));
-        self.close(block, level_keys, squares);
+    /// `level_keys` comes from [`level_keys`], and `product` is scratch.
+    pub fn add(&mut self, block: &Block, level_keys: &[Vec<u64>], product: &mut [f64]) {
+        combine_watched(&block.dense, &block.dense.shifts, product, &mut self.open(block));
+        self.close(block, level_keys);
     }
 
     /// Begins [`Self::add`], for a pass that has a product of its own for this to watch.
-    pub fn open<'a>(&'a mut self, block: &Block, squares: &'a mut [f64]) -> Watch<'a> {
+    pub fn open<'a>(&'a mut self, block: &Block) -> Watch<'a> {
         self.add_totals(block);
         let Counts { success, failure, .. } = block.counts();
         self.room.resize(2 * block.len, 0);
@@ -137,15 +142,11 @@ impl DataSummary {
         hashes.copy_from_slice(keys);
         block.offset().into_iter().for_each(|offset| fold(hashes, offset));
         self.outcome_hash = self.outcome_hash.wrapping_add(inspect::sum_mixed(hashes));
-        squares.fill(0.0);
-        Watch { keys, hashes, squares, digests: &mut self.digests, scales: &self.scales }
+        Watch { keys, hashes, digests: &mut self.digests }
     }
 
     /// Ends it.
-    pub fn close(&mut self, block: &Block, level_keys: &[Vec<u64>], squares: &[f64]) {
-        if self.scales.iter().any(|&scale| scale > 0.0) {
-            self.moment += moment(squares, block.counts());
-        }
+    pub fn close(&mut self, block: &Block, level_keys: &[Vec<u64>]) {
         let mut room = take(&mut self.room);
         let (keys, hashes) = room.split_at_mut(block.len);
         for ((levels, table), sum) in block.levels.iter().zip(level_keys).zip(&mut self.factor_hashes) {
@@ -182,13 +183,13 @@ impl DataSummary {
 
     /// Adds the sparse entries, and folds them into their rows' hashes.
     fn add_sparse(&mut self, block: &Block, hashes: &mut [u64]) {
-        let (Counts { success, failure, .. }, width) = (block.counts(), self.overlaps.len());
-        let (extents, overlaps) = (&mut self.extents[..width], &mut self.overlaps[..]);
+        let Counts { success, failure, .. } = block.counts();
+        let extents = &mut self.extents[..block.problem().design.sparse];
         for (i, (hash, row)) in hashes.iter_mut().zip(block.sparse.rows()).enumerate() {
-            let (side, mut own, mut before) = (usize::from(success[i] > 0.0), *hash, 0);
+            let side = usize::from(success[i] > 0.0);
+            let mut own = *hash;
             for_each_entry(row, |j, x| {
                 extents[j][side].include(x);
-                (overlaps[j], before) = (overlaps[j].max(before), j as u32 + 1);
                 own = if x == 0.0 { own } else { folded(own, x.to_bits() ^ j as u64) };
             });
             if success[i] * failure[i] > 0.0 {
@@ -275,10 +276,8 @@ impl Merge for DataSummary {
         self.binomial += other.binomial;
         self.grouped |= other.grouped;
         self.digests.iter_mut().zip(other.digests).for_each(|(own, other)| own.add(other));
-        self.moment += other.moment;
         self.extents.merge(other.extents);
         self.longest = self.longest.max(other.longest);
-        self.overlaps.iter_mut().zip(other.overlaps).for_each(|(own, other)| *own = other.max(*own));
         self.fingerprint = self.fingerprint.wrapping_add(other.fingerprint);
         self.outcome_hash = self.outcome_hash.wrapping_add(other.outcome_hash);
         self.factor_hashes.iter_mut().zip(other.factor_hashes).for_each(|(own, other)| *own = own.wrapping_add(other));
@@ -302,8 +301,8 @@ impl Pass for Summarise {
             problem,
             Plan { summary: true, ..Plan::default() },
             || Ok(DataSummary::zero(problem)),
-            |block, [squares, product, ..], summary| {
-                summary.add(block, &keys, [squares, product]);
+            |block, [product, ..], summary| {
+                summary.add(block, &keys, product);
                 if summary.middles.len() < MAX_MIDDLES / 8 {
                     summary.add_middles(block);
                 }

@@ -8,7 +8,7 @@ use super::format2::{self, Arrays};
 use crate::design::Design;
 use crate::estimate::{self, Estimate};
 use crate::kernel::link;
-use crate::{Result, solver};
+use crate::{Result, pass};
 
 type Entries = Vec<(usize, f64)>;
 
@@ -113,7 +113,7 @@ impl From<Link> for link::Link {
     }
 }
 
-impl From<Step> for solver::Step {
+impl From<Step> for pass::Step {
     fn from(old: Step) -> Self {
         Self { kind: old.kind.into(), rows: old.rows, seconds: old.seconds, decrement: old.decrement }
     }
@@ -139,6 +139,7 @@ impl From<Statistics> for estimate::Statistics {
             penalised: old.penalised,
             penalised_null: old.penalised_null,
             clusters: old.clusters,
+            separated_rows: None,
             wald: old.wald,
             fingerprint: estimate::Fingerprint { rows, outcome, dense, factors },
             ..Self::default()

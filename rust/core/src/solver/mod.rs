@@ -1,143 +1,110 @@
-//! From a source of passes to an [`Estimate`]. Nothing here sees a row, except the shortcut in [`small`].
+//! From a source of passes to an optimum. Nothing here sees a row, except the shortcut in [`small`].
+//!
+//! | Part | Files |
+//! |---|---|
+//! | The loop, for any model | [`objective`], [`newton`], [`line_search`], [`convergence`] |
+//! | The binary likelihood | [`evaluation`], [`likelihood`], [`rank`], [`information`], [`start`] |
+//! | Its objectives | [`plain`] with [`separation`], [`firth`], [`restricted`], and the [`null`] model |
+//! | What only saves time | [`accelerate`], [`small`] |
 
-pub(crate) mod climb;
-mod envelope;
-pub(crate) mod fitting;
-mod margins;
-mod newton;
-mod null;
-mod outlook;
-mod pace;
-mod rank;
-mod samples;
-mod sandwich;
-mod separation;
+pub mod accelerate;
+pub mod convergence;
+pub mod evaluation;
+pub mod firth;
+pub mod information;
+pub mod likelihood;
+pub mod line_search;
+pub mod newton;
+pub mod null;
+pub mod objective;
+pub mod plain;
+pub mod rank;
+pub mod restricted;
+pub mod separation;
 pub mod small;
-mod stages;
-pub(crate) mod start;
-mod step;
+pub mod start;
 
-use std::sync::Arc;
-
-pub use fitting::Step;
-use serde::Deserialize;
-
-use self::climb::Climber;
-use self::fitting::{Fitting, Runner};
-use self::newton::Optimum;
+use self::likelihood::Likelihood;
 use crate::design::Problem;
-use crate::estimate::{Estimate, Statistics};
-use crate::kernel::link::{Information, Link};
-use crate::linalg::Inverse;
-use crate::model::{Limits, Model};
-use crate::pass::Source;
-use crate::pass::newton::Detail;
-use crate::table::Expr;
+use crate::kernel::link::Information;
+use crate::linalg::{Factorization, Sparse};
+use crate::model::Limits;
+use crate::pass::{Runner, Source};
 use crate::workers::Workers;
 use crate::{Error, Result};
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Covariance {
-    #[default]
-    Nonrobust,
-    /// HC0 to HC3.
-    Robust(u8),
-    Clustered(Expr),
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-pub struct Options {
+pub struct Settings<'a> {
     pub firth: bool,
-    pub covariance: Covariance,
     /// Raw coefficients, in term order.
-    pub start: Option<Vec<f64>>,
-    /// The bytes that sums which grow with the rows may take.
-    pub budget: usize,
+    pub start: Option<&'a [f64]>,
+    /// Whether the information is wanted for a sandwich, which has its inverse twice and so twice its error.
+    pub sandwich: bool,
+    /// Without accelerators the solver is its own naive twin.
+    pub accelerated: bool,
 }
 
-/// The maximum of the likelihood, or its limit under separation.
-fn maximise<'a>(runner: Runner<'a>, problem: Problem, start: Option<&[f64]>) -> Result<(Fitting<'a>, Optimum, Limits)> {
-    let (mut fit, start) = start::begin(runner, problem, start)?;
-    let (optimum, limits) = separation::maximise(&mut fit, start)?;
-    Ok((fit, optimum, limits))
+/// The maximum of the likelihood, its limit under separation, or Firth's estimate.
+pub struct Solution<'a> {
+    pub likelihood: Likelihood<'a>,
+    /// In working coordinates.
+    pub coefficients: Vec<f64>,
+    pub log_likelihood: f64,
+    /// The same with Firth's penalty.
+    pub penalised: Option<f64>,
+    /// The expected information.
+    pub information: Factorization,
+    /// Raw coefficients that give every row the linear predictor one, if there are any.
+    pub constant: Option<Sparse>,
+    pub limits: Limits,
+    /// The rows that separation predicts perfectly.
+    pub separated_rows: usize,
+    pub iterations: usize,
 }
 
-/// The same for a model that cannot be separated.
-fn maximise_finite(runner: Runner, problem: Problem) -> Result<(Fitting, Optimum)> {
-    let (mut fit, start) = start::begin(runner, problem, None)?;
-    match newton::maximise(&mut fit, start, true)? {
-        newton::Ending::Optimum(optimum) => Ok((fit, *optimum)),
-        newton::Ending::Drifting { .. } => Err(Error::Convergence),
+pub fn solve<'a>(runner: &'a Runner<'a>, problem: Problem, settings: &Settings) -> Result<Solution<'a>> {
+    let (mut likelihood, start) = start::begin(runner, problem, settings.start, settings.accelerated)?;
+    if settings.sandwich {
+        likelihood.tolerance /= 2.0;
     }
+
+    let mut separation = separation::Separation::default();
+    let mut penalised = None;
+    let (point, information) = if settings.firth {
+        let peak = firth::maximise(&mut likelihood, start)?;
+        penalised = Some(peak.penalised);
+        (peak.point, peak.information)
+    } else {
+        let optimum;
+        (optimum, separation) = separation::maximise(&mut likelihood, start)?;
+        let point =
+            objective::Point { coefficients: optimum.coefficients(), value: optimum.value(), ..optimum.at.point };
+        (point, optimum.at.curvature)
+    };
+
+    let constant = null::constant(&likelihood, &point, &information)?;
+    let mut information = information.factorization;
+    if !likelihood.problem.link.is_canonical() {
+        let (_, expected) = likelihood.evaluate_exactly(point.coefficients.clone(), Information::Expected)?;
+        information = likelihood.factor_strictly(&expected)?.ok_or(Error::Convergence)?;
+    }
+    rank::note_inestimable(&likelihood, &mut separation.limits);
+    Ok(Solution {
+        iterations: likelihood.steps(),
+        likelihood,
+        coefficients: point.coefficients,
+        log_likelihood: point.value,
+        penalised,
+        information,
+        constant,
+        limits: separation.limits,
+        separated_rows: separation.rows,
+    })
 }
 
 /// The largest log-likelihood of a model, and its rank.
 pub fn maximum(source: &dyn Source, workers: &Workers, problem: Problem) -> Result<(f64, usize)> {
-    let (fit, optimum, _) = maximise(Runner::new(source, workers), problem, None)?;
-    Ok((optimum.point.value, fit.rank()))
-}
-
-pub fn fit(source: &dyn Source, workers: &Workers, problem: Problem, options: &Options) -> Result<Estimate> {
-    match source.resident().and_then(|rows| small::fit_whole(&rows, &problem, options)) {
-        Some(settled) => Ok(settled.into_estimate(problem)),
-        None => fit_by_passes(source, workers, problem, options),
-    }
-}
-
-pub fn fit_by_passes(source: &dyn Source, workers: &Workers, problem: Problem, options: &Options) -> Result<Estimate> {
-    let (mut runner, start) = (Runner::new(source, workers), options.start.as_deref());
-    // A sandwich has the inverse information twice, and so twice its error.
-    if !matches!(options.covariance, Covariance::Nonrobust) {
-        runner.tolerance /= 2.0;
-    }
-    let (mut fit, mut optimum, mut limits, penalised) = if options.firth {
-        let (mut fit, start) = start::begin(runner, problem, start)?;
-        let (optimum, penalised) = climb::firth(&mut fit, start)?;
-        (fit, optimum, Limits::default(), Some(penalised))
-    } else {
-        let (fit, optimum, limits) = maximise(runner, problem, start)?;
-        (fit, optimum, limits, None)
-    };
-    let iterations = fit.iterations;
-    let constant = null::constant(&mut fit, &optimum)?;
-    if fit.problem.link == Link::Probit {
-        let point = fit.evaluate_with(optimum.point.coefficients.clone(), Detail::Exact, Information::Expected)?;
-        optimum.factor = fit.strict_factor(point.information.as_ref())?.ok_or(Error::Convergence)?;
-    }
-    let root = { optimum.factor }.root(workers)?;
-    let inverse = match options.covariance {
-        Covariance::Nonrobust => {
-            Inverse::new(root, || fit.problem.basis.back_transform(&fit.problem.design, &fit.null), workers)?
-        }
-        _ => { root }.inverse(workers)?.into(),
-    };
-    let coefficients = optimum.point.coefficients;
-    let (sandwich, clusters) = sandwich::covariance(&mut fit, &coefficients, &inverse, options)?;
-    let (null_log_likelihood, null_coefficients) = null::fit(&mut fit, constant.as_ref())?;
-    let by_wald = clusters.is_some() || fit.problem.outcome.sampling.is_some();
-    let restrictions = if by_wald || options.firth { null::restrictions(&fit, constant.as_ref()) } else { Vec::new() };
-    let penalised_null =
-        penalised.map(|_| Climber::restricted(&mut fit, true, &restrictions).climb_from(null_coefficients));
-    rank::note_inestimable(&fit, &mut limits);
-
-    let statistics = Statistics {
-        rank: fit.rank(),
-        has_constant: constant.is_some(),
-        iterations,
-        log_likelihood: optimum.point.value,
-        null_log_likelihood,
-        penalised,
-        penalised_null: penalised_null.transpose()?.map(|point| point.value),
-        clusters,
-        ..Statistics::of_rows(&fit.problem.design, &fit.summary)
-    };
-    let (problem, model) = (Arc::unwrap_or_clone(fit.problem), Model { coefficients, limits });
-    let mut estimate = Estimate::new(problem, model, fit.null, fit.dropped, inverse, sandwich, statistics);
-    estimate.trace = fit.runner.trace;
-    if by_wald {
-        estimate.statistics.wald = Some(estimate.wald(&restrictions, workers)?);
-    }
-    Ok(estimate)
+    let runner = Runner::new(source, workers);
+    let (mut likelihood, start) = start::begin(&runner, problem, None, true)?;
+    let (optimum, _) = separation::maximise(&mut likelihood, start)?;
+    Ok((optimum.value(), likelihood.rank()))
 }

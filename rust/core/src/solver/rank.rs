@@ -1,117 +1,79 @@
 //! Rank and conditioning from Gram matrices alone.
 //!
-//! One Gram matrix cannot tell an aliased column from a nearly aliased one, and loses digits on the second kind. So each
-//! doubtful column is replaced, in the rows, by its residual on the earlier columns, and the matrix is summed again. A
-//! residual that is mere rounding marks an aliased column; any other is a well-conditioned column that stays.
+//! One Gram matrix cannot tell an aliased column from a nearly aliased one, and loses digits on the second kind. So
+//! each doubtful column is replaced, in the rows, by its residual on the earlier columns, and the matrix is summed
+//! again. A residual that is mere rounding marks an aliased column; any other is a well-conditioned column that stays.
 
-use super::fitting::Fitting;
-use super::step::Point;
+use super::likelihood::Likelihood;
 use crate::design::Shifter;
 use crate::linalg::sparse::{CANCELLED, Echelon};
 use crate::linalg::{Factorization, Gram, Pivoting, Sparse};
 use crate::model::Limits;
 use crate::pass::newton::Cross;
+use crate::pass::summary::DataSummary;
 use crate::{Error, Result};
 
-/// A column is doubtful if less than this share of its sum of squares is left after the earlier ones.
+/// A column is doubtful if less than this share of its sum of squares is left after the earlier ones: Cholesky's
+/// method would lose five digits on it.
 const DOUBTFUL: f64 = 1e-5;
-/// Each replaced column costs about one more pass, so where there would be many, only the worst are replaced.
+/// Each replaced column costs about one more pass, so where there would be many, only the very doubtful are replaced.
 const MANY: usize = 32;
 const VERY_DOUBTFUL: f64 = 1e-8;
-/// A column is aliased if its residual is this much smaller than the terms that make it up.
+/// A column is aliased if its residual is this much smaller than the terms that make it up: a few hundred roundings.
 const ALIASED: f64 = 1e-13;
-/// Rounding in a replaced column acts like a small change in the data, which can outweigh rows with this little weight.
-const FRAGILE: f64 = 1e-11;
+/// The rounding in a pivot, as a share of its diagonal entry.
+const PIVOT_ROUNDING: f64 = 1e-14;
+/// A column plays a real part in a sum if it is at least this share of the largest term.
+const REAL_PART: f64 = 1e-7;
+/// Relations among dummies have small whole weights.
+const MAX_WHOLE_WEIGHT: f64 = 64.0;
+/// Each round gains five digits or more on every doubtful column.
 const MAX_ROUNDS: usize = 12;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Health {
-    Sound,
-    /// Sound, unless some rows are separated.
-    Fragile,
-    /// Some coefficients are held back, less so at each step. The factor gives a safe step, but no covariance.
-    Braked,
-    /// The same, but by a ridge that stands in for weights that have vanished.
-    Damped,
-}
-
-fn factor(fit: &Fitting, gram: &Gram, floors: &[f64], ridge: &[f64]) -> Result<Factorization> {
-    let attempt = |tolerance| {
-        Factorization::new(gram, Pivoting { dropped: &fit.dropped, tolerance, floors, ridge }, fit.runner.workers)
+/// Factors a Gram matrix, and passes over the doubtful columns. `floors` and `ridge` are as in [`Pivoting`].
+pub fn factor_doubtfully(likelihood: &Likelihood, gram: &Gram, floors: &[f64], ridge: &[f64]) -> Result<Factorization> {
+    let factor = |tolerance| {
+        let pivoting = Pivoting { dropped: &likelihood.dropped, tolerance, floors, ridge };
+        Factorization::new(gram, pivoting, likelihood.runner.workers)
     };
-    let factor = attempt(DOUBTFUL)?;
-    let mild = factor.skipped.iter().filter(|&&(column, pivot)| pivot > VERY_DOUBTFUL * gram.get(column, column));
+    let factorization = factor(DOUBTFUL)?;
+    let is_mild = |&&(column, pivot): &&(usize, f64)| pivot > VERY_DOUBTFUL * gram.get(column, column);
     // Their rounding adds up, so the more there are, the fewer can be left.
-    let crowding = mild.count() as f64 / MANY as f64;
-    if crowding > 1.0 { attempt(DOUBTFUL.min(VERY_DOUBTFUL * crowding)) } else { Ok(factor) }
+    let crowding = factorization.skipped.iter().filter(is_mild).count() as f64 / MANY as f64;
+    if crowding > 1.0 { factor(DOUBTFUL.min(VERY_DOUBTFUL * crowding)) } else { Ok(factorization) }
 }
 
-/// The residual of a working column, as a centred combination.
-fn residual(fit: &Fitting, factor: &Factorization, column: usize) -> Sparse {
-    let basis = &fit.problem.basis;
-    Sparse::from_dense(&basis.working_to_centred(&factor.residual(column).to_dense(fit.dropped.len())))
+/// Replaces `doubtful` columns of a weighted factorisation, and surveys the rank if that has not been done.
+pub fn mend_basis(likelihood: &mut Likelihood, factorization: Factorization, mut doubtful: Vec<usize>) -> Result<()> {
+    if !likelihood.rank_known {
+        // The survey settles dummies without replacing them. For a few numbers, replacing now saves it a round.
+        let dense = likelihood.problem.design.dense.len();
+        doubtful.retain(|&column| column < dense && factorization.skipped.len() <= MANY);
+    }
+    replace(likelihood, &factorization, &doubtful);
+    drop(factorization);
+    if likelihood.rank_known { Ok(()) } else { survey(likelihood) }
 }
 
-fn replace(fit: &mut Fitting, factor: &Factorization, columns: impl Iterator<Item = usize>) {
-    let residuals: Vec<_> = columns.map(|column| (column, residual(fit, factor, column))).collect();
-    residuals.into_iter().for_each(|(column, vector)| fit.problem_mut().basis.replace(column, vector));
+/// The residual of a working column on the earlier ones, as a centred combination.
+fn residual(likelihood: &Likelihood, factorization: &Factorization, column: usize) -> Sparse {
+    let working = factorization.residual(column).to_dense(likelihood.dropped.len());
+    Sparse::from_dense(&likelihood.problem.basis.working_to_centred(&working))
+}
+
+fn replace(likelihood: &mut Likelihood, factorization: &Factorization, columns: &[usize]) {
+    // All the residuals are in the old basis, so they are found before any is put in.
+    let residuals: Vec<Sparse> = columns.iter().map(|&column| residual(likelihood, factorization, column)).collect();
+    for (&column, residual) in columns.iter().zip(residuals) {
+        likelihood.problem_mut().basis.replace(column, residual);
+    }
 }
 
 /// Whether some column varies so little beside its size that centring may have left only its rounding.
-pub fn has_flat_column(fit: &Fitting) -> bool {
-    let flat =
-        |column: usize| !fit.dropped[column] && fit.max_abs(column) < 1e-7 * fit.problem.basis.centre[column].abs();
-    (0..fit.dropped.len()).any(flat)
-}
-
-/// Factors the information at a point, taking it from there. If it is doubtful and `may_rebase`, mends the basis
-/// instead and returns nothing: the point then has new coefficients and must be evaluated again.
-pub fn condition(
-    fit: &mut Fitting,
-    at: &mut Point,
-    loosened: usize,
-    may_rebase: bool,
-) -> Result<Option<(Factorization, Health)>> {
-    let gram = at.information.take().ok_or(Error::Convergence)?;
-    let dense = fit.problem.design.dense.len();
-    let brake = |column: usize| fit.braked(column, at, gram.get(column, column), loosened) - gram.get(column, column);
-    let mut ridge: Vec<f64> = (0..gram.size).map(|column| brake(column).max(0.0)).collect();
-    let plain = factor(fit, &gram, &[], &ridge)?;
-    if plain.skipped.is_empty() {
-        let braked = ridge.iter().any(|&x| x > 0.0);
-        let health = if is_fragile(fit, &gram) { Health::Fragile } else { Health::Sound };
-        return Ok(Some((plain, if braked { Health::Braked } else { health })));
-    }
-    let mendable: Vec<usize> =
-        plain.skipped.iter().map(|entry| entry.0).filter(|&column| gram.get(column, column) > 1e-250).collect();
-    if !fit.rank_known || may_rebase && !mendable.is_empty() {
-        let (centred, surveyed) = (fit.problem.basis.working_to_centred(&at.coefficients), fit.rank_known);
-        replace(
-            fit,
-            &plain,
-            mendable.into_iter().filter(|&column| surveyed || column < dense && plain.skipped.len() <= MANY),
-        );
-        if !surveyed {
-            survey(fit)?;
-        }
-        at.coefficients = fit.working_from_centred(centred);
-        return Ok(None);
-    }
-    // The columns are independent, so it is the weights that have vanished.
-    let least = 1e-30 * fit.summary.least_weight;
-    ridge
-        .iter_mut()
-        .enumerate()
-        .for_each(|(column, x)| *x += 1e-9 * gram.get(column, column) + least * fit.max_abs(column).powi(2));
-    Factorization::new(&gram, Pivoting { ridge: &ridge, ..Pivoting::new(&fit.dropped, 0.0) }, fit.runner.workers)
-        .map(|factor| Some((factor, Health::Damped)))
-}
-
-fn is_fragile(fit: &Fitting, gram: &Gram) -> bool {
-    let replaced = &fit.problem.basis.replaced;
-    let diagonal = if replaced.is_empty() { Vec::new() } else { gram.original_diagonal() };
-    let terms = |vector: &Sparse| vector.iter().map(|(column, x)| x.abs() * diagonal[column].sqrt()).sum::<f64>();
-    replaced.iter().any(|(column, vector)| gram.get(*column, *column) < FRAGILE * terms(vector).powi(2))
+pub fn has_flat_column(likelihood: &Likelihood) -> bool {
+    let centre = &likelihood.problem.basis.centre;
+    let is_flat = |column: usize| likelihood.max_abs[column] < REAL_PART * centre[column].abs();
+    (0..centre.len()).any(|column| !likelihood.dropped[column] && is_flat(column))
 }
 
 /// The lengths of the columns over the rows in use.
@@ -125,10 +87,12 @@ impl<'a> Norms<'a> {
     /// A raw length is taken as the centred one plus that of what was taken off.
     fn new(shifter: Shifter<'a>, gram: &Gram) -> Self {
         let centred: Vec<f64> = gram.original_diagonal().into_iter().map(f64::sqrt).collect();
-        let raw = |column| {
-            centred[column] + shifter.taken_off(column).iter().map(|&(j, x)| x.abs() * centred[j]).fold(0.0, f64::hypot)
+        let raw_length = |column: usize| {
+            let taken_off = shifter.taken_off(column).into_iter().map(|(j, x)| x.abs() * centred[j]);
+            centred[column] + taken_off.fold(0.0, f64::hypot)
         };
-        Self { raw: (0..centred.len()).map(raw).collect(), shifter, centred }
+        let raw = (0..centred.len()).map(raw_length).collect();
+        Self { shifter, centred, raw }
     }
 
     /// The length of a centred combination that would be mere rounding of the raw data.
@@ -136,102 +100,120 @@ impl<'a> Norms<'a> {
         ALIASED * self.shifter.raw(vector, 0.0).iter().map(|(column, x)| x.abs() * self.raw[column]).sum::<f64>()
     }
 
-    /// The combination that showed `column` to be aliased, without the entries that are only noise.
-    fn cleaned(&self, vector: &Sparse, column: usize) -> Sparse {
-        let part = |(j, x): (usize, f64)| x.abs() * self.centred[j];
-        let noise = CANCELLED * vector.iter().map(part).sum::<f64>() + self.rounding(vector);
-        vector.iter().filter(|&entry| entry.0 == column || part(entry) > noise).collect()
+    /// The combination that showed `aliased` to be so, without the entries that are only noise.
+    fn cleaned(&self, vector: &Sparse, aliased: usize) -> Sparse {
+        let length = |(column, x): (usize, f64)| x.abs() * self.centred[column];
+        let noise = CANCELLED * vector.iter().map(length).sum::<f64>() + self.rounding(vector);
+        vector.iter().filter(|&(column, x)| column == aliased || length((column, x)) > noise).collect()
     }
 }
 
 /// Finds every direction that moves none of the rows in use, and drops a column for each.
-pub fn survey(fit: &mut Fitting) -> Result<()> {
+pub fn survey(likelihood: &mut Likelihood) -> Result<()> {
     for _ in 0..MAX_ROUNDS {
-        let sums = fit.ask("rank", Cross::Unit)?;
-        let (gram, root) = (sums.gram.settle(&fit.problem), (sums.rows as f64).sqrt());
-        let (design, basis) = (fit.problem.design.clone(), fit.problem.basis.clone());
-        let norms = Norms::new(basis.shifter(&design, &Echelon::default()), &gram);
-        fit.scales = norms.centred.iter().map(|norm| norm / root.max(1.0)).collect();
-        let limit = |vector: &Sparse| norms.rounding(vector).powi(2);
-        let floors: Vec<f64> = (0..gram.size).map(|column| limit(&basis.column(column))).collect();
-        let factor = factor(fit, &gram, &floors, &[])?;
-
-        let (mut found, mut doubtful) = (Vec::new(), Vec::new());
-        for &(column, pivot) in &factor.skipped {
-            let vector =
-                if gram.get(column, column) == 0.0 { basis.column(column) } else { residual(fit, &factor, column) };
-            match whole_combination(fit, &gram, &vector) {
-                Some(exact) => found.push((column, exact)),
-                None if pivot.max(0.0) + 1e-14 * gram.get(column, column) <= limit(&vector) => {
-                    found.push((column, vector))
-                }
-                None => doubtful.push(column),
-            }
-        }
-        replace(fit, &factor, doubtful.iter().copied());
-        let natural: Vec<bool> =
-            (0..gram.size).map(|column| fit.dropped[column] || found.iter().any(|entry| entry.0 == column)).collect();
-        found.into_iter().for_each(|(column, vector)| insert_null(fit, norms.cleaned(&vector, column), &natural));
-        if fit.dropped != natural {
-            // The replacements may rest on columns that are now dropped.
-            fit.problem_mut().basis.replaced.clear();
-        }
-        fit.problem_mut().basis.replaced.retain(|entry| !natural[entry.0]);
-        if doubtful.is_empty() {
-            fit.rank_known = true;
+        if survey_once(likelihood)? {
+            likelihood.rank_known = true;
             return Ok(());
         }
     }
     Err(Error::Convergence)
 }
 
+/// Sums the unweighted `X'X`, since fitted weights can hide a column. Drops the columns that it shows to be aliased and
+/// replaces those that stay in doubt. Returns whether none did.
+fn survey_once(likelihood: &mut Likelihood) -> Result<bool> {
+    let sums = likelihood.ask("rank", Cross::Unit)?;
+    let problem = likelihood.problem.clone();
+    let gram = sums.gram.settle(&problem);
+    let norms = Norms::new(problem.basis.shifter(&problem.design, &Echelon::default()), &gram);
+    let root_rows = (sums.rows as f64).sqrt().max(1.0);
+    likelihood.column_rms = norms.centred.iter().map(|norm| norm / root_rows).collect();
+
+    let squared_rounding = |vector: &Sparse| norms.rounding(vector).powi(2);
+    let floors: Vec<f64> = (0..gram.size).map(|column| squared_rounding(&problem.basis.column(column))).collect();
+    let factorization = factor_doubtfully(likelihood, &gram, &floors, &[])?;
+
+    let mut aliased = Vec::new();
+    let mut doubtful = Vec::new();
+    for &(column, pivot) in &factorization.skipped {
+        let diagonal = gram.get(column, column);
+        let vector =
+            if diagonal == 0.0 { problem.basis.column(column) } else { residual(likelihood, &factorization, column) };
+        if let Some(exact) = whole_combination(likelihood, &gram, &vector) {
+            aliased.push((column, exact));
+        } else if pivot.max(0.0) + PIVOT_ROUNDING * diagonal <= squared_rounding(&vector) {
+            aliased.push((column, vector));
+        } else {
+            doubtful.push(column);
+        }
+    }
+    replace(likelihood, &factorization, &doubtful);
+
+    // What would be dropped in the order of storage. In term order it may be other columns.
+    let mut preferred = likelihood.dropped.clone();
+    for (column, _) in &aliased {
+        preferred[*column] = true;
+    }
+    for (column, vector) in aliased {
+        insert_null(likelihood, norms.cleaned(&vector, column), &preferred);
+    }
+    let replaced_may_rest_on_dropped = likelihood.dropped != preferred;
+    let replaced = &mut likelihood.problem_mut().basis.replaced;
+    replaced.retain(|(column, _)| !replaced_may_rest_on_dropped && !preferred[*column]);
+    Ok(doubtful.is_empty())
+}
+
 /// The combination rounded to whole numbers, if it is of dummies and vanishes exactly. Counts add without rounding, so
 /// nested factors need no second look at the rows.
-fn whole_combination(fit: &Fitting, gram: &Gram, vector: &Sparse) -> Option<Sparse> {
-    let plain = |column| {
-        fit.problem.design.is_indicator(column) && fit.problem.basis.replaced.iter().all(|entry| entry.0 != column)
-    };
+fn whole_combination(likelihood: &Likelihood, gram: &Gram, vector: &Sparse) -> Option<Sparse> {
+    let problem = &likelihood.problem;
+    let is_replaced = |column: usize| problem.basis.replaced.iter().any(|(replaced, _)| *replaced == column);
+    let is_dummy = |column: usize| problem.design.is_indicator(column) && !is_replaced(column);
     let whole: Sparse = vector.iter().map(|(column, x)| (column, x.round())).collect();
-    let eligible = whole.iter().all(|(column, x)| plain(column) && x.abs() < 64.0);
-    let square =
-        || whole.iter().map(|(i, a)| whole.iter().map(|(j, b)| a * b * gram.get(i, j)).sum::<f64>()).sum::<f64>();
-    (eligible && square() == 0.0).then_some(whole)
+    let is_eligible = whole.iter().all(|(column, x)| is_dummy(column) && x.abs() < MAX_WHOLE_WEIGHT);
+    (is_eligible && whole.between(&whole, |i, j| gram.get(i, j)) == 0.0).then_some(whole)
 }
 
-/// Adds a null vector and drops its last column in term order, as R does. A column that is not `natural` must play
-/// a real part in the vector to be chosen.
-pub fn insert_null(fit: &mut Fitting, vector: Sparse, natural: &[bool]) {
-    let mut null = std::mem::take(&mut fit.null);
+/// Adds a null vector and drops its last column in term order, as R does. A column that is not `preferred` must play a
+/// real part in the vector to be chosen.
+pub fn insert_null(likelihood: &mut Likelihood, vector: Sparse, preferred: &[bool]) {
+    let Likelihood { null, dropped, max_abs, problem, .. } = likelihood;
     null.insert(vector, |vector| {
-        let part = |(column, x): (usize, f64)| x.abs() * fit.max_abs(column);
-        let most = vector.iter().map(part).fold(0.0, f64::max);
-        let candidates = vector.iter().filter(|&entry| natural[entry.0] || part(entry) >= 1e-7 * most);
-        candidates.map(|entry| entry.0).max_by_key(|&column| fit.problem.design.positions[column]).unwrap_or(0)
+        let size = |(column, x): (usize, f64)| x.abs() * max_abs[column];
+        let largest = vector.iter().map(size).fold(0.0, f64::max);
+        let candidates =
+            vector.iter().filter(|&(column, x)| preferred[column] || size((column, x)) >= REAL_PART * largest);
+        candidates.map(|(column, _)| column).max_by_key(|&column| problem.design.positions[column]).unwrap_or(0)
     });
-    null.pivots().last().into_iter().for_each(|pivot| fit.dropped[pivot] = true);
-    fit.null = null;
-}
-
-/// Drops the cell and sparse columns that are, before centring, zero on every row in use.
-pub fn drop_zero_columns(fit: &mut Fitting, is_zero: impl Fn(&Fitting, usize) -> bool) {
-    let problem = fit.problem.clone();
-    let zero =
-        (problem.design.dense.len()..fit.dropped.len()).filter(|&column| !fit.dropped[column] && is_zero(fit, column));
-    let (plain, centred): (Vec<usize>, _) = zero.partition(|&column| problem.basis.centre[column] == 0.0);
-    plain.iter().chain(&centred).for_each(|&column| fit.dropped[column] = true);
-    fit.null.0.extend(plain.into_iter().map(|column| (column, Sparse::unit(column))));
-    for column in centred {
-        let vector = problem.basis.shifter(&problem.design, &Echelon::default()).centred(&Sparse::unit(column));
-        fit.null.insert(vector, |_| column);
+    if let Some(pivot) = null.pivots().last() {
+        dropped[pivot] = true;
     }
 }
 
-/// Marks the null vectors that predictions must not reach into. An aliased number is simply left out of the model, but a
-/// cell without a coefficient must not be scored as if it were the baseline.
-pub fn note_inestimable(fit: &Fitting, limits: &mut Limits) {
-    let design = &fit.problem.design;
-    let cells = fit.null.0.iter().filter(|(pivot, _)| design.block_of(*pivot).is_some());
+/// Drops the categorical and sparse columns that are, before centring, zero on every row in use.
+pub fn drop_zero_columns(likelihood: &mut Likelihood, is_zero: impl Fn(&DataSummary, usize) -> bool) {
+    let Likelihood { null, dropped, summary, problem, .. } = likelihood;
+    let candidates = problem.design.dense.len()..dropped.len();
+    let zero = candidates.filter(|&column| !dropped[column] && is_zero(summary, column));
+    let (uncentred, centred): (Vec<usize>, Vec<usize>) = zero.partition(|&column| problem.basis.centre[column] == 0.0);
+    for column in uncentred {
+        dropped[column] = true;
+        null.0.push((column, Sparse::unit(column)));
+    }
+    let shifter = problem.basis.shifter(&problem.design, &Echelon::default());
+    for column in centred {
+        dropped[column] = true;
+        null.insert(shifter.centred(&Sparse::unit(column)), |_| column);
+    }
+}
+
+/// Marks the null vectors that predictions must not reach into. An aliased number is simply left out of the model, but
+/// a combination of levels without a coefficient must not be scored as if it were the baseline.
+pub fn note_inestimable(likelihood: &Likelihood, limits: &mut Limits) {
+    let design = &likelihood.problem.design;
+    let categorical = likelihood.null.0.iter().filter(|(pivot, _)| design.block_of(*pivot).is_some());
     let (blamed, vectors) =
-        cells.filter_map(|(pivot, vector)| Some((design.positions[*pivot]?, vector.clone()))).unzip();
-    (limits.blamed, limits.inestimable) = (blamed, fit.directions(vectors));
+        categorical.filter_map(|(pivot, vector)| Some((design.positions[*pivot]?, vector.clone()))).unzip();
+    limits.blamed = blamed;
+    limits.inestimable = likelihood.directions(vectors);
 }

@@ -1,155 +1,214 @@
-//! Exact answers under separation.
+//! Exact answers under separation (Albert and Anderson, 1984).
 //!
 //! Rows that may be separated are excluded until the rest have a finite estimate, which proves that none of the rest is
 //! separated. Any separating direction then lies in the null space of the rest, usually a small one, where the cone of
-//! the rows excluded decides the matter. Which rows were excluded affects only the time taken.
+//! the excluded rows decides the matter. Which rows were excluded affects only the time taken.
 
 use std::sync::Arc;
 
-use super::fitting::Fitting;
-use super::newton::{self, Ending, Optimum};
+use super::likelihood::Likelihood;
+use super::newton::{Divergence, Ending};
+use super::plain::{self, Optimum};
 use super::rank;
-use super::start::Start;
+use super::start::{Start, restart};
 use crate::design::Exclusion;
 use crate::linalg::Sparse;
 use crate::linalg::cone::Cone;
 use crate::linalg::sparse::{CANCELLED, Echelon, combined, largest};
 use crate::model::Limits;
 use crate::pass::probe::{Project, Ranges};
+use crate::pass::summary::Support;
 use crate::{Error, Result};
 
+/// Each round excludes or returns some rows. Only rows that run off at very different rates need more than a few.
 const MAX_ROUNDS: usize = 60;
+/// A row is excluded if the diverging step moves it by more than this share of the largest move.
+const DRIFTING_SHARE: f64 = 0.01;
+/// A unit vector adds nothing to the span of others if no more than this is left of it.
+const DEPENDENT: f64 = 1e-9;
 
-/// Afterwards the fit's null vectors are the aliased directions alone.
-pub fn maximise(fit: &mut Fitting, mut start: Start) -> Result<(Optimum, Limits)> {
-    exclude_one_sided_cells(fit, &mut start)?;
-    for _ in 0..MAX_ROUNDS {
-        match newton::maximise(fit, start, false)? {
-            Ending::Optimum(optimum) if fit.problem.exclusions.is_empty() => return Ok((*optimum, Limits::default())),
-            Ending::Optimum(optimum) => return settle(fit, *optimum),
-            Ending::Drifting { split: true, .. }
-                if fit.problem.exclusions.iter().all(|rule| matches!(rule, Exclusion::Columns(_))) =>
-            {
-                return Err(complete(fit)?);
-            }
-            Ending::Drifting { coefficients, step, moved, .. } => {
-                let [coefficients, mut step] =
-                    [coefficients, step].map(|vector| fit.problem.basis.working_to_centred(&vector));
-                step.iter_mut().for_each(|x| *x /= 0.01 * moved.clamp(0.05, 1.0));
-                fit.problem_mut().exclusions.push(Exclusion::Drifting { coefficients: coefficients.clone(), step });
-                fit.problem_mut().basis.replaced.clear();
-                rank::survey(fit)?;
-                start = fit.restart(coefficients)?;
-            }
-        }
+/// What separation leaves of a fit besides its finite part. The default is none.
+#[derive(Default)]
+pub struct Separation {
+    pub limits: Limits,
+    /// The rows that are predicted perfectly.
+    pub rows: usize,
+}
+
+/// The fit of the rows that are left once every suspect is excluded.
+pub enum Overlap {
+    Fitted(Box<Optimum>),
+    /// Every row is separated.
+    Empty,
+    /// The promised accuracy was not reached.
+    Undecided,
+}
+
+/// The optimum of the rows that are not separated. Afterwards the null vectors are the aliased directions alone.
+pub fn maximise(likelihood: &mut Likelihood, start: Start) -> Result<(Optimum, Separation)> {
+    match fit_overlap(likelihood, start)? {
+        Overlap::Fitted(optimum) if likelihood.problem.exclusions.is_empty() => Ok((*optimum, Separation::default())),
+        Overlap::Fitted(optimum) => decide(likelihood, *optimum),
+        Overlap::Empty => Err(complete_separation(likelihood)?),
+        Overlap::Undecided => Err(Error::Convergence),
     }
-    Err(Error::Convergence)
+}
+
+/// Excludes suspect rows until the rest converge.
+pub fn fit_overlap(likelihood: &mut Likelihood, start: Start) -> Result<Overlap> {
+    let mut start = exclude_one_sided_columns(likelihood, start)?;
+    for _ in 0..MAX_ROUNDS {
+        let (last, Divergence { largest_move, separates_all }) = match plain::maximise(likelihood, start, false)? {
+            Ending::Converged(optimum) => return Ok(Overlap::Fitted(Box::new(optimum))),
+            Ending::Diverging(last, divergence) => (last, divergence),
+            Ending::Stalled => break,
+        };
+        // The rows of one-sided columns are sure to be separated, unlike those that were only seen to drift.
+        let exclusions = &likelihood.problem.exclusions;
+        if separates_all && exclusions.iter().all(|rule| matches!(rule, Exclusion::Columns(_))) {
+            return Ok(Overlap::Empty);
+        }
+
+        let basis = &likelihood.problem.basis;
+        let coefficients = basis.working_to_centred(&last.at.point.coefficients);
+        let threshold = DRIFTING_SHARE * largest_move.clamp(likelihood.problem.link.least_drift(), 1.0);
+        let step = basis.working_to_centred(&last.step.direction).iter().map(|x| x / threshold).collect();
+        drop(last);
+
+        let problem = likelihood.problem_mut();
+        problem.exclusions.push(Exclusion::Drifting { coefficients: coefficients.clone(), step });
+        problem.basis.replaced.clear();
+        rank::survey(likelihood)?;
+        start = restart(likelihood, coefficients)?;
+    }
+    Ok(Overlap::Undecided)
 }
 
 /// The everyday case, a level with one outcome only, is known from the data summary and costs no iterations.
-fn exclude_one_sided_cells(fit: &mut Fitting, start: &mut Start) -> Result<()> {
-    let design = fit.problem.design.clone();
-    let reference_columns = design.reference_columns();
+fn exclude_one_sided_columns(likelihood: &mut Likelihood, mut start: Start) -> Result<Start> {
+    let design = likelihood.problem.design.clone();
+    let is_reference = design.reference_columns();
     // A baseline can run off only if the constant can make up for it.
-    let free = |column: usize| !reference_columns[column] || !design.constant.is_empty() && design.is_indicator(column);
-    let marked: Vec<bool> =
-        (0..reference_columns.len()).map(|column| fit.summary.pulls(column) == 1 && free(column)).collect();
-    rank::drop_zero_columns(fit, |fit, column| marked[column] || fit.summary.pulls(column) == 0);
-    let baseline = marked.iter().zip(&reference_columns).any(|(marked, reference)| *marked && *reference);
-    if marked.contains(&true) {
-        fit.problem_mut().exclusions.push(Exclusion::Columns(marked));
-        (start.point, start.guess) = (None, None);
+    let can_diverge =
+        |column: usize| !is_reference[column] || !design.constant.is_empty() && design.is_indicator(column);
+    let is_one_sided = |column: usize| likelihood.summary.support(column) == Support::OneSided && can_diverge(column);
+    let one_sided: Vec<bool> = (0..design.size()).map(is_one_sided).collect();
+    let baseline_is_one_sided = (0..design.size()).any(|column| one_sided[column] && is_reference[column]);
+
+    rank::drop_zero_columns(likelihood, |summary, column| {
+        one_sided[column] || summary.support(column) == Support::Empty
+    });
+    if one_sided.contains(&true) {
+        likelihood.problem_mut().exclusions.push(Exclusion::Columns(one_sided));
+        start = start.coefficients.into();
     }
-    if baseline || rank::has_flat_column(fit) {
-        rank::survey(fit)?;
-        start.point = None;
-        start.guess.take_if(|_| !fit.problem.basis.replaced.is_empty());
+    if baseline_is_one_sided || rank::has_flat_column(likelihood) {
+        rank::survey(likelihood)?;
+        start = start.coefficients.into();
     }
-    start.coefficients = fit.working_from_centred(std::mem::take(&mut start.coefficients));
-    start.point.iter_mut().for_each(|point| point.coefficients.clone_from(&start.coefficients));
-    Ok(())
+    // Columns that are zero in every row have been dropped, which leaves the evaluation as it was.
+    start.coefficients = likelihood.working_from_centred(start.coefficients);
+    if let Some(evaluation) = &mut start.evaluation {
+        evaluation.point.coefficients.clone_from(&start.coefficients);
+    }
+    Ok(start)
+}
+
+/// Decides which of the excluded rows are separated, given the `optimum` of the rest.
+fn decide(likelihood: &mut Likelihood, mut optimum: Optimum) -> Result<(Optimum, Separation)> {
+    let sizes: Vec<f64> = likelihood.max_abs.iter().map(|&size| if size > 0.0 { size } else { 1.0 }).collect();
+    for _ in 0..MAX_ROUNDS {
+        // Scaled so that the rows' products are of order one.
+        let scaled = likelihood.null.0.iter().map(|(pivot, vector)| vector.divided(sizes[*pivot]));
+        let null = Arc::new(likelihood.directions(scaled.collect()));
+        let mut projected = likelihood.ask("separation", Project(null.clone()))?;
+        projected.cone.prune(likelihood.runner.workers)?;
+        let (separated, balanced) = projected.cone.split(likelihood.runner.workers)?;
+
+        if balanced.is_empty() && projected.unmoved == 0 {
+            if projected.kept == 0 {
+                return Err(complete_separation(likelihood)?);
+            }
+            let limits = limits(likelihood, &null.vectors, &separated, &sizes);
+            return Ok((optimum, Separation { limits, rows: likelihood.summary.rows - projected.kept }));
+        }
+
+        // Some excluded rows are not separated. They return, and the estimate is now known to be finite.
+        let centred = likelihood.problem.basis.working_to_centred(&optimum.coefficients());
+        set_null(likelihood, annihilate(&null.vectors, &balanced, &sizes).0);
+        let remaining = likelihood.directions(likelihood.null.vectors().cloned().collect());
+        let problem = likelihood.problem_mut();
+        problem.basis.replaced.clear();
+        problem.exclusions = vec![Exclusion::Along(Arc::new(remaining))];
+        likelihood.rank_known = true;
+        let start = restart(likelihood, centred)?;
+        optimum = plain::maximise(likelihood, start, true)?.converged()?;
+    }
+    Err(Error::Convergence)
 }
 
 /// The combinations of `vectors` that are orthogonal to each of `rows`, which are in the vectors' coordinates; and the
 /// indices of the vectors that complete them to a basis.
-fn annihilate(vectors: &[Sparse], rows: &[Sparse], scales: &[f64]) -> (Vec<Sparse>, Vec<usize>) {
+fn annihilate(vectors: &[Sparse], rows: &[Sparse], sizes: &[f64]) -> (Vec<Sparse>, Vec<usize>) {
     let mut echelon = Echelon::default();
-    rows.iter().for_each(|row| echelon.insert_above(row.clone(), 1e-9, |row| largest(row, |_, x| x.abs())));
+    for row in rows {
+        echelon.insert_above(row.clone(), DEPENDENT, |row| largest(row, |_, x| x.abs()));
+    }
     let combine = |weights: Sparse| {
         let sum = combined(&weights, vectors, CANCELLED);
-        let part = |(column, x): (usize, f64)| x.abs() * scales[column];
-        let noise = CANCELLED * sum.iter().map(part).sum::<f64>();
-        sum.iter().filter(|&entry| part(entry) > noise).collect()
+        let size = |(column, x): (usize, f64)| x.abs() * sizes[column];
+        let noise = CANCELLED * sum.iter().map(size).sum::<f64>();
+        sum.iter().filter(|&entry| size(entry) > noise).collect()
     };
-    (echelon.complement(vectors.len()).into_iter().map(combine).collect(), echelon.pivots().collect())
+    let orthogonal = echelon.complement(vectors.len()).into_iter().map(combine).collect();
+    (orthogonal, echelon.pivots().collect())
 }
 
-fn set_null(fit: &mut Fitting, vectors: Vec<Sparse>) {
-    let natural = std::mem::replace(&mut fit.dropped, fit.problem.design.reference_columns());
-    fit.null = Echelon::default();
-    vectors.into_iter().for_each(|vector| rank::insert_null(fit, vector, &natural));
-}
-
-/// Decides which of the rows excluded are separated, given the `optimum` of the rest.
-fn settle(fit: &mut Fitting, mut optimum: Optimum) -> Result<(Optimum, Limits)> {
-    let sizes: Vec<f64> =
-        (0..fit.dropped.len()).map(|column| Some(fit.max_abs(column)).filter(|&x| x > 0.0).unwrap_or(1.0)).collect();
-    for _ in 0..MAX_ROUNDS {
-        // Scaled so that the rows' products are of order one.
-        let scaled = |(pivot, vector): &(usize, Sparse)| vector.divided(sizes[*pivot]);
-        let null = Arc::new(fit.directions(fit.null.0.iter().map(scaled).collect()));
-        let mut projected = fit.ask("separation", Project(null.clone()))?;
-        projected.cone.prune(fit.runner.workers)?;
-        let (separable, balanced) = projected.cone.split(fit.runner.workers)?;
-        if balanced.is_empty() && projected.unmoved == 0 {
-            if projected.kept == 0 {
-                return Err(complete(fit)?);
-            }
-            return Ok((optimum, limits(fit, &null.vectors, &separable, &sizes)));
-        }
-        // Some rows were excluded that are not separated. They return, and the estimate is now known to be finite.
-        let centred = fit.problem.basis.working_to_centred(&optimum.point.coefficients);
-        set_null(fit, annihilate(&null.vectors, &balanced, &sizes).0);
-        let remaining = fit.directions(fit.null.vectors().cloned().collect());
-        fit.problem_mut().basis.replaced.clear();
-        fit.problem_mut().exclusions = vec![Exclusion::Along(Arc::new(remaining))];
-        fit.rank_known = true;
-        let start = fit.restart(centred)?;
-        match newton::maximise(fit, start, true)? {
-            Ending::Optimum(found) => optimum = *found,
-            Ending::Drifting { .. } => break,
-        }
+/// Replaces the null vectors, and drops the same columns as before where it can.
+fn set_null(likelihood: &mut Likelihood, vectors: Vec<Sparse>) {
+    let preferred = std::mem::replace(&mut likelihood.dropped, likelihood.problem.design.reference_columns());
+    likelihood.null = Echelon::default();
+    for vector in vectors {
+        rank::insert_null(likelihood, vector, &preferred);
     }
-    Err(Error::Convergence)
 }
 
 /// Parts the null space into the aliased directions, which stay with the fit, and those that the `separated` rows see.
-fn limits(fit: &mut Fitting, null: &[Sparse], separated: &[Sparse], sizes: &[f64]) -> Limits {
+fn limits(likelihood: &mut Likelihood, null: &[Sparse], separated: &[Sparse], sizes: &[f64]) -> Limits {
     let (aliased, seen) = annihilate(null, separated, sizes);
-    let dropped = fit.dropped.clone();
-    set_null(fit, aliased);
-    fit.dropped = dropped;
+    // The optimum has no coefficient in any of these columns, whichever part it belongs to.
+    let dropped = likelihood.dropped.clone();
+    set_null(likelihood, aliased);
+    likelihood.dropped = dropped;
+
     let mut places = vec![None; null.len()];
-    seen.iter().enumerate().for_each(|(place, &k)| places[k] = Some(place));
+    for (place, &direction) in seen.iter().enumerate() {
+        places[direction] = Some(place);
+    }
     let project = |row: &Sparse| row.iter().filter_map(|(k, x)| Some((places[k]?, x))).collect::<Sparse>().normalised();
+    let directions = seen.iter().map(|&direction| null[direction].clone()).collect();
     Limits {
-        separation: Arc::new(fit.directions(seen.iter().map(|&k| null[k].clone()).collect())),
+        separation: Arc::new(likelihood.directions(directions)),
         cone: Cone::new(seen.len(), separated.iter().map(project).collect()),
         ..Limits::default()
     }
 }
 
 /// The error for complete separation, naming a variable that does it alone if there is one.
-fn complete(fit: &mut Fitting) -> Result<Error> {
-    fit.problem_mut().exclusions.clear();
-    let (ranges, design) = (fit.ask("separation", Ranges)?, &fit.problem.design);
-    let dense =
+fn complete_separation(likelihood: &mut Likelihood) -> Result<Error> {
+    likelihood.problem_mut().exclusions.clear();
+    let design = &likelihood.problem.design;
+
+    let ranges = likelihood.ask("separation", Ranges)?;
+    let apart =
         ranges.iter().position(|[successes, failures]| successes.low > failures.high || successes.high < failures.low);
-    let pure = design.cells.iter().find(|(first, cells)| {
-        cells.value.is_none()
-            && cells.factors.len() == 1
-            && (*first..=first + cells.positions.len()).all(|column| fit.summary.pulls(column) < 2)
+    let number = apart.map(|column| &design.dense[column]);
+
+    let pure = design.cells.iter().find(|(first, block)| {
+        let is_main_effect = block.value.is_none() && block.factors.len() == 1;
+        let mut levels = *first..=first + block.positions.len();
+        is_main_effect && levels.all(|column| likelihood.summary.support(column) != Support::TwoSided)
     });
-    let factor = pure.map(|(_, cells)| &design.factors[cells.factors[0].0].source);
-    Ok(Error::Separation { expr: dense.map(|column| &design.dense[column]).or(factor).cloned() })
+    let factor = pure.map(|(_, block)| &design.factors[block.factors[0].0].source);
+    Ok(Error::Separation { expr: number.or(factor).cloned() })
 }

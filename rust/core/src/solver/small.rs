@@ -9,9 +9,7 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use super::newton::{TOLERANCE, is_converged};
-use super::start::{overall, plain_log_likelihood, stretch_to_discriminant};
-use super::{Covariance, Options, Step};
+use super::convergence::{TOLERANCE, is_last_step};
 use crate::Result;
 use crate::design::{Block, GramSums, Problem, Reader};
 use crate::estimate::{Estimate, Statistics, value_and_error};
@@ -22,8 +20,8 @@ use crate::linalg::cholesky::Cholesky;
 use crate::linalg::sparse::Echelon;
 use crate::linalg::{Sparse, Square, dot};
 use crate::model::Model;
-use crate::pass::Local;
 use crate::pass::summary::{DataSummary, middle};
+use crate::pass::{Local, Step};
 
 pub const MAX_ROWS: usize = 2048;
 const MAX_COLUMNS: usize = 24;
@@ -35,16 +33,15 @@ const MIN_SPREAD: f64 = 1e-6;
 const MAGNITUDES: Range<f64> = 1e-100..1e100;
 
 /// Whether this kind of fit can be quick.
-pub fn serves(Problem { design, outcome, link, .. }: &Problem, options: &Options) -> bool {
-    let plain = !options.firth && options.start.is_none() && matches!(options.covariance, Covariance::Nonrobust);
+pub fn serves(Problem { design, outcome, link, .. }: &Problem) -> bool {
     let dense = design.dense.len() == design.size() && design.size() <= MAX_COLUMNS;
     let intercept_first = design.constant == (0..1) && design.positions[0] == Some(0);
-    plain && dense && intercept_first && *link == Link::Logit && design.offset.is_none() && outcome.sampling.is_none()
+    dense && intercept_first && *link == Link::Logit && design.offset.is_none() && outcome.sampling.is_none()
 }
 
 /// The fit of a whole frame, if that is quick.
-pub fn fit_whole(rows: &Local, problem: &Problem, options: &Options) -> Option<SmallFit> {
-    if rows.frame.rows > MAX_ROWS || !serves(problem, options) {
+pub fn fit_whole(rows: &Local, problem: &Problem) -> Option<SmallFit> {
+    if rows.frame.rows > MAX_ROWS {
         return None;
     }
     let reader = Reader::new(problem, rows.frame, rows.workers).ok()?;
@@ -126,11 +123,11 @@ impl<'a> SmallSolver<'a> {
     pub fn fit(&mut self, span: Range<usize>) -> Option<&SmallFit> {
         let began = Instant::now();
         self.read(span)?;
-        let (null, mut polishing) = (plain_log_likelihood(&self.summary, true), false);
+        let (null, mut polishing) = (self.summary.totals().intercept_log_likelihood(), false);
         let mut least = null;
         self.settled.trace.clear();
         self.settled.coefficients.fill(0.0);
-        self.settled.coefficients[0] = overall(Link::Logit, &self.summary);
+        self.settled.coefficients[0] = self.summary.totals().intercept(Link::Logit);
         for iteration in 0..MAX_ITERATIONS {
             // A step that loses would need a line search.
             let value = self.newton().filter(|value| *value >= least * (1.0 + 1e-12))?;
@@ -142,7 +139,7 @@ impl<'a> SmallSolver<'a> {
             let moved: f64 = step.iter().zip(&self.max_abs).map(|(x, max_abs)| x.abs() * max_abs).sum();
             settled.coefficients.iter_mut().zip(&*step).for_each(|(x, step)| *x += step);
             settled.trace.push(Step { kind: "newton".into(), rows: summary.rows, seconds: 0.0, decrement });
-            if is_converged(moved, TOLERANCE, polishing) {
+            if is_last_step(moved, TOLERANCE, polishing) {
                 return Some(self.settle(value + decrement / 2.0, null, began));
             }
             (least, polishing) = (value, moved <= TOLERANCE);
@@ -174,7 +171,8 @@ impl<'a> SmallSolver<'a> {
         summary.renew();
         block.read(span.clone(), span.end).ok().filter(|()| block.len > 0)?;
         self.scratch.resize(block.len);
-        summary.add(block, &[], self.scratch.split());
+        let [product] = self.scratch.split();
+        summary.add(block, &[], product);
         for column in 1..self.max_abs.len() {
             let centre = middle(&block.dense.raw(column)[..block.len]);
             (block.dense.shifts[column], self.max_abs[column]) = (centre, summary.max_abs(column, centre));
@@ -197,5 +195,20 @@ impl<'a> SmallSolver<'a> {
         self.step.copy_from_slice(&self.gradient);
         self.cholesky.renew_and_solve(self.information.gram_mut(), MIN_PIVOT, &mut self.step);
         (!self.cholesky.skipped.contains(&true)).then_some(totals.log_likelihood)
+    }
+}
+
+/// Newton's step from the overall odds is the least-squares fit, which falls short. Dividing by one minus its R squared
+/// gives the linear discriminant, which is usually much nearer the optimum. The intercept comes first.
+fn stretch_to_discriminant(step: &mut [f64], gradient: &[f64], summary: &DataSummary) {
+    /// Beyond this R squared the outcomes are nearly separated, and the discriminant is no better a start.
+    const MAX_EXPLAINED: f64 = 0.6;
+    let decrement = dot(step, gradient);
+    let explained = decrement / (summary.successes + summary.failures);
+    if explained < MAX_EXPLAINED {
+        step[0] -= decrement / 2.0 * (summary.successes.recip() - summary.failures.recip());
+        for coefficient in step {
+            *coefficient /= 1.0 - explained;
+        }
     }
 }

@@ -1,187 +1,154 @@
-//! Where Newton's method begins: the centre of the columns, the data summary, and coefficients from samples.
-//!
-//! A start that turns out clearly worse than the overall odds is thrown away.
+//! Where Newton's method begins: the centre of the columns, the data summary, and the first coefficients.
 
 use std::sync::Arc;
 
-use super::envelope;
-use super::fitting::{Fitting, Runner, information_cost};
-use super::pace::sketch;
-use super::samples::{Guess, fit_samples, sample_sizes, step_from_margins};
-use super::stages::{self, Staged};
-use super::step::Point;
+use super::accelerate::{SampleHessian, Samples};
+use super::evaluation::{Evaluation, on_all_rows};
+use super::likelihood::Likelihood;
 use crate::design::{Basis, Problem};
-use crate::distribution::critical;
-use crate::kernel::link::Link;
+use crate::linalg::Sparse;
 use crate::linalg::sparse::Echelon;
-use crate::linalg::{Sparse, dot};
-use crate::pass::Local;
-use crate::pass::newton::{Detail, Newton};
+use crate::pass::Runner;
+use crate::pass::newton::{HessianKind, Newton};
 use crate::pass::summary::{DataSummary, Summarise};
 use crate::{Error, Result};
 
+/// A start is thrown away if its log-likelihood is this many times that of the overall odds.
+const POOR_START: f64 = 1.25;
+/// Beyond these sizes, sums of a column's weighted squares could overflow or underflow.
+const MAGNITUDES: std::ops::Range<f64> = 1e-130..1e130;
+
+/// Working coefficients, with whatever is known there already.
 pub struct Start {
     pub coefficients: Vec<f64>,
-    /// The objective there, if it has been evaluated on all the rows.
-    pub point: Option<Point>,
-    pub guess: Option<Guess>,
+    /// On all the rows.
+    pub evaluation: Option<Evaluation>,
+    pub sample_hessian: Option<SampleHessian>,
 }
 
 impl From<Vec<f64>> for Start {
     fn from(coefficients: Vec<f64>) -> Self {
-        Self { coefficients, point: None, guess: None }
+        Self { coefficients, evaluation: None, sample_hessian: None }
     }
 }
 
-/// The centred coefficients of a model that gives every row the overall odds.
-pub fn cold(problem: &Problem, summary: &DataSummary) -> Vec<f64> {
-    let mut coefficients = vec![0.0; problem.design.size()];
-    coefficients[problem.design.constant.clone()].fill(overall(problem.link, summary));
-    coefficients
-}
-
-/// The linear predictor of the overall odds.
-pub fn overall(link: Link, DataSummary { successes, failures, .. }: &DataSummary) -> f64 {
-    match link {
-        Link::Logit => successes.ln() - failures.ln(),
-        Link::Probit => {
-            critical(2.0 * successes.min(*failures) / (successes + failures)).copysign(successes - failures)
-        }
+/// Centres the columns and checks the rows. `given` coefficients are raw and in term order.
+pub fn begin<'a>(
+    runner: &'a Runner<'a>,
+    problem: Problem,
+    given: Option<&[f64]>,
+    accelerated: bool,
+) -> Result<(Likelihood<'a>, Start)> {
+    let problem = Arc::new(problem);
+    let samples = if accelerated { Samples::draw(runner, &problem)? } else { None };
+    let (mut likelihood, start) = match samples {
+        Some(samples) => begin_from_samples(runner, problem, given, &samples)?,
+        None => begin_from_all_rows(runner, problem, given)?,
+    };
+    likelihood.accelerated = accelerated;
+    if let Some(evaluation) = &start.evaluation
+        && is_poor(&likelihood, evaluation.point.value)?
+    {
+        let cold = likelihood.cold_start().into();
+        return Ok((likelihood, cold));
     }
+    Ok((likelihood, start))
 }
 
-/// The log-likelihood of the overall odds or, without a `constant`, of even odds.
-pub fn plain_log_likelihood(DataSummary { successes, failures, .. }: &DataSummary, constant: bool) -> f64 {
-    if !constant {
-        return -(successes + failures) * std::f64::consts::LN_2;
-    }
-    -successes * (failures / successes).ln_1p() - failures * (successes / failures).ln_1p()
-}
-
-/// Newton's step from the overall odds is the least-squares fit, which falls short. Dividing by one minus its R squared
-/// gives the linear discriminant, which is usually much nearer the optimum. The intercept comes first.
-pub fn stretch_to_discriminant(
-    step: &mut [f64],
-    gradient: &[f64],
-    DataSummary { successes, failures, .. }: &DataSummary,
-) {
-    let decrement = dot(step, gradient);
-    let explained = decrement / (successes + failures);
-    if explained < 0.6 {
-        step[0] -= decrement / 2.0 * (successes.recip() - failures.recip());
-        step.iter_mut().for_each(|x| *x /= 1.0 - explained);
-    }
-}
-
-/// `given` is raw and in term order.
-pub fn begin<'a>(mut runner: Runner<'a>, problem: Problem, given: Option<&[f64]>) -> Result<(Fitting<'a>, Start)> {
-    let (source, mut problem) = (runner.source, Arc::new(problem));
-    let samples: Vec<Local> =
-        sample_sizes(source, &problem).into_iter().filter_map(|rows| source.sample(rows)).collect();
-    // Whatever is wrong with a sample is left for the data summary of all the rows to report.
-    let mut glances =
-        samples.iter().enumerate().map(|(k, sample)| (k, runner.ask(Some(sample), "sample", &problem, Summarise)));
-    let usable = glances
-        .find(|(_, glance)| glance.as_ref().map_or(true, |summary| summary.successes > 0.0 && summary.failures > 0.0));
-    let (samples, glance) = match usable {
-        Some((k, Ok(glance))) => (&samples[k..], glance),
-        _ => (&[][..], runner.ask(None, "summary", &problem, Summarise)?),
-    };
-    Arc::make_mut(&mut problem).basis = Basis::centred_on(&problem.design, &glance.medians(&problem.design));
-    let given = given.map(|raw| {
-        let raw = Sparse::from_dense(&problem.design.to_columns(raw));
-        problem.basis.shifter(&problem.design, &Echelon::default()).centred(&raw).to_dense(problem.design.size())
-    });
-
-    let (mut fit, mut start) = if samples.is_empty() {
-        let fit = validated(Fitting::new(runner, problem, glance))?;
-        let Some(given) = given else {
-            let start = cold(&fit.problem, &fit.summary).into();
-            return Ok((fit, start));
-        };
-        (fit, Start::from(given))
-    } else {
-        let start = match given {
-            Some(given) => Ok(given.into()),
-            None if sketch(source, &problem) == Detail::Margins => {
-                step_from_margins(&mut runner, &problem, &glance).map(Start::from)
-            }
-            None => fit_samples(&mut runner, &problem, samples, &glance),
-        };
-        let start = start.unwrap_or_else(|_| cold(&problem, &glance).into());
-        first_pass(runner, problem, start, &glance)?
-    };
-    let point = match start.point.take() {
-        Some(point) => point,
-        None => fit.evaluate(start.coefficients.clone(), Detail::Exact)?,
-    };
-    let start = if is_poor(&mut fit, &point)? {
-        cold(&fit.problem, &fit.summary).into()
-    } else {
-        Start { point: Some(point), ..start }
-    };
-    Ok((fit, start))
-}
-
-/// Takes the data summary while it sums the rows from a `start`.
-fn first_pass<'a>(
-    mut runner: Runner<'a>,
+fn begin_from_all_rows<'a>(
+    runner: &'a Runner<'a>,
     problem: Arc<Problem>,
-    start: Start,
-    glance: &DataSummary,
-) -> Result<(Fitting<'a>, Start)> {
-    let source = runner.source;
-    let scales = start.guess.as_ref().map_or(Vec::new(), |guess| envelope::scales(&problem, guess, glance));
-    let rows = start.guess.as_ref().and_then(|guess| stages::suited(source, &problem, guess, glance));
-    let staged = rows.map(|rows| Staged::sum(&mut runner, rows, &problem, start.coefficients.clone(), &scales));
-    // A fault is left for the plain pass, which names the first row that has it.
-    if let Some(Ok((staged, summary))) = staged {
-        let mut fit = validated(Fitting::new(runner, problem, summary))?;
-        let start = staged.into_start(&mut fit).unwrap_or(start);
-        return Ok((fit, start));
-    }
-    let detail = match start.guess {
-        _ if sketch(source, &problem) == Detail::Margins => Detail::Margins,
-        // A sample knows too little about rare levels to stand in for the information.
-        Some(_) if information_cost(source, &problem) > 0.0 && problem.design.cells.is_empty() => Detail::Score,
-        _ => Detail::Exact,
+    given: Option<&[f64]>,
+) -> Result<(Likelihood<'a>, Start)> {
+    let summary = runner.ask("summary", &problem, Summarise)?;
+    let likelihood = checked(Likelihood::new(runner, centred_on(problem, &summary), summary))?;
+    let start = match given {
+        Some(raw) => {
+            let coefficients = centred_coefficients(&likelihood.problem, raw);
+            let evaluation = on_all_rows(
+                runner,
+                &likelihood.problem,
+                first_pass(&likelihood.problem, &coefficients, HessianKind::Exact),
+            )?;
+            Start { coefficients, evaluation: Some(evaluation), sample_hessian: None }
+        }
+        None => likelihood.cold_start().into(),
     };
-    let pass = Newton {
-        coefficients: start.coefficients.clone(),
-        detail,
-        summary: true,
-        scales,
-        weighted_columns: detail == Detail::Exact && problem.design.constant.is_empty(),
-        ..Newton::default()
-    };
-    let (point, summary) = runner.evaluate(None, &problem, pass)?;
-    let fit = validated(Fitting::new(runner, problem, summary.ok_or(Error::NoRows)?))?;
-    Ok((fit, Start { point: Some(point), ..start }))
+    Ok((likelihood, start))
 }
 
-/// Whether a point is clearly worse than the cold start.
-fn is_poor(fit: &mut Fitting, point: &Point) -> Result<bool> {
-    let mut plain = plain_log_likelihood(&fit.summary, !fit.problem.design.constant.is_empty());
-    let worse = |plain: f64| point.value.is_nan() || point.value < 1.25 * plain;
-    if fit.problem.design.offset.is_some() && worse(plain) {
-        plain = fit.evaluate(cold(&fit.problem, &fit.summary), Detail::Score)?.value;
-    }
-    Ok(worse(plain))
+/// A sample supplies the centre and the coefficients, and the first pass over all the rows takes the data summary on
+/// its way, which saves a read.
+fn begin_from_samples<'a>(
+    runner: &'a Runner<'a>,
+    problem: Arc<Problem>,
+    given: Option<&[f64]>,
+    samples: &Samples,
+) -> Result<(Likelihood<'a>, Start)> {
+    let problem = centred_on(problem, &samples.summary);
+    let (coefficients, sample_hessian) = match given {
+        Some(raw) => (centred_coefficients(&problem, raw), None),
+        None => samples.fit(runner, &problem)?,
+    };
+    let hessian = Samples::first_hessian_kind(runner.source, &problem, sample_hessian.is_some());
+    let pass = Newton { summary: true, ..first_pass(&problem, &coefficients, hessian) };
+    let mut evaluation = on_all_rows(runner, &problem, pass)?;
+    let summary = evaluation.summary.take().ok_or(Error::NoRows)?;
+    let likelihood = checked(Likelihood::new(runner, problem, summary))?;
+    Ok((likelihood, Start { coefficients, evaluation: Some(evaluation), sample_hessian }))
 }
 
-fn validated(fit: Fitting) -> Result<Fitting> {
-    let DataSummary { rows, successes, failures, .. } = &fit.summary;
-    if *rows == 0 {
+fn first_pass(problem: &Problem, coefficients: &[f64], hessian: HessianKind) -> Newton {
+    // It may be the last too, and the null model must then be able to tell whether the columns span a constant.
+    let weighted_columns = hessian == HessianKind::Exact && problem.design.constant.is_empty();
+    Newton { coefficients: coefficients.to_vec(), hessian, weighted_columns, ..Newton::default() }
+}
+
+/// The better of some centred coefficients and the cold start. Those of other rows may fit these hopelessly.
+pub fn restart(likelihood: &Likelihood, centred: Vec<f64>) -> Result<Start> {
+    let warm = likelihood.evaluate(likelihood.working_from_centred(centred), HessianKind::None)?.point;
+    let cold = likelihood.evaluate(likelihood.cold_start(), HessianKind::None)?.point;
+    let better = if warm.value > cold.value { warm } else { cold };
+    Ok(better.coefficients.into())
+}
+
+fn centred_on(mut problem: Arc<Problem>, summary: &DataSummary) -> Arc<Problem> {
+    Arc::make_mut(&mut problem).basis = Basis::centred_on(&problem.design, &summary.medians(&problem.design));
+    problem
+}
+
+fn centred_coefficients(problem: &Problem, raw: &[f64]) -> Vec<f64> {
+    let design = &problem.design;
+    let raw = Sparse::from_dense(&design.to_columns(raw));
+    problem.basis.shifter(design, &Echelon::default()).centred(&raw).to_dense(design.size())
+}
+
+/// Whether a start with this log-likelihood is clearly worse than the cold one.
+fn is_poor(likelihood: &Likelihood, value: f64) -> Result<bool> {
+    let Problem { design, link, .. } = &*likelihood.problem;
+    let is_worse_than = |cold: f64| value.is_nan() || value < POOR_START * cold;
+    let without_offset = likelihood.summary.totals().null_log_likelihood(*link, !design.constant.is_empty());
+    if design.offset.is_none() || !is_worse_than(without_offset) {
+        return Ok(is_worse_than(without_offset));
+    }
+    let cold = likelihood.evaluate(likelihood.cold_start(), HessianKind::None)?;
+    Ok(is_worse_than(cold.point.value))
+}
+
+/// Refuses rows that no model can be fitted to.
+fn checked(likelihood: Likelihood) -> Result<Likelihood> {
+    let summary = &likelihood.summary;
+    if summary.rows == 0 {
         return Err(Error::NoRows);
     }
-    if *successes == 0.0 || *failures == 0.0 {
-        return Err(Error::OneOutcome { event: *successes > 0.0 });
+    if summary.successes == 0.0 || summary.failures == 0.0 {
+        return Err(Error::OneOutcome { event: summary.successes > 0.0 });
     }
-    for (coefficient, &column) in fit.problem.design.columns.iter().enumerate() {
-        let size = fit.summary.max_abs(column, 0.0);
-        if size != 0.0 && !(1e-130..1e130).contains(&size) {
+    for (coefficient, &column) in likelihood.problem.design.columns.iter().enumerate() {
+        let size = summary.max_abs(column, 0.0);
+        if size != 0.0 && !MAGNITUDES.contains(&size) {
             return Err(Error::Magnitude { coefficient });
         }
     }
-    Ok(fit)
+    Ok(likelihood)
 }

@@ -13,43 +13,66 @@ fn logarithms() {
     });
 }
 
-/// The probability, its logarithm and the density.
-fn naive_link(link: Link, eta: f64) -> (f64, f64, f64) {
-    let cdf = |x: f64| match link {
-        Link::Logit => 1.0 / (1.0 + (-x).exp()),
-        Link::Probit => libm::erfc(-x / 2f64.sqrt()) / 2.0,
+/// The probabilities of a success and of a failure, each with its logarithm; and the density with its log's slope.
+struct Naive {
+    success: (f64, f64),
+    failure: (f64, f64),
+    density: f64,
+    log_slope: f64,
+}
+
+fn naive_link(link: Link, eta: f64) -> Naive {
+    let normal = |x: f64| libm::erfc(-x / 2f64.sqrt()) / 2.0;
+    let (p, q) = match link {
+        Link::Logit => (1.0 / (1.0 + (-eta).exp()), 1.0 / (1.0 + eta.exp())),
+        Link::Probit => (normal(eta), normal(-eta)),
+        Link::Cloglog => (-(-eta.exp()).exp_m1(), (-eta.exp()).exp()),
     };
-    let density = if link == Link::Logit {
-        cdf(eta) * cdf(-eta)
-    } else {
-        (-eta * eta / 2.0).exp() / std::f64::consts::TAU.sqrt()
+    let (density, log_slope) = match link {
+        Link::Logit => (p * q, q - p),
+        Link::Probit => ((-eta * eta / 2.0).exp() / std::f64::consts::TAU.sqrt(), -eta),
+        Link::Cloglog => (eta.exp() * q, -eta.exp_m1()),
     };
-    (cdf(eta), if eta > 0.0 { (-cdf(-eta)).ln_1p() } else { cdf(eta).ln() }, density)
+    let with_log = |own: f64, other: f64| (own, if own > other { (-other).ln_1p() } else { own.ln() });
+    Naive { success: with_log(p, q), failure: with_log(q, p), density, log_slope }
 }
 
 /// Each link with linear predictors out to its far tails, and the relative error to which the twin knows them there.
-fn predictors(len: usize) -> [(Link, Vec<f64>, f64); 2] {
-    let spread = |max_abs: f64| values(len, 1).iter().map(|x| max_abs * x.powi(5)).collect();
-    [(Link::Logit, spread(700.0), 2e-15), (Link::Probit, spread(35.0), 1e-12)]
+fn predictors(len: usize) -> [(Link, Vec<f64>, f64); 3] {
+    let spread = |low: f64, high: f64| {
+        values(len, 1).iter().map(|&x| if x < 0.0 { low * x.powi(5) } else { high * x.powi(5) }).collect()
+    };
+    [
+        (Link::Logit, spread(700.0, 700.0), 2e-15),
+        (Link::Probit, spread(35.0, 35.0), 1e-12),
+        (Link::Cloglog, spread(700.0, 6.5), 1e-12),
+    ]
 }
 
 #[test]
 fn curves_keep_their_relative_accuracy_in_the_tails() {
     for_each_length(|len| {
         for (link, eta, error) in predictors(len) {
-            for curve in
-                [Curve::Probability, Curve::LogProbability, Curve::Density, Curve::Odds, Curve::Bend, Curve::Logit]
-            {
+            for curve in [
+                Curve::Probability,
+                Curve::LogProbability,
+                Curve::LogComplement,
+                Curve::Density,
+                Curve::Odds,
+                Curve::Bend,
+                Curve::Logit,
+            ] {
                 let mut got = vec![0.0; eta.len()];
                 link::curve(link, curve, &eta, &Prefetcher::default(), &mut got);
                 for (got, &eta) in got.into_iter().zip(&eta) {
-                    let ((p, ln_p, density), (q, ln_q, _)) = (naive_link(link, eta), naive_link(link, -eta));
+                    let Naive { success: (p, ln_p), failure: (q, ln_q), density, log_slope } = naive_link(link, eta);
                     let (want, slack) = match curve {
                         Curve::Probability => (p, 0.0),
                         Curve::LogProbability => (ln_p, 0.0),
+                        Curve::LogComplement => (ln_q, 0.0),
                         Curve::Density => (density, 0.0),
                         Curve::Odds => (p / q, 0.0),
-                        Curve::Bend => (density * if link == Link::Logit { q - p } else { -eta }, 1e-15 * density),
+                        Curve::Bend => (density * log_slope, 1e-15 * density),
                         Curve::Logit => (ln_p - ln_q, -error * (ln_p + ln_q)),
                     };
                     assert_near(got, want, error, slack);
@@ -62,11 +85,11 @@ fn curves_keep_their_relative_accuracy_in_the_tails() {
 #[test]
 fn infinite_predictors_give_limits() {
     for_each_length(|_| {
-        for link in [Link::Logit, Link::Probit] {
+        for link in [Link::Logit, Link::Probit, Link::Cloglog] {
             let (eta, mut got) = ([f64::NEG_INFINITY, f64::INFINITY, f64::NAN, -1e300, 1e300, 0.0, 0.0, 0.0], [0.0; 8]);
             link::curve(link, Curve::Probability, &eta, &Prefetcher::default(), &mut got);
             got.into_iter()
-                .zip([0.0, 1.0, f64::NAN, 0.0, 1.0, 0.5])
+                .zip([0.0, 1.0, f64::NAN, 0.0, 1.0, naive_link(link, 0.0).success.0])
                 .for_each(|(got, want)| assert_near(got, want, 1e-15, 0.0));
         }
     });
@@ -93,7 +116,7 @@ fn derivatives_of_the_likelihood() {
             );
             let mut log_likelihood = 0.0;
             for i in 0..len {
-                let ((p, ln_p, density), (q, ln_q, _)) = (naive_link(link, eta[i]), naive_link(link, -eta[i]));
+                let Naive { success: (p, ln_p), failure: (q, ln_q), density, log_slope } = naive_link(link, eta[i]);
                 let (up, down) = (density / p, density / q);
                 log_likelihood += success[i] * ln_p + failure[i] * ln_q;
                 assert_near(
@@ -102,12 +125,12 @@ fn derivatives_of_the_likelihood() {
                     0.0,
                     2.0 * error * (success[i] * up + failure[i] * down),
                 );
-                if link == Link::Probit && kind == Information::Observed {
+                if link != Link::Logit && kind == Information::Observed {
                     assert_near(
                         weight[i],
-                        success[i] * up * (up + eta[i]) + failure[i] * down * (down - eta[i]),
+                        success[i] * up * (up - log_slope) + failure[i] * down * (down + log_slope),
                         1e-9,
-                        0.0,
+                        if link == Link::Cloglog { 1e-15 * success[i] * up } else { 0.0 },
                     );
                 } else {
                     assert_near(weight[i], (success[i] + failure[i]) * up * down, 2.0 * error, 0.0);

@@ -19,7 +19,7 @@ use crate::kernel::inspect::{self, mix};
 use crate::kernel::link::{self, Counts, Curve, Information, Link};
 use crate::kernel::sparse_gram::Sorter;
 use crate::kernel::strided::{RowMajor, Scalar, Strided};
-use crate::kernel::watch::{self, Digest, Watch};
+use crate::kernel::watch::{Digest, Watch};
 use crate::kernel::{
     Columns, Panel, Prefetcher, combine, compact, gram, math, narrow, padded, quadratic, scatter, sparse,
 };

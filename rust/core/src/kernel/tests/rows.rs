@@ -43,9 +43,8 @@ fn digests() {
         let (x, mut keys, mut digests) = (columns(len, 4), vec![0; len], [Digest::EMPTY; 4]);
         inspect::keys(x.raw(0), x.raw(1), &mut keys);
         let (mut hashes, mut naive) = (keys.clone(), keys.clone());
-        let (scales, mut squares) = ([1.0, 0.5, 2.0, 0.25], vec![0.0; padded(len)]);
-        let mut own =
-            Watch { keys: &keys, hashes: &mut hashes, squares: &mut squares, digests: &mut digests, scales: &scales };
+        let scales = [1.0, 0.5, 2.0, 0.25];
+        let mut own = Watch { keys: &keys, hashes: &mut hashes, digests: &mut digests };
         let (mut product, mut plain) = (vec![0.0; padded(len)], vec![0.0; padded(len)]);
         if len % 2 == 0 {
             combine::combine_watched(&x, &scales, &mut product, &mut own);
@@ -57,11 +56,6 @@ fn digests() {
         }
         combine::combine(&x, &scales, &mut plain);
         assert_eq!(product, plain);
-        let square = |i| (0..4).map(|j| (scales[j] * x.centred(j, i)).powi(2)).sum::<f64>();
-        let trials = Vec::from_iter((0..padded(len)).map(|i| if i < len { (i % 3) as f64 } else { 0.0 }));
-        let counts = Counts { success: &trials, failure: &trials, single: false, prefetcher: &Prefetcher::default() };
-        let want: f64 = (0..len).map(|i| 2.0 * trials[i] * square(i).powi(5)).sum();
-        assert!((watch::moment(&squares, counts) - want).abs() <= 1e-12 * want);
         let mut fold = |bits: &dyn Fn(usize) -> u64| {
             (0..len).for_each(|i| naive[i] = naive[i].rotate_left(7).wrapping_add(bits(i)));
             (0..len).map(|i| bits(i) ^ keys[i]).fold(0, u64::wrapping_add)

@@ -1,0 +1,9 @@
+//! Families: what the outcome of a row is, and how its probability follows from the row's linear predictors.
+//!
+//! The solver knows a family only through an objective's value, gradient and information. The arithmetic for each row
+//! is in [`crate::kernel`].
+
+pub mod binary;
+mod link;
+
+pub use crate::kernel::link::Link;

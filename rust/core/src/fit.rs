@@ -1,0 +1,119 @@
+//! A binary model from start to finish: its optimum, its covariance and its null model, gathered in an [`Estimate`].
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::Result;
+use crate::design::Problem;
+use crate::estimate::{Estimate, Statistics};
+use crate::inference::covariance::Covariance;
+use crate::inference::sandwich::{self, Scores};
+use crate::linalg::Inverse;
+use crate::model::Model;
+use crate::pass::{Runner, Source};
+use crate::solver::{self, Solution, null, small};
+use crate::workers::Workers;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    pub firth: bool,
+    pub covariance: Covariance,
+    /// Raw coefficients, in term order.
+    pub start: Option<Vec<f64>>,
+    /// The bytes that sums which grow with the rows may take.
+    pub budget: usize,
+    /// Plain Newton steps from the overall odds, with no accelerator: the solver's naive twin.
+    pub naive: bool,
+}
+
+impl Options {
+    fn has_sandwich(&self) -> bool {
+        !matches!(self.covariance, Covariance::Nonrobust)
+    }
+
+    /// Whether the small-fit route can take this kind of fit.
+    pub fn may_be_small(&self, problem: &Problem) -> bool {
+        !self.naive && !self.firth && self.start.is_none() && !self.has_sandwich() && small::serves(problem)
+    }
+}
+
+pub fn fit(source: &dyn Source, workers: &Workers, problem: Problem, options: &Options) -> Result<Estimate> {
+    if options.may_be_small(&problem)
+        && let Some(rows) = source.resident()
+        && let Some(fit) = small::fit_whole(&rows, &problem)
+    {
+        return Ok(fit.into_estimate(problem));
+    }
+    fit_by_passes(source, workers, problem, options)
+}
+
+pub fn fit_by_passes(source: &dyn Source, workers: &Workers, problem: Problem, options: &Options) -> Result<Estimate> {
+    let runner = Runner::new(source, workers);
+    let settings = solver::Settings {
+        firth: options.firth,
+        start: options.start.as_deref(),
+        sandwich: options.has_sandwich(),
+        accelerated: !options.naive,
+    };
+    let Solution {
+        likelihood,
+        coefficients,
+        log_likelihood,
+        penalised,
+        information,
+        constant,
+        limits,
+        separated_rows,
+        iterations,
+    } = solver::solve(&runner, problem, &settings)?;
+
+    let root = { information }.root(workers)?;
+    let inverse = if options.has_sandwich() {
+        { root }.inverse(workers)?.into()
+    } else {
+        let problem = &likelihood.problem;
+        Inverse::new(root, || problem.basis.back_transform(&problem.design, &likelihood.null), workers)?
+    };
+    let scores = Scores {
+        runner: &runner,
+        problem: &likelihood.problem,
+        summary: &likelihood.summary,
+        rank: likelihood.rank(),
+        coefficients: &coefficients,
+    };
+    let (sandwich, clusters) = sandwich::covariance(&scores, &inverse, &options.covariance, options.budget)?;
+
+    let null = null::fit(&likelihood, constant.as_ref())?;
+    // Likelihood ratios do not hold under clusters or sampling weights, so the omnibus test is Wald's there.
+    let by_wald = clusters.is_some() || likelihood.problem.outcome.sampling.is_some();
+    let restrictions =
+        if by_wald || options.firth { null::restrictions(&likelihood, constant.as_ref()) } else { Vec::new() };
+    let penalised_null = match penalised {
+        Some(_) => Some(null::penalised(&likelihood, &restrictions, null.coefficients)?),
+        None => None,
+    };
+
+    let statistics = Statistics {
+        rank: likelihood.rank(),
+        has_constant: constant.is_some(),
+        iterations,
+        separated_rows: Some(separated_rows),
+        log_likelihood,
+        null_log_likelihood: null.log_likelihood,
+        penalised,
+        penalised_null,
+        clusters,
+        ..Statistics::of_rows(&likelihood.problem.design, &likelihood.summary)
+    };
+    let problem = Arc::unwrap_or_clone(likelihood.problem);
+    let model = Model { coefficients, limits };
+    let mut estimate =
+        Estimate::new(problem, model, likelihood.null, likelihood.dropped, inverse, sandwich, statistics);
+    estimate.trace = runner.take_trace();
+    if by_wald {
+        estimate.statistics.wald = Some(estimate.wald(&restrictions, workers)?);
+    }
+    Ok(estimate)
+}

@@ -1,0 +1,16 @@
+//! The covariances that a fit can be asked for.
+
+use serde::Deserialize;
+
+use crate::table::Expr;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Covariance {
+    /// The inverse information.
+    #[default]
+    Nonrobust,
+    /// HC0 to HC3.
+    Robust(u8),
+    Clustered(Expr),
+}
