@@ -120,7 +120,14 @@ def facts(record: Record) -> list[tuple[str, str]]:
         ("Observations" if "freq_weights" in spec.roles else "Rows used", count(record.nobs)),
         ("Rows dropped", f"{record.n_missing:,} with missing values ({by_column})" if record.n_missing else "0"),
         *((role.replace("_", " ").capitalize(), atom.name) for role, atom in spec.roles.items() if role != "cluster"),
-        ("Baselines", ", ".join(f"{f.atom.name} = {f.names[f.baseline]}" for f in record.encoding.factors)),
+        (
+            "Baselines",
+            ", ".join(
+                f"{f.atom.name} = {f.names[f.baseline]}"
+                for f in record.encoding.factors
+                if not f.atom.coding.sum_to_zero
+            ),
+        ),
         ("Covariance", covariance),
     ]
     return [fact for fact in found if fact[1]]
