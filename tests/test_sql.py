@@ -2,6 +2,7 @@
 
 import datetime
 import random
+from typing import get_args
 
 import databases
 import logitfast as lf
@@ -9,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from engines import spark  # noqa: F401
+from logitfast.records.record import Link
 from scipy import sparse
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -58,7 +60,15 @@ NUMBERS = [
     "scale(x)",
     "center(moment)",
     "scale(zoned)",
+    "I(x - (u - k) + (x + u) * (k * u) + x / (u / 3) - (x + k))",
     "poly(x, 4)",
+    "poly(u, 12)",
+    "ns(x, df=4)",
+    "rcs(u, 4)",
+    "ifelse(isna(x), 0, x)",
+    "ifelse(u > 0, log(u), k)",
+    "I(minimum(x, 1) + maximum(u, k))",
+    "I((2 * x).astype(int))",
     "bs(u, df=6)",
     "bs(x, knots=[-1, 0.5], degree=1)",
 ]
@@ -68,6 +78,10 @@ FACTORS = [
     "flag",
     "C(k)",
     "C(big)",
+    "C(h, Sum)",
+    "isna(g)",
+    "cut(u, [0, 1, 2, 4])",
+    "ifelse(x > 0, 'high', 'low')",
     "C(day)",
     "C(single)",
     "I(x > 0 | flag)",
@@ -124,7 +138,7 @@ def test_random_formulas(check, seed):
     check(lf.fit(f"y ~ {terms}", TRAINING, **options))
 
 
-LINKS = ["logit", "probit"]
+LINKS = get_args(Link)
 
 
 @pytest.mark.parametrize("link", LINKS)

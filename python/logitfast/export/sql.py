@@ -17,7 +17,7 @@ from ..prepare.missing import missing_rules
 from ..sources.kinds import ColumnType
 from ..sources.labels import untagged
 from .model_file import Fields
-from .sql_expressions import ENGINES, Sql, Translator, call, case, double, joined, literal
+from .sql_expressions import ENGINES, Sql, Translator, call, case, double, joined, literal, minus, plus, times
 from .sql_links import probability
 
 Weights = Mapping[int, float]
@@ -50,7 +50,7 @@ def to_sql(predictor: Predictor, dialect: str) -> str:
 
     eta = design.combination(_centred_coefficients(predictor.estimate))
     if offset := predictor.blueprint.get("offset"):
-        eta = eta + translator.number(offset)
+        eta = plus(eta, translator.number(offset))
     eta = double(eta)
     value = probability(translator, predictor.estimate["link"], eta)
     if limits := _limits(design, predictor.estimate):
@@ -116,12 +116,12 @@ class _Design:
         for k, by_cell in by_block.items():
             block = self._blocks[k]
             term = self._by_level(block["factors"], {cell: weight for cell, weight in by_cell.items() if weight})
-            terms.append(term * self._centred(block["value"], block["positions"][0]) if block["value"] else term)
+            terms.append(times(term, self._centred(block["value"], block["positions"][0])) if block["value"] else term)
         return joined(exp.Add, terms)
 
     def _centred(self, expr: Expr, index: int) -> Sql:
         value = self._translator.number(expr)
-        return value - literal(self._centre[index]) if self._centre[index] else value
+        return minus(value, literal(self._centre[index])) if self._centre[index] else value
 
     def _dense_terms(self, weights: Weights) -> list[Sql]:
         """The columns of one spline or polynomial are summed beforehand, into one series."""
@@ -140,7 +140,7 @@ class _Design:
             elif expr == number(1):
                 terms.append(literal(weight * (1 - self._centre[index])))
             else:
-                terms.append(literal(weight) * self._centred(expr, index))
+                terms.append(times(literal(weight), self._centred(expr, index)))
         return terms + [self._translator.number(expr) for expr in merged.values()]
 
     def _by_level(self, factors: Sequence[tuple[int, bool]], by_cell: Mapping[int, float]) -> Sql:

@@ -106,6 +106,17 @@ def case(branches: Iterable[tuple[Sql, Sql]], otherwise: Sql = None, subject: Sq
     return exp.Case(this=subject, ifs=[exp.If(this=key, true=value) for key, value in branches], default=otherwise)
 
 
+def _arithmetic(operator: type[exp.Binary]) -> Callable[[Sql, Sql], Sql]:
+    """sqlglot's overloaded operators would write a - (b - c) without its brackets."""
+    return lambda a, b: operator(this=_bracketed(a), expression=_bracketed(b))
+
+
+plus = _arithmetic(exp.Add)
+minus = _arithmetic(exp.Sub)
+times = _arithmetic(exp.Mul)
+over = _arithmetic(exp.Div)
+
+
 def joined(operator: type[exp.Binary], operands: Sequence[Sql]) -> Sql:
     """An associative operator over one or more operands. Engines limit depth, so the tree is balanced."""
     if len(operands) == 1:
@@ -120,7 +131,7 @@ def horner(coefficients: Sequence[float], t: Sql) -> Sql:
     value = literal(coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         # Nested to the left, since the parser of SQLite has a short stack.
-        value = value * t + literal(coefficient)
+        value = plus(times(value, t), literal(coefficient))
     return value
 
 
@@ -170,7 +181,7 @@ class Translator:
             case {"number": x} if math.isfinite(x):
                 return literal(x)
             case {"number": x}:
-                return double(exp.Null()) if math.isnan(x) else literal(math.copysign(1, x)) * self.infinity
+                return double(exp.Null()) if math.isnan(x) else times(literal(math.copysign(1, x)), self.infinity)
             case {"column": index}:
                 return self._column_as_number(index)
             case _ if (condition := self._condition(expr)) is not None:
@@ -226,7 +237,7 @@ class Translator:
         own = self._types[index]
         if own.kind == "date":
             template = self.engine.zoned_microseconds if own.zone else self.engine.microseconds
-            return double(self.fill(template, column)) / literal(_MICROSECONDS_PER_DAY)
+            return over(double(self.fill(template, column)), literal(_MICROSECONDS_PER_DAY))
         return double(_integer(column) if own.kind == "boolean" else column)
 
     def _condition(self, expr: Expr) -> Sql | None:
@@ -260,7 +271,7 @@ class Translator:
             case "log":
                 return self._logarithm(x, lambda x: call("LN", x))
             case "log1p":
-                return self._logarithm(literal(1) + x, lambda x: call("LN", x))
+                return self._logarithm(plus(literal(1), x), lambda x: call("LN", x))
             case "log2":
                 return self._logarithm(x, lambda x: self.fill(self.engine.log2, x))
             case "log10":
@@ -276,8 +287,8 @@ class Translator:
             case "truncate":
                 return case([(self.known(x) >= literal(0), _floor(x)), (x < literal(0), -_floor(-_bracketed(x)))])
             case "float32":
-                spread = x * literal(_FLOAT32_SPLITTER)
-                return spread - (spread - x)
+                spread = times(x, literal(_FLOAT32_SPLITTER))
+                return minus(spread, minus(spread, x))
             case "truth":
                 return case([(literal(0), literal(0)), (literal(1), literal(1))], subject=x)
         raise _inexpressible(f"the function {op!r}")
@@ -286,19 +297,20 @@ class Translator:
         """`constant` is the value of `b`, if that is the same in every row."""
         match op:
             case "add":
-                return a + b
+                return plus(a, b)
             case "subtract":
-                return a - b
+                return minus(a, b)
             case "multiply":
-                return a * b
+                return times(a, b)
             case "divide" if constant:
-                return double(a) / b
+                return over(double(a), b)
             case "divide":
-                return case([(b.eq(literal(0)), a * self.infinity)], double(a) / call("NULLIF", b, literal(0)))
+                return case([(b.eq(literal(0)), times(a, self.infinity))], over(double(a), _nonzero(b)))
             case "modulo":
                 return self._modulo(a, b, constant)
             case "floor_divide":
-                return _floor((a - self._modulo(a, b, constant)) / call("NULLIF", b, literal(0)) + literal(0.5))
+                quotient = over(minus(a, self._modulo(a, b, constant)), _nonzero(b))
+                return _floor(plus(quotient, literal(0.5)))
             case "power" if constant is not None and constant >= 0 and constant.is_integer():
                 return call("POWER", a, b)
             case "power":
@@ -313,24 +325,28 @@ class Translator:
     def _modulo(self, a: Sql, b: Sql, constant: float | None) -> Sql:
         """As in Python, the remainder has the sign of the divisor."""
         if self.dialect != "postgres":
-            remainder = call("MOD", double(a), call("NULLIF", double(b), literal(0)))
+            remainder = call("MOD", double(a), _nonzero(double(b)))
         elif constant and constant.is_integer():
-            remainder = a - b * call("TRUNC", double(a) / b)
+            remainder = minus(a, times(b, call("TRUNC", over(double(a), b))))
         else:
             raise _inexpressible("% or // by anything but a whole number in PostgreSQL, which has no exact remainder")
-        return case([(remainder * b < literal(0), remainder + b)], remainder)
+        return case([(times(remainder, b) < literal(0), plus(remainder, b))], remainder)
 
     def _series(self, x: Sql, breaks: Sequence[float], pieces: Sequence[Sequence[float]]) -> Sql:
         if max(map(len, pieces)) > _MAX_DEGREE + 1:
             raise _inexpressible(f"a polynomial of a degree above {_MAX_DEGREE} to full precision")
         values = []
         for low, high, piece in zip(breaks, breaks[1:], pieces, strict=False):
-            t = (x - literal(low)) / literal((high - low) / 2) - literal(1)
+            t = over(minus(x, literal(low / 2 + high / 2)), literal((high - low) / 2))
             values.append(horner(chebyshev.cheb2poly(piece).tolist(), t))
         if len(values) == 1:
             return values[0]
         below = [x < literal(edge) for edge in breaks[1 : len(values)]]
         return case([*zip(below, values, strict=False), (x >= literal(breaks[len(values) - 1]), values[-1])])
+
+
+def _nonzero(x: Sql) -> Sql:
+    return call("NULLIF", x, literal(0))
 
 
 def _floor(x: Sql) -> Sql:

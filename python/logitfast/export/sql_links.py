@@ -9,7 +9,7 @@ from numpy.polynomial import Chebyshev, chebyshev
 from sqlglot import exp
 
 from ..errors import DataError
-from .sql_expressions import MAX_EXPONENT, Sql, Translator, call, case, horner, literal
+from .sql_expressions import MAX_EXPONENT, Sql, Translator, call, case, horner, literal, minus, over, plus, times
 
 _MAX_NORMAL = math.sqrt(2 * MAX_EXPONENT)
 _TAIL_SHIFT = 5.0
@@ -24,10 +24,11 @@ def probability(translator: Translator, link: str, eta: Sql) -> Sql:
     one = literal(1)
     match link:
         case "logit":
-            return one / (one + call("EXP", -clamped(MAX_EXPONENT)))
+            return over(one, plus(one, call("EXP", -clamped(MAX_EXPONENT))))
         case "cloglog":
             # 1 - exp(-u) = 2 / (1 + 1 / tanh(u / 2)), which keeps its digits for a small u.
-            return literal(2) / (one + one / call("TANH", call("EXP", clamped(MAX_EXPONENT)) / literal(2)))
+            tanh = call("TANH", over(call("EXP", clamped(MAX_EXPONENT)), literal(2)))
+            return over(literal(2), plus(one, over(one, tanh)))
         case "probit":
             return translator.fill(translator.engine.let, clamped(_MAX_NORMAL), _normal(exp.column("eta")))
     raise DataError(f"to_sql cannot express the link {link!r}; use predict")
@@ -47,6 +48,7 @@ def _normal(x: Sql) -> Sql:
     series = Chebyshev.interpolate(scaled_tail, _TAIL_DEGREE, domain=[-1, end])
     powers = chebyshev.cheb2poly(series.convert(domain=[-1, 1]).coef).tolist()
     size = call("ABS", x)
-    shifted = size + literal(_TAIL_SHIFT)
-    tail = call("EXP", literal(-0.5) * x * x) * horner(powers, (size - literal(_TAIL_SHIFT)) / shifted) / shifted
-    return case([(x < literal(0), tail)], literal(1) - tail)
+    shifted = plus(size, literal(_TAIL_SHIFT))
+    polynomial = horner(powers, over(minus(size, literal(_TAIL_SHIFT)), shifted))
+    tail = times(call("EXP", times(literal(-0.5), times(x, x))), over(polynomial, shifted))
+    return case([(x < literal(0), tail)], minus(literal(1), tail))

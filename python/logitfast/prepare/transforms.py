@@ -72,7 +72,7 @@ class _Learner:
             raise DataError(
                 f"{self.name} needs more than {degree} distinct values, but has {distinct}; lower the degree"
             )
-        breaks = [self.low, self.high]
+        breaks = _rounded_outwards(self.low, self.high)
         basis = np.eye(degree + 1)
         for _ in range(5):
             gram = np.array(
@@ -132,3 +132,15 @@ class _Learner:
                 "ask for fewer, or list them, as in rcs(x, [20, 40, 60])"
             )
         return splines.restricted_cubic_spline(knots)
+
+
+def _rounded_outwards(low: float, high: float) -> list[float]:
+    """A slightly wider range with round ends, which are saved in place of two rows' values.
+
+    The step is at most 1/64 of the range, which costs a Chebyshev series of degree 25 under three digits.
+    """
+    _, exponent = math.frexp(high / 2 - low / 2)
+    step = math.ldexp(1, exponent - 6)
+    if step == 0:
+        return [low, high]
+    return [math.floor(low / step) * step, math.ceil(high / step) * step]
