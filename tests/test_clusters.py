@@ -108,6 +108,14 @@ def test_methods_built_on_passes_equal_the_local_ones(engine, table):
     fit, frame = lf.fit("y ~ x + g", table), engine.frame(cut(table, [200]))
     pd.testing.assert_frame_equal(fit.classification(frame).table, fit.classification(table).table)
     pd.testing.assert_frame_equal(fit.marginal_effects(frame), fit.marginal_effects(table))
+    pd.testing.assert_frame_equal(fit.compare(frame, "g", by="h"), fit.compare(table, "g", by="h"))
+    pd.testing.assert_series_equal(fit.evaluate(frame, where="z > 50"), fit.evaluate(table, where="z > 50"))
+
+
+def test_the_rows_of_a_fit_with_where_are_recognised(engine, table):
+    fit = lf.fit("y ~ x + g", table, where="z > 50")
+    assert fit.auc(engine.frame(cut(table, [200]))).n_rows == fit.nobs
+    assert fit.auc(engine.frame(cut(table.query("z <= 50"), [100]))).n_rows == len(table) - fit.nobs
 
 
 def test_predict_is_a_frame_of_the_same_engine(engine, table):

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import statsmodels.formula.api as smf
-from conftest import make_table
+from conftest import make_table, outcomes
 from definitions import OPTIONS, Glm, prepared, with_separated_level
 from numpy.testing import assert_allclose
 from scipy import sparse
@@ -106,7 +106,8 @@ def test_effect_that_needs_an_empty_cell_is_nan(table):
     table = table.query("not (g == 'c' and h == 'q')").assign(twice=2 * table.x)
     with pytest.warns(lf.AliasWarning):
         got = lf.fit("y ~ x + twice + g * h", table).marginal_effects(table)
-    assert list(got.index[got.effect.isna()]) == list(got.index[got.std_err.isna()]) == ["twice", "g[T.c]", "h[T.q]"]
+    assert list(got.index[got.effect.isna()]) == list(got.index[got.std_err.isna()])
+    assert list(got.index[got.effect.notna()]) == ["g[T.b]"]
 
 
 def test_infinite_slope_has_no_average_and_spares_the_others(table):
@@ -117,3 +118,73 @@ def test_infinite_slope_has_no_average_and_spares_the_others(table):
 
 def test_model_without_predictors_has_no_effects(table):
     assert lf.fit("y ~ 1", table).marginal_effects(table).shape == (0, 5)
+
+
+def change(fit, table, name, values=(0, 1)):
+    first, second = (fit.predict(table.assign(**{name: value})).mean() for value in values)
+    return second - first
+
+
+@pytest.mark.parametrize("terms", ["t + x", "x + x:t", "g * scale(t)", "x + I(t * x) + I(t > 0)"])
+def test_a_number_that_was_0_or_1_in_the_fit_gets_the_change(table, terms):
+    table = table.assign(t=(table.h == "q") * 1)
+    fit = pickle.loads(pickle.dumps(lf.fit(f"y ~ {terms}", table)))
+    new = table.drop(columns="y").assign(t=0.5)
+    assert fit.marginal_effects(new).effect["t"] == pytest.approx(change(fit, table, "t"), rel=1e-9)
+
+
+def test_a_number_that_is_0_or_1_only_in_the_new_rows_keeps_its_slope(table):
+    fit = lf.fit("y ~ t", table.assign(t=(table.w - 1) / 2))
+    p = fit.predict({"t": [0, 1]})
+    assert fit.marginal_effects({"t": [0, 1]}).effect["t"] == pytest.approx(fit.params["t"] * (p * (1 - p)).mean())
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_dummies_in_arrays_equal_statsmodels(table, form):
+    table = table.assign(t=(table.h == "q") * 1.0, s=(table.g == "b") * 1.0)
+    want = smf.logit("y ~ x + t + s", table).fit(disp=0).get_margeff(dummy=True).summary_frame().drop(columns="z")
+    X = form(table[["x", "t", "s"]].to_numpy())
+    assert_allclose(lf.fit_arrays(X, table.y).marginal_effects(X), want, rtol=1e-6)
+
+
+def test_labels_that_are_only_compared_move_in_every_comparison(table):
+    fit = lf.fit("y ~ I(g == 'b') + I(x * (g == 'c'))", table)
+    assert_allclose(fit.marginal_effects(table, "g").effect, [change(fit, table, "g", ("a", g)) for g in "bc"])
+
+
+def test_a_slope_runs_through_the_offset(table):
+    fit = lf.fit("y ~ x + u", table, offset="log(u)")
+    want = change(fit, table, "u", (table.u - 1e-6, table.u + 1e-6)) / 2e-6
+    assert fit.marginal_effects(table).effect["u"] == pytest.approx(want, rel=1e-6)
+
+
+@pytest.mark.parametrize("terms", ["I(z // 10)", "z + I(z > 50)", "I(z > 50)", "I(z * (z > 50))"])
+def test_a_variable_that_enters_by_steps_has_a_note(table, terms):
+    got = lf.fit(f"y ~ x + {terms}", table).marginal_effects(table)
+    assert list(got.index[got.effect.isna()]) == ["z"]
+    assert "enters by steps" in str(got)
+
+
+def test_a_hinge_is_no_step(table):
+    fit = lf.fit("y ~ z + I((z - 50) * (z > 50))", table)
+    want = change(fit, table, "z", (table.z - 1e-6, table.z + 1e-6)) / 2e-6
+    assert fit.marginal_effects(table).effect["z"] == pytest.approx(want, rel=1e-6)
+
+
+@pytest.mark.parametrize("values", [[0, 1], [20, 31.5]])
+def test_a_variable_that_dummies_absorb_has_no_effect(table, values):
+    table = table.assign(t=np.array(values)[table.site % 2])
+    with pytest.warns(lf.AliasWarning):
+        got = lf.fit("y ~ t + x + C(site)", table).marginal_effects(table, ["t", "x"])
+    assert list(got.effect.isna()) == [True, False]
+    assert_allclose(got[1:], lf.fit("y ~ x + C(site)", table).marginal_effects(table, "x"), rtol=1e-6)
+
+
+def test_many_sparse_dummies_equal_the_dense_ones():
+    rng = np.random.default_rng(4)
+    X = np.c_[rng.normal(size=3000), rng.random((3000, 60)) < 0.1]
+    y = outcomes(rng, X @ rng.normal(scale=0.6, size=61))
+    got, want = (
+        lf.fit_arrays(own, y).marginal_effects(own, at={"x1": 0.5, "x2": 1}) for own in (sparse.csr_array(X), X)
+    )
+    assert_allclose(got.iloc[:, :2], want.iloc[:, :2], rtol=1e-6)

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from .analysis import points
-from .analysis.access import with_outcomes
-from .analysis.discrimination import one_outcome
+from .analysis.access import Observed
+from .analysis.discrimination import judged, one_outcome
+from .analysis.selection import RowCount, Selection, Unseen, Where
 from .errors import DataError
 from .records.record import Record, critical
 from .render import drawing
@@ -28,21 +29,43 @@ def curve(
     at: Mapping[str, Any] | None = None,
     groups: int | None = None,
     alpha: float = 0.05,
+    where: Where = None,
+    unseen: Unseen = "error",
 ) -> Axes:
-    """The fitted probability along the column `x`, its confidence band, and the observed proportions in `groups` bins.
+    """The fitted probability along the column `x`, its confidence band, and the observed proportions.
 
-    Other numbers are held at their means and other factors at their baselines, unless `at` gives their values. The
-    observed proportions are not adjusted for them. For a factor, each level has a point in place of the line.
+    The observed proportions are not adjusted for other columns. For a factor, each level has a point in place of the
+    line.
+
+    Args:
+        fit: The result of `lf.fit`.
+        data: The rows, with their outcomes.
+        x: The column along the horizontal axis.
+        ax: The axes to draw on. By default those of a new figure.
+        at: Values for other columns. By default numbers are at their means and factors at their baselines.
+        groups: The number of bins, of about equal size. By default 10, or fewer for few rows.
+        alpha: One less the confidence of the limits.
+        where: An expression that selects rows, or True for all. By default the fit's rows, if `data` holds them.
+        unseen: "drop" leaves out rows with a level that the fit never saw.
+
+    Returns:
+        The axes, with the number of rows in their corner.
+
+    Raises:
+        DataError: If a column or level is unknown, or it is unclear which rows are meant.
+
+    Example:
+        >>> lf.plot.curve(fit, customers, "age")  # doctest: +SKIP
     """
-    record, z = _record(fit), critical(alpha)
+    record = _record(fit)
+    z = critical(alpha)
     points.check_columns(record, x, at or {})
-    found = with_outcomes(
-        record,
-        data,
-        fit._settings,
-        lambda seen: points.curve(record, seen, x, {**points.typical(record, seen), **(at or {})}, groups, z),
-    )
-    return drawing.curve(_axes(ax), record, found, alpha)
+
+    def job(seen: Observed) -> points.Curve:
+        return points.curve(record, seen, x, {**points.typical(record, seen), **(at or {})}, groups, z)
+
+    found, count = judged(record, data, fit._settings, Selection(where, unseen), job)
+    return _counted(drawing.curve(_axes(ax), record, found, alpha), count)
 
 
 def odds_ratios(
@@ -53,20 +76,74 @@ def odds_ratios(
     return drawing.odds_ratios(_axes(ax, drawing.odds_height(rows)), rows, alpha)
 
 
-def roc(fit: Fit, data: Any, ax: Axes | None = None) -> Axes:
-    """The ROC curve, with its exact area."""
+def roc(fit: Fit, data: Any, ax: Axes | None = None, *, where: Where = None, unseen: Unseen = "error") -> Axes:
+    """The ROC curve, with its exact area.
+
+    Args:
+        fit: The result of `lf.fit`.
+        data: The rows, with their outcomes.
+        ax: The axes to draw on. By default those of a new figure.
+        where: An expression that selects rows, or True for all. By default the fit's rows, if `data` holds them.
+        unseen: "drop" leaves out rows with a level that the fit never saw.
+
+    Returns:
+        The axes, with the number of rows in their corner.
+
+    Raises:
+        DataError: If the rows have only one outcome, or it is unclear which rows are meant.
+
+    Example:
+        >>> lf.plot.roc(fit, customers, where="month > 9")  # doctest: +SKIP
+    """
     record = _record(fit)
-    found = with_outcomes(record, data, fit._settings, lambda seen: points.roc(record, seen))
+    found, count = judged(record, data, fit._settings, Selection(where, unseen), lambda seen: points.roc(record, seen))
     if found is None:
         raise one_outcome()
-    return drawing.roc(_axes(ax), found)
+    return _counted(drawing.roc(_axes(ax), found), count)
 
 
-def calibration(fit: Fit, data: Any, ax: Axes | None = None, *, groups: int | None = None, alpha: float = 0.05) -> Axes:
-    """Observed against predicted proportions, in `groups` of about equal size: by default 10, or fewer for few rows."""
-    record, z = _record(fit), critical(alpha)
-    found = with_outcomes(record, data, fit._settings, lambda seen: points.calibration(record, seen, groups, z))
-    return drawing.calibration(_axes(ax), found, alpha)
+def calibration(
+    fit: Fit,
+    data: Any,
+    ax: Axes | None = None,
+    *,
+    groups: int | None = None,
+    alpha: float = 0.05,
+    where: Where = None,
+    unseen: Unseen = "error",
+) -> Axes:
+    """Observed against predicted proportions.
+
+    Args:
+        fit: The result of `lf.fit`.
+        data: The rows, with their outcomes.
+        ax: The axes to draw on. By default those of a new figure.
+        groups: The number of bins, of about equal size. By default 10, or fewer for few rows.
+        alpha: One less the confidence of the limits.
+        where: An expression that selects rows, or True for all. By default the fit's rows, if `data` holds them.
+        unseen: "drop" leaves out rows with a level that the fit never saw.
+
+    Returns:
+        The axes, with the number of rows in their corner.
+
+    Raises:
+        DataError: If `groups` is out of range, or it is unclear which rows are meant.
+
+    Example:
+        >>> lf.plot.calibration(fit, customers)  # doctest: +SKIP
+    """
+    record = _record(fit)
+    z = critical(alpha)
+    found, count = judged(
+        record, data, fit._settings, Selection(where, unseen), lambda seen: points.calibration(record, seen, groups, z)
+    )
+    return _counted(drawing.calibration(_axes(ax), found, alpha), count)
+
+
+def _counted(ax: Axes, count: RowCount) -> Axes:
+    """Writes how many rows were used under the right end of the axis, on the line of its label."""
+    ax.annotate(str(count), (1, 0), xycoords=("axes fraction", ax.xaxis.label), ha="right", fontsize="x-small")
+    return ax
 
 
 def _record(fit: Fit) -> Record:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-__all__ = ["access", "discrimination", "effects", "hypotheses", "nesting", "rowwise"]
+__all__ = ["access", "averaging", "discrimination", "effects", "hypotheses", "nesting", "risks", "rowwise", "selection"]
 """Loaded on first use, since a fit needs none of them."""
 
 if TYPE_CHECKING:
-    from . import access, discrimination, effects, hypotheses, nesting, rowwise
+    from . import access, averaging, discrimination, effects, hypotheses, nesting, risks, rowwise, selection
 else:
 
     def __getattr__(name: str) -> object:

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from .. import _core
 from ..errors import DataError, listing
 from ..formula.lowering import State
-from ..formula.spec import WEIGHTS, Spec, columns_of
+from ..formula.parser import MAX_COEFFICIENTS
+from ..formula.spec import WEIGHTS, Spec
+from ..formula.tree import Atom
 from ..prepare import response
 from ..prepare.arrays import array_source
 from ..prepare.layout import Layout, layout_of, needs_of
@@ -21,15 +27,23 @@ from ..sources.kinds import ColumnType
 from ..sources.labels import Label, untagged
 from ..sources.memory.arrays import Arrays, Matrix, is_matrix
 from ..sources.memory.frames import Held, hold
-from ..sources.source import Part, Rows, Settings, Source, shifted
+from ..sources.reader import Needs
+from ..sources.source import Part, Rows, Scanned, Settings, Source, shifted
+from .selection import RowCount, Selection
 
 if TYPE_CHECKING:
     from ..records.record import Record
 
 T = TypeVar("T")
 
-_OPTIONAL = ("cluster", "where")
+_SCREENING = ("cluster", "where")
 """These decide which rows a fit used, but other data need not have their columns."""
+
+_RESPONSE = "response"
+"""Stands for the response among the roles."""
+
+_MAX_SUBGROUPS = 100_000
+"""More values than this in a `by` column are taken for a mistake."""
 
 
 class Opened(NamedTuple):
@@ -80,7 +94,9 @@ def open_predictors(
     if spec.arrays and (matrix := _matrix(spec, data, settings, offset is not None)) is not None:
         if keep:
             raise DataError("keep= passes columns of a table through, but these rows are read as a matrix")
-        source: Source = _arrays(spec, matrix, None, {} if offset is None else {"offset": offset}, roles, settings)
+        given = {} if offset is None else {"offset": offset}
+        _check_options(spec, given, roles, "predict(X, {}=...)")
+        source: Source = array_source(matrix, spec, None, given, settings)
     elif offset is not None:
         raise DataError("offset= goes with a fit from fit_arrays; a formula's offset is read from the data's column")
     else:
@@ -88,7 +104,7 @@ def open_predictors(
         labels = _labels_by_column(spec, levels)
         needs = needs_of(spec, spec.predictors, filtered=False, kinds=kinds, levels=labels, verbatim=frozenset(keep))
         source = open_source(data, lambda: needs, settings)
-    return source, _layout(spec, fitted, source, spec.predictors, roles)
+    return source, layout_of(spec, spec.predictors, _checked_types(spec, fitted, source, spec.predictors), roles)
 
 
 def _labels_by_column(spec: Spec, levels: Mapping[str, Sequence[Label]]) -> dict[str, frozenset[str]]:
@@ -120,20 +136,18 @@ def _matrix(spec: Spec, X: Any, settings: Settings, required: bool = True) -> Ma
     return matrix
 
 
-def _arrays(
-    spec: Spec, matrix: Matrix, y: Any, given: Mapping[str, Any], roles: Sequence[str], settings: Settings
-) -> Arrays:
-    if absent := [role for role in roles if role not in given]:
-        mend = "predict(X, offset=...)" if y is None else f"(X, y, {{{absent[0]!r}: ...}})"
-        raise DataError(f"the fit was given {listing(absent)}, which is needed for these rows too; pass {mend}")
+def _check_options(spec: Spec, given: Mapping[str, Any], required: Sequence[str], mend: str) -> None:
+    """`mend` is the call that would pass an absent option, with a place for its name."""
+    if absent := [role for role in required if role not in given]:
+        call = mend.format(absent[0])
+        raise DataError(f"the fit was given {listing(absent)}, which is needed for these rows too; pass {call}")
     if unknown := given.keys() - spec.roles.keys():
         raise DataError(f"the fit was not given {listing(sorted(unknown))}")
-    return array_source(matrix, spec, y, given, settings)
 
 
-def _layout(
-    spec: Spec, fitted: Mapping[str, ColumnType], source: Source, columns: tuple[str, ...], roles: tuple[str, ...]
-) -> Layout:
+def _checked_types(
+    spec: Spec, fitted: Mapping[str, ColumnType], source: Source, columns: tuple[str, ...]
+) -> tuple[ColumnType, ...]:
     types = source.types(columns)
     if not isinstance(source, Arrays):
         for name, own in zip(spec.predictors, types, strict=False):
@@ -144,72 +158,228 @@ def _layout(
                 raise DataError(
                     f"column {name!r} holds {words[own.kind]}, but held {words[was.kind]} in the fit; convert it"
                 )
-    return layout_of(spec, columns, types, roles)
-
-
-def _open_outcomes(record: Record, data: Any, settings: Settings, pruned: bool) -> tuple[Source, Layout]:
-    spec, fitted = record.spec, record.encoding.types
-    assert spec.response is not None
-    required = tuple(role for role in ("offset", *WEIGHTS) if role in spec.roles)
-
-    def columns(roles: Sequence[str]) -> tuple[str, ...]:
-        assert spec.response is not None
-        return (*dict.fromkeys(spec.predictors + columns_of([spec.response, *(spec.roles[role] for role in roles)])),)
-
-    def opened(roles: Sequence[str], filtered: bool) -> Source:
-        kinds = {name: fitted[name].kind for name in spec.predictors}
-        labels = _labels_by_column(spec, record.encoding.levels)
-        needs = needs_of(spec, columns(roles), filtered and pruned, kinds=kinds, levels=labels)
-        return open_source(data, lambda: needs, settings)
-
-    if spec.arrays:
-        if not (isinstance(data, tuple | list) and len(data) in (2, 3)):
-            raise DataError("after fit_arrays, pass the data as a pair (X, y)")
-        options: Mapping[str, Any] = data[2] if len(data) == 3 else {}
-        given = {role: values for role, values in options.items() if values is not None}
-        matrix = _matrix(spec, data[0], settings)
-        assert matrix is not None
-        source: Source = _arrays(spec, matrix, data[1], given, required, settings)
-        roles = required + tuple(role for role in _OPTIONAL if role in given)
-    else:
-        source = opened(required, filtered=True)
-        spelt = str if source.opens_once else str.casefold
-        names = set(map(spelt, source.names())) if spec.roles.keys() & _OPTIONAL else set()
-        optional = [role for role in _OPTIONAL if role in spec.roles]
-        roles = required + tuple(role for role in optional if names >= set(map(spelt, spec.roles[role].node.columns())))
-        if optional and not source.opens_once:
-            source = opened(roles, "where" in roles)
-    return source, _layout(spec, fitted, source, columns(roles), roles)
+    return types
 
 
 class Observed(NamedTuple):
-    """Rows with their outcomes, ready for passes."""
+    """Rows that are ready for passes, with their outcomes if those were read."""
 
     opened: Opened
     rows: Rows
     outcome: dict[str, Any]
     budget: int
+    used: int
+    """How many there are, counting any with a level that the fit never saw."""
+    by: Mapping[str, Sequence[Label]]
+    """The values of each column that makes subgroups, in order."""
+
+    def labels(self, name: str, most: int = MAX_COEFFICIENTS) -> list[Label]:
+        """Up to `most` of the values in a column, in order."""
+        request = _core.Request.scan([({"column": self.opened.layout.lowering.index[name]}, most)])
+        return _ordered_labels(self.opened, name, self.rows.run(request).scanned()["tallies"][0])
+
+    def row_count(self, record: Record) -> RowCount:
+        if not self.outcome["drop_unseen"]:
+            return RowCount(self.used)
+        scored = record.estimate.scored(self.outcome).count(self.rows)
+        if not scored:
+            raise DataError("there are no rows to use: every row has a level that the fit never saw")
+        return RowCount(scored, self.used - scored)
+
+    def are_fitted(self, record: Record) -> bool:
+        """Whether these are the rows of the fit. The core checks that before it refits, here for no hypothesis."""
+        return record.estimate.maxima_without(self.rows, self.outcome, []) is not None
+
+
+class _Candidates(NamedTuple):
+    """Opened data, with two ways to screen its rows."""
+
+    asked: Opened
+    """By the user's `where`, if there is one, and by nothing that only the fit needed."""
+    as_fitted: Opened | None
+    """As the fit did, so far as the data has the columns. None if that is not in question."""
+    pruned: bool
+    """Whether `where` ruled out some partitions, which are then not read."""
+
+
+def _open_candidates(
+    record: Record, data: Any, settings: Settings, selection: Selection | None, prune: bool
+) -> _Candidates:
+    spec, encoding = record.spec, record.encoding
+    wanted = selection or Selection()
+    in_question = selection is None or (wanted.where is None and ("where" in spec.roles or record.n_missing > 0))
+    needed = ("offset", *WEIGHTS, _RESPONSE) if wanted.outcomes else ("offset",)
+    useful = (*needed, *WEIGHTS, *((_RESPONSE, *_SCREENING) if in_question else ()))
+    assert spec.response is not None
+    atoms = {role: atom for role, atom in {_RESPONSE: spec.response, **spec.roles}.items() if role in useful}
+    condition = wanted.condition(spec.arrays)
+    by = tuple(map(Atom.column, wanted.by))
+    matches: list[bool] = []
+
+    def narrowed(parts: Iterable[str]) -> Spec:
+        roles = {role: atoms[role] for role in parts if role in atoms}
+        response = roles.pop(_RESPONSE, None)
+        return replace(spec, response=response, roles={**roles, **({"where": condition} if condition else {})}, by=by)
+
+    def opened(own: Spec) -> Source:
+        kinds = {name: encoding.types[name].kind for name in spec.predictors}
+        needs = needs_of(own, own.columns, prune, kinds=kinds, levels=_labels_by_column(spec, encoding.levels))
+        return open_source(data, lambda: _noting_matches(needs, matches), settings)
+
+    if spec.arrays:
+        source, present = _open_arrays(spec, data, settings, wanted, needed, narrowed)
+    else:
+        source = opened(narrowed(needed))
+        present = list(needed)
+        if optional := [role for role in atoms if role not in needed]:
+            spelt = str if source.opens_once else str.casefold
+            names = set(map(spelt, source.names()))
+            present += [role for role in optional if names >= set(map(spelt, atoms[role].node.columns()))]
+            if not source.opens_once:
+                source = opened(narrowed(present))
+    widest = narrowed(present)
+    types = _checked_types(spec, encoding.types, source, widest.columns)
+
+    def screened(own: Spec) -> Opened:
+        return Opened(source, Layout(own, widest.columns, types, own.roles), encoding.state, encoding.names)
+
+    plain = narrowed(role for role in present if role in (*needed, *WEIGHTS))
+    differs = widest.response != plain.response or widest.roles != plain.roles
+    return _Candidates(screened(plain), screened(widest) if differs else None, pruned=not all(matches))
+
+
+def _noting_matches(needs: Needs, matches: list[bool]) -> Needs:
+    """The same needs, which add to `matches` whether each partition is read."""
+    if (may_match := needs.may_match) is None:
+        return needs
+
+    def noting(keys: pa.Table) -> Sequence[bool]:
+        found = may_match(keys)
+        matches.extend(found)
+        return found
+
+    return needs._replace(may_match=noting)
+
+
+def _open_arrays(
+    spec: Spec,
+    data: Any,
+    settings: Settings,
+    selection: Selection,
+    needed: Sequence[str],
+    narrowed: Callable[[Iterable[str]], Spec],
+) -> tuple[Source, list[str]]:
+    """The source for `(X, y)` or `(X, y, options)`, or `X` alone if `y` is not `needed`; and the parts that it has."""
+    packed = isinstance(data, tuple | list) and len(data) in (2, 3)
+    if packed and not selection.outcomes:
+        packed = isinstance(data[0], Mapping) or len(getattr(data[0], "shape", None) or np.shape(data[0])) == 2
+    if selection.outcomes and not packed:
+        raise DataError("after fit_arrays, pass the data as a pair (X, y)")
+    parts: Sequence[Any] = data if packed else (data, None)
+    X, y = parts[:2]
+    options: Mapping[str, Any] = parts[2] if len(parts) == 3 else {}
+    given = {role: values for role, values in options.items() if values is not None}
+    _check_options(spec, given, [role for role in needed if role in spec.roles], "(X, y, {{{!r}: ...}})")
+    present = [*given, _RESPONSE] if selection.outcomes or y is not None else list(given)
+    own = narrowed(present)
+    vectors = {role: values for role, values in given.items() if role in own.roles}
+    if selection.where is not None:
+        vectors.pop("where", None)
+    if selection.mask is not None:
+        vectors["where"] = selection.mask
+    elif spec.sparse and isinstance(selection.where, str):
+        raise DataError("where= cannot read the columns of a sparse matrix; pass a mask with a value for each row")
+    if spec.sparse and selection.by:
+        raise DataError("by= cannot read the columns of a sparse matrix; pass each subgroup's mask as where=")
+    matrix = _matrix(spec, X, settings)
+    assert matrix is not None
+    return array_source(matrix, own, y, vectors, settings), present
+
+
+def _ordered_labels(opened: Opened, name: str, tally: Mapping[str, Any]) -> list[Label]:
+    labels = [untagged(label) for label in tally["labels"]]
+    return list(opened.source.order(name).arrange(name, labels)) if opened.layout.types[name].declared else labels
+
+
+def _observe(record: Record, opened: Opened, screen: _core.Screen, drop_unseen: bool) -> tuple[Observed, Scanned]:
+    source, layout = opened.source, opened.layout
+    spec = layout.spec
+    groupings = [(layout.lowering.values(atom.node), _MAX_SUBGROUPS) for atom in spec.by]
+    request = _core.Request.scan(groupings + (response_variables(layout) if spec.response else []))
+    rows, scanned = source.scan(layout.columns, screen, request)
+    by = {}
+    for atom, tally in zip(spec.by, scanned["tallies"], strict=False):
+        if tally["count"] > _MAX_SUBGROUPS:
+            raise DataError(f"by={atom.name!r} makes more than {_MAX_SUBGROUPS:,} subgroups; group its values first")
+        by[atom.name] = _ordered_labels(opened, atom.name, tally)
+    successes = None
+    if spec.response is not None:
+        labels = [untagged(label) for tally in scanned["tallies"][len(by) :] for label in tally["labels"]]
+        successes = response.successes(layout, labels, response.recognise(spec.response.name, record.outcomes, labels))
+    outcome = {**layout.outcome(successes), "drop_unseen": drop_unseen}
+    return Observed(opened, rows, outcome, source.settings.budget(), scanned["rows"], by), scanned
+
+
+def _compare_with_fit(record: Record, as_fitted: Opened) -> Literal["fitted", "split", "other"]:
+    """Whether the fit's screen picks out the fit's rows, or else whether its `where` keeps only some of these."""
+    own = as_fitted.layout
+    layout = Layout(replace(own.spec, by=()), own.columns, list(own.types.values()), own.roles)
+    ungrouped = as_fitted._replace(layout=layout)
+    try:
+        seen, scanned = _observe(record, ungrouped, layout.screens[0], drop_unseen=False)
+        if seen.used and layout.spec.response is not None and seen.are_fitted(record):
+            return "fitted"
+    except _core.Fault as fault:
+        raise layout.explain(fault, ungrouped.source, ungrouped.state, ungrouped.names) from None
+    return "split" if seen.used and scanned["dropped"]["unselected"] else "other"
+
+
+def _choose_rows(
+    record: Record, open_with: Callable[[bool], _Candidates], selection: Selection | None, prune: bool, stack: ExitStack
+) -> Opened:
+    """`open_with` opens the data, skipping the partitions that `where` rules out if it is told to."""
+    asked, as_fitted, pruned = open_with(prune)
+    stack.enter_context(asked.source)
+    if selection is None or as_fitted is None:
+        return as_fitted or asked
+    verdict = _compare_with_fit(record, as_fitted)
+    if verdict == "fitted":
+        return as_fitted
+    if verdict == "split":
+        condition = record.spec.roles["where"].name
+        raise DataError(
+            f"the fit's where={condition!r} keeps only some of these rows, and they are not known to be the fit's own; "
+            f"say which to use: where=True for all of them, or an expression such as where={condition!r}"
+        )
+    if pruned:
+        asked.source.close()
+        return _choose_rows(record, open_with, selection, False, stack)
+    return asked
 
 
 def with_outcomes(
-    record: Record, data: Any, settings: Settings, job: Callable[[Observed], T], *, per_row: bool = False
+    record: Record,
+    data: Any,
+    settings: Settings,
+    job: Callable[[Observed], T],
+    selection: Selection | None = None,
+    *,
+    per_row: bool = False,
 ) -> T:
-    """Run `job` on the rows of `data` that the fit would use. For a result `per_row`, no partition is skipped."""
+    """Run `job` on the rows of `data` that the user selected or, with no `selection`, on those that the fit would use.
+
+    For a result `per_row`, no partition is skipped.
+    """
+    drop_unseen = selection is not None and selection.drops_unseen
     if per_row and (cluster := open_distributed(data, settings)) is not None:
         cluster.refuse_rows()
-    source, layout = _open_outcomes(record, data, settings, pruned=not per_row)
-    opened = Opened(source, layout, record.encoding.state, record.encoding.names)
-    request = _core.Request.scan(response_variables(layout))
+    with ExitStack() as stack:
+        open_with = partial(_open_candidates, record, data, settings, selection)
+        opened = _choose_rows(record, open_with, selection, not per_row, stack)
 
-    def run(screen: _core.Screen) -> T:
-        assert record.spec.response is not None
-        rows, scanned = source.scan(layout.columns, screen, request)
-        require_rows(layout, scanned)
-        labels = [untagged(label) for tally in scanned["tallies"] for label in tally["labels"]]
-        events = response.recognise(record.spec.response.name, record.outcomes, labels)
-        return job(
-            Observed(opened, rows, layout.outcome(response.successes(layout, labels, events)), settings.budget())
-        )
+        def run(screen: _core.Screen) -> T:
+            seen, scanned = _observe(record, opened, screen, drop_unseen)
+            require_rows(opened.layout, scanned)
+            return job(seen)
 
-    with source:
         return opened.run(run)

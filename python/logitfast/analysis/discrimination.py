@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from .. import _core
 from ..errors import DataError
-from ..probability import expit, logit
 from ..records.record import Record, is_finite
 from ..sources.source import Settings
 from . import tables
 from .access import Observed, with_outcomes
 from .hypotheses import chi_square_row
+from .selection import RowCount, Selection, annotated
 
 if TYPE_CHECKING:
     import pandas as pd
 
+T = TypeVar("T")
+
 _MAX_POINTS = 1000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Classification:
+    """How often the outcome is guessed right at one cutoff."""
+
     table: pd.DataFrame
     """Counts, with a row for each observed outcome and a column for each predicted one; the event is second."""
     accuracy: float
@@ -35,12 +39,30 @@ class Classification:
     sensitivity: float
     specificity: float
     cutoff: float
+    n_rows: int
+    n_unseen: int
+    """The rows that `unseen="drop"` left out."""
 
-    def __str__(self) -> str:
+    def _figures(self) -> str:
         return (
-            f"{self.table}\n\naccuracy {self.accuracy:.1%} (baseline {self.baseline_accuracy:.1%}), "
-            f"sensitivity {self.sensitivity:.1%}, specificity {self.specificity:.1%}, at a cutoff of {self.cutoff:g}"
+            f"accuracy {self.accuracy:.1%} (baseline {self.baseline_accuracy:.1%}), "
+            f"sensitivity {self.sensitivity:.1%}, specificity {self.specificity:.1%}, at a cutoff of {self.cutoff:g}\n"
+            f"{RowCount(self.n_rows, self.n_unseen)}"
         )
+
+    def __repr__(self) -> str:
+        return f"{self.table}\n\n{self._figures()}"
+
+    def _repr_html_(self) -> str:
+        return self.table.to_html() + "".join(f"<p>{line}</p>" for line in self._figures().splitlines())
+
+
+class Auc(float):
+    """The area under the ROC curve: a float that also knows how many rows it rests on."""
+
+    n_rows: int
+    n_unseen: int
+    """The rows that `unseen="drop"` left out."""
 
 
 class RocPoints(NamedTuple):
@@ -59,8 +81,7 @@ def filled(bins: Sequence[Sequence[float]]) -> np.ndarray:
 
 def confusion(record: Record, seen: Observed, cutoff: float) -> np.ndarray:
     """Counts of observed by predicted outcome, with the event second."""
-    probit = record.method.link == "probit" and 0 < cutoff < 1
-    edge = -_core.critical(2 * cutoff) if probit else float(logit(cutoff))
+    edge = _core.quantile(record.method.link, cutoff)
     successes, failures = np.array(record.estimate.scored(seen.outcome).bins(seen.rows, [edge])).T[:2]
     return np.asarray(np.array([failures, successes]) / record.statistics["mean_weight"])
 
@@ -82,14 +103,28 @@ def area(record: Record, seen: Observed) -> float:
     return record.estimate.scored(seen.outcome).auc(seen.rows, seen.budget)
 
 
+def judged(
+    record: Record, data: Any, settings: Settings, selection: Selection, job: Callable[[Observed], T]
+) -> tuple[T, RowCount]:
+    """The result of `job` on the selected rows, and how many those were."""
+
+    def counted(seen: Observed) -> tuple[T, RowCount]:
+        count = seen.row_count(record)
+        return job(seen), count
+
+    return with_outcomes(record, data, settings, counted, selection)
+
+
 def _share(part: float, whole: float) -> float:
     return float(part / whole) if whole else math.nan
 
 
-def classification(record: Record, data: Any, settings: Settings, cutoff: float) -> Classification:
+def classification(
+    record: Record, data: Any, settings: Settings, selection: Selection, cutoff: float
+) -> Classification:
     if not (is_finite(cutoff) and 0 <= cutoff <= 1):
         raise DataError(f"cutoff is a probability from 0 to 1, not {cutoff!r}")
-    counts = with_outcomes(record, data, settings, lambda seen: confusion(record, seen, cutoff))
+    counts, count = judged(record, data, settings, selection, lambda seen: confusion(record, seen, cutoff))
     failures, successes = counts
     labels = [record.outcomes.other, record.outcomes.event]
     table = tables.frame(tables.counts(counts), labels, labels)
@@ -101,6 +136,8 @@ def classification(record: Record, data: Any, settings: Settings, cutoff: float)
         sensitivity=_share(successes[1], events),
         specificity=_share(failures[0], others),
         cutoff=cutoff,
+        n_rows=count.used,
+        n_unseen=count.unseen,
     )
 
 
@@ -108,23 +145,31 @@ def one_outcome() -> DataError:
     return DataError("these rows have only one outcome, so there is nothing to rank")
 
 
-def auc(record: Record, data: Any, settings: Settings) -> float:
-    found = with_outcomes(record, data, settings, partial(area, record))
+def auc(record: Record, data: Any, settings: Settings, selection: Selection) -> Auc:
+    found, count = judged(record, data, settings, selection, partial(area, record))
     if math.isnan(found):
         raise one_outcome()
-    return found
+    result = Auc(found)
+    result.n_rows, result.n_unseen = count
+    return result
 
 
-def roc(record: Record, data: Any, settings: Settings) -> pd.DataFrame:
-    if (found := with_outcomes(record, data, settings, partial(roc_points, record))) is None:
+def evaluate(record: Record, data: Any, settings: Settings, selection: Selection) -> pd.Series:
+    def job(seen: Observed) -> dict[str, float]:
+        return record.estimate.scored(seen.outcome).evaluate(seen.rows, seen.budget)
+
+    scores, count = judged(record, data, settings, selection, job)
+    size = scores.pop("trials") / record.statistics["mean_weight"]
+    return annotated(tables.series({"n": size, **scores}), count)
+
+
+def roc(record: Record, data: Any, settings: Settings, selection: Selection) -> pd.DataFrame:
+    found, count = judged(record, data, settings, selection, partial(roc_points, record))
+    if found is None:
         raise one_outcome()
-    edges = found.edges
-    thresholds = (
-        expit(edges)
-        if record.method.link == "logit"
-        else np.where(edges < 0, 0, 1) - np.copysign(_core.two_sided(edges) / 2, edges)
-    )
-    return tables.frame({"threshold": np.r_[math.inf, thresholds], "fpr": found.fpr, "tpr": found.tpr})
+    thresholds = _core.probabilities(record.method.link, np.ascontiguousarray(found.edges))
+    table = tables.frame({"threshold": np.r_[math.inf, thresholds], "fpr": found.fpr, "tpr": found.tpr})
+    return annotated(table, count)
 
 
 def quantile_bins(scored: _core.Scored, seen: Observed, groups: int) -> np.ndarray:
@@ -134,26 +179,32 @@ def quantile_bins(scored: _core.Scored, seen: Observed, groups: int) -> np.ndarr
     return filled(scored.groups(seen.rows, int(groups), seen.budget))
 
 
-def calibration(record: Record, data: Any, settings: Settings, groups: int) -> pd.DataFrame:
-    bins = with_outcomes(
-        record, data, settings, lambda seen: quantile_bins(record.estimate.scored(seen.outcome), seen, groups)
-    )
+def calibration(record: Record, data: Any, settings: Settings, selection: Selection, groups: int) -> pd.DataFrame:
+    return annotated(*judged(record, data, settings, selection, partial(_calibration_table, record, groups)))
+
+
+def _calibration_table(record: Record, groups: int, seen: Observed) -> pd.DataFrame:
+    bins = quantile_bins(record.estimate.scored(seen.outcome), seen, groups)
     events, others, expected, _ = bins / record.statistics["mean_weight"]
     size = events + others
     columns = {"n": tables.counts(size), "events": tables.counts(events), "expected": expected}
     return tables.frame({**columns, "predicted": expected / size, "observed": events / size}, range(1, len(size) + 1))
 
 
-def hosmer_lemeshow(record: Record, data: Any, settings: Settings, groups: int) -> pd.Series:
+def hosmer_lemeshow(record: Record, data: Any, settings: Settings, selection: Selection, groups: int) -> pd.Series:
     if record.design_based:
         raise DataError(
             f"the Hosmer-Lemeshow test does not hold under {record.design_based}=; look at calibration(data)"
         )
-    table = calibration(record, data, settings, groups)
-    gap, variance = (
-        (table["events"] - table["expected"]).to_numpy(),
-        (table["expected"] * (1 - table["predicted"])).to_numpy(),
-    )
-    with np.errstate(all="ignore"):
-        chi2 = float(np.where(gap == 0, 0, gap**2 / variance).sum())
-    return tables.series(chi_square_row(chi2, max(len(table) - 2, 0)))
+
+    def job(seen: Observed) -> pd.Series:
+        table = _calibration_table(record, groups, seen)
+        gap = (table["events"] - table["expected"]).to_numpy()
+        variance = (table["expected"] * (1 - table["predicted"])).to_numpy()
+        with np.errstate(all="ignore"):
+            chi2 = float(np.where(gap == 0, 0, gap**2 / variance).sum())
+        # Fitting costs two degrees of freedom, but only on the rows that were fitted (Hosmer and Lemeshow, 1980).
+        df = max(len(table) - 2, 0) if seen.are_fitted(record) else len(table)
+        return tables.series(chi_square_row(chi2, df))
+
+    return annotated(*judged(record, data, settings, selection, job))

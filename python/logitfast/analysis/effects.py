@@ -1,95 +1,185 @@
-"""Average marginal effects that follow the formula."""
+"""Average marginal effects: for each variable the slope of the probability, or its change between values."""
 
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
-from ..formula.encoding import Encoding
-from ..formula.expression import Node
-from ..formula.lowering import Expr, number
+from ..errors import DataError
+from ..formula.derivative import derivative
+from ..formula.encoding import Factor
+from ..formula.lowering import number
 from ..formula.spec import columns_of
 from ..records.record import Record, critical
+from ..sources.labels import Label, printed
 from ..sources.source import Settings
-from . import tables
-from .access import with_outcomes
+from .access import Observed, with_outcomes
+from .averaging import Averages, Questions, Sum
+from .margin_tables import margin_table, wald_columns
+from .scenarios import Setting, Variables
+from .selection import Selection
+from .steps import has_steps
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def marginal_effects(record: Record, data: Any, settings: Settings, alpha: float) -> pd.DataFrame:
+class _Slope(NamedTuple):
+    name: str
+
+    def ask(self, questions: Questions, setting: Setting) -> list[Sum]:
+        variables = questions.variables
+        encoding = variables.encoding
+        column = encoding.lowering.index[self.name]
+        columns = []
+        for position, expr in variables.numbers(self.name).items():
+            if slope := number(1) if encoding.spec.arrays else derivative(expr, column):
+                columns.append((position, variables.under(setting, slope)))
+        offset = derivative(variables.offset(self.name) or {}, column)
+        measure = {"slope": {"columns": columns, "offset": offset and variables.under(setting, offset)}}
+        return [[(questions.ask(setting, measure), 1.0)]]
+
+    @property
+    def names(self) -> Sequence[str]:
+        return [self.name]
+
+
+class _Changes(NamedTuple):
+    """From the first of some values to each of the others."""
+
+    names: Sequence[str]
+    values: Sequence[Label]
+    column: str | None = None
+    factors: Sequence[int] = ()
+    """In place of a column: factors that are computed from columns which have no other role."""
+
+    def ask(self, questions: Questions, setting: Setting) -> list[Sum]:
+        def mean(value: Label) -> int:
+            own = setting if self.column is None else {**setting, self.column: value}
+            return questions.ask(own, "probability", dict.fromkeys(self.factors, value))
+
+        baseline, *others = map(mean, self.values)
+        return [[(other, 1.0), (baseline, -1.0)] for other in others]
+
+
+class _Steps(NamedTuple):
+    """A number that enters by steps, and so has no effect per unit."""
+
+    name: str
+
+    def ask(self, questions: Questions, setting: Setting) -> list[Sum]:
+        return [[]]
+
+    @property
+    def names(self) -> Sequence[str]:
+        return [self.name]
+
+    @property
+    def note(self) -> str:
+        return f"NaN for {self.name!r}: it enters by steps, so it has no slope; compare() its values instead."
+
+
+_Effect = _Slope | _Changes | _Steps
+
+
+def marginal_effects(
+    record: Record,
+    data: Any,
+    settings: Settings,
+    selection: Selection,
+    chosen: str | Sequence[str] | None,
+    at: Mapping[str, Any] | None,
+    alpha: float,
+) -> pd.DataFrame:
     critical(alpha)
+    variables = Variables(record.encoding)
+    wanted = _wanted(variables, chosen)
+    grid = variables.grid(at)
+
+    def job(seen: Observed) -> tuple[list[_Effect], list[Sum], Averages]:
+        found = [effect for name in wanted for effect in _effects_of(record, seen, variables, name)]
+        effects = list({effect.names[0]: effect for effect in found if effect.names}.values())
+        if chosen is None:
+            effects.sort(key=lambda effect: effect.names[0] not in record.encoding.types)  # numbers before levels
+        questions = Questions(variables)
+        sums = [own for setting in grid for effect in effects for own in effect.ask(questions, setting)]
+        return effects, sums, Averages(record, seen, questions)
+
+    effects, sums, averages = with_outcomes(record, data, settings, job, selection)
+    values, errors = averages.combine(sums)
+    undefined = [not own for own in sums] * len(averages.groups)
+    values[undefined] = errors[undefined] = math.nan
+    columns = {"effect": values, "std_err": errors, **wald_columns(record, values, errors, alpha)}
+    names = [name for effect in effects for name in effect.names]
+    reasons = {effect.name: effect.note for effect in effects if isinstance(effect, _Steps)}
+    return margin_table(record, averages, grid, columns, ("term", names), reasons)
+
+
+def _wanted(variables: Variables, chosen: str | Sequence[str] | None) -> Sequence[str]:
+    if chosen is None:
+        return columns_of(variables.encoding.spec.atoms)
+    if isinstance(chosen, int | float):
+        raise DataError(f"the second argument names the variables; for the limits, write alpha={chosen!r}")
+    names = [chosen] if isinstance(chosen, str) else list(chosen)
+    variables.require(names)
+    return names
+
+
+def discrete_values(record: Record, seen: Observed, variables: Variables, name: str) -> list[Label] | None:
+    """The values of a column that has only some, baseline first. None for a number that can change smoothly."""
+    if factor := variables.factor(name):
+        return [factor.levels[k] for k in factor.order]
+    kind = record.encoding.types[name].kind
+    if kind == "label":
+        return seen.labels(name)
+    if kind == "boolean":
+        return [0, 1]
+    if kind != "number":
+        return None
+    if record.binary_columns is not None:
+        return [0, 1] if name in record.binary_columns else None
+    # A model from a file in format 1 does not know, so these rows decide.
+    return [0, 1] if not record.spec.sparse and seen.labels(name, most=3) == [0, 1] else None
+
+
+def _effects_of(record: Record, seen: Observed, variables: Variables, name: str) -> Iterator[_Effect]:
     encoding = record.encoding
-    slopes, reached = _slopes(encoding)
-    settings_by_factor, level_positions = _levels(encoding)
-    found = with_outcomes(
-        record,
-        data,
-        settings,
-        lambda seen: record.estimate.marginal_effects(
-            seen.rows, seen.outcome, list(slopes.values()), settings_by_factor
-        ),
+    kind = encoding.types[name].kind
+    if factor := variables.factor(name):
+        yield _level_changes(factor, column=name)
+        return
+    values = discrete_values(record, seen, variables, name)
+    computed = variables.factors(name)
+    lone = [_level_changes(encoding.factors[computed[0]], factors=computed)] if _is_lone_factor(variables, name) else []
+    if values is not None and lone:
+        yield from lone
+    elif values is not None:
+        names = [name] if kind == "number" else [f"{name}[T.{printed(value, kind)}]" for value in values[1:]]
+        yield _Changes(names, values, name)
+    elif computed or _enters_by_steps(variables, name):
+        yield _Steps(name)
+        yield from lone
+    else:
+        yield _Slope(name)
+
+
+def _level_changes(factor: Factor, column: str | None = None, factors: Sequence[int] = ()) -> _Changes:
+    names = [f"{factor.atom.name}[T.{factor.names[k]}]" for k in factor.order[1:]]
+    return _Changes(names, [factor.levels[k] for k in factor.order], column, factors)
+
+
+def _is_lone_factor(variables: Variables, name: str) -> bool:
+    """Whether the column enters only by one computed factor, such as `I(age > 50)`, whose columns do nothing else."""
+    indices = variables.factors(name)
+    atoms = [variables.encoding.factors[index].atom for index in indices]
+    return len({atom.source for atom in atoms}) == 1 and all(
+        variables.factors(column) == indices and not variables.numbers(column) and not variables.offset(column)
+        for column in columns_of(atoms)
     )
-    values, errors = np.array(found, dtype=float).reshape(-1, 2).T.copy()
-    aliased, separated = set(record.aliased), set(record.separated)
-    for row, positions in enumerate([*reached.values(), *level_positions.values()]):
-        if positions & separated:  # a level's limit exists, but has no error; a slope through a step has neither
-            errors[row] = math.nan
-            values[row] = math.nan if row < len(slopes) and positions <= separated | aliased else values[row]
-        elif positions <= (record.redundant if row < len(slopes) else aliased):
-            values[row] = errors[row] = math.nan
-    wald = tables.wald_columns(values, errors, alpha)
-    columns = {"effect": values, **{name: wald[name] for name in ("std_err", "p_value", "lower", "upper")}}
-    return tables.frame(columns, [*slopes, *level_positions])
 
 
-def _slopes(encoding: Encoding) -> tuple[dict[str, list[tuple[int, Expr]]], dict[str, set[int]]]:
-    """For each numeric variable: the derivative of each block that holds it, and those blocks' coefficients."""
-    from ..formula.derivative import derivative
-
-    spec = encoding.spec
-    slopes: dict[str, list[tuple[int, Expr]]] = {name: [] for name in columns_of(spec.atoms)}
-    reached: dict[str, set[int]] = {name: set() for name in slopes}
-    for block in encoding.blocks:
-        for name in columns_of(spec.terms[block.term]) if block.value else ():
-            slope = number(1) if spec.arrays else derivative(block.value or {}, encoding.lowering.index[name])
-            if slope is not None:
-                slopes[name].append((block.positions[0], slope))
-                reached[name].update(block.positions)
-    return {name: own for name, own in slopes.items() if own}, {name: own for name, own in reached.items() if own}
-
-
-def _levels(encoding: Encoding) -> tuple[list[list[list[tuple[int, int]]]], dict[str, set[int]]]:
-    """Each level as a setting of every factor with the same values; and the coefficients of each contrast."""
-    twins: dict[Node, list[int]] = {}
-    for index, factor in enumerate(encoding.factors):
-        twins.setdefault(factor.atom.source, []).append(index)
-    settings, positions = [], {}
-    for indices in twins.values():
-        first = encoding.factors[indices[0]]
-        places = {
-            index: {level: place for place, level in enumerate(encoding.factors[index].order)} for index in indices
-        }
-        settings.append([[(index, places[index][level]) for index in indices] for level in first.order])
-        own = {index: _positions_by_level(encoding, index) for index in indices}
-        for level in first.order[1:]:
-            positions[f"{first.atom.name}[T.{first.names[level]}]"] = {
-                k for index in indices for side in (level, first.baseline) for k in own[index][places[index][side]]
-            }
-    return settings, positions
-
-
-def _positions_by_level(encoding: Encoding, index: int) -> list[list[int]]:
-    """The coefficients that each level of a factor has, baseline first."""
-    found: list[list[int]] = [[] for _ in encoding.factors[index].levels]
-    for block in encoding.blocks:
-        stride = 1
-        for factor, reduced in block.factors:
-            width = len(encoding.factors[factor].levels) - reduced
-            for cell, position in enumerate(block.positions if factor == index else ()):
-                found[cell // stride % width + reduced].append(position)
-            stride *= width
-    return found
+def _enters_by_steps(variables: Variables, name: str) -> bool:
+    encoding = variables.encoding
+    exprs = filter(None, [*variables.numbers(name).values(), variables.offset(name)])
+    return any(has_steps(expr, encoding.lowering.index[name], len(encoding.spec.predictors)) for expr in exprs)

@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 
 from .. import _core
-from ..errors import DataError, listing
+from ..errors import DataError
 from ..formula.lowering import folded, number
-from ..formula.parser import MAX_COEFFICIENTS
 from ..records.record import Record
-from ..sources.labels import Label, days, printed, tagged, untagged
+from ..sources.labels import Label, printed, tagged
 from .access import Observed
 from .discrimination import area, filled, quantile_bins, roc_points
+from .scenarios import Variables
 
 _GRID = 200
 _MAX_LEVELS = 30
@@ -75,9 +75,7 @@ def _proportions(record: Record, x: np.ndarray, bins: np.ndarray, z: float) -> P
 
 
 def check_columns(record: Record, x: str, at: Mapping[str, Any]) -> None:
-    known = record.spec.predictors
-    if unknown := [name for name in (x, *at) if name not in known]:
-        raise DataError(f"{unknown[0]!r} is not a column that the model predicts from; those are {listing(known, 20)}")
+    Variables(record.encoding).require([x, *at])
     if x in at:
         raise DataError(f"the curve runs along {x!r}, so at= cannot hold it fixed")
 
@@ -89,12 +87,19 @@ def _levels(record: Record, seen: Observed, name: str) -> list[Label]:
             return [factor.levels[k] for k in factor.order]
     if record.encoding.types[name].kind not in ("label", "boolean"):
         return []
-    scan = _core.Request.scan([(_column(record, name), MAX_COEFFICIENTS)])
-    return [untagged(label) for label in seen.rows.run(scan).scanned()["tallies"][0]["labels"]]
+    return seen.labels(name)
 
 
 def _column(record: Record, name: str) -> dict[str, int]:
     return {"column": record.encoding.lowering.index[name]}
+
+
+def _problem(record: Record, seen: Observed, blueprint: dict[str, Any], outcome: Mapping[str, Any]) -> _core.Problem:
+    """A design of some columns. It also reads the model's factors, if rows with unseen levels are to be dropped."""
+    if seen.outcome["drop_unseen"]:
+        factors = [*blueprint.get("factors", []), *record.encoding.blueprint()["factors"]]
+        blueprint = {**blueprint, "factors": factors}
+    return _core.Problem(blueprint, {**outcome, "drop_unseen": seen.outcome["drop_unseen"]}, "logit")
 
 
 def typical(record: Record, seen: Observed) -> dict[str, Label]:
@@ -107,15 +112,16 @@ def typical(record: Record, seen: Observed) -> dict[str, Label]:
             held[name] = levels[0]
         else:
             numbers.append(name)
-    weights = [expr for role, expr in seen.outcome.items() if role != "successes" and expr]
+    weights = [seen.outcome[role] for role in ("trials", "frequency", "sampling") if seen.outcome[role]]
     columns = [number(1), *(_column(record, name) for name in numbers)]
     outcome = {"frequency": folded("multiply", weights) if weights else None}
-    total, *sums = _core.Problem({"dense": list(enumerate(columns))}, outcome, "logit").cross_products(seen.rows)[0]
+    total, *sums = _problem(record, seen, {"dense": list(enumerate(columns))}, outcome).cross_products(seen.rows)[0]
     return held | {name: own / total for name, own in zip(numbers, sums, strict=True)}
 
 
 def curve(record: Record, seen: Observed, name: str, values: Mapping[str, Any], groups: int | None, z: float) -> Curve:
-    held = {other: _label(record, other, value) for other, value in values.items() if other != name}
+    variables = Variables(record.encoding)
+    held = {other: variables.label(other, value) for other, value in values.items() if other != name}
     if levels := _levels(record, seen, name):
         return _by_level(record, seen, name, levels, held, z)
     width, place = record.spec.sparse_width, record.spec.predictors.index(name)
@@ -123,7 +129,7 @@ def curve(record: Record, seen: Observed, name: str, values: Mapping[str, Any], 
         blueprint, unit = {"sparse": width}, [float(k == place) for k in range(width)]
     else:
         blueprint, unit = {"dense": [(0, _column(record, name))]}, [1.0]  # type: ignore[dict-item]
-    scored = _core.Scored(_core.Problem(blueprint, seen.outcome, "logit"), unit)
+    scored = _core.Scored(_problem(record, seen, blueprint, seen.outcome), unit)
     bins = _few_values(scored, seen) if groups is None else None
     if bins is None:
         bins = quantile_bins(scored, seen, _groups(record, groups))
@@ -153,26 +159,12 @@ def _by_level(
         "cells": [{"factors": [(0, False)], "value": None, "positions": codes}],
         "factors": [{"source": _column(record, name), "levels": list(map(tagged, levels))}],
     }
-    bins = filled(_core.Scored(_core.Problem(blueprint, seen.outcome, "logit"), codes).bins(seen.rows, codes[1:]))
+    bins = filled(_core.Scored(_problem(record, seen, blueprint, seen.outcome), codes).bins(seen.rows, codes[1:]))
     shown = bins[:, np.sort(np.argsort(-bins[0] - bins[1], kind="stable")[:_MAX_LEVELS])]
     own = [levels[round(code)] for code in _means(shown)]
     x, names = np.arange(len(own), dtype=float), [printed(level, record.encoding.types[name].kind) for level in own]
     fitted, observed = _fitted(record, name, own, held, z), _proportions(record, x, shown, z)
     return Curve(name, x, fitted, observed, held, names, bins.shape[1] - len(own))
-
-
-def _label(record: Record, name: str, value: Any) -> Label:
-    """A value of a column, as the core sees it."""
-    kind = record.encoding.types[name].kind
-    if kind == "date" and not isinstance(value, int | float):
-        return days(str(value))
-    is_number = isinstance(value, int | float | np.number | np.bool_) and math.isfinite(value)
-    if not (isinstance(value, str) if kind == "label" else is_number):
-        raise DataError(f"at= must give {'text' if kind == 'label' else 'a number'} for {name!r}, not {value!r}")
-    for factor in record.encoding.factors:
-        if factor.atom.source.op == "column" and factor.atom.source.value == name and value not in factor.levels:
-            raise DataError(f"{name!r} has no level {value!r}; its levels are {listing(factor.names)}")
-    return str(value) if kind == "label" else float(value) if isinstance(value, float | np.floating) else int(value)
 
 
 def _fitted(record: Record, name: str, x: Sequence[Label], held: Mapping[str, Label], z: float) -> np.ndarray:

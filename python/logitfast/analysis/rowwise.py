@@ -11,6 +11,7 @@ from ..records.record import Record, critical
 from ..sources.source import Settings
 from .access import Observed, Opened, with_outcomes
 from .prediction import is_lenient
+from .selection import RowCount, Selection, annotated
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,9 +31,10 @@ def intervals(record: Record, opened: Opened, data: Any, alpha: float, unseen: s
     return _table(values, ["probability", "lower", "upper"], data)
 
 
-def influence(record: Record, data: Any, settings: Settings) -> pd.DataFrame:
-    def job(seen: Observed) -> np.ndarray:
-        return seen.opened.per_row(4, lambda frame: record.estimate.influence(frame, seen.outcome))
+def influence(record: Record, data: Any, settings: Settings, selection: Selection) -> pd.DataFrame:
+    def job(seen: Observed) -> tuple[np.ndarray, RowCount]:
+        values = seen.opened.per_row(4, lambda frame: record.estimate.influence(frame, seen.outcome))
+        return values, seen.row_count(record)
 
-    values = with_outcomes(record, data, settings, job, per_row=True)
-    return _table(values, ["pearson", "deviance", "leverage", "cooks_distance"], data)
+    values, count = with_outcomes(record, data, settings, job, selection, per_row=True)
+    return annotated(_table(values, ["pearson", "deviance", "leverage", "cooks_distance"], data), count)

@@ -60,6 +60,12 @@ class Record:
         """The aliased coefficients that the fit does without. A group that lacks a baseline withholds others too."""
         return frozenset(k for k in self.aliased if self.completed.combination([(k, 1.0)]) == (0, 0))
 
+    @cached_property
+    def binary_columns(self) -> frozenset[str] | None:
+        """The predictors that held only 0 and 1. None for a model that was saved in format 1, which did not say."""
+        places = self.statistics["binary_columns"]
+        return None if places is None else frozenset(self.spec.predictors[k] for k in places)
+
     @property
     def z(self) -> np.ndarray:
         return z_scores(self.params, self.bse)

@@ -15,8 +15,9 @@ import numpy as np
 
 from .. import _core
 from ..analysis import points
-from ..analysis.access import Observed, with_outcomes
-from ..analysis.discrimination import confusion
+from ..analysis.access import Observed
+from ..analysis.discrimination import confusion, judged
+from ..analysis.selection import RowCount, Selection
 from ..export.output import atomic_write, check_output
 from ..formula.spec import columns_of
 from ..records.record import Record, critical
@@ -52,7 +53,13 @@ class _Seen(NamedTuple):
 
 
 def write_report(
-    record: Record, data: Any, settings: Settings, path: str | os.PathLike[str], inputs: Sequence[str], alpha: float
+    record: Record,
+    data: Any,
+    settings: Settings,
+    selection: Selection,
+    path: str | os.PathLike[str],
+    inputs: Sequence[str],
+    alpha: float,
 ) -> None:
     z, files = critical(alpha), list(inputs)
     check_output(path, files)
@@ -67,12 +74,13 @@ def write_report(
             [points.curve(record, seen, name, held, None, z) for name in columns_of(record.spec.atoms)[:_MAX_CURVES]],
         )
 
-    page = _page(record, with_outcomes(record, data, settings, gather), alpha)
+    seen, used = judged(record, data, settings, selection, gather)
+    page = _page(record, seen, used, alpha)
     with atomic_write(path, files) as file:
         file.write(page.encode())
 
 
-def _page(record: Record, seen: _Seen, alpha: float) -> str:
+def _page(record: Record, seen: _Seen, used: RowCount, alpha: float) -> str:
     baseline = np.zeros((2, 2))
     totals = seen.counts.sum(axis=1)
     baseline[:, int(totals[1] >= totals[0])] = totals
@@ -102,6 +110,7 @@ def _page(record: Record, seen: _Seen, alpha: float) -> str:
             f"<h1>{escaped(heading)}</h1><section>{summary.facts_html(summary.facts(record))}</section>",
             *(f'<p class="warning">{escaped(remark)}</p>' for remark in summary.remarks(record)),
             *(f"<h2>{name}</h2><section>{body}</section>" for name, body in sections.items() if body),
+            _note(f"For the fitted probabilities, classification, discrimination and calibration: {used}."),
             _note(f"Made by logitfast {_core.VERSION}."),
             "</body></html>\n",
         ]

@@ -10,6 +10,7 @@ from .. import analysis
 from ..analysis import tables
 from ..sources.source import Settings
 from .likelihood import Likelihood
+from .margins import Margins
 from .scoring import Probabilities
 from .storable import Storable
 from .wald import WaldInference
@@ -17,11 +18,12 @@ from .wald import WaldInference
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ..analysis.selection import Unseen, Where
     from ..export.model_file import Document, Fields
     from ..render.summary import Summary
 
 
-class Fit(WaldInference, Likelihood, Probabilities, Storable):
+class Fit(WaldInference, Likelihood, Probabilities, Margins, Storable):
     """A fitted model. It holds no rows: a method that needs them takes `data`, or `(X, y)` after `fit_arrays`."""
 
     __slots__ = ()
@@ -68,10 +70,6 @@ class Fit(WaldInference, Likelihood, Probabilities, Storable):
         """Profile-likelihood limits of all coefficients or of `terms`. `data` must hold the rows of this fit."""
         return analysis.hypotheses.profile_limits(self._record, data, self._settings, alpha, terms)
 
-    def marginal_effects(self, data: Any, alpha: float = 0.05) -> pd.DataFrame:
-        """The average change in probability per unit of each number, and from each baseline to each other level."""
-        return analysis.effects.marginal_effects(self._record, data, self._settings, alpha)
-
     def vif(self) -> pd.Series:
         """The generalised variance inflation factor of each term."""
         return analysis.hypotheses.vif(self._record, self._settings)
@@ -82,12 +80,51 @@ class Fit(WaldInference, Likelihood, Probabilities, Storable):
         """Each row's `probability`, with `lower` and `upper` limits mapped back from the scale of the link."""
         return analysis.rowwise.intervals(self._record, self._open(data, self._settings, offset), data, alpha, unseen)
 
-    def influence(self, data: Any) -> pd.DataFrame:
-        """Each row's `pearson` and `deviance` residual, `leverage` and `cooks_distance`."""
-        return analysis.rowwise.influence(self._record, data, self._settings)
+    def influence(self, data: Any, *, where: Where = None, unseen: Unseen = "error") -> pd.DataFrame:
+        """How badly each row is fitted, and how much it sways the fit.
 
-    def report(self, data: Any, path: str | os.PathLike[str], alpha: float = 0.05) -> None:
-        """Write one self-contained HTML page of tables and plots. It needs matplotlib."""
+        Args:
+            data: The rows, with their outcomes.
+            where: An expression that selects rows, or True for all. By default the fit's rows, if `data` holds them.
+            unseen: "drop" leaves out rows with a level that the fit never saw.
+
+        Returns:
+            `pearson` and `deviance` residuals, `leverage` and `cooks_distance`, which are NaN in unused rows.
+
+        Raises:
+            DataError: If `data` is a Dask or Spark frame, or it is unclear which rows are meant.
+
+        Example:
+            >>> fit.influence(customers).nlargest(5, "cooks_distance")  # doctest: +SKIP
+        """
+        selection = analysis.selection.Selection(where, unseen)
+        return analysis.rowwise.influence(self._record, data, self._settings, selection)
+
+    def report(
+        self,
+        data: Any,
+        path: str | os.PathLike[str],
+        alpha: float = 0.05,
+        *,
+        where: Where = None,
+        unseen: Unseen = "error",
+    ) -> None:
+        """Write one self-contained HTML page of tables and plots. It needs matplotlib.
+
+        Args:
+            data: The rows, with their outcomes.
+            path: The file to write.
+            alpha: One less the confidence of the limits.
+            where: An expression that selects rows, or True for all. By default the fit's rows, if `data` holds them.
+            unseen: "drop" leaves out rows with a level that the fit never saw.
+
+        Raises:
+            DataError: If `path` is an input file, or it is unclear which rows are meant.
+
+        Example:
+            >>> fit.report(customers, "churn.html")  # doctest: +SKIP
+        """
         from ..render.report import write_report
 
-        write_report(self._record, data, self._settings, path, self._files, alpha)
+        selection = analysis.selection.Selection(where, unseen)
+        write_report(self._record, data, self._settings, selection, path, self._files, alpha)

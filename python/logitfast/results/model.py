@@ -11,9 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 import pyarrow as pa
 
-from .. import _core
+from .. import _core, analysis
 from ..analysis import tables
-from ..analysis.access import Opened, open_predictors
 from ..analysis.prediction import is_lenient, kept_columns
 from ..errors import DataError
 from ..formula.lowering import Lowering
@@ -26,6 +25,7 @@ from .storable import Storable
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ..analysis.access import Opened
     from ..export.model_file import Document, Fields
     from ..export.sql import Predictor
     from ..formula.expression import Atom
@@ -187,8 +187,8 @@ class Published(Model, Storable):
 
     def _open(self, data: Any, settings: Settings, offset: Any, keep: Sequence[str] = ()) -> Opened:
         levels = {atom.name: names for atom, names in self._terms.levels.items()}
-        source, layout = open_predictors(self._terms.spec, {}, levels, data, settings, offset, keep)
-        return Opened(source, layout, {}, list(self._terms.params))
+        source, layout = analysis.access.open_predictors(self._terms.spec, {}, levels, data, settings, offset, keep)
+        return analysis.access.Opened(source, layout, {}, list(self._terms.params))
 
     def _predictor(self, opened: Opened, kind: str, lenient: bool) -> Callable[[_core.Frame], np.ndarray]:
         lowering = opened.layout.lowering

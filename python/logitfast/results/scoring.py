@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ..analysis.access import Opened
-    from ..analysis.discrimination import Classification
+    from ..analysis.discrimination import Auc, Classification
+    from ..analysis.selection import Unseen, Where
     from ..export.sql import Predictor
 
 
@@ -50,22 +51,132 @@ class Probabilities(Fitted[Record], Model):
         """The label of the response that is modelled."""
         return self._record.outcomes.event
 
-    def classification(self, data: Any, cutoff: float = 0.5) -> Classification:
-        """How often the outcome is guessed right, taking a probability of `cutoff` or more as the event."""
-        return analysis.discrimination.classification(self._record, data, self._settings, cutoff)
+    def evaluate(self, data: Any, *, where: Where = None, unseen: Unseen = "error") -> pd.Series:
+        """The usual scores of the predicted probabilities.
 
-    def auc(self, data: Any) -> float:
-        """The exact area under the ROC curve."""
-        return analysis.discrimination.auc(self._record, data, self._settings)
+        Args:
+            data: The rows, with their outcomes.
+            where: An expression that selects rows, or True for all. By default the fit's rows, if `data` holds them.
+            unseen: "drop" leaves out rows with a level that the fit never saw.
 
-    def roc(self, data: Any) -> pd.DataFrame:
-        """Up to 1,000 exact points of the ROC curve: `threshold`, `fpr` and `tpr`."""
-        return analysis.discrimination.roc(self._record, data, self._settings)
+        Returns:
+            `n`, `log_loss`, `brier`, `auc`, `ks`, `calibration_intercept` (with the slope held at one) and
+            `calibration_slope`. A score that the rows do not define, as with only one outcome, is NaN.
 
-    def calibration(self, data: Any, groups: int = 10) -> pd.DataFrame:
-        """Predicted against observed proportions, in groups of about equal size by rising probability."""
-        return analysis.discrimination.calibration(self._record, data, self._settings, groups)
+        Raises:
+            DataError: If a level is unseen, or it is unclear which rows are meant.
 
-    def hosmer_lemeshow(self, data: Any, groups: int = 10) -> pd.Series:
-        """The Hosmer-Lemeshow test on the groups of `calibration`: `chi2`, `df` and `p_value`."""
-        return analysis.discrimination.hosmer_lemeshow(self._record, data, self._settings, groups)
+        Example:
+            >>> fit.evaluate(customers, where="month > 9")  # doctest: +SKIP
+        """
+        selection = analysis.selection.Selection(where, unseen)
+        return analysis.discrimination.evaluate(self._record, data, self._settings, selection)
+
+    def classification(
+        self, data: Any, cutoff: float = 0.5, *, where: Where = None, unseen: Unseen = "error"
+    ) -> Classification:
+        """How often the outcome is guessed right.
+
+        Args:
+            data: The rows, with their outcomes.
+            cutoff: A probability of this or more is taken as the event.
+            where: An expression that selects rows, or True for all. By default the fit's rows, if `data` holds them.
+            unseen: "drop" leaves out rows with a level that the fit never saw.
+
+        Returns:
+            The table of observed by predicted outcomes, with the accuracy, sensitivity and specificity.
+
+        Raises:
+            DataError: If `cutoff` is no probability, or it is unclear which rows are meant.
+
+        Example:
+            >>> fit.classification(customers, 0.3).sensitivity  # doctest: +SKIP
+        """
+        selection = analysis.selection.Selection(where, unseen)
+        return analysis.discrimination.classification(self._record, data, self._settings, selection, cutoff)
+
+    def auc(self, data: Any, *, where: Where = None, unseen: Unseen = "error") -> Auc:
+        """The exact area under the ROC curve.
+
+        Args:
+            data: The rows, with their outcomes.
+            where: An expression that selects rows, or True for all. By default the fit's rows, if `data` holds them.
+            unseen: "drop" leaves out rows with a level that the fit never saw.
+
+        Returns:
+            A float, whose `n_rows` says how many rows it rests on.
+
+        Raises:
+            DataError: If the rows have only one outcome, or it is unclear which rows are meant.
+
+        Example:
+            >>> fit.auc(customers)  # doctest: +SKIP
+        """
+        selection = analysis.selection.Selection(where, unseen)
+        return analysis.discrimination.auc(self._record, data, self._settings, selection)
+
+    def roc(self, data: Any, *, where: Where = None, unseen: Unseen = "error") -> pd.DataFrame:
+        """Up to 1,000 exact points of the ROC curve.
+
+        Args:
+            data: The rows, with their outcomes.
+            where: An expression that selects rows, or True for all. By default the fit's rows, if `data` holds them.
+            unseen: "drop" leaves out rows with a level that the fit never saw.
+
+        Returns:
+            `threshold`, `fpr` and `tpr`, by falling threshold.
+
+        Raises:
+            DataError: If the rows have only one outcome, or it is unclear which rows are meant.
+
+        Example:
+            >>> fit.roc(customers)  # doctest: +SKIP
+        """
+        selection = analysis.selection.Selection(where, unseen)
+        return analysis.discrimination.roc(self._record, data, self._settings, selection)
+
+    def calibration(
+        self, data: Any, groups: int = 10, *, where: Where = None, unseen: Unseen = "error"
+    ) -> pd.DataFrame:
+        """Predicted against observed proportions.
+
+        Args:
+            data: The rows, with their outcomes.
+            groups: How many groups of about equal size to cut the predictions into.
+            where: An expression that selects rows, or True for all. By default the fit's rows, if `data` holds them.
+            unseen: "drop" leaves out rows with a level that the fit never saw.
+
+        Returns:
+            `n`, `events`, `expected`, `predicted` and `observed` of each group, by rising probability.
+
+        Raises:
+            DataError: If `groups` is out of range, or it is unclear which rows are meant.
+
+        Example:
+            >>> fit.calibration(customers)  # doctest: +SKIP
+        """
+        selection = analysis.selection.Selection(where, unseen)
+        return analysis.discrimination.calibration(self._record, data, self._settings, selection, groups)
+
+    def hosmer_lemeshow(
+        self, data: Any, groups: int = 10, *, where: Where = None, unseen: Unseen = "error"
+    ) -> pd.Series:
+        """The Hosmer-Lemeshow test on the groups of `calibration`.
+
+        Args:
+            data: The rows, with their outcomes.
+            groups: How many groups of about equal size to cut the predictions into.
+            where: An expression that selects rows, or True for all. By default the fit's rows, if `data` holds them.
+            unseen: "drop" leaves out rows with a level that the fit never saw.
+
+        Returns:
+            `chi2`, `df` and `p_value`. `df` is the number of groups, less two on the fit's own rows.
+
+        Raises:
+            DataError: If the fit has clusters or sampling weights, or it is unclear which rows are meant.
+
+        Example:
+            >>> fit.hosmer_lemeshow(customers)  # doctest: +SKIP
+        """
+        selection = analysis.selection.Selection(where, unseen)
+        return analysis.discrimination.hosmer_lemeshow(self._record, data, self._settings, selection, groups)

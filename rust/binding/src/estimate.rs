@@ -3,13 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use logitfast_core::analysis::effects::{Levels, marginal_effects};
 use logitfast_core::analysis::refit::Refit;
 use logitfast_core::design::Outcome;
 use logitfast_core::estimate;
 use logitfast_core::linalg::{Sparse, Square};
 use logitfast_core::pass::Runner;
-use logitfast_core::pass::effects::Slope;
 use logitfast_core::pass::rows::PerRow;
 use logitfast_core::saved::format2;
 use numpy::{IntoPyArray, PyReadonlyArray1};
@@ -138,26 +136,9 @@ impl Estimate {
     /// The rows' Pearson residuals, deviance residuals, leverages and Cook's distances, one after another.
     fn influence<'py>(&self, py: Python<'py>, frame: &Frame, outcome: Plain<Outcome>) -> PyResult<Vector<'py>> {
         let statistics = &self.0.statistics;
-        self.scored(outcome).per_row(
-            py,
-            frame,
-            PerRow::Influence(self.working(py, false)?, statistics.rank, statistics.mean_weight),
-            false,
-        )
-    }
-
-    /// Each slope lists positions with the derivatives of their columns.
-    fn marginal_effects(
-        &self,
-        source: &Bound<PyAny>,
-        outcome: Plain<Outcome>,
-        mut slopes: Plain<Vec<Slope>>,
-        factors: Vec<Levels>,
-    ) -> PyResult<Vec<(f64, f64)>> {
-        slopes.0.iter_mut().flatten().for_each(|entry| entry.0 = self.0.problem.design.columns[entry.0]);
-        with_source(source, |source, _| {
-            marginal_effects(source, &self.0.problem_for(outcome.0), &self.0, &slopes.0, &factors)
-        })
+        let lenient = outcome.0.drop_unseen;
+        let influence = PerRow::Influence(self.working(py, false)?, statistics.rank, statistics.mean_weight);
+        self.scored(outcome).per_row(py, frame, influence, lenient)
     }
 
     /// Profile limits, or None if `source` does not hold the rows of the fit.

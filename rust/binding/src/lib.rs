@@ -1,5 +1,6 @@
 //! The Python module `logitfast._core`: arrays and capsules in, the GIL released, faults out. No statistics live here.
 
+mod averages;
 mod convert;
 mod estimate;
 mod fitting;
@@ -16,6 +17,8 @@ mod _core {
     use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
     use pyo3::prelude::*;
 
+    #[pymodule_export]
+    use crate::averages::Averages;
     #[pymodule_export]
     use crate::convert::Fault;
     use crate::convert::Plain;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use logitfast_core::analysis::evaluation::{evaluate, scored_rows};
 use logitfast_core::analysis::ranks::Ranks;
 use logitfast_core::design;
 use logitfast_core::kernel::link::Curve;
@@ -12,7 +13,7 @@ use logitfast_core::pass::rows::PerRow;
 use numpy::PyArray1;
 use pyo3::prelude::*;
 
-use crate::convert::{Plain, filled};
+use crate::convert::{Plain, filled, to_python};
 use crate::fitting::Problem;
 use crate::frame::Frame;
 use crate::source::{with_source, with_workers};
@@ -89,6 +90,15 @@ impl Scored {
 
     fn quantiles(&self, source: &Bound<PyAny>, shares: Vec<f64>, budget: usize) -> PyResult<Vec<f64>> {
         self.rank(source, budget, |ranks| ranks.quantiles(&shares))
+    }
+
+    fn evaluate<'py>(&self, source: &Bound<'py, PyAny>, budget: usize) -> PyResult<Bound<'py, PyAny>> {
+        to_python(source.py(), &self.rank(source, budget, |ranks| evaluate(&ranks))?)
+    }
+
+    /// How many rows have a prediction.
+    fn count(&self, source: &Bound<PyAny>) -> PyResult<usize> {
+        self.rank(source, 0, |ranks| scored_rows(&ranks))
     }
 
     fn auc(&self, source: &Bound<PyAny>, budget: usize) -> PyResult<f64> {

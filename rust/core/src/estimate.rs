@@ -64,6 +64,9 @@ pub struct Statistics {
     /// The omnibus chi-square, where likelihood ratios do not hold.
     pub wald: Option<f64>,
     pub fingerprint: Fingerprint,
+    /// The predictors that held only zeros and ones, by their place. None for a model that was saved in format 1.
+    #[serde(default)]
+    pub binary_columns: Option<Vec<usize>>,
 }
 
 impl Statistics {
@@ -78,6 +81,7 @@ impl Statistics {
             saturated: summary.saturated,
             binomial: summary.binomial,
             fingerprint: Fingerprint::new(design, summary),
+            binary_columns: Some(summary.binary.found()),
             ..Self::default()
         }
     }

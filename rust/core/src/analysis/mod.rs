@@ -1,7 +1,13 @@
 //! What is asked of the rows besides the fit. Each of these is a few passes.
 
-pub mod effects;
+pub mod averages;
+pub mod delta;
+pub mod evaluation;
+mod interpolation;
 pub mod moments;
+mod planner;
 mod points;
+pub mod query;
 pub mod ranks;
+mod recipe;
 pub mod refit;

@@ -248,13 +248,56 @@ impl Ranks<'_> {
 
     /// The chance that a success outranks a failure, with ties counted half.
     pub fn auc(&self) -> Result<f64> {
+        Ok(self.concordance(&mut self.fill_evenly()?, |_, _| ())?.0)
+    }
+
+    /// That, the Kolmogorov-Smirnov distance between the successes and the failures, and the bins that both came from.
+    pub fn auc_and_ks(&self) -> Result<(f64, f64, Vec<Bin>)> {
+        let mut filled = self.fill_evenly()?;
+        let bins = filled.bins.clone();
+        let successes: f64 = bins.iter().map(|bin| bin.successes).sum();
+        let failures: f64 = bins.iter().map(|bin| bin.failures).sum();
+        // The gap between the two distribution functions at the end of each bin.
+        let gaps = running_totals(bins.iter().map(|bin| bin.failures / failures - bin.successes / successes));
+        let at_edges = gaps.iter().fold(0.0, |widest, gap| gap.abs().max(widest));
+        let widest_within = |k: usize, points: &mut [Point]| {
+            let mut gap = if k == 0 { 0.0 } else { gaps[k - 1] };
+            let mut widest = at_edges;
+            if gap + bins[k].failures / failures <= widest && bins[k].successes / successes - gap <= widest {
+                return widest;
+            }
+            sort(points);
+            for tied in points.chunk_by(|a, b| a.0 == b.0) {
+                gap -= tied.iter().map(|&(_, w)| if w > 0.0 { w / successes } else { w / failures }).sum::<f64>();
+                widest = widest.max(gap.abs());
+            }
+            widest
+        };
+        let (auc, within) = self.concordance(&mut filled, widest_within)?;
+        let ks = if auc.is_nan() { f64::NAN } else { within.into_iter().fold(at_edges, f64::max) };
+        Ok((auc, ks, bins))
+    }
+
+    fn fill_evenly(&self) -> Result<Filled> {
         let edges = if self.source.rows() > SAMPLE { self.edges(EDGES, true)? } else { Vec::new() };
-        let mut filled = self.fill(edges, false, |_, _| true)?;
+        self.fill(edges, false, |_, _| true)
+    }
+
+    /// The area under the ROC curve, and `also` of the points of each bin that has both outcomes and several values.
+    fn concordance<T: Send>(
+        &self,
+        filled: &mut Filled,
+        also: impl Fn(usize, &mut [Point]) -> T + Sync,
+    ) -> Result<(f64, Vec<T>)> {
         let pairs: Vec<f64> = filled.bins.iter().map(|bin| bin.successes * bin.failures).collect();
         let (tied, wanted): (Vec<usize>, _) = (0..pairs.len()).partition(|&k| filled.is_single(k) || pairs[k] == 0.0);
-        let within = self.visit(&mut filled, &wanted, |_, points| concordant(points))?;
+        let visit = |k, mut points: Vec<Point>| {
+            let other = also(k, &mut points);
+            (concordant(points), other)
+        };
+        let (within, others): (Vec<f64>, Vec<T>) = self.visit(filled, &wanted, visit)?.into_iter().unzip();
         let within: f64 = tied.into_iter().map(|k| pairs[k] / 2.0).chain(within).sum();
         let (across, successes, failures) = sweep(filled.bins.iter().map(|bin| (bin.successes, bin.failures)), 0.0);
-        Ok((across + within) / (successes * failures))
+        Ok(((across + within) / (successes * failures), others))
     }
 }

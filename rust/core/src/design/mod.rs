@@ -14,6 +14,7 @@ mod outcome;
 mod problem;
 mod products;
 mod reader;
+mod scenario;
 
 use std::ops::Range;
 
@@ -24,6 +25,7 @@ pub use form::Form;
 pub use gram::GramSums;
 pub use problem::{Exclusion, Outcome, Problem};
 pub use reader::Reader;
+pub use scenario::{Adjustment, Level, Scenario};
 use serde::{Deserialize, Serialize};
 
 use crate::linalg::Sparse;

@@ -17,6 +17,8 @@ pub struct Outcome {
     /// How many times each row is repeated.
     pub frequency: Option<Expr>,
     pub sampling: Option<Expr>,
+    /// Whether rows with a level, or a combination of levels, that the fit never saw are left out instead of refused.
+    pub drop_unseen: bool,
 }
 
 /// A rule that gives some rows no weight, because they are separated or may be.
@@ -46,7 +48,7 @@ impl Problem {
 
     /// The numbers that are read beside the dense columns.
     pub fn other_numbers(&self) -> impl Iterator<Item = &Expr> {
-        let Outcome { successes, trials, frequency, sampling } = &*self.outcome;
+        let Outcome { successes, trials, frequency, sampling, .. } = &*self.outcome;
         let roles = [successes, trials, frequency, sampling, &self.design.offset];
         self.design.cells.iter().map(|block| &block.1.value).chain(roles).flatten()
     }

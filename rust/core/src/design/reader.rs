@@ -173,7 +173,7 @@ impl<'a> Reader<'a> {
             factors: factors.collect::<Result<_>>()?,
             replacements: problem.basis.replaced.iter().map(|(_, vector)| vector.to_dense(design.size())).collect(),
             projectors: projectors.collect(),
-            lenient: false,
+            lenient: problem.outcome.drop_unseen,
         })
     }
 

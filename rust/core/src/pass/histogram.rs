@@ -194,7 +194,8 @@ impl Pass for Histogram {
     type Sums = Binned;
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<Binned> {
-        let (scorer, locator) = (self.model.scorer(problem, false, rows.workers), Locator::new(&self.edges));
+        let scorer = self.model.scorer(problem, problem.outcome.drop_unseen, rows.workers);
+        let locator = Locator::new(&self.edges);
         let listed = if let Kept::Points(listed) = &self.kept { [&listed[..], &[false]].concat() } else { Vec::new() };
         let sums = (self.edges.len() + 1) * if listed.is_empty() { 20 } else { 1000 };
         let plan = Plan { cycles: 20.0, sums, ..Plan::default() };

@@ -1,7 +1,8 @@
 //! The seam: a [`Request`] goes to the rows, wherever they are, and [`Sums`] come back. Both serialise, and sums merge.
 
+pub mod averages;
+pub mod binary;
 pub mod clusters;
-pub mod effects;
 pub mod histogram;
 mod local;
 pub mod newton;
@@ -10,7 +11,9 @@ pub mod remainder;
 pub mod rows;
 mod runner;
 pub mod scan;
+pub mod scores;
 mod selection;
+pub mod subgroups;
 pub mod summary;
 
 use std::sync::Arc;
@@ -118,7 +121,8 @@ passes! {
     probe::Ranges,
     clusters::ClusterScores,
     histogram::Histogram,
-    effects::Effects,
+    averages::Averages,
+    scores::Scores,
 }
 
 fn mismatch() -> Error {

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
+use super::binary::BinaryColumns;
 use super::probe::Extent;
 use super::{Local, Pass, Plan};
 use crate::Result;
@@ -55,6 +56,7 @@ pub struct DataSummary {
     pub fingerprint: u64,
     pub outcome_hash: u64,
     pub factor_hashes: Vec<u64>,
+    pub binary: BinaryColumns,
     /// From some blocks, a middling value of each dense column and of each block of cells.
     middles: Vec<Vec<f64>>,
     #[serde(skip)]
@@ -135,6 +137,7 @@ impl DataSummary {
     /// Begins [`Self::add`], for a pass that has a product of its own for this to watch.
     pub fn open<'a>(&'a mut self, block: &Block) -> Watch<'a> {
         self.add_totals(block);
+        self.binary.add(block);
         let Counts { success, failure, .. } = block.counts();
         self.room.resize(2 * block.len, 0);
         let (keys, hashes) = self.room.split_at_mut(block.len);
@@ -275,6 +278,7 @@ impl Merge for DataSummary {
         self.saturated += other.saturated;
         self.binomial += other.binomial;
         self.grouped |= other.grouped;
+        self.binary.merge(other.binary);
         self.digests.iter_mut().zip(other.digests).for_each(|(own, other)| own.add(other));
         self.extents.merge(other.extents);
         self.longest = self.longest.max(other.longest);

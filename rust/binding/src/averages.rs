@@ -1,0 +1,75 @@
+//! Averages of a fit's predictions under scenarios, and weighted sums of them.
+
+use std::sync::Arc;
+
+use logitfast_core::analysis::averages::{Answers, average};
+use logitfast_core::analysis::query::Query;
+use logitfast_core::design::Outcome;
+use logitfast_core::estimate;
+use logitfast_core::linalg::Sparse;
+use numpy::IntoPyArray;
+use pyo3::prelude::*;
+
+use crate::convert::{Plain, Vector, unzipped};
+use crate::estimate::Estimate;
+use crate::source::{with_source, with_workers};
+
+#[pyclass(frozen, module = "logitfast._core")]
+pub struct Averages {
+    estimate: Arc<estimate::Estimate>,
+    answers: Answers,
+}
+
+#[pymethods]
+impl Averages {
+    /// The query names columns by their coefficients' positions.
+    #[new]
+    fn new(
+        estimate: &Estimate,
+        source: &Bound<PyAny>,
+        outcome: Plain<Outcome>,
+        query: Plain<Query>,
+        budget: usize,
+    ) -> PyResult<Self> {
+        let estimate = estimate.0.clone();
+        let problem = estimate.problem_for(outcome.0);
+        let query = query.0.in_columns(&problem.design);
+        let answers = with_source(source, |source, workers| {
+            average(source, &problem, &estimate.model, &estimate.aliased, query, budget, workers)
+        })?;
+        Ok(Self { estimate, answers })
+    }
+
+    #[getter]
+    fn rows(&self) -> usize {
+        self.answers.rows
+    }
+
+    /// The place of each subgroup that holds rows among the combinations of the grouping factors' levels.
+    #[getter]
+    fn groups(&self) -> Vec<usize> {
+        self.answers.subgroups.iter().map(|subgroup| subgroup.index).collect()
+    }
+
+    /// One subgroup's answer to each question.
+    fn values<'py>(&self, py: Python<'py>, group: usize) -> Vector<'py> {
+        let averages = &self.answers.subgroups[group].averages;
+        averages.iter().map(|average| average.value).collect::<Vec<_>>().into_pyarray(py)
+    }
+
+    /// The values and the standard errors of weighted sums of one subgroup's answers.
+    fn combine<'py>(
+        &self,
+        py: Python<'py>,
+        group: usize,
+        sums: Vec<Vec<(usize, f64)>>,
+    ) -> PyResult<(Vector<'py>, Vector<'py>)> {
+        let sums: Vec<Sparse> = sums.into_iter().map(Sparse::from_iter).collect();
+        let Self { estimate, answers } = self;
+        let results = with_workers(py, 1, |workers| {
+            let covariance = Some(estimate.covariance()?);
+            answers.subgroups[group].combine(&sums, &estimate.model, answers.aliased, covariance, workers)
+        })?;
+        Ok(unzipped(py, results))
+    }
+}

@@ -1,0 +1,136 @@
+//! Averages with their gradients, and the standard errors of weighted sums of them by the delta method.
+
+use foldhash::HashMap;
+
+use crate::Result;
+use crate::kernel::dense::add_multiple;
+use crate::linalg::cone::Membership;
+use crate::linalg::{Sparse, Square, dot};
+use crate::model::Model;
+use crate::workers::Workers;
+
+/// A sum of means this much smaller than its terms is rounding. Each mean has a few digits fewer than a float.
+pub(super) const MEAN_ROUNDING: f64 = 1e-9;
+
+/// The mean of something over a subgroup's trials.
+///
+/// Its gradient in the working coefficients is `own`, plus the `shared` gradients times these weights. Thousands of
+/// levels thus need only a few products with the covariance.
+#[derive(Clone, Default)]
+pub struct Average {
+    pub value: f64,
+    pub shared: Sparse,
+    pub own: Sparse,
+    /// The shares of the trials that separation makes certain failures and certain successes.
+    pub certain: [f64; 2],
+    /// For a mean linear predictor, the mean row's products with the aliased directions and then those of separation.
+    pub undetermined: Sparse,
+}
+
+impl Average {
+    pub fn unidentified() -> Self {
+        Self { value: f64::NAN, ..Self::default() }
+    }
+}
+
+/// The answers for one subgroup.
+pub struct Subgroup {
+    /// Its place among the combinations of the grouping factors' levels.
+    pub index: usize,
+    pub averages: Vec<Average>,
+    pub gradients: Vec<Vec<f64>>,
+}
+
+/// The limit of a function of the coefficients that has these products with the `aliased` directions and, after them,
+/// those of separation. None if the finite coefficients settle it.
+pub(super) fn limit(products: &Sparse, aliased: usize, cone: &mut Membership) -> Result<Option<f64>> {
+    match products.iter().next() {
+        None => Ok(None),
+        Some((first, _)) if first < aliased => Ok(Some(f64::NAN)),
+        Some(_) => cone.limit(&products.iter().map(|(k, product)| (k - aliased, product)).collect()).map(Some),
+    }
+}
+
+impl Subgroup {
+    /// The value and the standard error of each weighted sum of the averages. With no `covariance` the errors are NaN.
+    pub fn combine(
+        &self,
+        sums: &[Sparse],
+        model: &Model,
+        aliased: usize,
+        covariance: Option<&Square>,
+        workers: &Workers,
+    ) -> Result<Vec<(f64, f64)>> {
+        let mut cone = model.limits.cone.membership(workers);
+        let mut variances = covariance.map(|covariance| Variances::new(covariance, &self.gradients));
+        let mut results = Vec::with_capacity(sums.len());
+        for weights in sums {
+            workers.check()?;
+            let value: f64 = weights.iter().map(|(k, weight)| weight * self.averages[k].value).sum();
+            let undetermined = self.weighted(weights, |average| &average.undetermined, MEAN_ROUNDING);
+            if value.is_nan() {
+                results.push((f64::NAN, f64::NAN));
+            } else if let Some(limit) = limit(&undetermined, aliased, &mut cone)? {
+                results.push((limit, f64::NAN));
+            } else if let Some(variances) = variances.as_mut().filter(|_| self.is_regular(weights)) {
+                let shared = self.weighted(weights, |average| &average.shared, 0.0);
+                let own = self.weighted(weights, |average| &average.own, 0.0);
+                results.push((value, variances.of(&shared, &own).max(0.0).sqrt()));
+            } else {
+                results.push((value, f64::NAN));
+            }
+        }
+        Ok(results)
+    }
+
+    fn weighted(&self, weights: &Sparse, part: impl Fn(&Average) -> &Sparse, noise: f64) -> Sparse {
+        let terms = |(k, weight): (usize, f64)| part(&self.averages[k]).iter().map(move |(j, x)| (j, weight * x));
+        Sparse::sum(weights.iter().flat_map(terms).collect(), noise)
+    }
+
+    /// Whether the delta method holds. It does not where separation settles every row, or more rows in one scenario
+    /// than in another: the value is then a limit along an infinite coefficient.
+    fn is_regular(&self, weights: &Sparse) -> bool {
+        let Some((first, _)) = weights.iter().next() else { return true };
+        let certain = self.averages[first].certain;
+        certain[0] + certain[1] < 1.0 - MEAN_ROUNDING
+            && weights.iter().all(|(k, _)| self.averages[k].certain == certain)
+    }
+}
+
+/// Quadratic forms `g'Vg` of gradients `g = Gc + own`.
+struct Variances<'a> {
+    covariance: &'a Square,
+    gradients: &'a [Vec<f64>],
+    /// The columns of `VG`.
+    products: Vec<Vec<f64>>,
+    /// The entries of `G'VG` that have been needed.
+    known: HashMap<(usize, usize), f64>,
+}
+
+impl<'a> Variances<'a> {
+    fn new(covariance: &'a Square, gradients: &'a [Vec<f64>]) -> Self {
+        // A gradient is zero in the columns of all levels but one of a factor that its scenario sets.
+        let product = |gradient: &Vec<f64>| {
+            let mut product = vec![0.0; gradient.len()];
+            for (j, &x) in gradient.iter().enumerate().filter(|(_, x)| **x != 0.0) {
+                add_multiple(&mut product, x, covariance.row(j));
+            }
+            product
+        };
+        Self { covariance, gradients, products: crate::workers::map(gradients, product), known: HashMap::default() }
+    }
+
+    fn of(&mut self, shared: &Sparse, own: &Sparse) -> f64 {
+        let mut variance = self.covariance.between(own, own);
+        for (j, a) in shared.iter() {
+            variance += 2.0 * a * own.dot(&self.products[j]);
+            for (k, b) in shared.iter().take_while(|&(k, _)| k <= j) {
+                let entry = self.known.entry((j, k)).or_insert_with(|| dot(&self.gradients[j], &self.products[k]));
+                let copies = if j == k { 1.0 } else { 2.0 };
+                variance += copies * a * b * *entry;
+            }
+        }
+        variance
+    }
+}
