@@ -184,3 +184,13 @@ def test_fault_in_the_data_names_its_row(limit):
     table.loc[41_234, "u"] = -1
     with pytest.raises(lf.DataError, match=r"41,?234"):
         lf.fit_groups("y ~ log(u)", pa.table(table).to_reader(5_000), by="site", memory_limit=limit)
+
+
+@pytest.mark.parametrize(("formula", "size"), [("y ~ x + z", 8), ("y ~ x + g + h", 40), ("y ~ x + g * h", 150)])
+def test_tiny_groups_fare_as_they_do_under_the_general_solver(formula, size):
+    """A `start` sends every group to the general solver."""
+    table = make_table(150 * size).assign(key=lambda own: own.index // size)
+    got = lf.fit_groups(formula, table, by="key", freq_weights="w")
+    want = lf.fit_groups(formula, table, by="key", freq_weights="w", start=lf.Model.from_params({"Intercept": 0}))
+    pd.testing.assert_frame_equal(got.status(), want.status(), rtol=1e-6)
+    pd.testing.assert_frame_equal(got.coef_table().iloc[:, :2], want.coef_table().iloc[:, :2], rtol=1e-5, atol=1e-6)

@@ -32,16 +32,16 @@ impl Group {
             factors.iter().zip(&scanned.tallies).map(|(factor, own)| !own.labels.contains(&factor.levels[0])).collect();
         let fit = fit_by_passes(source, workers, (**problem).clone(), options);
         let observations = || Ok(source.ask(problem, Summarise)?.frequencies);
-        let (outline, fit) = conclude(fit, |_| Ok(lacks_baseline), observations, workers)?;
+        let (outline, fit) = conclude(fit, || Ok(lacks_baseline), observations, workers)?;
         Ok(Some(Self { key, dropped: scanned.dropped, outline, fit }))
     }
 }
 
 /// What is kept of the solver's result. The inner result says why the group has no fit, and the outer one fails all
 /// groups. `lacks_baseline` says of each factor whether the group is without its first level.
-pub(crate) fn conclude(
+pub(super) fn conclude(
     fit: Result<Estimate>,
-    lacks_baseline: impl FnOnce(&Estimate) -> Result<Vec<bool>>,
+    lacks_baseline: impl FnOnce() -> Result<Vec<bool>>,
     observations: impl FnOnce() -> Result<f64>,
     workers: &Workers,
 ) -> Result<(Outline, Result<Fitted>)> {
@@ -50,13 +50,10 @@ pub(crate) fn conclude(
         Err(error @ (Error::NotFinite { .. } | Error::Counts { .. } | Error::Memory { .. } | Error::Interrupted)) => {
             return Err(error);
         }
-        Err(error) => {
-            let outline = Outline { observations: observations()?, deviance: f64::NAN, ..Outline::default() };
-            return Ok((outline, Err(error)));
-        }
+        Err(error) => return Ok((Outline::without_fit(observations()?), Err(error))),
     };
     if !estimate.aliased.0.is_empty() {
-        estimate.withheld = without_baseline(&estimate, &lacks_baseline(&estimate)?);
+        estimate.withheld = without_baseline(&estimate, &lacks_baseline()?);
     }
     let (aliased, separated) = estimate.faults();
     let outline = Outline::new(&estimate.statistics, estimate.coefficients(workers)?);

@@ -1,19 +1,22 @@
 //! One model for each group of a frame's rows: the ordinary solver, on the group's rows alone.
 
+mod large;
+mod packing;
 mod partition;
+mod splitting;
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use self::partition::{Partition, Rows};
+use self::large::conclude;
+use self::partition::{Partition, Rows, key_of};
 use crate::design::{Problem, Reader};
 use crate::estimate::{Estimate, Statistics};
 use crate::fit::{Options, fit_by_passes};
 use crate::inference::covariance::Covariance;
 use crate::kernel::inspect::mix;
-use crate::linalg::Sparse;
 use crate::pass::{Local, decode, encode_into};
-use crate::solver::small::{self, SmallFit, SmallSolver};
+use crate::solver::small::{self, NoFit, SmallFit, SmallSolver};
 use crate::table::{Codes, Dropped, Expr, Frame, Label};
 use crate::workers::{self, Workers};
 use crate::{Error, Result};
@@ -43,6 +46,10 @@ pub struct Outline {
 impl Outline {
     fn new(statistics: &Statistics, coefficients: Vec<(f64, f64)>) -> Self {
         Self { observations: statistics.observations, deviance: statistics.deviance(), coefficients, ..Self::default() }
+    }
+
+    fn without_fit(observations: f64) -> Self {
+        Self { observations, deviance: f64::NAN, ..Self::default() }
     }
 }
 
@@ -77,7 +84,8 @@ pub fn fit_groups(
     workers.run(100.0 * frame.rows as f64, || {
         let fitter = Fitter::new(frame, workers, problem, by, options)?;
         let partition = Partition::new(frame, &fitter.keys);
-        let (mut batches, mut first) = (Vec::new(), 0);
+        let mut batches = Vec::new();
+        let mut first = 0;
         for end in 1..=partition.groups() {
             if end == partition.groups() || partition.before(end) - partition.before(first) >= BATCH_ROWS {
                 batches.push(std::mem::replace(&mut first, end)..end);
@@ -125,7 +133,9 @@ impl<'a> Fitter<'a> {
         let cluster = if let Covariance::Clustered(expr) = &options.covariance { Some(expr) } else { None };
         let mut columns = Vec::new();
         let exprs = problem.design.dense.iter().chain(problem.other_numbers()).chain(sources).chain(cluster);
-        exprs.for_each(|expr| expr.list_columns(&mut columns));
+        for expr in exprs {
+            expr.list_columns(&mut columns);
+        }
         Ok(Self { frame, workers, problem, options, keys, factors, columns })
     }
 
@@ -139,8 +149,7 @@ impl<'a> Fitter<'a> {
             _ => Vec::new(),
         };
         let dropped = self.frame.dropped_among(&unused, self.workers)?;
-        let label = |codes: &Arc<Codes>| Some(codes.labels[(codes.codes[first] as usize).checked_sub(1)?].clone());
-        let key: Option<Vec<Label>> = self.keys.iter().map(label).collect();
+        let key = key_of(&self.keys, first);
         Ok(key.filter(|_| rows.count() > 0 || dropped.missing > 0).map(|key| Member { key, dropped, rows }))
     }
 
@@ -161,7 +170,8 @@ impl<'a> Fitter<'a> {
             .transpose()?;
         let mut solver =
             reader.as_ref().zip(capacity).map(|(reader, capacity)| SmallSolver::new(reader, capacity)).transpose()?;
-        let (mut copied, mut bytes) = (0, Vec::new());
+        let mut copied = 0;
+        let mut bytes = Vec::new();
         let fit = |Member { key, dropped, rows }| {
             let settled = solver.as_mut().filter(|_| is_small(&rows)).and_then(|solver| match &rows {
                 Rows::Span(span) => solver.fit(span.clone()),
@@ -171,7 +181,8 @@ impl<'a> Fitter<'a> {
                 }
             });
             let (outline, fit) = match settled {
-                Some(settled) => {
+                Some(Err(NoFit { observations, error })) => (Outline::without_fit(observations), Err(error)),
+                Some(Ok(settled)) => {
                     let coefficients =
                         self.problem.design.columns.iter().map(|&column| settled.coefficient(column)).collect();
                     bytes = encode_into(settled, std::mem::take(&mut bytes))?;
@@ -186,61 +197,31 @@ impl<'a> Fitter<'a> {
 
     /// The inner result says why the group has no fit, and the outer one fails all groups.
     fn fit_by_passes(&self, rows: &[u32]) -> Result<(Outline, Result<Fitted>)> {
-        let (own, workers) = (self.frame.take(rows, &self.columns, &self.factors), self.workers);
+        let own = self.frame.take(rows, &self.columns, &self.factors);
+        let workers = self.workers;
         let mut fit = fit_by_passes(&Local::new(&own, workers), workers, self.problem.clone(), self.options);
-        if let Err(error) = &mut fit {
-            error.row_mut().into_iter().for_each(|row| *row = rows[*row] as usize);
-            if matches!(
-                error,
-                Error::NotFinite { .. } | Error::Counts { .. } | Error::Memory { .. } | Error::Interrupted
-            ) {
-                return Err(error.clone());
-            }
+        if let Some(row) = fit.as_mut().err().and_then(Error::row_mut) {
+            *row = rows[*row] as usize;
         }
-        Ok(match fit.and_then(|estimate| withhold_without_baseline(estimate, &own, workers)) {
-            Ok(estimate) => {
-                let ((aliased, separated), outline) =
-                    (estimate.faults(), Outline::new(&estimate.statistics, estimate.coefficients(workers)?));
-                (
-                    Outline { aliased: aliased.len(), separated: separated.len(), ..outline },
-                    Ok(Fitted::Whole(Arc::new(estimate))),
-                )
-            }
-            Err(error) => (
-                Outline { observations: frequencies(&own, self.problem), deviance: f64::NAN, ..Outline::default() },
-                Err(error),
-            ),
-        })
+        conclude(fit, || self.lacks_baseline(&own), || Ok(frequencies(&own, self.problem)), workers)
+    }
+
+    /// For each factor, whether no row of `frame` has its first level.
+    fn lacks_baseline(&self, frame: &Frame) -> Result<Vec<bool>> {
+        let lacks = self.problem.design.factors.iter().map(|factor| {
+            let codes = frame.codes(&factor.source, self.workers)?;
+            Ok(codes.codes.iter().all(|&code| codes.labels[code as usize - 1] != factor.levels[0]))
+        });
+        lacks.collect()
     }
 }
 
 fn frequencies(frame: &Frame, problem: &Problem) -> f64 {
     let mut values = vec![1.0; crate::kernel::padded(frame.rows)];
-    problem.outcome.frequency.iter().for_each(|expr| expr.evaluate(&frame.columns, 0..frame.rows, &mut values));
-    values[..frame.rows].iter().sum()
-}
-
-/// In a group that lacks a factor's baseline, another level takes its place, and the coefficients relative to it would
-/// not compare with other groups'.
-fn withhold_without_baseline(mut estimate: Estimate, frame: &Frame, workers: &Workers) -> Result<Estimate> {
-    if estimate.aliased.0.is_empty() {
-        return Ok(estimate);
+    if let Some(expr) = &problem.outcome.frequency {
+        expr.evaluate(&frame.columns, 0..frame.rows, &mut values);
     }
-    let design = estimate.problem.design.clone();
-    let lacks = design.factors.iter().map(|factor| {
-        let codes = frame.codes(&factor.source, workers)?;
-        Ok(codes.codes.iter().all(|&code| codes.labels[code as usize - 1] != factor.levels[0]))
-    });
-    let lacks = lacks.collect::<Result<Vec<bool>>>()?;
-    let relative = |column: usize| {
-        design
-            .block_of(column)
-            .is_some_and(|k| design.cells[k].1.factors.iter().any(|&(f, reduced)| reduced && lacks[f]))
-    };
-    let unanchored: Vec<&Sparse> =
-        estimate.aliased.vectors().filter(|vector| vector.iter().any(|entry| relative(entry.0))).collect();
-    estimate.withheld = unanchored.iter().flat_map(|vector| vector.iter().map(|entry| entry.0)).collect();
-    Ok(estimate)
+    values[..frame.rows].iter().sum()
 }
 
 /// Which of `parts` each row's group belongs to, so that groups can be loaded and fitted a part at a time.

@@ -12,8 +12,7 @@ use crate::groups::{Fitted, Group};
 use crate::linalg::Square;
 use crate::linalg::sparse::Echelon;
 use crate::model::Model;
-use crate::pass::Step;
-use crate::pass::{decode, encode};
+use crate::pass::{Step, decode, encode};
 use crate::table::Dropped;
 
 /// About what a [`Group`] takes beside its matrices: itself, its key, and the allocations of its parts.

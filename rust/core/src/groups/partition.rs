@@ -1,12 +1,5 @@
 //! Which rows of a frame make up each group.
 
-#[path = "large.rs"]
-mod large;
-#[path = "packing.rs"]
-mod packing;
-#[path = "splitting.rs"]
-mod splitting;
-
 use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 //! The used rows of a frame group by group, so that each group's model can score its own.
 
-use super::{Partition, key_of};
+use super::partition::{Partition, key_of};
 use crate::Result;
 use crate::groups::Group;
 use crate::table::{Expr, Frame, Label};

@@ -1,8 +1,9 @@
 //! Whole Newton steps on a small problem that stays in one block.
 //!
-//! On a few hundred rows, setting up a pass costs several times its arithmetic. So the everyday small fit, of plain
-//! numbers with an intercept, reads its rows once and allocates nothing between steps. It uses the same kernels and
-//! stops by the same rule as the general solver, and leaves to that any problem that gives the least trouble.
+//! On a few hundred rows, setting up a pass costs several times its arithmetic. So the everyday small fit, of
+//! numbers and dummies with an intercept, reads its rows once and allocates nothing between steps. It uses the same
+//! kernels and stops by the same rule as the general solver. It can prove that there is one outcome or complete
+//! separation, and leaves any other trouble to that solver.
 
 use std::ops::Range;
 use std::time::Instant;
@@ -10,22 +11,26 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use super::convergence::{TOLERANCE, is_last_step};
-use crate::Result;
-use crate::design::{Block, GramSums, Problem, Reader};
+use crate::design::{Block, Design, GramSums, Problem, Reader};
 use crate::estimate::{Estimate, Statistics, value_and_error};
 use crate::kernel::Panel;
 use crate::kernel::gram::Precision;
+use crate::kernel::inspect::all_finite;
 use crate::kernel::link::{Information, Link, derivatives};
 use crate::linalg::cholesky::Cholesky;
 use crate::linalg::sparse::Echelon;
-use crate::linalg::{Sparse, Square, dot};
+use crate::linalg::{Gram, Sparse, Square, dot};
 use crate::model::Model;
-use crate::pass::summary::{DataSummary, middle};
+use crate::pass::summary::{DataSummary, Support, level_keys, middle};
 use crate::pass::{Local, Step};
+use crate::{Error, Result};
 
 pub const MAX_ROWS: usize = 2048;
 const MAX_COLUMNS: usize = 24;
-const MAX_ITERATIONS: usize = 12;
+/// Groups of ten rows are often nearly separated, and then take up to about this many.
+const MAX_ITERATIONS: usize = 16;
+/// A linear predictor this far from zero has its sign beyond any doubt from rounding.
+const CLEAR_MARGIN: f64 = 1e-2;
 /// Stricter than what makes the general solver look twice: the share of a column that earlier ones leave, its spread
 /// against its size, and that spread itself.
 const MIN_PIVOT: f64 = 1e-4;
@@ -34,9 +39,10 @@ const MAGNITUDES: Range<f64> = 1e-100..1e100;
 
 /// Whether this kind of fit can be quick.
 pub fn serves(Problem { design, outcome, link, .. }: &Problem) -> bool {
-    let dense = design.dense.len() == design.size() && design.size() <= MAX_COLUMNS;
+    let only_dummies = design.cells.iter().all(|(_, block)| block.value.is_none());
+    let narrow = design.sparse == 0 && only_dummies && design.size() <= MAX_COLUMNS;
     let intercept_first = design.constant == (0..1) && design.positions[0] == Some(0);
-    dense && intercept_first && *link == Link::Logit && design.offset.is_none() && outcome.sampling.is_none()
+    narrow && intercept_first && *link == Link::Logit && design.offset.is_none() && outcome.sampling.is_none()
 }
 
 /// The fit of a whole frame, if that is quick.
@@ -46,7 +52,7 @@ pub fn fit_whole(rows: &Local, problem: &Problem) -> Option<SmallFit> {
     }
     let reader = Reader::new(problem, rows.frame, rows.workers).ok()?;
     let mut small = SmallSolver::new(&reader, rows.frame.rows).ok()?;
-    small.fit(0..rows.frame.rows)?;
+    small.fit(0..rows.frame.rows)?.ok()?;
     Some(small.settled)
 }
 
@@ -83,11 +89,21 @@ impl SmallFit {
     }
 }
 
+/// Why some rows have no estimate.
+pub struct NoFit {
+    /// The rows, each counted by its frequency.
+    pub observations: f64,
+    pub error: Error,
+}
+
 /// Room for one fit after another.
 pub struct SmallSolver<'a> {
     block: Block<'a>,
     scratch: Panel,
     information: GramSums,
+    /// With dummies, the information written out in full.
+    full: Option<Gram>,
+    level_keys: Vec<Vec<u64>>,
     cholesky: Cholesky,
     gradient: Vec<f64>,
     step: Vec<f64>,
@@ -99,15 +115,19 @@ pub struct SmallSolver<'a> {
 impl<'a> SmallSolver<'a> {
     /// The reader's problem must be one that this [`serves`].
     pub fn new(reader: &'a Reader<'a>, capacity: usize) -> Result<Self> {
-        let (size, block) = (reader.problem.design.size(), Block::new(reader, capacity)?);
+        let design = &reader.problem.design;
+        let size = design.size();
+        let block = Block::new(reader, capacity)?;
         Ok(Self {
             block,
             scratch: Panel::new(capacity, 3)?,
             information: GramSums::zeros(reader.problem, Precision::Exact)?,
+            full: (!design.cells.is_empty()).then(|| Gram::zeros(size, size)).transpose()?,
+            level_keys: level_keys(reader.problem),
             cholesky: Cholesky::empty(size),
             gradient: vec![0.0; size],
             step: vec![0.0; size],
-            max_abs: vec![1.0; size],
+            max_abs: design.positions.iter().map(|position| f64::from(position.is_some())).collect(),
             summary: DataSummary::zero(reader.problem),
             settled: SmallFit {
                 centre: Vec::new(),
@@ -119,11 +139,21 @@ impl<'a> SmallSolver<'a> {
         })
     }
 
-    /// None if the general solver must decide, as it must on any fault in the rows.
-    pub fn fit(&mut self, span: Range<usize>) -> Option<&SmallFit> {
+    /// The fit, or why there is none. None if the general solver must decide, as it must on any fault in the rows.
+    pub fn fit(&mut self, span: Range<usize>) -> Option<std::result::Result<&SmallFit, NoFit>> {
         let began = Instant::now();
         self.read(span)?;
-        let (null, mut polishing) = (self.summary.totals().intercept_log_likelihood(), false);
+        if self.summary.successes == 0.0 || self.summary.failures == 0.0 {
+            let finite = (0..self.block.dense.width()).all(|j| all_finite(&self.block.dense.raw(j)[..self.block.len]));
+            return finite.then(|| Err(self.no_fit(Error::OneOutcome { event: self.summary.successes > 0.0 })));
+        }
+        // A level that is absent or has one outcome has no finite coefficient.
+        let dummies = self.block.dense.width()..self.step.len();
+        if dummies.into_iter().any(|column| self.summary.support(column) != Support::TwoSided) {
+            return None;
+        }
+        let null = self.summary.totals().intercept_log_likelihood();
+        let mut polishing = false;
         let mut least = null;
         self.settled.trace.clear();
         self.settled.coefficients.fill(0.0);
@@ -131,6 +161,9 @@ impl<'a> SmallSolver<'a> {
         for iteration in 0..MAX_ITERATIONS {
             // A step that loses would need a line search.
             let value = self.newton().filter(|value| *value >= least * (1.0 + 1e-12))?;
+            if self.separates_all() {
+                return Some(Err(self.no_fit(self.complete_separation())));
+            }
             let Self { step, gradient, summary, settled, .. } = self;
             let decrement = dot(step, gradient);
             if iteration == 0 {
@@ -140,26 +173,64 @@ impl<'a> SmallSolver<'a> {
             settled.coefficients.iter_mut().zip(&*step).for_each(|(x, step)| *x += step);
             settled.trace.push(Step { kind: "newton".into(), rows: summary.rows, seconds: 0.0, decrement });
             if is_last_step(moved, TOLERANCE, polishing) {
-                return Some(self.settle(value + decrement / 2.0, null, began));
+                return Some(Ok(self.settle(value + decrement / 2.0, null, began)));
             }
-            (least, polishing) = (value, moved <= TOLERANCE);
+            least = value;
+            polishing = moved <= TOLERANCE;
         }
         None
+    }
+
+    fn no_fit(&self, error: Error) -> NoFit {
+        NoFit { observations: self.summary.frequencies, error }
+    }
+
+    /// Whether the last linear predictor puts every row on the side of its outcome, which proves complete separation
+    /// (Albert and Anderson, 1984).
+    fn separates_all(&self) -> bool {
+        let counts = self.block.counts();
+        let eta = &self.scratch.column(0)[..self.block.len];
+        let is_right = |i: usize| {
+            (counts.success[i] == 0.0 || eta[i] > CLEAR_MARGIN) && (counts.failure[i] == 0.0 || eta[i] < -CLEAR_MARGIN)
+        };
+        (0..eta.len()).all(is_right)
+    }
+
+    /// Names the first number that separates alone. No factor does, since each of its levels has both outcomes.
+    fn complete_separation(&self) -> Error {
+        let counts = self.block.counts();
+        let is_apart = |&column: &usize| {
+            let values = &self.block.dense.raw(column)[..self.block.len];
+            let range = |counts: &[f64]| {
+                let own = values.iter().zip(counts).filter(|(_, count)| **count > 0.0);
+                own.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), (&x, _)| (low.min(x), high.max(x)))
+            };
+            let successes = range(counts.success);
+            let failures = range(counts.failure);
+            successes.0 > failures.1 || successes.1 < failures.0
+        };
+        let dense = &self.block.problem().design.dense;
+        Error::Separation { expr: (1..dense.len()).find(is_apart).map(|column| dense[column].clone()) }
     }
 
     /// The steps all do the same work, and are too short to time one by one.
     fn settle(&mut self, log_likelihood: f64, null_log_likelihood: f64, began: Instant) -> &SmallFit {
         let SmallFit { centre, inverse, statistics, trace, .. } = &mut self.settled;
+        let design = &self.block.problem().design;
         *statistics = Statistics {
-            rank: inverse.size,
+            rank: design.columns.len(),
             has_constant: true,
             iterations: trace.len(),
             log_likelihood,
             null_log_likelihood,
-            ..Statistics::of_rows(&self.block.problem().design, &self.summary)
+            ..Statistics::of_rows(design, &self.summary)
         };
         centre.clone_from(&self.block.dense.shifts);
+        centre.resize(design.size(), 0.0);
         self.cholesky.invert_by_solves(inverse);
+        for column in reference_columns(design) {
+            inverse.values[column * design.size() + column] = 0.0;
+        }
         let seconds = began.elapsed().as_secs_f64() / trace.len() as f64;
         trace.iter_mut().for_each(|step| step.seconds = seconds);
         &self.settled
@@ -168,19 +239,24 @@ impl<'a> SmallSolver<'a> {
     /// Reads and centres the rows, unless they are out of the ordinary.
     fn read(&mut self, span: Range<usize>) -> Option<()> {
         let Self { summary, block, .. } = self;
-        summary.renew();
+        if block.cells.is_empty() {
+            summary.renew();
+        } else {
+            *summary = DataSummary::zero(block.problem());
+        }
         block.read(span.clone(), span.end).ok().filter(|()| block.len > 0)?;
         self.scratch.resize(block.len);
         let [product] = self.scratch.split();
-        summary.add(block, &[], product);
-        for column in 1..self.max_abs.len() {
+        summary.add(block, &self.level_keys, product);
+        for column in 1..block.dense.width() {
             let centre = middle(&block.dense.raw(column)[..block.len]);
-            (block.dense.shifts[column], self.max_abs[column]) = (centre, summary.max_abs(column, centre));
+            block.dense.shifts[column] = centre;
+            self.max_abs[column] = summary.max_abs(column, centre);
             if !(MAGNITUDES.contains(&self.max_abs[column]) && self.max_abs[column] >= MIN_SPREAD * centre.abs()) {
                 return None;
             }
         }
-        (summary.successes > 0.0 && summary.failures > 0.0).then_some(())
+        Some(())
     }
 
     /// Finds the gradient and the Newton step, and returns the log-likelihood. None if the information is doubtful, as
@@ -192,9 +268,41 @@ impl<'a> SmallSolver<'a> {
         self.gradient.fill(0.0);
         self.information.gram_mut().values.fill(0.0);
         self.block.add_gram(weight, &mut self.information, score, &mut self.gradient).ok()?;
+        let design = &self.block.problem().design;
+        let mut information = &*self.information.gram_mut();
+        if let Some(full) = &mut self.full {
+            write_out(design, information, full);
+            information = full;
+            for column in reference_columns(design) {
+                self.gradient[column] = 0.0;
+            }
+        }
         self.step.copy_from_slice(&self.gradient);
-        self.cholesky.renew_and_solve(self.information.gram_mut(), MIN_PIVOT, &mut self.step);
+        self.cholesky.renew_and_solve(information, MIN_PIVOT, &mut self.step);
         (!self.cholesky.skipped.contains(&true)).then_some(totals.log_likelihood)
+    }
+}
+
+/// The last column of each block of dummies, which is no coefficient.
+fn reference_columns(design: &Design) -> impl Iterator<Item = usize> {
+    design.cells.iter().map(|(first, block)| first + block.positions.len())
+}
+
+/// The lower triangle of `X'WX` from its sums. A dummy's diagonal entry is its product with the intercept. A reference
+/// column gets a row of the identity, so that its coefficient stays at zero.
+fn write_out(design: &Design, sums: &Gram, full: &mut Gram) {
+    for i in 0..design.size() {
+        for j in 0..=i {
+            let is_coefficient = design.positions[i].is_some() && design.positions[j].is_some();
+            let at = full.index(i, j);
+            full.values[at] = if !is_coefficient {
+                f64::from(i == j)
+            } else if i == j && i >= design.dense.len() {
+                sums.get(i, 0)
+            } else {
+                sums.get(i, j)
+            };
+        }
     }
 }
 
