@@ -127,7 +127,9 @@ def test_omnibus_is_a_wald_test_where_likelihood_ratios_fail(table, terms, optio
     fit, want = lf.fit(f"y ~ {terms}", table, **options), Glm(terms, table, **options)
     own = slice(0 if terms.startswith("0") else 1, None)
     chi2 = want.params[own] @ np.linalg.solve(want.covariance(kind)[own, own], want.params[own])
-    assert_allclose([fit.llr, fit.llr_pvalue], [chi2, stats.chi2.sf(chi2, len(want.params[own]))], rtol=1e-6)
+    df = len(want.params[own])
+    p_value = stats.f.sf(chi2 / df, df, table.site.nunique() - 1) if kind == "site" else stats.chi2.sf(chi2, df)
+    assert_allclose([fit.llr, fit.llr_pvalue], [chi2, p_value], rtol=1e-6)
     assert fit.deviance_table().p_value.isna().all()
     assert "Wald" in str(fit)
     for refused in (fit.lr_tests, fit.profile_conf_int, fit.hosmer_lemeshow, lambda _: fit.lr_test(fit)):

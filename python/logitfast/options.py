@@ -7,6 +7,7 @@ A field here is a keyword of `fit`, `fit_arrays` and `fit_groups` with its entry
 
 # The annotations are read at run time, so this module does not postpone them.
 import csv
+from collections.abc import Sequence
 from typing import Annotated, Any, Generic, Literal, TypedDict, TypeVar
 
 from .declaration import Option, declared
@@ -55,7 +56,10 @@ class ModelOptions(TypedDict, Generic[Column], total=False):
         CovType | None,
         Option("The standard errors: nonrobust, or HC0 to HC3 for robust ones. Weights and clusters set the default."),
     ]
-    cluster: Annotated[Column | None, Option("The id of each row's cluster, for clustered errors.", metavar="EXPR")]
+    cluster: Annotated[
+        Column | Sequence[Column] | None,
+        Option("The ids for clustered errors. 'firm + year' clusters two ways, 'firm:year' by pairs.", metavar="EXPR"),
+    ]
     start: Annotated[
         Model | None, Option("An earlier fit, whose coefficients are the start.", check=_earlier_fit, metavar="MODEL")
     ]

@@ -10,7 +10,7 @@ from .analysis.access import Observed
 from .analysis.discrimination import judged, one_outcome
 from .analysis.selection import RowCount, Selection, Unseen, Where
 from .errors import DataError
-from .records.record import Record, critical
+from .records.record import Record
 from .render import drawing
 from .results.fit import Fit
 
@@ -58,7 +58,7 @@ def curve(
         >>> lf.plot.curve(fit, customers, "age")  # doctest: +SKIP
     """
     record = _record(fit)
-    z = critical(alpha)
+    z = record.prediction_critical(alpha)
     points.check_columns(record, x, at or {})
 
     def job(seen: Observed) -> points.Curve:
@@ -133,7 +133,7 @@ def calibration(
         >>> lf.plot.calibration(fit, customers)  # doctest: +SKIP
     """
     record = _record(fit)
-    z = critical(alpha)
+    z = record.prediction_critical(alpha)
     found, count = judged(
         record, data, fit._settings, Selection(where, unseen), lambda seen: points.calibration(record, seen, groups, z)
     )

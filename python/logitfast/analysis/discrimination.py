@@ -14,6 +14,7 @@ from .. import _core
 from ..errors import DataError
 from ..records.record import Record, is_finite
 from ..sources.source import Settings
+from ..text import printable_lines
 from . import tables
 from .access import Observed, with_outcomes
 from .hypotheses import chi_square_row
@@ -51,7 +52,7 @@ class Classification:
         )
 
     def __repr__(self) -> str:
-        return f"{self.table}\n\n{self._figures()}"
+        return f"{printable_lines(str(self.table))}\n\n{self._figures()}"
 
     def _repr_html_(self) -> str:
         return self.table.to_html() + "".join(f"<p>{line}</p>" for line in self._figures().splitlines())

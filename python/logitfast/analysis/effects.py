@@ -110,8 +110,10 @@ def marginal_effects(
     values, errors = averages.combine(sums)
     undefined = [not own for own in sums] * len(averages.groups)
     values[undefined] = errors[undefined] = math.nan
-    columns = {"effect": values, "std_err": errors, **wald_columns(record, values, errors, alpha)}
     names = [name for effect in effects for name in effect.names]
+    withheld = {record.encoding.names[k] for k in record.without_error}
+    errors[[name in withheld for name in names] * (len(grid) * len(averages.groups))] = math.nan
+    columns = {"effect": values, "std_err": errors, **wald_columns(record, values, errors, alpha)}
     reasons = {effect.name: effect.note for effect in effects if isinstance(effect, _Steps)}
     return margin_table(record, averages, grid, columns, ("term", names), reasons)
 

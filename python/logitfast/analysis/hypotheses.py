@@ -41,9 +41,10 @@ def _estimated(record: Record, terms: frozenset[int]) -> list[int]:
     return [k for term in sorted(terms) for k in record.encoding.spans[term] if k not in record.redundant]
 
 
-def chi_square_row(chi2: float, df: int) -> dict[str, float]:
+def chi_square_row(chi2: float, df: int, df_reference: float = math.inf) -> dict[str, float]:
+    """A joint test. With a finite `df_reference`, its p-value is from F = chi2 / df."""
     chi2 = math.nan if df <= 0 or math.isnan(chi2) else max(chi2, 0.0)
-    return {"chi2": chi2, "df": df, "p_value": _core.chi_square(chi2, df)}
+    return {"chi2": chi2, "df": df, "p_value": _core.joint_tail(chi2, df, df_reference)}
 
 
 def _table(rows: dict[str, dict[str, float]]) -> pd.DataFrame:
@@ -54,14 +55,18 @@ def wald_tests(record: Record, settings: Settings) -> pd.DataFrame:
     """The statistic of a term and those that contain it, less that of the latter alone."""
     rows = {}
     for name, pair in _hypotheses(record).items():
-        fewer, more = (_estimated(record, terms) for terms in pair)
-        if len(more) > record.most_wald_degrees:
+        fewer, more = ([k for term in sorted(terms) for k in record.encoding.spans[term]] for terms in pair)
+        without, fewer_df = record.completed.wald(fewer, settings.thread_count())
+        together, more_df = record.completed.wald(more, settings.thread_count())
+        df = more_df - fewer_df
+        if df == 0 or record.without_error.intersection(more):
+            together = math.nan
+        elif more_df > record.df_reference:
             raise DataError(
-                f"the Wald test of {name!r} involves {len(more)} coefficients, but {record.statistics['clusters']} "
+                f"the Wald test of {name!r} involves {more_df} coefficients, but {record.statistics['clusters']} "
                 "clusters support one fewer than their number; test fewer at a time with contrast()"
             )
-        without, together = (record.completed.wald(positions, settings.thread_count()) for positions in (fewer, more))
-        rows[name] = chi_square_row(together - without, len(more) - len(fewer))
+        rows[name] = chi_square_row(together - without, df, record.df_reference)
     return _table(rows)
 
 
@@ -73,7 +78,8 @@ def _same_rows(result: T | None) -> T:
 
 def lr_tests(record: Record, data: Any, settings: Settings) -> pd.DataFrame:
     record.require_likelihood("lr_tests()")
-    statistics, every = record.statistics, frozenset(range(len(record.spec.terms)))
+    statistics = record.statistics
+    every = frozenset(range(len(record.spec.terms)))
 
     def job(observed: Observed) -> pd.DataFrame:
         hypotheses = _hypotheses(record)
@@ -106,7 +112,8 @@ def profile_limits(
     record: Record, data: Any, settings: Settings, alpha: float, terms: str | Sequence[str] | None
 ) -> pd.DataFrame:
     record.require_likelihood("profile_conf_int()")
-    encoding, z = record.encoding, critical(alpha)
+    encoding = record.encoding
+    z = critical(alpha)
     spans = {
         term_name(term): [encoding.names[k] for k in span]
         for term, span in zip(record.spec.terms, encoding.spans, strict=True)

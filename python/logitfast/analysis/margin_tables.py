@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 def wald_columns(record: Record, values: np.ndarray, errors: np.ndarray, alpha: float) -> dict[str, np.ndarray]:
     """The `p_value`, `lower` and `upper` of estimates that are functions of the record's coefficients."""
-    wald = tables.wald_columns(values, errors, alpha)
+    wald = tables.wald_columns(values, errors, alpha, record.df_reference)
     return {name: wald[name] for name in ("p_value", "lower", "upper")}
 
 

@@ -15,6 +15,9 @@ from .spans import first_outside
 if TYPE_CHECKING:
     import pandas as pd
 
+_ROUNDING = 1e-9
+"""The relative error that convergence and summing may leave in a log-likelihood."""
+
 
 def lr_test(larger: Record, smaller: Record | None) -> pd.Series:
     if smaller is None:
@@ -25,17 +28,23 @@ def lr_test(larger: Record, smaller: Record | None) -> pd.Series:
             raise DataError("two Firth fits have different penalties and cannot be compared; use lr_tests(data)")
     if larger.method.link != smaller.method.link:
         raise DataError("the fits have different links, so neither is nested in the other")
-    own, other = _hashes(larger), _hashes(smaller)
+    own = _hashes(larger)
+    other = _hashes(smaller)
     # The columns of an array are named by their places, so there the values tell which are the same.
-    by_value = (larger.spec.arrays or smaller.spec.arrays) and not (larger.spec.sparse or smaller.spec.sparse)
+    by_value = larger.spec.arrays or smaller.spec.arrays
     shared = {None} if by_value else own.keys() & other.keys()
     if larger.nobs != smaller.nobs or any(own[key] != other[key] for key in shared):
         raise DataError(
             f"the fits used different rows ({larger.nobs:,} and {smaller.nobs:,}), outcomes, weights or offsets; "
             "drop rows with missing values first, or use lr_tests(data)"
         )
-    identities = (own, other) if by_value else ({}, {})
+    identities = (_placed_hashes(larger), _placed_hashes(smaller)) if by_value and smaller.spec.atoms else ({}, {})
     outside = first_outside(larger.encoding, smaller.encoding, larger.statistics["has_constant"], identities)
+    if outside is not None and by_value:
+        raise DataError(
+            f"the fits are not nested: the larger has no column like the smaller's {term_name(outside)!r}; "
+            "write larger.lr_test(smaller), with the rows of both in one order"
+        )
     if outside is not None:
         raise DataError(
             f"the fits are not nested: the smaller has {term_name(outside)!r}; write larger.lr_test(smaller)"
@@ -43,15 +52,28 @@ def lr_test(larger: Record, smaller: Record | None) -> pd.Series:
     df = larger.statistics["rank"] - smaller.statistics["rank"]
     if df <= 0:
         raise DataError("the fits are the same model, so neither is nested in the other")
-    big, small = larger.scaled("log_likelihood"), smaller.scaled("log_likelihood")
-    if small - big > 1e-9 * (1 + abs(big)):
+    big = larger.scaled("log_likelihood")
+    small = smaller.scaled("log_likelihood")
+    if small - big > _ROUNDING * (1 + abs(big)):
         raise DataError("the smaller model fits better, so the fits are not nested or their columns hold other values")
     return tables.series(chi_square_row(2 * (big - small), df))
 
 
+def _placed_hashes(record: Record) -> dict[Hashable, int]:
+    """A hash of each column of an array, which is equal only for the same values in the same rows."""
+    hashes = record.statistics["fingerprint"]["placed"]
+    if not hashes:
+        raise DataError(
+            "the columns of arrays are matched by their values, which a formula's fit and a model file of format 1 do "
+            "not record; make both fits with fit_arrays, or use lr_tests(data)"
+        )
+    return dict(zip(record.spec.others, hashes[-len(record.spec.others) :], strict=False))
+
+
 def _hashes(record: Record) -> dict[Hashable, int]:
     """Hashes of the outcome, and of the outcome with each column whose values do not depend on the other rows."""
-    fingerprint, encoding = record.statistics["fingerprint"], record.encoding
+    fingerprint = record.statistics["fingerprint"]
+    encoding = record.encoding
     learnt = {
         k
         for term, own in zip(record.spec.terms, encoding.spans, strict=True)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import numpy as np
 
 from ..errors import DataError, listing
+from ..formula.spec import columns_of
 from ..probability import expit
 from ..records.record import Record, critical
 from ..sources.labels import Label
@@ -37,6 +38,8 @@ def adjusted(
     averages = with_outcomes(record, data, settings, lambda seen: Averages(record, seen, questions), selection)
     means, errors = averages.combine(sums)
     means = means.clip(0, 1)
+    if record.without_error:
+        errors[:] = np.nan
     with np.errstate(all="ignore"):
         on_logit = wald_columns(record, np.log(means / (1 - means)), errors / (means * (1 - means)), alpha)
     limits = {end: expit(on_logit[end]) for end in ("lower", "upper")}
@@ -80,8 +83,16 @@ def compare(
     else:
         chosen = [(0, other) for other in range(1, len(labels))]
     columns = _comparisons(record, averages, [(own[a], own[b]) for own in asked for a, b in chosen], scale, alpha)
+    if _lacks_errors(record, variable):
+        columns = {name: own if name == "estimate" else np.full_like(own, np.nan) for name, own in columns.items()}
     names = [shown(record.encoding.lowering, variable, label) for label in labels]
     return margin_table(record, averages, grid, columns, (variable, [f"{names[b]} vs {names[a]}" for a, b in chosen]))
+
+
+def _lacks_errors(record: Record, variable: str) -> bool:
+    """Whether the variable has a coefficient without a clustered error."""
+    terms = zip(record.spec.terms, record.encoding.spans, strict=True)
+    return any(variable in columns_of(term) and record.without_error.intersection(span) for term, span in terms)
 
 
 def _check_options(record: Record, scale: str, pairs: str) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..records.record import Record, critical
+from ..records.record import Record
 from ..sources.source import Settings
 from .access import Observed, Opened, with_outcomes
 from .prediction import is_lenient
@@ -25,7 +25,8 @@ def _table(values: np.ndarray, names: Sequence[str], data: Any) -> pd.DataFrame:
 
 
 def intervals(record: Record, opened: Opened, data: Any, alpha: float, unseen: str) -> pd.DataFrame:
-    z, lenient = critical(alpha), is_lenient("probability", unseen)
+    z = record.prediction_critical(alpha)
+    lenient = is_lenient("probability", unseen)
     with opened.source:
         values = opened.per_row(3, lambda frame: record.estimate.intervals(frame, z, lenient))
     return _table(values, ["probability", "lower", "upper"], data)

@@ -18,6 +18,9 @@ from ..records.record import Record, critical, is_finite, z_scores
 if TYPE_CHECKING:
     import pandas as pd
 
+Degrees = float | np.ndarray
+"""Degrees of freedom, for all of some estimates or for each."""
+
 _INDEXES: WeakKeyDictionary[Encoding, pd.Index] = WeakKeyDictionary()
 
 
@@ -49,21 +52,37 @@ def counts(values: np.ndarray) -> np.ndarray:
     return values.astype(np.int64) if ((values == values.round()) & (values < 2**53)).all() else values
 
 
-def wald_columns(values: np.ndarray, errors: np.ndarray, alpha: float) -> dict[str, np.ndarray]:
-    z, margin = z_scores(values, errors), critical(alpha) * errors
+def p_values(z: np.ndarray, df: Degrees) -> np.ndarray:
+    """Two-sided, from t on `df` degrees of freedom."""
+    return _core.student_two_sided(z, np.full(z.shape, df, float))
+
+
+def _critical_values(alpha: float, df: Degrees) -> np.ndarray | float:
+    if not isinstance(df, np.ndarray):
+        return critical(alpha, df)
+    if np.isinf(df).all():
+        return critical(alpha)
+    distinct, places = np.unique(df, return_inverse=True)
+    return np.asarray(np.array([critical(alpha, own) for own in distinct])[places])
+
+
+def wald_columns(values: np.ndarray, errors: np.ndarray, alpha: float, df: Degrees) -> dict[str, np.ndarray]:
+    """Tests and limits from t on `df` degrees of freedom, which is `Record.df_reference`."""
+    z = z_scores(values, errors)
+    margin = _critical_values(alpha, df) * errors
     return {
         "coef": values,
         "std_err": errors,
         "z": z,
         "wald": z * z,
-        "p_value": _core.two_sided(z),
+        "p_value": p_values(z, df),
         "lower": values - margin,
         "upper": values + margin,
     }
 
 
-def odds_columns(values: np.ndarray, errors: np.ndarray, alpha: float) -> dict[str, np.ndarray]:
-    wald = wald_columns(values, errors, alpha)
+def odds_columns(values: np.ndarray, errors: np.ndarray, alpha: float, df: Degrees) -> dict[str, np.ndarray]:
+    wald = wald_columns(values, errors, alpha, df)
     with np.errstate(all="ignore"):
         return {
             "odds_ratio": np.exp(values),
@@ -75,11 +94,11 @@ def odds_columns(values: np.ndarray, errors: np.ndarray, alpha: float) -> dict[s
         }
 
 
-def link_columns(values: np.ndarray, errors: np.ndarray, link: str, alpha: float) -> dict[str, np.ndarray]:
+def link_columns(values: np.ndarray, errors: np.ndarray, link: str, alpha: float, df: Degrees) -> dict[str, np.ndarray]:
     """`wald_columns`, and for the logit link the odds ratio with its limits."""
-    columns = wald_columns(values, errors, alpha)
+    columns = wald_columns(values, errors, alpha, df)
     if link == "logit":
-        odds = odds_columns(values, errors, alpha)
+        odds = odds_columns(values, errors, alpha, df)
         columns |= {"odds_ratio": odds["odds_ratio"], **{f"odds_ratio_{end}": odds[end] for end in ("lower", "upper")}}
     return columns
 
@@ -99,7 +118,8 @@ def odds_ratios(record: Record, alpha: float, per: Mapping[str, float] | None) -
         if change == 0:
             raise DataError(f"per must give a change other than zero for {name!r}")
         changes[_lone_position(record.encoding, name)] = change
-    return frame(odds_columns(record.params * changes, record.bse * abs(changes), alpha), term_index(record.encoding))
+    columns = odds_columns(record.params * changes, record.bse * abs(changes), alpha, record.df_reference)
+    return frame(columns, term_index(record.encoding))
 
 
 def _lone_position(encoding: Encoding, name: str) -> int:
@@ -131,12 +151,16 @@ def contrast(record: Record, weights: Mapping[str, float], alpha: float) -> pd.S
         raise DataError("a contrast needs a weight other than zero")
     aliased = any(position in record.aliased for position, _ in pairs)
     value, error = np.array([(math.nan, math.nan) if aliased else record.completed.combination(pairs)]).T
-    figures = link_columns(value, error, record.method.link, alpha)
+    if any(position in record.without_error for position, _ in pairs):
+        error[:] = math.nan
+    figures = link_columns(value, error, record.method.link, alpha, record.df_reference)
     return series({name: values[0] for name, values in figures.items()})
 
 
 def deviance_rows(record: Record) -> dict[str, tuple[float, float, float]]:
-    residual, total, valid = record.estimate.deviance(), record.null_deviance, not record.design_based
+    residual = record.estimate.deviance()
+    total = record.null_deviance
+    valid = not record.design_based
     model = record.omnibus if record.method.firth and valid else max(total - residual, 0.0)
     return {
         "Model": (model, record.df_model, _core.chi_square(model, record.df_model) if valid else math.nan),
@@ -151,4 +175,9 @@ def deviance_table(record: Record) -> pd.DataFrame:
 
 
 def covariance(record: Record, robust: bool, threads: int) -> np.ndarray:
-    return record.completed.covariance(robust, threads).reshape(len(record.params), -1)
+    matrix = record.completed.covariance(robust, threads).reshape(len(record.params), -1)
+    if robust:
+        withheld = sorted(record.without_error)
+        matrix[withheld, :] = math.nan
+        matrix[:, withheld] = math.nan
+    return matrix

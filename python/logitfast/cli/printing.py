@@ -30,8 +30,9 @@ def print_fit(fit: Fit, form: str, alpha: float) -> None:
     if form == "text":
         print(fit.summary(alpha))
         return
-    record, names = fit._record, fit._record.encoding.names
-    columns = _coefficients(names, record.params, record.bse, fit.link, alpha)
+    record = fit._record
+    names = record.encoding.names
+    columns = _coefficients(names, record.params, record.bse, fit.link, alpha, record.df_reference)
     if form == "csv":
         _print_csv(list(columns.items()))
         return
@@ -51,9 +52,14 @@ def print_fit(fit: Fit, form: str, alpha: float) -> None:
 
 def print_groups(groups: GroupFits, form: str, alpha: float) -> None:
     """Every group appears, with or without a fit."""
-    by, terms, figures = groups._by, groups._terms, groups._figures
-    first, width = next(iter(groups.values())), len(terms)
-    params, bse = figures.params.ravel(), figures.bse.ravel()
+    by = groups._by
+    terms = groups._terms
+    figures = groups._figures
+    first = next(iter(groups.values()))
+    width = len(terms)
+    params = figures.params.ravel()
+    bse = figures.bse.ravel()
+    df = figures.counts[:, 4]
     status = [
         {"nobs": whole(nobs), "deviance": deviance, "reason": figures.reasons.get(k)}
         for k, (nobs, deviance) in enumerate(figures.counts[:, :2].tolist())
@@ -67,9 +73,9 @@ def print_groups(groups: GroupFits, form: str, alpha: float) -> None:
             print("\n" + summary.printable(f"{name} (nobs {summary.count(own['nobs'])}), {outcome}"))
             if not own["reason"]:
                 span = slice(k * width, (k + 1) * width)
-                print(summary.wald_table(terms, params[span], bse[span], alpha).text())
+                print(summary.wald_table(terms, params[span], bse[span], alpha, df[k]).text())
         return
-    columns = _coefficients(terms * len(status), params, bse, first.link, alpha)
+    columns = _coefficients(terms * len(status), params, bse, first.link, alpha, np.repeat(df, width))
     if form == "csv":
         keys = [(name, [key[j] for key in figures.keys for _ in terms]) for j, name in enumerate(by)]
         repeated = [(name, [own[name] for own in status for _ in terms]) for name in status[0]]
@@ -84,9 +90,9 @@ def print_groups(groups: GroupFits, form: str, alpha: float) -> None:
 
 
 def _coefficients(
-    terms: Sequence[str], params: np.ndarray, bse: np.ndarray, link: str, alpha: float
+    terms: Sequence[str], params: np.ndarray, bse: np.ndarray, link: str, alpha: float, df: tables.Degrees
 ) -> dict[str, list[Any]]:
-    columns = tables.link_columns(params, bse, link, alpha)
+    columns = tables.link_columns(params, bse, link, alpha, df)
     return {"term": list(terms), **{name: values.tolist() for name, values in columns.items()}}
 
 

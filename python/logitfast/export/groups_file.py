@@ -34,16 +34,17 @@ def read_groups(fields: Fields, threads: int) -> GroupsRecord:
     if len(set(keys)) < len(keys) or any(len(key) != len(by) for key in keys):
         raise ValueError("its groups do not each have a key of their own")
     params = np.full((len(listed), len(encoding.names)), np.nan)
-    figures = Figures(np.zeros((len(listed), 4)), params, params.copy(), np.full(len(listed), -1))
+    figures = Figures(np.zeros((len(listed), 5)), params, params.copy(), np.full(len(listed), -1))
     records: dict[int, Record] = {}
     reasons: dict[str, int] = {}
     for place, group in enumerate(listed):
         if "fit" not in group:
-            figures.counts[place, :2] = group["nobs"], np.nan
+            figures.counts[place] = group["nobs"], np.nan, 0, 0, np.inf
             figures.failures[place] = reasons.setdefault(str(group["reason"]), len(reasons))
             continue
         record = records[place] = read_record(group["fit"], encoding, threads)
-        figures.counts[place] = record.nobs, record.estimate.deviance(), len(record.aliased), len(record.separated)
+        faults = len(record.aliased), len(record.separated)
+        figures.counts[place] = record.nobs, record.estimate.deviance(), *faults, record.df_reference
         figures.params[place] = record.params
         figures.bse[place] = record.bse
     labels = [[key[column] for key in keys] for column in range(len(by))]

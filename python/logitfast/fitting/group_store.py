@@ -49,7 +49,7 @@ class SomeGroups:
     def of(cls, groups: _core.Groups, key_columns: int, coefficients: int) -> SomeGroups:
         faults, failures = groups.failures()
         params, bse = (values.reshape(-1, coefficients) for values in groups.coefficients())
-        figures = Figures(groups.figures().reshape(-1, 4), params, bse, failures)
+        figures = Figures(groups.figures().reshape(-1, 5), params, bse, failures)
         return cls([groups.keys(column) for column in range(key_columns)], figures, faults, groups)
 
     def packed(self) -> Packed:

@@ -77,7 +77,8 @@ class Job:
             _check_memory(encoding, method, settings.limit())
         options: dict[str, Any] = {"firth": method.firth, "budget": settings.budget()}
         if method.cov_type == "cluster":
-            options["covariance"] = {"clustered": layout.lowering.values(layout.roles["cluster"].source)}
+            ways = [[layout.lowering.values(atom.source) for atom in way] for way in self.spec.cluster_ways]
+            options["covariance"] = {"clustered": ways}
         elif method.cov_type != "nonrobust":
             options["covariance"] = {"robust": int(method.cov_type[-1])}
         start = self.options["start"]

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import DataError, FormulaError
-from ..formula.spec import ROLES, Spec, array_spec, provisional, specify
-from ..prepare.arrays import array_source
+from ..formula.spec import ROLES, RoleText, Spec, array_spec, provisional, specify
+from ..prepare.arrays import array_source, cluster_vectors
 from ..prepare.layout import needs_of
 from ..prepare.response import split_counts
 from ..sources.dispatch import open_source
@@ -22,10 +22,7 @@ def open_formula(
         raise FormulaError(
             f"the formula comes first and is text, not {type(formula).__name__}; lf.fit_arrays takes arrays"
         )
-    roles = tuple(map(chosen.get, ROLES))
-    for role, text in zip(ROLES, roles, strict=True):
-        if not (text is None or isinstance(text, str)):
-            raise DataError(f"{role} must be a column's name or an expression, as text; lf.fit_arrays takes arrays")
+    roles = tuple(_role_text(role, chosen.get(role)) for role in ROLES)
     settings = _settings(chosen)
     peeked: list[Source] = []
 
@@ -48,8 +45,17 @@ def open_arrays(
     labels = matrix.names if names is None else tuple(map(str, names))
     if names is not None and (isinstance(names, str) or len(labels or ()) != matrix.width):
         raise DataError(f"X has {matrix.width} columns, so names must list {matrix.width} names")
-    spec = array_spec(labels or matrix.width, bool(intercept), tuple(given), matrix.sparse is not None)
+    ways = len(cluster_vectors(given.get("cluster")))
+    spec = array_spec(labels or matrix.width, bool(intercept), tuple(given), matrix.sparse is not None, ways)
     return spec, array_source(matrix, spec, y, given, settings)
+
+
+def _role_text(role: str, given: object) -> RoleText:
+    if given is None or isinstance(given, str):
+        return given
+    if role == "cluster" and isinstance(given, list | tuple) and given and all(isinstance(way, str) for way in given):
+        return tuple(given)
+    raise DataError(f"{role} must be a column's name or an expression, as text; lf.fit_arrays takes arrays")
 
 
 def _settings(chosen: Mapping[str, Any]) -> Settings:

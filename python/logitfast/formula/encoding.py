@@ -182,6 +182,7 @@ class Encoding:
                 if block.factors
             ],
             "sparse": self.spec.sparse_width,
+            "anonymous": self.spec.arrays,
             "factors": self._core_factors,
             "offset": offset and self.lowering.numbers(offset.node),
         }

@@ -57,7 +57,7 @@ class Figures(NamedTuple):
     """A row for each group, whether or not it has a fit."""
 
     counts: np.ndarray
-    """Observations, deviance, and the numbers of aliased and of separated coefficients."""
+    """Observations, deviance, the numbers of aliased and of separated coefficients, and `Record.df_reference`."""
     params: np.ndarray
     bse: np.ndarray
     failures: np.ndarray

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from ..errors import AliasWarning, SeparationWarning, listing
+from ..errors import AliasWarning, DataWarning, SeparationWarning, listing
 from .record import Record
 
 
@@ -19,6 +19,10 @@ def warnings_of(record: Record) -> list[tuple[type[Warning], str]]:
         separated = listing([names[k] for k in record.separated], 30)
         message = f"some rows are separated, so {separated} cannot be finite; the other coefficients are exact limits"
         found.append((SeparationWarning, f"{message}. {_baseline_mend(record)}firth=True gives finite estimates"))
+    if record.method.cov_type == "cluster" and record.without_error:
+        withheld = listing([names[k] for k in sorted(record.without_error)])
+        message = f"no clustered error for {withheld}: each rests on single clusters, as the clusters' own dummies do"
+        found.append((DataWarning, f"{message}, so the clusters cannot show its variance. The other errors hold"))
     return found
 
 

@@ -109,15 +109,39 @@ class Record:
             )
 
     @property
-    def most_wald_degrees(self) -> float:
-        """Clustered scores span one direction fewer than there are clusters."""
-        return math.inf if self.statistics["clusters"] is None else float(self.statistics["clusters"] - 1)
+    def df_reference(self) -> float:
+        """The degrees of freedom of t, and F's second: G - 1 for G clusters, whose scores span so many directions.
+
+        Without clusters it is infinite, which makes them the normal and the chi-square.
+        """
+        if self.method.cov_type != "cluster":
+            return math.inf
+        return float(self.statistics["clusters"] - 1)
+
+    def critical(self, alpha: float) -> float:
+        """The standard errors between an estimate and its Wald limits."""
+        return critical(alpha, self.df_reference)
+
+    def prediction_critical(self, alpha: float) -> float:
+        """The same for predictions, which have no limits if some coefficient has no error."""
+        z = self.critical(alpha)
+        return math.nan if self.without_error else z
+
+    def joint_p_value(self, chi2: float, df: float) -> float:
+        """Of a Wald or likelihood-ratio statistic. Under clusters, chi2 / df is referred to F."""
+        return _core.joint_tail(chi2, df, self.df_reference)
+
+    @cached_property
+    def without_error(self) -> frozenset[int]:
+        """The finite coefficients whose clustered variance is zero by construction, such as the clusters' dummies."""
+        return frozenset(np.flatnonzero(np.isfinite(self.params) & np.isnan(self.bse)).tolist())
 
     @property
     def omnibus(self) -> float:
         statistics = self.statistics
         if self.design_based:
-            return float(statistics["wald"]) if self.df_model <= self.most_wald_degrees else math.nan
+            is_testable = self.df_model <= self.df_reference and not self.without_error
+            return float(statistics["wald"]) if is_testable else math.nan
         full, null = ("penalised", "penalised_null") if self.method.firth else ("log_likelihood", "null_log_likelihood")
         return max(2 * (self.scaled(full) - self.scaled(null)), 0.0) if self.df_model else 0.0
 
@@ -154,7 +178,8 @@ def z_scores(values: np.ndarray, errors: np.ndarray) -> np.ndarray:
         return np.asarray(values / errors)
 
 
-def critical(alpha: float) -> float:
+def critical(alpha: float, df: float = math.inf) -> float:
+    """The two-sided critical value of t on `df` degrees of freedom, or of the normal."""
     if not (is_finite(alpha) and 0 < alpha < 1):
         raise DataError(f"alpha must lie between 0 and 1, such as 0.05 for 95% limits, not {alpha!r}")
-    return _core.critical(alpha)
+    return _core.student_critical(alpha, df)

@@ -14,7 +14,7 @@ from ..analysis.points import Curve, Proportions, Roc
 from ..errors import DataError, MissingExtraError
 from ..records.record import Record
 from ..sources.labels import Label, printed
-from .summary import event_of, printable, shortened
+from .summary import event_of, printable, ratio_positions, shortened
 
 try:
     from matplotlib import dates, ticker
@@ -130,11 +130,13 @@ class OddsRows(NamedTuple):
 
 
 def odds_rows(record: Record, alpha: float, per: Mapping[str, float] | None = None) -> OddsRows:
-    """Without the intercept. Of too many, those with the smallest p-values, in the order of the terms."""
-    table, first = tables.odds_ratios(record, alpha, per), int(not record.spec.terms[0])
-    if len(table) == first:
-        raise DataError("the model has only an intercept, so there is no odds ratio to plot")
-    shown = first + np.sort(np.argsort(table["p_value"].to_numpy()[first:], kind="stable")[:_MAX_RATIOS])
+    """Those of the summary. Of too many, those with the smallest p-values, in the order of the terms."""
+    table = tables.odds_ratios(record, alpha, per)
+    plain, interactions = ratio_positions(record)
+    ratio_rows = np.array(sorted(plain + interactions), dtype=int)
+    if not len(ratio_rows):
+        raise DataError("the model has only an intercept, splines or polynomials, so there is no odds ratio to plot")
+    shown = np.sort(ratio_rows[np.argsort(table["p_value"].to_numpy()[ratio_rows], kind="stable")[:_MAX_RATIOS]])
     names, changes = [record.encoding.names[k] for k in shown], per or {}
     ratios = table[["odds_ratio", "lower", "upper"]].to_numpy()[shown].T
     words = [
@@ -142,7 +144,7 @@ def odds_rows(record: Record, alpha: float, per: Mapping[str, float] | None = No
         for k, ratio in zip(shown, ratios[0], strict=True)
     ]
     labels = [_name(name) + (f" (per {changes[name]:g})" if name in changes else "") for name in names]
-    return OddsRows(labels, ratios, words, len(table) - first)
+    return OddsRows(labels, ratios, words, len(ratio_rows))
 
 
 def _separated(ratio: float) -> str:

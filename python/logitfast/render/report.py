@@ -20,7 +20,7 @@ from ..analysis.discrimination import confusion, judged
 from ..analysis.selection import RowCount, Selection
 from ..export.output import atomic_write, check_output
 from ..formula.spec import columns_of
-from ..records.record import Record, critical
+from ..records.record import Record
 from ..sources.source import Settings
 from . import drawing, summary
 from .summary import Table, count, escaped, fixed
@@ -61,7 +61,8 @@ def write_report(
     inputs: Sequence[str],
     alpha: float,
 ) -> None:
-    z, files = critical(alpha), list(inputs)
+    z = record.prediction_critical(alpha)
+    files = list(inputs)
     check_output(path, files)
 
     def gather(seen: Observed) -> _Seen:
@@ -156,13 +157,15 @@ def _classification(record: Record, heading: str, counts: np.ndarray) -> str:
 
 
 def _odds(record: Record, alpha: float) -> str:
-    table = summary.odds_table(record, alpha)
-    if table is None:
+    shown = summary.odds_tables(record, alpha)
+    if not shown:
         return ""
     rows = drawing.odds_rows(record, alpha)
     picture = _picture("Odds ratios", lambda ax: drawing.odds_ratios(ax, rows, alpha), drawing.odds_height(rows))
     meaning = "Each multiplies the odds, not the probability: for one unit more of a number, or against a baseline."
-    return table.html() + _note(meaning) + picture
+    if summary.ratio_positions(record)[1]:
+        meaning += " A ratio of odds ratios multiplies one variable's odds ratio, for such a change in the other."
+    return "".join(table.html() for table in shown) + _note(meaning) + picture
 
 
 def _curves(record: Record, seen: _Seen, alpha: float) -> str:

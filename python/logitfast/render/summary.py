@@ -11,13 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import _core
 from ..analysis import tables
+from ..formula.encoding import term_name
 from ..records import notes
 from ..records.record import Record
 from ..text import printable as printable
 
 _COVARIANCES = {"nonrobust": "model-based (inverse information)", "cluster": "cluster-robust"}
+_BASES = ("poly", "bs", "ns", "rcs")
+"""The transforms that expand a variable into the columns of a curve."""
 
 
 class Table(NamedTuple):
@@ -99,7 +101,7 @@ def p_value(p: float) -> str:
 def title(record: Record) -> str:
     kind = "Probit regression" if record.method.link == "probit" else "Logistic regression"
     formula = shortened(" ".join(record.spec.formula.split()), 400)
-    return f"{kind}{' with Firth penalty' * record.method.firth}: {formula}"
+    return f"{kind} with Firth penalty: {formula}" if record.method.firth else f"{kind}: {formula}"
 
 
 def event_of(record: Record) -> str:
@@ -107,14 +109,26 @@ def event_of(record: Record) -> str:
     return f"successes in {response}" if "trials" in record.spec.roles else f"{response} = {record.outcomes.event}"
 
 
+def _covariance(record: Record) -> str:
+    kind = _COVARIANCES.get(record.method.cov_type, f"robust ({record.method.cov_type})")
+    if not record.spec.cluster_ways:
+        return kind
+    clustering = record.statistics["clustering"]
+    counts = clustering["counts"] or [record.statistics["clusters"]]
+    ways = " and ".join(
+        f"{clusters:,} clusters of {term_name(way)}"
+        for clusters, way in zip(counts, record.spec.cluster_ways, strict=True)
+    )
+    return f"{kind}, {ways}; negative eigenvalues set to zero" if clustering["repaired"] else f"{kind}, {ways}"
+
+
 def facts(record: Record) -> list[tuple[str, str]]:
     """What was modelled, on which rows."""
-    spec, statistics = record.spec, record.statistics
-    events, trials = record.scaled("successes"), record.scaled("successes", "failures")
+    spec = record.spec
+    events = record.scaled("successes")
+    trials = record.scaled("successes", "failures")
+    separated_rows = record.statistics.get("separated_rows")
     by_column = ", ".join(f"{name} {missing:,}" for name, missing in record.missing.items())
-    covariance = _COVARIANCES.get(record.method.cov_type, f"robust ({record.method.cov_type})")
-    if statistics["clusters"]:
-        covariance += f", {statistics['clusters']:,} clusters of {spec.roles['cluster'].name}"
     found = [
         ("Event", f"{event_of(record)} ({count(events)} of {count(round(trials, 6))}, {100 * events / trials:.3g}%)"),
         ("Observations" if "freq_weights" in spec.roles else "Rows used", count(record.nobs)),
@@ -128,7 +142,9 @@ def facts(record: Record) -> list[tuple[str, str]]:
                 if not f.atom.coding.sum_to_zero
             ),
         ),
-        ("Covariance", covariance),
+        ("Separated rows", f"{count(separated_rows)}, predicted perfectly" if separated_rows else ""),
+        ("Covariance", _covariance(record)),
+        ("Tests and limits", f"t and F on {record.df_reference:,.0f} df" if spec.cluster_ways else ""),
     ]
     return [fact for fact in found if fact[1]]
 
@@ -138,10 +154,15 @@ def _limits(alpha: float) -> list[str]:
 
 
 def wald_table(
-    names: Sequence[str], params: np.ndarray, bse: np.ndarray, alpha: float, blanks: Mapping[int, str] | None = None
+    names: Sequence[str],
+    params: np.ndarray,
+    bse: np.ndarray,
+    alpha: float,
+    df: float,
+    blanks: Mapping[int, str] | None = None,
 ) -> Table:
     """`blanks` has the word for each coefficient that may lack a value."""
-    wald = tables.wald_columns(params, bse, alpha)
+    wald = tables.wald_columns(params, bse, alpha, df)
     formats: dict[str, Callable[[float], str]] = {
         "coef": figure,
         "std_err": figure,
@@ -159,26 +180,41 @@ def wald_table(
 
 def coefficient_table(record: Record, alpha: float) -> Table:
     blanks = dict.fromkeys(record.separated, "diverges") | dict.fromkeys(record.aliased, "aliased")
-    return wald_table(record.encoding.names, record.params, record.bse, alpha, blanks)
+    return wald_table(record.encoding.names, record.params, record.bse, alpha, record.df_reference, blanks)
 
 
-def odds_table(record: Record, alpha: float) -> Table | None:
-    """Without the intercept, whose exponential is odds and no ratio."""
-    odds = tables.odds_columns(record.params, record.bse, alpha)
-    rows = [
-        [
-            name,
-            *(figure(odds[key][k]) for key in ("odds_ratio", "lower", "upper")),
-            figure(odds["percent_change"][k], 3),
-        ]
-        for k, name in enumerate(record.encoding.names)
-        if k > 0 or record.spec.terms[0]
+def ratio_positions(record: Record) -> tuple[list[int], list[int]]:
+    """The coefficients whose exponentials are odds ratios, and those whose are ratios of odds ratios.
+
+    The intercept's is odds, and a spline's or a polynomial's column cannot change on its own, so these are in neither.
+    """
+    odds_ratios: list[int] = []
+    interactions: list[int] = []
+    terms = set(map(frozenset, record.spec.terms))
+    for term, span in zip(record.spec.terms, record.encoding.spans, strict=True):
+        if not term or any(atom.node.op in _BASES for atom in term):
+            continue
+        # In `g + g:x`, the coefficients of `g:x` are the slopes of x themselves, and not differences between slopes.
+        margins = [frozenset(term) - {atom} for atom in term]
+        is_interaction = len(term) > 1 and sum(margin in terms for margin in margins) > 1
+        (interactions if is_interaction else odds_ratios).extend(span)
+    return odds_ratios, interactions
+
+
+def odds_tables(record: Record, alpha: float) -> list[Table]:
+    if record.method.link != "logit":
+        return []
+    odds = tables.odds_columns(record.params, record.bse, alpha, record.df_reference)
+
+    def row(k: int) -> list[str]:
+        ratios = [figure(odds[key][k]) for key in ("odds_ratio", "lower", "upper")]
+        return [record.encoding.names[k], *ratios, figure(odds["percent_change"][k], 3)]
+
+    return [
+        Table(["Term", heading, *_limits(alpha), "% change"], [row(k) for k in positions])
+        for heading, positions in zip(("odds ratio", "ratio of odds ratios"), ratio_positions(record), strict=True)
+        if positions
     ]
-    return (
-        Table(["Term", "odds ratio", *_limits(alpha), "% change"], rows)
-        if rows and record.method.link == "logit"
-        else None
-    )
 
 
 def deviance_table(record: Record) -> Table:
@@ -192,14 +228,22 @@ def deviance_table(record: Record) -> Table:
 
 def omnibus(record: Record) -> str:
     """The omnibus test in words, or nothing if there is no term to test."""
-    chi2, df = record.omnibus, record.df_model
-    test = (
-        "Wald" if record.design_based else "penalised likelihood ratio" if record.method.firth else "likelihood ratio"
-    )
-    result = f"chi-square {fixed(chi2, 3)} on {df:,} df, p {p_value(_core.chi_square(chi2, df))}"
+    chi2 = record.omnibus
+    df = record.df_model
+    if not df:
+        return ""
+    if record.design_based:
+        test = "Wald"
+    else:
+        test = "penalised likelihood ratio" if record.method.firth else "likelihood ratio"
+    if df > record.df_reference:
+        return f"{test} not defined, with so few clusters"
     if math.isnan(chi2):
-        result = "not defined, with so few clusters" if df > record.most_wald_degrees else "not defined for this fit"
-    return f"{test} {result}" * bool(df)
+        return f"{test} not defined for this fit"
+    result = f"{test} chi-square {fixed(chi2, 3)} on {df:,} df"
+    if record.spec.cluster_ways:
+        result += f", F {fixed(chi2 / df, 3)} on {df:,} and {record.df_reference:,.0f} df"
+    return f"{result}, p {p_value(record.joint_p_value(chi2, df))}"
 
 
 def pseudo_r2(record: Record) -> list[tuple[str, str]]:
@@ -214,7 +258,7 @@ def measures(record: Record) -> list[tuple[str, str]]:
     found = [
         ("Omnibus test", omnibus(record)),
         ("Log-likelihood", f"{llf} (null model {llnull})"),
-        ("AIC, BIC", f"{aic}, {bic}" * bool(aic)),
+        ("AIC, BIC", f"{aic}, {bic}" if aic else ""),
         ("Pseudo R-squared", ", ".join(map(" ".join, pseudo_r2(record)))),
     ]
     return [fact for fact in found if fact[1]]
@@ -236,8 +280,11 @@ def facts_html(pairs: Iterable[tuple[str, str]]) -> str:
 
 
 def summarise(record: Record, alpha: float) -> Summary:
-    heading, above, below, closing = title(record), facts(record), measures(record), remarks(record)
-    shown = list(filter(None, [coefficient_table(record, alpha), odds_table(record, alpha), deviance_table(record)]))
+    heading = title(record)
+    above = facts(record)
+    below = measures(record)
+    closing = remarks(record)
+    shown = [coefficient_table(record, alpha), *odds_tables(record, alpha), deviance_table(record)]
     wrapped = [
         textwrap.fill(printable(remark), 100, break_long_words=False, break_on_hyphens=False) for remark in closing
     ]

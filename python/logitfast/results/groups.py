@@ -142,7 +142,10 @@ class GroupFits(Mapping[Any, Fit], Model, Storable):
             >>> fits.coef_table().xs("age", level="term")
         """
         figures = self._groups.figures
-        return tables.frame(tables.wald_columns(figures.params.ravel(), figures.bse.ravel(), alpha), self._term_index())
+        df = np.repeat(figures.counts[:, 4], figures.params.shape[1])
+        return tables.frame(
+            tables.wald_columns(figures.params.ravel(), figures.bse.ravel(), alpha, df), self._term_index()
+        )
 
     def status(self) -> pd.DataFrame:
         """How each group fared, whether or not it has a fit.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from .. import _core, analysis
+from .. import analysis
 from ..analysis import tables
 from ..records.record import Record
 from .base import Fitted
@@ -35,7 +35,7 @@ class Likelihood(Fitted[Record]):
 
     @property
     def llr_pvalue(self) -> float:
-        return _core.chi_square(self.llr, self.df_model)
+        return self._record.joint_p_value(self.llr, self.df_model)
 
     @property
     def deviance(self) -> float:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from .. import _core, analysis
+from .. import analysis
 from ..analysis import tables
 from ..records.record import Record
 from .base import Fitted
@@ -41,7 +41,8 @@ class WaldInference(Fitted[Record]):
 
     @property
     def pvalues(self) -> pd.Series:
-        return self._by_term(_core.two_sided(self._record.z))
+        """Two-sided, from the normal distribution, or from t on G - 1 degrees of freedom with G clusters."""
+        return self._by_term(tables.p_values(self._record.z, self._record.df_reference))
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Wald limits, `lower` and `upper`."""
@@ -54,7 +55,7 @@ class WaldInference(Fitted[Record]):
     def coef_table(self, alpha: float = 0.05) -> pd.DataFrame:
         """`coef`, `std_err`, `z`, `wald`, `p_value`, `lower` and `upper`."""
         record = self._record
-        return tables.frame(tables.wald_columns(record.params, record.bse, alpha), self._index())
+        return tables.frame(tables.wald_columns(record.params, record.bse, alpha, record.df_reference), self._index())
 
     def odds_ratios(self, alpha: float = 0.05, per: Mapping[str, float] | None = None) -> pd.DataFrame:
         """Odds ratios with their limits; `per={"age": 10}` gives the ratio for a change of that size."""

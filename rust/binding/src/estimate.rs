@@ -6,7 +6,8 @@ use std::sync::Arc;
 use logitfast_core::analysis::refit::Refit;
 use logitfast_core::design::Outcome;
 use logitfast_core::estimate;
-use logitfast_core::linalg::{Sparse, Square};
+use logitfast_core::inference::terms;
+use logitfast_core::linalg::Square;
 use logitfast_core::pass::Runner;
 use logitfast_core::pass::rows::PerRow;
 use logitfast_core::saved::format2;
@@ -95,11 +96,13 @@ impl Estimate {
         with_workers(py, 1, |workers| self.0.combination(&raw, working, workers))
     }
 
-    /// The Wald chi-square for these coefficients being zero.
-    fn wald(&self, py: Python, positions: Vec<usize>, threads: usize) -> PyResult<f64> {
-        let restrictions: Vec<_> =
-            self.columns(&positions).into_iter().map(|column| (column, Sparse::unit(column))).collect();
-        with_workers(py, threads, |workers| self.0.wald(&restrictions, workers))
+    /// The Wald chi-square for leaving out the columns of these coefficients, and its degrees of freedom.
+    fn wald(&self, py: Python, positions: Vec<usize>, threads: usize) -> PyResult<(f64, usize)> {
+        let columns = self.columns(&positions);
+        with_workers(py, threads, |workers| {
+            let restrictions = terms::restrictions(&self.0, &columns);
+            Ok((self.0.wald(&restrictions, workers)?, restrictions.len()))
+        })
     }
 
     /// The estimate in the newest model format: its plain fields, and its arrays by name.

@@ -124,10 +124,11 @@ impl Groups {
         Ok(())
     }
 
-    /// For each group: its observations, deviance, and numbers of aliased and of separated coefficients.
+    /// For each group: its observations, deviance, numbers of aliased and of separated coefficients, and t's degrees.
     fn figures<'py>(&self, py: Python<'py>) -> Vector<'py> {
         let figures = |Group { outline: own, .. }: &Group| {
-            [own.observations, own.deviance, own.aliased as f64, own.separated as f64]
+            let df = own.clusters.map_or(f64::INFINITY, |clusters| clusters as f64 - 1.0);
+            [own.observations, own.deviance, own.aliased as f64, own.separated as f64, df]
         };
         self.groups.iter().flat_map(figures).collect::<Vec<_>>().into_pyarray(py)
     }

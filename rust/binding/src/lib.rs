@@ -48,6 +48,28 @@ mod _core {
         distribution::critical(alpha)
     }
 
+    /// Two-sided p-values of t statistics, each with its degrees of freedom.
+    #[pyfunction]
+    fn student_two_sided<'py>(
+        t: PyReadonlyArray1<'py, f64>,
+        df: PyReadonlyArray1<'py, f64>,
+    ) -> Bound<'py, PyArray1<f64>> {
+        let p_value = |(&t, &df): (&f64, &f64)| distribution::student_two_sided(t, df);
+        t.as_array().iter().zip(df.as_array()).map(p_value).collect::<Vec<_>>().into_pyarray(t.py())
+    }
+
+    /// The t whose two-sided p-value is `alpha`.
+    #[pyfunction]
+    fn student_critical(alpha: f64, df: f64) -> f64 {
+        distribution::student_critical(alpha, df)
+    }
+
+    /// The upper tail of F = chi2 / df, which is that of the chi-square if `df_reference` is infinite.
+    #[pyfunction]
+    fn joint_tail(chi2: f64, df: f64, df_reference: f64) -> f64 {
+        distribution::joint_tail(chi2, df, df_reference)
+    }
+
     /// The upper tail of the chi-square distribution.
     #[pyfunction]
     fn chi_square(x: f64, df: f64) -> f64 {

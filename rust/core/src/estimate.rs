@@ -23,6 +23,9 @@ pub struct Fingerprint {
     /// Of the outcome with each dense column, by its position, and with each factor.
     pub dense: Vec<(usize, u64)>,
     pub factors: Vec<u64>,
+    /// For arrays, of each dense and then each sparse column with its rows' places. These depend on the order.
+    #[serde(default)]
+    pub placed: Vec<u64>,
 }
 
 impl Fingerprint {
@@ -34,8 +37,20 @@ impl Fingerprint {
             outcome: summary.outcome_hash,
             dense: dense.collect(),
             factors: summary.factor_hashes.clone(),
+            placed: summary.placed_hashes.clone(),
         }
     }
+}
+
+/// What there is to tell about a clustered covariance.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Clustering {
+    /// The number of clusters in each way.
+    pub counts: Vec<usize>,
+    /// Whether negative eigenvalues were set to zero.
+    pub repaired: bool,
+    /// The columns, ascending, whose coefficients have a variance that the clusters' scores cannot show.
+    pub without_error: Vec<usize>,
 }
 
 /// Log-likelihoods are of the trials one by one, and carry the sampling weights as given.
@@ -60,7 +75,10 @@ pub struct Statistics {
     /// The rows that separation predicts perfectly. Model format 1 does not have their number.
     #[serde(default)]
     pub separated_rows: Option<usize>,
+    /// The fewest clusters of any way of clustering.
     pub clusters: Option<usize>,
+    #[serde(default)]
+    pub clustering: Clustering,
     /// The omnibus chi-square, where likelihood ratios do not hold.
     pub wald: Option<f64>,
     pub fingerprint: Fingerprint,
@@ -225,6 +243,9 @@ impl Estimate {
         let one = |&column: &usize| match infinite.get(&column) {
             _ if absent[column] => (f64::NAN, f64::NAN),
             Some(&limit) => (limit, f64::NAN),
+            None if self.statistics.clustering.without_error.binary_search(&column).is_ok() => {
+                (self.back_transform[column].dot(&self.model.coefficients), f64::NAN)
+            }
             None => value_and_error(&self.back_transform[column], &self.model.coefficients, variance),
         };
         Ok(self.problem.design.columns.iter().map(one).collect())

@@ -70,20 +70,18 @@ pub fn fit_by_passes(source: &dyn Source, workers: &Workers, problem: Problem, o
     } = solver::solve(&runner, problem, &settings)?;
 
     let root = { information }.root(workers)?;
-    let inverse = if options.has_sandwich() {
-        { root }.inverse(workers)?.into()
-    } else {
-        let problem = &likelihood.problem;
-        Inverse::new(root, || problem.basis.back_transform(&problem.design, &likelihood.null), workers)?
-    };
     let scores = Scores {
         runner: &runner,
         problem: &likelihood.problem,
         summary: &likelihood.summary,
         rank: likelihood.rank(),
+        aliased: &likelihood.null,
         coefficients: &coefficients,
     };
-    let (sandwich, clusters) = sandwich::covariance(&scores, &inverse, &options.covariance, options.budget)?;
+    let (sandwich, clustering) = sandwich::covariance(&scores, &root, &options.covariance, options.budget)?;
+    let clusters = clustering.counts.iter().copied().min();
+    let back_transform = || likelihood.problem.basis.back_transform(&likelihood.problem.design, &likelihood.null);
+    let inverse = Inverse::new(root, back_transform, workers)?;
 
     let null = null::fit(&likelihood, constant.as_ref())?;
     // Likelihood ratios do not hold under clusters or sampling weights, so the omnibus test is Wald's there.
@@ -105,6 +103,7 @@ pub fn fit_by_passes(source: &dyn Source, workers: &Workers, problem: Problem, o
         penalised,
         penalised_null,
         clusters,
+        clustering,
         ..Statistics::of_rows(&likelihood.problem.design, &likelihood.summary)
     };
     let problem = Arc::unwrap_or_clone(likelihood.problem);

@@ -57,6 +57,8 @@ pub struct Blueprint {
     pub sparse: usize,
     pub factors: Vec<Factor>,
     pub offset: Option<Expr>,
+    /// Whether the columns are those of a matrix, which only their values identify.
+    pub anonymous: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,6 +69,8 @@ pub struct Design {
     pub sparse: usize,
     pub factors: Vec<Factor>,
     pub offset: Option<Expr>,
+    /// Whether the columns are those of a matrix, which only their values identify.
+    pub anonymous: bool,
     /// The coefficient in each column; none for a reference column.
     pub positions: Vec<Option<usize>>,
     /// The column of each coefficient.
@@ -76,7 +80,7 @@ pub struct Design {
 }
 
 impl From<Blueprint> for Design {
-    fn from(Blueprint { dense, mut cells, sparse, factors, offset }: Blueprint) -> Self {
+    fn from(Blueprint { dense, mut cells, sparse, factors, offset, anonymous }: Blueprint) -> Self {
         let (mut positions, dense): (Vec<_>, Vec<_>) =
             dense.into_iter().map(|(position, expr)| (Some(position), expr)).unzip();
         cells.sort_by_key(|block| block.positions.len());
@@ -99,7 +103,7 @@ impl From<Blueprint> for Design {
             .min_by_key(|(_, block)| block.positions.last())
             .map(|(first, block)| *first..first + block.positions.len());
         let constant = intercept.or(dummies).unwrap_or(0..0);
-        Self { dense, cells, sparse, factors, offset, positions, columns, constant }
+        Self { dense, cells, sparse, factors, offset, anonymous, positions, columns, constant }
     }
 }
 

@@ -8,8 +8,8 @@ use crate::kernel::combine::{combine, combine_watched};
 use crate::kernel::dense::{Target, add_multiple, dot, dots};
 use crate::kernel::inspect::all_finite;
 use crate::kernel::scatter::{gather_add, scatter_add};
+use crate::kernel::sparse;
 use crate::kernel::watch::Watch;
-use crate::kernel::{padded, sparse};
 
 /// The columns of those blocks of cells that are plain dummies.
 fn dummies(cells: &[CategoricalRows]) -> impl Iterator<Item = &[u32]> {
@@ -108,17 +108,16 @@ impl Block<'_> {
         replaced.iter_mut().enumerate().for_each(|(k, sum)| *sum += dot(self.replaced.column(k), v));
     }
 
-    /// Adds row `i` of the working columns, times `v[i]`, to row `targets[i]` of a matrix with padded rows. `weigh` finds
-    /// `v` as for [`Self::add_gram_at`].
+    /// Adds row `i` of the dense columns, times `v[i]`, to row `targets[i]` of a matrix. `weigh` finds `v` as for
+    /// [`Self::add_gram_at`].
     pub fn scatter_at(
         &mut self,
         coefficients: &Combination,
         [eta, v]: [&mut [f64]; 2],
-        (targets, values): (&[u32], &mut [f64]),
+        targets: &[u32],
+        Target { values, stride }: Target,
         mut weigh: impl FnMut(&Self, usize, &[f64], &mut [f64]),
     ) -> Result<()> {
-        let problem = self.problem();
-        let (size, stride) = (problem.design.size(), padded(problem.basis.sums_len(&problem.design)));
         eta.fill(0.0);
         self.add_to_predictor(coefficients, eta);
         let blocks = [Indicators { columns: targets, values: None }];
@@ -128,14 +127,6 @@ impl Block<'_> {
             let weights = &v[..v.len().min(self.len - first)];
             add_cell_rows(&self.room.by_row, weights, &blocks, &self.dense.prefetcher, Target { values, stride });
         }
-        self.check_through(eta)?;
-        if self.dense.width() < problem.basis.sums_len(&problem.design) {
-            for (i, &target) in targets.iter().enumerate() {
-                let row = &mut values[target as usize * stride..][..stride];
-                self.for_each_entry(i, |column, x| row[column] += v[i] * x);
-                (0..problem.basis.replaced.len()).for_each(|k| row[size + k] += v[i] * self.replaced.column(k)[i]);
-            }
-        }
-        Ok(())
+        self.check_through(eta)
     }
 }

@@ -39,13 +39,21 @@ pub struct Outline {
     pub deviance: f64,
     pub aliased: usize,
     pub separated: usize,
+    /// The fewest clusters of any way of clustering.
+    pub clusters: Option<usize>,
     /// Each with its standard error, in term order. Empty if there is no fit.
     pub coefficients: Vec<(f64, f64)>,
 }
 
 impl Outline {
     fn new(statistics: &Statistics, coefficients: Vec<(f64, f64)>) -> Self {
-        Self { observations: statistics.observations, deviance: statistics.deviance(), coefficients, ..Self::default() }
+        Self {
+            observations: statistics.observations,
+            deviance: statistics.deviance(),
+            clusters: statistics.clusters,
+            coefficients,
+            ..Self::default()
+        }
     }
 
     fn without_fit(observations: f64) -> Self {
@@ -130,9 +138,10 @@ impl<'a> Fitter<'a> {
         let sources = problem.design.factors.iter().map(|factor| &factor.source);
         let factors =
             sources.clone().map(|expr| Ok((expr.clone(), frame.codes(expr, workers)?))).collect::<Result<_>>()?;
-        let cluster = if let Covariance::Clustered(expr) = &options.covariance { Some(expr) } else { None };
+        let ways = if let Covariance::Clustered(ways) = &options.covariance { &ways[..] } else { &[] };
         let mut columns = Vec::new();
-        let exprs = problem.design.dense.iter().chain(problem.other_numbers()).chain(sources).chain(cluster);
+        let exprs =
+            problem.design.dense.iter().chain(problem.other_numbers()).chain(sources).chain(ways.iter().flatten());
         for expr in exprs {
             expr.list_columns(&mut columns);
         }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::table::Expr;
+use super::clustered::Way;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -12,5 +12,6 @@ pub enum Covariance {
     Nonrobust,
     /// HC0 to HC3.
     Robust(u8),
-    Clustered(Expr),
+    /// By one or more ways of clustering.
+    Clustered(Vec<Way>),
 }

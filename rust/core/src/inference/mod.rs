@@ -1,4 +1,7 @@
 //! From an optimum to covariances and tests.
 
+mod cluster_dummies;
+pub mod clustered;
 pub mod covariance;
 pub mod sandwich;
+pub mod terms;

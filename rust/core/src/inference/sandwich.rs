@@ -2,15 +2,19 @@
 
 use std::sync::Arc;
 
+use super::cluster_dummies::{UnseenVariance, suspect_directions};
+use super::clustered::{self, Filling, Way};
 use super::covariance::Covariance;
 use crate::design::Problem;
-use crate::linalg::{Inverse, Square};
+use crate::estimate::Clustering;
+use crate::linalg::sparse::Echelon;
+use crate::linalg::{Root, Sparse, Square};
 use crate::pass::Runner;
-use crate::pass::clusters::{ClusterScores, KeyRange};
+use crate::pass::cluster_sums::{ClusterSums, KeyRange};
+use crate::pass::clusters::ClusterScores;
 use crate::pass::newton::Cross;
 use crate::pass::summary::DataSummary;
 use crate::table::Expr;
-use crate::workers::Merge;
 use crate::{Error, Result};
 
 /// The rows of a fit, and the working coefficients at which their scores are taken.
@@ -19,72 +23,98 @@ pub struct Scores<'a> {
     pub problem: &'a Arc<Problem>,
     pub summary: &'a DataSummary,
     pub rank: usize,
+    /// The centred directions that the design leaves undetermined.
+    pub aliased: &'a Echelon,
     pub coefficients: &'a [f64],
 }
 
-/// The working covariance, unless it is the `inverse` information itself; and the number of clusters, if any.
-pub fn covariance(
-    fit: &Scores,
-    inverse: &Inverse,
-    kind: &Covariance,
-    budget: usize,
-) -> Result<(Option<Square>, Option<usize>)> {
-    let coefficients = fit.coefficients;
-    let (n, k, size) = (fit.summary.frequencies, fit.rank as f64, coefficients.len());
-    // Scores are squared in units of a typical weight, which could overflow otherwise. A power of two divides exactly.
-    let unit = (fit.summary.weight / fit.summary.rows as f64).log2().round().exp2();
-    let (filling, correction, clusters) = match kind {
-        Covariance::Nonrobust => return Ok((None, None)),
-        _ if n <= k => return Err(Error::NoResidualFreedom),
-        Covariance::Robust(kind) => {
-            let leverage = if *kind >= 2 { Some((inverse.whole()?.clone(), i32::from(*kind) - 1)) } else { None };
-            let gram = fit
-                .runner
-                .ask("sandwich", fit.problem, Cross::Scores { coefficients: coefficients.to_vec(), unit, leverage })?
-                .gram
-                .settle(fit.problem);
-            let filling =
-                Square::from_rows(size, |i, row| row.iter_mut().enumerate().for_each(|(j, x)| *x = gram.get(i, j)))?;
-            (filling, if *kind == 1 { n / (n - k) } else { 1.0 }, None)
+/// The working covariance, unless it is the inverse information itself, whose `root` is given.
+pub fn covariance(fit: &Scores, root: &Root, kind: &Covariance, budget: usize) -> Result<(Option<Square>, Clustering)> {
+    match kind {
+        Covariance::Nonrobust => Ok((None, Clustering::default())),
+        _ if fit.summary.frequencies <= fit.rank as f64 => Err(Error::NoResidualFreedom),
+        Covariance::Robust(kind) => Ok((Some(fit.robust(root, *kind)?), Clustering::default())),
+        Covariance::Clustered(ways) => {
+            let (covariance, clustering) = fit.clustered(root, ways, budget)?;
+            Ok((Some(covariance), clustering))
         }
-        Covariance::Clustered(cluster) => {
-            let (filling, count) = clustered(fit, (coefficients, unit), cluster, budget)?;
-            let g = count as f64;
-            (filling, g / (g - 1.0) * (n - 1.0) / (n - k), Some(count))
-        }
-    };
-    let covariance =
-        fit.runner.workers.run((size as f64).powi(3) / 4.0, || inverse.whole()?.sandwich(unit, filling, correction))?;
-    Ok((Some(covariance), clusters))
+    }
 }
 
-/// The sum of the outer products of the clusters' scores in some `unit`, and their number.
-fn clustered(
-    fit: &Scores,
-    (coefficients, unit): (&[f64], f64),
-    cluster: &Expr,
-    budget: usize,
-) -> Result<(Square, usize)> {
-    let (size, problem) = (coefficients.len(), fit.problem.clone());
-    // Several tasks hold sums at once, and a growing vector briefly holds two copies.
-    let most_clusters = budget / (8 * (8 * fit.problem.basis.sums_len(&fit.problem.design) + 100));
-    let (mut filling, mut count, mut next) = (None, 0, Some(KeyRange::default()));
-    while let Some(range) = next {
-        let mut sums = fit.runner.ask(
-            "sandwich",
-            fit.problem,
-            ClusterScores { cluster: cluster.clone(), coefficients: coefficients.to_vec(), range, most_clusters },
-        )?;
-        if sums.exhausted {
-            return Err(Error::Memory { bytes: budget });
-        }
-        (count, next) = (count + sums.keys.len(), sums.range.next());
-        let part = fit.runner.workers.run((sums.scores.len() * size) as f64 / 8.0, || {
-            sums.scores.chunks_mut(sums.width).for_each(|row| problem.basis.settle_in_place(row, size));
-            sums.scores.iter_mut().for_each(|score| *score *= unit.recip());
-            Square::from_outer_products(size, &sums.scores[sums.width..], sums.width)
-        });
-        filling.merge(Some(part?));
+impl Scores<'_> {
+    /// Scores are squared in units of a typical weight, which could overflow otherwise. A power of two divides exactly.
+    fn unit(&self) -> f64 {
+        (self.summary.weight / self.summary.rows as f64).log2().round().exp2()
     }
-    filling.filter(|_| count > 1).map(|filling| (filling, count)).ok_or(Error::OneCluster)
+
+    /// HC0 to HC3 (MacKinnon and White, 1985).
+    fn robust(&self, root: &Root, kind: u8) -> Result<Square> {
+        let workers = self.runner.workers;
+        let unit = self.unit();
+        let leverage = if kind >= 2 { Some((Arc::new(root.inverse(workers)?), i32::from(kind) - 1)) } else { None };
+        let pass = Cross::Scores { coefficients: self.coefficients.to_vec(), unit, leverage };
+        let gram = self.runner.ask("sandwich", self.problem, pass)?.gram.settle(self.problem);
+        let filling = Square::from_rows(self.coefficients.len(), |i, row| {
+            for (j, entry) in row.iter_mut().enumerate() {
+                *entry = gram.get(i, j);
+            }
+        })?;
+        let observations = self.summary.frequencies;
+        let factor = if kind == 1 { observations / (observations - self.rank as f64) } else { 1.0 };
+        root.sandwich(unit, filling, factor, workers)
+    }
+
+    /// Asks for the sums of [`ClusterScores`].
+    fn summer(&self, direction: Option<Vec<f64>>, budget: usize) -> impl Fn(&[Expr], KeyRange) -> Result<ClusterSums> {
+        move |variables, range| {
+            let pass = ClusterScores {
+                variables: variables.to_vec(),
+                coefficients: self.coefficients.to_vec(),
+                direction: direction.clone(),
+                range,
+                budget,
+            };
+            self.runner.ask("sandwich", self.problem, pass)
+        }
+    }
+
+    fn clustered(&self, root: &Root, ways: &[Way], budget: usize) -> Result<(Square, Clustering)> {
+        let workers = self.runner.workers;
+        let Problem { design, basis, .. } = &**self.problem;
+        let size = design.size();
+        let filling = Filling::new(ways, size, self.unit(), workers, self.summer(None, budget))?;
+        let factor = clustered::small_sample_factor(&filling.ways, self.summary.frequencies, self.rank as f64);
+        let mut covariance = root.sandwich(self.unit(), filling.matrix, factor, workers)?;
+
+        let back_transform = basis.back_transform(design, self.aliased);
+        let columns: Vec<usize> = (0..size)
+            .filter(|&column| design.positions[column].is_some() && !back_transform[column].is_empty())
+            .collect();
+        let functionals: Vec<&Sparse> = columns.iter().map(|&column| &back_transform[column]).collect();
+        let mut repaired = false;
+        if ways.len() > 1 {
+            let shifter = basis.shifter(design, self.aliased);
+            let to_working = |raw: &[f64]| {
+                let raw = columns.iter().copied().zip(raw.iter().copied()).collect();
+                basis.centred_to_working(shifter.centred(&raw).to_dense(size))
+            };
+            let repair = || clustered::repair(&mut covariance, &functionals, to_working);
+            repaired = workers.run((size as f64).powi(3), repair)?;
+        }
+
+        let mut unseen = UnseenVariance::new(root, &functionals);
+        for (way, support) in ways.iter().zip(&filling.ways) {
+            unseen.add_columns(support);
+            for direction in suspect_directions(self.problem, support) {
+                unseen.add_parts(&direction, way, workers, self.summer(Some(direction.clone()), budget))?;
+            }
+        }
+        // The inverse information shrinks with the sampling weights, and the sandwich does not.
+        let mean_weight = self.summary.weight / self.summary.frequencies;
+        let variance = |k: usize| covariance.between(functionals[k], functionals[k]) / mean_weight;
+        let without_error =
+            (0..columns.len()).filter(|&k| unseen.withholds(k, variance(k))).map(|k| columns[k]).collect();
+        let counts = filling.ways.iter().map(|way| way.clusters).collect();
+        Ok((covariance, Clustering { counts, repaired, without_error }))
+    }
 }

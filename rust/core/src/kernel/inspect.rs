@@ -85,6 +85,17 @@ kernel! {
 }
 
 kernel! {
+    /// The sum of the bits of the products. Adding zero makes -0.0 and 0.0 one value.
+    pub fn sum_product_bits(_simd, values: &[f64], multipliers: &[f64]) -> u64 {
+        let mut sum = 0_u64;
+        for (x, multiplier) in values.iter().zip(multipliers) {
+            sum = sum.wrapping_add((x * multiplier + 0.0).to_bits());
+        }
+        sum
+    }
+}
+
+kernel! {
     /// A hash of a set of rows from the hashes of the rows, in any order.
     pub fn sum_mixed(_simd, hashes: &[u64]) -> u64 {
         let mut sum = 0u64;

@@ -6,6 +6,7 @@ mod factorization;
 mod gram;
 mod inverse;
 mod nonnegative;
+mod root;
 pub mod sparse;
 mod square;
 

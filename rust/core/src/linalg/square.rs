@@ -3,15 +3,16 @@
 use std::ops::Range;
 
 use faer::linalg::matmul::matmul;
-use faer::{Accum, MatMut, MatRef, Par};
+use faer::{Accum, MatMut, MatRef, Par, Side};
 use serde::{Deserialize, Serialize};
 
 use super::Sparse;
 use super::cholesky::Cholesky;
-use crate::Result;
+use super::sparse::CANCELLED;
 use crate::kernel::dense::dot;
 use crate::kernel::zeros;
 use crate::workers::{self, Merge};
+use crate::{Error, Result};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Square {
@@ -43,7 +44,7 @@ pub(super) fn for_each_strip(mut matrix: MatMut<f64>, visit: impl Fn(usize, MatM
 }
 
 /// `a * b`, column-major. Some columns of `b` are zero outside their `rows`.
-fn product(
+pub(super) fn product(
     a: MatRef<f64>,
     b: MatRef<f64>,
     rows: impl Fn(Range<usize>) -> Range<usize> + Sync + Send,
@@ -78,8 +79,48 @@ impl Square {
         Ok(Self { size, values: product(columns, columns.transpose(), |_| 0..columns.ncols())? })
     }
 
+    /// Adds `factor * other` to as many leading rows and columns as it has.
+    pub fn add_leading(&mut self, factor: f64, other: &Self) {
+        for i in 0..other.size {
+            for (total, x) in self.values[i * self.size..].iter_mut().zip(other.row(i)) {
+                *total += factor * x;
+            }
+        }
+    }
+
+    /// Whether no eigenvalue is negative beyond rounding, on the scale of the diagonal.
+    pub fn is_semidefinite(&self) -> bool {
+        let mut values = self.values.clone();
+        for entry in values.iter_mut().step_by(self.size + 1) {
+            *entry = if *entry == 0.0 { 1.0 } else { *entry * (1.0 + CANCELLED) };
+        }
+        !Cholesky::new(values, &vec![0.0; self.size]).skipped.contains(&true)
+    }
+
+    /// `sqrt(-value) * vector` for each eigenvector with a negative eigenvalue.
+    pub fn negative_part(&self) -> Result<Vec<Vec<f64>>> {
+        // With the largest entries first, the reduction keeps the digits of a matrix whose columns differ in scale.
+        let mut order: Vec<usize> = (0..self.size).collect();
+        order.sort_by(|&i, &j| self.row(j)[j].abs().total_cmp(&self.row(i)[i].abs()));
+        let graded = Self::from_rows(self.size, |i, row| {
+            for (entry, &j) in row.iter_mut().zip(&order) {
+                *entry = self.row(order[i])[j];
+            }
+        })?;
+        let graded = MatRef::from_column_major_slice(&graded.values, self.size, self.size);
+        let eigen = graded.self_adjoint_eigen(Side::Lower).map_err(|_| Error::Convergence)?;
+        let root = |k: usize| {
+            let mut root = vec![0.0; self.size];
+            for (&j, x) in order.iter().zip(eigen.U().col(k).iter()) {
+                root[j] = x * (-eigen.S()[k]).sqrt();
+            }
+            root
+        };
+        Ok((0..self.size).filter(|&k| eigen.S()[k] < 0.0).map(root).collect())
+    }
+
     /// Copies the upper triangle over the lower.
-    pub(super) fn mirror(&mut self) {
+    pub fn mirror(&mut self) {
         let size = self.size;
         if size <= 32 {
             (0..size).for_each(|i| (0..i).for_each(|j| self.values[i * size + j] = self.values[j * size + i]));

@@ -1,197 +1,127 @@
-//! The score summed within each cluster.
-//!
-//! These sums are keyed, and grow with the clusters. To bound them, a pass keeps only the keys whose top `depth` bits
-//! spell `prefix`, and goes deeper by itself whenever the sums outgrow their budget. The caller asks again for the rest.
+//! A binary model's scores, summed within each cluster.
 
-use foldhash::{HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
+use super::cluster_sums::{ClusterSums, Entry, KeyRange, Table, bytes_per_cluster};
 use super::{Local, Pass, Plan};
 use crate::Result;
-use crate::design::Problem;
-use crate::kernel::inspect::mix;
+use crate::design::{Block, Problem};
+use crate::kernel::dense::Target;
 use crate::kernel::link::{Information, derivatives};
-use crate::kernel::scatter::extremes;
-use crate::kernel::{Buffer, padded};
+use crate::kernel::padded;
 use crate::table::{Expr, Keys};
-use crate::workers::Merge;
 
-/// Ids below this, as most are, find their rows without hashing.
-const SMALL_IDS: u64 = 1 << 18;
+/// Finding a row's cluster and adding to it, beyond reading the row.
+const CYCLES_PER_ROW: f64 = 40.0;
+/// With no more columns than this besides the dense ones, whole rows of sums cost less than sorting entries.
+const FEW_COLUMNS: usize = 16;
+/// Tasks are not limited if, however many they are, they hold each cluster at most about so many times.
+const MAX_REPEATS: f64 = 4.0;
 
-/// The keys whose top `depth` bits are `prefix`.
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct KeyRange {
-    pub prefix: u64,
-    pub depth: u32,
-}
-
-impl KeyRange {
-    fn holds(self, key: u64) -> bool {
-        key.unbounded_shr(64 - self.depth) == self.prefix
-    }
-
-    /// The range that follows this one, unless it is the last.
-    pub fn next(self) -> Option<Self> {
-        (self.prefix + 1 < 1 << self.depth).then_some(Self { prefix: self.prefix + 1, ..self })
-    }
-}
-
+/// Sums `x_i v_i` within clusters, in working coordinates. `v_i` is the derivative of the row's log-likelihood.
 #[derive(Serialize, Deserialize)]
 pub struct ClusterScores {
-    pub cluster: Expr,
+    /// The clusters are the combinations of these.
+    pub variables: Vec<Expr>,
     pub coefficients: Vec<f64>,
+    /// With a direction `z`, `v_i` is `w_i x_i'z` instead, so that cluster `g` gets its information times `z`.
+    pub direction: Option<Vec<f64>>,
     pub range: KeyRange,
-    pub most_clusters: usize,
+    /// The bytes that the sums may take.
+    pub budget: usize,
 }
 
-#[derive(Serialize, Deserialize)]
-pub struct Clusters {
-    /// The keys that these sums are complete for.
-    pub range: KeyRange,
-    most: usize,
-    pub width: usize,
-    /// The key of each row of `scores` but the first, which takes whatever is out of range.
-    pub keys: Vec<u64>,
-    pub scores: Buffer,
-    /// Whether memory ran out, which leaves the rest meaningless.
-    pub exhausted: bool,
-    /// The inverse of `keys`. It is rebuilt after a journey.
-    #[serde(skip)]
-    rows: HashMap<u64, u32>,
-    /// The row of each small id that has been met, in the frame that these sums began on, or else zero.
-    #[serde(skip)]
-    by_id: Vec<u32>,
+/// How the sums of a frame are stored and dealt to tasks.
+struct Layout {
+    /// The leading columns that are stored whole.
+    width: usize,
+    plan: Plan,
 }
 
-impl Clusters {
-    #[inline]
-    fn row_of(&mut self, key: u64) -> u32 {
-        if !self.range.holds(key) {
-            return 0;
-        }
-        self.rows.get(&key).copied().unwrap_or_else(|| self.add_key(key))
-    }
+impl Layout {
+    fn new(problem: &Problem, rows: &Local, keys: &Keys, max_bytes: usize) -> Self {
+        let design = &problem.design;
+        let count = rows.frame.rows as f64;
+        let spread = keys.spread(rows.frame.rows);
+        let sparse_entries = rows.frame.sparse.as_ref().map_or(0.0, |matrix| matrix.entries_per_row());
+        let entries = count * ((design.cells.len() + problem.basis.replaced.len()) as f64 + sparse_entries);
+        let all_columns = problem.basis.sums_len(design);
+        let other_columns = all_columns - design.dense.len();
+        let stores_whole = other_columns <= FEW_COLUMNS || spread.clusters * other_columns as f64 <= entries / 2.0;
+        let width = if stores_whole { all_columns } else { design.dense.len() };
 
-    /// The row of each id. Most have been met before.
-    fn rows_of(&mut self, ids: &[u64], keys: &Keys) -> Vec<u32> {
-        let mut rows: Vec<u32> = ids.iter().map(|&id| self.by_id.get(id as usize).copied().unwrap_or(0)).collect();
-        if extremes(&rows).0 == 0 {
-            rows.iter_mut().zip(ids).filter(|entry| *entry.0 == 0).for_each(|(row, &id)| *row = self.meet(id, keys));
-        }
-        rows
-    }
-
-    #[inline]
-    fn meet(&mut self, id: u64, keys: &Keys) -> u32 {
-        let row = self.row_of(keys.key(id));
-        if id < SMALL_IDS {
-            self.by_id.resize(self.by_id.len().max(id as usize + 1), 0);
-            self.by_id[id as usize] = row;
-        }
-        row
-    }
-
-    #[cold]
-    fn add_key(&mut self, key: u64) -> u32 {
-        self.keys.push(key);
-        self.rows.insert(key, self.keys.len() as u32);
-        self.keys.len() as u32
-    }
-
-    /// Adds rows of zeros for new keys.
-    fn grow(&mut self) -> Result<()> {
-        // Small ids are usually dense, so the greatest tells how many there will be.
-        self.scores.reserve(self.by_id.len().min(16 * self.keys.len()).min(self.most) * self.width)?;
-        self.scores.resize((self.keys.len() + 1) * self.width)
-    }
-
-    /// Narrows the range to at least `depth`, and until the clusters are few enough.
-    fn narrow(&mut self, depth: u32) {
-        while self.range.depth < depth || self.keys.len() > self.most {
-            self.range = KeyRange { prefix: 2 * self.range.prefix, depth: self.range.depth + 1 };
-            self.rows.clear();
-            self.by_id.clear();
-            for (k, key) in std::mem::take(&mut self.keys).into_iter().enumerate() {
-                let row = self.row_of(key) as usize;
-                self.scores.copy_within((k + 1) * self.width..(k + 2) * self.width, row * self.width);
-            }
-            self.scores.truncate((self.keys.len() + 1) * self.width);
-        }
+        // Tasks together hold at most a row for each run of equal keys.
+        let entry_bytes = if stores_whole { 0.0 } else { entries * size_of::<Entry>() as f64 };
+        let most_bytes = spread.runs * bytes_per_cluster(width) as f64 + entry_bytes;
+        let shrinks_with_task = spread.runs <= MAX_REPEATS * spread.clusters && most_bytes <= max_bytes as f64;
+        let sums = if shrinks_with_task { 0 } else { spread.clusters as usize * padded(width.max(1)) };
+        Self { width, plan: Plan { cycles: CYCLES_PER_ROW, sums, ..Plan::default() } }
     }
 }
 
-impl Merge for Clusters {
-    fn merge(&mut self, other: Self) {
-        if self.rows.len() < self.keys.len() {
-            self.rows = self.keys.iter().copied().zip(1..).collect();
+/// The id of each used row of a block. It fails on values that cannot tell clusters apart.
+pub fn cluster_ids(keys: &Keys, rows: &Local, block: &mut Block) -> Result<Vec<u64>> {
+    for expr in keys.reals() {
+        let mut values = vec![0.0; padded(block.span.len())];
+        block.evaluate(expr, &mut values)?;
+        if let Some(column) = expr.column() {
+            rows.frame.columns[column].require_distinct(&values)?;
         }
-        if !self.exhausted {
-            self.narrow(other.range.depth);
-        }
-        let rows: Vec<usize> = other.keys.iter().map(|&key| self.row_of(key) as usize).collect();
-        // A merge cannot fail, so a lack of memory is left for the solver to find.
-        self.exhausted |= other.exhausted || self.grow().is_err();
-        if self.exhausted {
-            return self.keys.clear();
-        }
-        for (row, from) in rows.into_iter().zip(other.scores.chunks(self.width).skip(1)) {
-            self.scores[row * self.width..].iter_mut().zip(from).for_each(|(to, from)| *to += from);
-        }
-        self.narrow(0);
     }
+    let ids = keys.ids(block.span.clone());
+    Ok(if block.kept.is_empty() { ids } else { block.kept.iter().map(|&i| ids[i as usize]).collect() })
 }
 
-/// A guess at the clusters that each task will meet, which says how many tasks can be afforded. Some rows from all over
-/// tell a few from many.
-fn likely_clusters(keys: &Keys, rows: usize) -> usize {
-    const LOOKS: usize = 256;
-    let looks = (0..if rows < 100 * LOOKS { 0 } else { LOOKS }).map(|k| mix(k as u64) as usize % rows);
-    let met: HashSet<u64> = looks.flat_map(|row| keys.ids(row..row + 1)).collect();
-    if met.len() < LOOKS * 3 / 4 { 2 * LOOKS } else { 1 << 15 }
+/// Adds `v[i]` times the columns of row `i` that are not dense to row `targets[i]`. Replacements follow the design.
+fn add_other_columns(problem: &Problem, block: &Block, v: &[f64], targets: &[u32], table: &mut Table) {
+    let size = problem.design.size();
+    if problem.basis.sums_len(&problem.design) == problem.design.dense.len() {
+        return;
+    }
+    for (i, &target) in targets.iter().enumerate() {
+        block.for_each_entry(i, |column, x| table.add(target, column, v[i] * x));
+        for k in 0..problem.basis.replaced.len() {
+            table.add(target, size + k, v[i] * block.replaced.column(k)[i]);
+        }
+    }
 }
 
 impl Pass for ClusterScores {
-    type Sums = Clusters;
+    type Sums = ClusterSums;
 
-    fn run(&self, problem: &Problem, rows: &Local) -> Result<Clusters> {
-        let (coefficients, keys) = (problem.basis.combination(&self.coefficients), rows.frame.keys(&self.cluster));
-        let (width, most) = (padded(problem.basis.sums_len(&problem.design)), self.most_clusters.max(64));
-        let zero = || {
-            Ok(Clusters {
-                range: self.range,
-                most,
-                width,
-                keys: Vec::new(),
-                scores: Buffer::new(width)?,
-                exhausted: false,
-                rows: HashMap::default(),
-                by_id: Vec::new(),
+    fn run(&self, problem: &Problem, rows: &Local) -> Result<ClusterSums> {
+        let coefficients = problem.basis.combination(&self.coefficients);
+        let direction = self.direction.as_ref().map(|direction| problem.basis.combination(direction));
+        let keys = Keys::combined(self.variables.iter().map(|variable| rows.frame.keys(variable)).collect());
+        // Several tasks hold sums at once, and regrouping them takes a copy.
+        let max_bytes = self.budget / 8;
+        let Layout { width, plan } = Layout::new(problem, rows, &keys, max_bytes);
+        let zero = || ClusterSums::new(self.range, max_bytes, width);
+        let mut sums = rows.fold(problem, plan, zero, |block, [eta, v, weight, along], sums| {
+            if let Some(direction) = &direction {
+                block.product(direction, along);
+            }
+            let weigh = |block: &Block, first: usize, eta: &[f64], v: &mut [f64]| {
+                derivatives(problem.link, Information::Expected, eta, block.counts().from(first), v, weight);
+                if direction.is_some() {
+                    for (i, v) in v.iter_mut().enumerate() {
+                        *v = weight[i] * along[first + i];
+                    }
+                }
+            };
+            sums.add(&cluster_ids(&keys, rows, block)?, &keys, |table, targets| {
+                let stride = table.stride();
+                let target = Target { values: table.dense_mut(), stride };
+                block.scatter_at(&coefficients, [eta, v], targets, target, weigh)?;
+                add_other_columns(problem, block, v, targets, table);
+                Ok(())
             })
-        };
-        let plan = Plan { cycles: 20.0, sums: width * likely_clusters(&keys, rows.frame.rows), ..Plan::default() };
-        rows.fold(problem, plan, zero, |block, [eta, score, weight, _], sums| {
-            if matches!(keys, Keys::Reals(..)) {
-                let mut values = vec![0.0; padded(block.span.len())];
-                block.evaluate(&self.cluster, &mut values)?;
-                self.cluster.column().iter().try_for_each(|&j| rows.frame.columns[j].require_distinct(&values))?;
-            }
-            let mut own = keys.ids(block.span.clone());
-            if !block.kept.is_empty() {
-                own = block.kept.iter().map(|&i| own[i as usize]).collect();
-            }
-            let targets = sums.rows_of(&own, &keys);
-            sums.grow()?;
-            block.scatter_at(
-                &coefficients,
-                [eta, score],
-                (&targets, &mut sums.scores),
-                |block, first, eta, score| {
-                    derivatives(problem.link, Information::Expected, eta, block.counts().from(first), score, weight);
-                },
-            )?;
-            sums.narrow(0);
-            Ok(())
-        })
+        })?;
+        let replaced: Vec<usize> = problem.basis.replaced.iter().map(|(column, _)| *column).collect();
+        rows.workers.run(sums.bytes() as f64, || {
+            sums.settle(problem.design.size(), &replaced);
+            sums.consolidate()
+        })?;
+        Ok(sums)
     }
 }

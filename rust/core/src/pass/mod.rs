@@ -2,10 +2,12 @@
 
 pub mod averages;
 pub mod binary;
+pub mod cluster_sums;
 pub mod clusters;
 pub mod histogram;
 mod local;
 pub mod newton;
+mod placed;
 pub mod probe;
 pub mod remainder;
 pub mod rows;

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 
 use super::binary::BinaryColumns;
+use super::placed::add_placed_hashes;
 use super::probe::Extent;
 use super::{Local, Pass, Plan};
 use crate::Result;
@@ -57,6 +58,8 @@ pub struct DataSummary {
     pub outcome_hash: u64,
     pub factor_hashes: Vec<u64>,
     pub binary: BinaryColumns,
+    /// If the design is anonymous, a hash of each column's values with their rows' places.
+    pub placed_hashes: Vec<u64>,
     /// From some blocks, a middling value of each dense column and of each block of cells.
     middles: Vec<Vec<f64>>,
     #[serde(skip)]
@@ -159,6 +162,9 @@ impl DataSummary {
         self.add_sparse(block, hashes);
         self.fingerprint = self.fingerprint.wrapping_add(inspect::sum_mixed(hashes));
         self.room = room;
+        if block.problem().design.anonymous {
+            add_placed_hashes(block, &mut self.placed_hashes);
+        }
         if !block.cells.is_empty() {
             self.add_cells(block);
         }
@@ -284,6 +290,10 @@ impl Merge for DataSummary {
         self.longest = self.longest.max(other.longest);
         self.fingerprint = self.fingerprint.wrapping_add(other.fingerprint);
         self.outcome_hash = self.outcome_hash.wrapping_add(other.outcome_hash);
+        self.placed_hashes.resize(self.placed_hashes.len().max(other.placed_hashes.len()), 0);
+        for (own, other) in self.placed_hashes.iter_mut().zip(other.placed_hashes) {
+            *own = own.wrapping_add(other);
+        }
         self.factor_hashes.iter_mut().zip(other.factor_hashes).for_each(|(own, other)| *own = own.wrapping_add(other));
         self.middles.extend(other.middles);
         if self.middles.len() > MAX_MIDDLES {

@@ -139,9 +139,10 @@ impl From<Statistics> for estimate::Statistics {
             penalised: old.penalised,
             penalised_null: old.penalised_null,
             clusters: old.clusters,
+            clustering: estimate::Clustering::default(),
             separated_rows: None,
             wald: old.wald,
-            fingerprint: estimate::Fingerprint { rows, outcome, dense, factors },
+            fingerprint: estimate::Fingerprint { rows, outcome, dense, factors, placed: Vec::new() },
             ..Self::default()
         }
     }

@@ -1,0 +1,103 @@
+//! Finds the coefficients that can have no clustered error.
+//!
+//! Suppose that `X v` is zero outside one cluster, as it is for that cluster's dummy. The scores add up to zero, so
+//! along `v` every cluster's score is zero, whatever the outcomes, and the sandwich finds no variance there. A
+//! coefficient that depends on such directions would get an error that is far too small.
+
+use super::clustered::{SumWithin, Support, for_each_range};
+use crate::Result;
+use crate::design::Problem;
+use crate::linalg::{Root, Sparse};
+use crate::pass::cluster_sums::Table;
+use crate::table::Expr;
+use crate::workers::{self, Workers};
+
+/// An error is withheld if more than this share of the model-based variance lies in such directions.
+const MAX_UNSEEN_SHARE: f64 = 0.01;
+/// A column counts as spanned if the design leaves this share of its sum of squares. The information has six digits.
+const SPANNED: f64 = 1e-4;
+/// A clustered variance this much smaller than the model-based one is what convergence left of zero.
+const ROUNDING: f64 = 1e-10;
+/// The clusters that one task tests.
+const TASK_CLUSTERS: usize = 128;
+
+/// For each of some functionals, the model-based variance that lies where clusters' scores are zero by construction.
+pub struct UnseenVariance<'a> {
+    /// Of the inverse information.
+    root: &'a Root,
+    functionals: &'a [&'a Sparse],
+    variances: Vec<f64>,
+}
+
+impl<'a> UnseenVariance<'a> {
+    pub fn new(root: &'a Root, functionals: &'a [&'a Sparse]) -> Self {
+        Self { root, functionals, variances: vec![0.0; functionals.len()] }
+    }
+
+    /// Adds the columns that lie within one cluster.
+    pub fn add_columns(&mut self, support: &Support) {
+        for (variance, functional) in self.variances.iter_mut().zip(self.functionals) {
+            for (column, weight) in functional.iter().filter(|&(column, _)| support.by_column[column] <= 1) {
+                *variance += weight * weight * self.root.variance(&Sparse::unit(column));
+            }
+        }
+    }
+
+    /// Adds each cluster's own part `f` of the column `X z`, where the design spans it.
+    ///
+    /// `information_along` gives `u = X'W f` for each cluster. With `B` the inverse information, `f` is spanned if
+    /// `u'B u = f'W f = u'z`, and its direction is then `v = B u`. Those of different clusters are orthogonal.
+    pub fn add_parts(
+        &mut self,
+        direction: &[f64],
+        variables: &[Expr],
+        workers: &Workers,
+        information_along: impl SumWithin,
+    ) -> Result<()> {
+        for_each_range(variables, workers, &information_along, |tables| {
+            let sums: Vec<_> = tables.iter().flat_map(Table::clusters).collect();
+            let parts = workers::map(sums.chunks(TASK_CLUSTERS), |sums| {
+                let mut variances = vec![0.0; self.functionals.len()];
+                for sum in sums {
+                    let products: Sparse = sum.nonzero().collect();
+                    let square = products.dot(direction);
+                    if square > 0.0 && self.root.variance(&products) >= (1.0 - SPANNED) * square {
+                        let unit_direction = self.root.times(&products.divided(square.sqrt()));
+                        for (variance, functional) in variances.iter_mut().zip(self.functionals) {
+                            *variance += functional.dot(&unit_direction).powi(2);
+                        }
+                    }
+                }
+                variances
+            });
+            for part in parts {
+                workers::add(&mut self.variances, &part);
+            }
+            Ok(())
+        })
+    }
+
+    /// Whether functional `k` has no error. `clustered` is its variance, on the scale of the inverse information.
+    pub fn withholds(&self, k: usize, clustered: f64) -> bool {
+        let model_based = self.root.variance(self.functionals[k]);
+        model_based > 0.0 && (self.variances[k] > MAX_UNSEEN_SHARE * model_based || clustered < ROUNDING * model_based)
+    }
+}
+
+/// The working directions for [`UnseenVariance::add_parts`]. A design can span the clusters' dummies only if it has as
+/// many columns as there are clusters; and a baseline within one cluster has no column that would show it.
+pub fn suspect_directions(problem: &Problem, support: &Support) -> Vec<Vec<f64>> {
+    let design = &problem.design;
+    let mut directions = Vec::new();
+    if support.clusters <= design.size() && !design.constant.is_empty() {
+        let constant = (0..design.size()).map(|column| f64::from(design.constant.contains(&column)));
+        directions.push(problem.basis.centred_to_working(constant.collect()));
+    }
+    for (first, block) in &design.cells {
+        let reference = first + block.positions.len();
+        if support.by_column[reference] == 1 {
+            directions.push(Sparse::unit(reference).to_dense(design.size()));
+        }
+    }
+    directions
+}
