@@ -73,7 +73,7 @@ def annotated(result: Result, count: RowCount, notes: Sequence[str] = ()) -> Res
     """The result with `n_rows`, `n_unseen` and `notes` in its `attrs`. If rows were dropped or there are notes, it
     shows them too."""
     if notes or count.unseen:
-        from ..render.noted import with_footnotes
+        from .noted import with_footnotes
 
         result = with_footnotes(result, [*notes, f"{count}."])
     result.attrs.update(n_rows=count.used, n_unseen=count.unseen, notes=list(notes))

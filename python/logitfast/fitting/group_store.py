@@ -16,7 +16,7 @@ from ..records.groups import Figures
 from ..sources.labels import Label
 from ..sources.spill import SpillFile
 
-_KEY_BYTES = 100
+_KEY_BYTES = 80
 """About what a label takes as a Python object, in its list and while the groups are sorted."""
 _FITS_IN_LIMIT = 8
 """Fits beyond this part of the limit wait in a temporary file."""
@@ -113,7 +113,8 @@ class GroupTable:
         self._nbytes += sum(values.nbytes for values in figures) + _KEY_BYTES * sum(map(len, groups.labels))
         for labels, more in zip(self._labels, groups.labels, strict=True):
             labels += more
-        if self._nbytes > self._limit:
+        # Putting the groups in order makes a second copy.
+        if 2 * self._nbytes > self._limit:
             raise TooLargeError(
                 f"the coefficients of {len(self._labels[0]):,} or more groups exceed the memory_limit of "
                 f"{self._limit / 1e6:,.0f} MB; raise it, or fit some of the groups at a time with where="

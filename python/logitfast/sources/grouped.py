@@ -31,6 +31,8 @@ _LEAST_SHARE_BYTES = 1 << 16
 """Below this, the bookkeeping of shares outweighs their rows."""
 _GROUPS_IN_LIMIT = 8
 """The work on the groups of one frame may take this part of `memory_limit`."""
+_MAX_SHARE_GROUPS = 1 << 15
+"""Where groups must be shared out, this many keep every thread busy, and more would only take memory."""
 
 
 class Grouping(NamedTuple):
@@ -136,7 +138,7 @@ def _resident_frames(grouping: Grouping, frame: _core.Frame, most_groups: int) -
 
 def _parts_needed(key: Key, frame: _core.Frame, rows: int, most_groups: int) -> int:
     groups = rows if rows <= most_groups else key.count_groups(frame)
-    return max(math.ceil(groups / most_groups), 1)
+    return 1 if groups <= most_groups else math.ceil(groups / min(most_groups, _MAX_SHARE_GROUPS))
 
 
 def _frames(grouping: Grouping, table: pa.Table, shares: Shares) -> Iterator[_core.Frame]:

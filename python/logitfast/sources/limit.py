@@ -56,7 +56,15 @@ else:
         yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
         if address_space != resource.RLIM_INFINITY:
-            yield address_space
+            yield max(address_space - _mapped_bytes(), address_space // 8)
+
+
+def _mapped_bytes() -> int:
+    """The address space that is already taken, much of it by libraries and by the reserves of their allocators."""
+    try:
+        return int(_read("/proc/self/statm").split()[0]) * os.sysconf("SC_PAGE_SIZE")
+    except OSError:  # only Linux has this file
+        return 0
 
 
 def _cgroup_limits(root: str) -> Iterator[int]:
