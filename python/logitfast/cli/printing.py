@@ -18,7 +18,7 @@ from ..render import summary
 from ..results.fit import Fit
 
 if TYPE_CHECKING:
-    from ..groups import GroupFits
+    from ..results.groups import GroupFits
 
 _FIGURES = (
     *("formula", "link", "cov_type", "event", "nobs", "n_missing", "df_model", "df_resid", "n_iter"),
@@ -52,22 +52,23 @@ def print_fit(fit: Fit, form: str, alpha: float) -> None:
 
 def print_groups(groups: GroupFits, form: str, alpha: float) -> None:
     """Every group appears, with or without a fit."""
-    by = groups._by
-    terms = groups._terms
-    figures = groups._figures
+    by = groups._groups.names
+    terms = list(groups._groups.encoding.names)
+    figures = groups._groups.figures
+    keys_of_groups = groups._groups.keys
     first = next(iter(groups.values()))
     width = len(terms)
     params = figures.params.ravel()
     bse = figures.bse.ravel()
     df = figures.counts[:, 4]
     status = [
-        {"nobs": whole(nobs), "deviance": deviance, "reason": figures.reasons.get(k)}
+        {"nobs": whole(nobs), "deviance": deviance, "reason": groups._groups.reason(k)}
         for k, (nobs, deviance) in enumerate(figures.counts[:, :2].tolist())
     ]
     if form == "text":
         print(summary.printable(summary.title(first._record)))
         print(f"Event: {summary.printable(summary.event_of(first._record))}")
-        for k, (key, own) in enumerate(zip(figures.keys, status, strict=True)):
+        for k, (key, own) in enumerate(zip(keys_of_groups, status, strict=True)):
             name = ", ".join(f"{column} = {label}" for column, label in zip(by, key, strict=True))
             outcome = f"no fit: {own['reason']}" if own["reason"] else f"deviance {summary.fixed(own['deviance'], 3)}"
             print("\n" + summary.printable(f"{name} (nobs {summary.count(own['nobs'])}), {outcome}"))
@@ -77,14 +78,14 @@ def print_groups(groups: GroupFits, form: str, alpha: float) -> None:
         return
     columns = _coefficients(terms * len(status), params, bse, first.link, alpha, np.repeat(df, width))
     if form == "csv":
-        keys = [(name, [key[j] for key in figures.keys for _ in terms]) for j, name in enumerate(by)]
+        keys = [(name, [key[j] for key in keys_of_groups for _ in terms]) for j, name in enumerate(by)]
         repeated = [(name, [own[name] for own in status for _ in terms]) for name in status[0]]
         _print_csv([*keys, *columns.items(), *repeated])
         return
     rows = _rows(columns)
     listed = [
         {"key": dict(zip(by, key, strict=True)), **own, "coefficients": rows[k * width : (k + 1) * width]}
-        for k, (key, own) in enumerate(zip(figures.keys, status, strict=True))
+        for k, (key, own) in enumerate(zip(keys_of_groups, status, strict=True))
     ]
     _print_json({**{name: getattr(first, name) for name in _FIGURES[:4]}, "by": by, "alpha": alpha, "groups": listed})
 

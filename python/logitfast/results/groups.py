@@ -66,22 +66,6 @@ class GroupFits(Mapping[Any, Fit], Model, Storable):
     def _predictor(self, opened: Opened, kind: str, lenient: bool) -> Callable[[_core.Frame], np.ndarray]:
         return lambda frame: self._router.predict(opened, frame, kind, lenient)
 
-    @property
-    def _by(self) -> list[str]:
-        return self._groups.names
-
-    @property
-    def _terms(self) -> list[str]:
-        return list(self._groups.encoding.names)
-
-    @property
-    def _figures(self) -> Any:
-        from types import SimpleNamespace
-
-        groups = self._groups
-        reasons = {place: groups.reason(place) for place in range(len(groups))}
-        return SimpleNamespace(**groups.figures._asdict(), keys=groups.keys, reasons=reasons)
-
     def __repr__(self) -> str:
         groups = self._groups
         return f"<logitfast.GroupFits by {printable(', '.join(groups.names))}: {len(self):,} of {len(groups):,} fitted>"
