@@ -1,6 +1,6 @@
 //! Newton's method with a line search (Nocedal and Wright, algorithm 3.2). Every objective is maximised by this loop.
 
-use super::line_search::{gains_enough, line_search};
+use super::line_search::{line_search, replaces_step};
 use super::objective::{Iterate, Objective, Point, Step};
 use crate::{Error, Result};
 
@@ -122,7 +122,7 @@ fn advance<O: Objective>(
     drop(curvature);
     if let Some(proposal) = proposal {
         let (to, hessian) = objective.evaluate(proposal)?;
-        if gains_enough(&from, &to, step.decrement, |step| objective.move_bound(step)) {
+        if replaces_step(&from, &to, step) {
             return Ok(Some((to, hessian)));
         }
     }

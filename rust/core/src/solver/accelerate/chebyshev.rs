@@ -16,8 +16,10 @@ const NOISE: f64 = 6.0;
 /// The rows that a sample needs for each dense column, and in all. Rare levels need ten times as many.
 const ROWS_PER_COLUMN: usize = 150;
 const MIN_ROWS: usize = 6000;
-/// The share of the rows that a sample usually takes, and that it may take to make the next pass the last.
+/// The share of the rows that a sample usually takes, and the bounds on one that may make the next pass the last.
+/// Long tails make small samples far noisier than [`NOISE`] says, and the smallest share costs next to nothing.
 const USUAL_SHARE: usize = 24;
+const SMALLEST_SHARE: usize = 40;
 const LARGEST_SHARE: usize = 8;
 
 /// The refined step, if that is worth its sample. `curvature` must have been summed at the point.
@@ -51,5 +53,9 @@ fn sample_rows(likelihood: &Likelihood, at: &Point, step: &Step) -> Option<usize
     let excess = NOISE * typical * likelihood.move_bound(&step.direction) / likelihood.tolerance;
     let enough = (design.size() as f64 * excess.powi(2)) as usize;
     let may_be_last = enough < source.rows() / 2;
-    Some(if may_be_last { enough.clamp(least, least.max(source.rows() / LARGEST_SHARE)) } else { usual })
+    Some(if may_be_last {
+        enough.min(source.rows() / LARGEST_SHARE).max(least).max(source.rows() / SMALLEST_SHARE)
+    } else {
+        usual
+    })
 }

@@ -10,6 +10,9 @@ use crate::solver::objective::{Curvature, Iterate, Objective, Point, Step};
 /// The steps that are remembered. Few fits take as many.
 const MEMORY: usize = 20;
 
+/// A step with less than this share of itself in a new direction tells more about the change in the Hessian than of it.
+const MIN_NEW_SHARE: f64 = 0.1;
+
 /// A step `s`, the fall `y` of the gradient over it, and `s'y`.
 struct Pair {
     step: Vec<f64>,
@@ -36,6 +39,19 @@ impl Lbfgs {
             self.pairs.pop_front();
         }
         is_concave
+    }
+
+    /// Makes the last step conjugate to the one before, as an exact line search would have. On a quadratic the steps
+    /// are then those of conjugate gradients, which make short work of a few outlying eigenvalues.
+    pub fn conjugate_last(&mut self) {
+        let [.., earlier, last] = self.pairs.make_contiguous() else { return };
+        let share = dot(&last.step, &earlier.fall) / earlier.product;
+        let step = plus(&last.step, -share, &earlier.step);
+        let fall = plus(&last.fall, -share, &earlier.fall);
+        let product = dot(&step, &fall);
+        if product > MIN_NEW_SHARE * last.product {
+            *last = Pair { step, fall, product };
+        }
     }
 
     pub fn forget(&mut self) {

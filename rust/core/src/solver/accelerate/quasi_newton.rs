@@ -138,7 +138,8 @@ impl QuasiNewton {
             self.cheapest = HessianKind::Exact;
         }
         let coefficients = self.climb(likelihood, at.point.clone(), &at.curvature, Origin::Fresh, step.clone())?;
-        Ok((coefficients != step.destination(&at.point)).then_some(coefficients))
+        Ok((coefficients != step.destination(&at.point) && coefficients != at.point.coefficients)
+            .then_some(coefficients))
     }
 
     /// Takes `step`, and more until the schedule asks for an exact pass.
@@ -156,7 +157,7 @@ impl QuasiNewton {
         let mut last_move = None;
         // Beyond this, an exact pass would have been cheaper, and only that can tell whether some rows are running off.
         let max_passes = 4.0 + 2.0 * self.scale.hessian_cost;
-        for _ in 0..max_passes as usize {
+        for passes in 0..max_passes as usize {
             let typical_move = step.typical_move(&at);
             if !typical_move.is_finite() {
                 break;
@@ -180,7 +181,7 @@ impl QuasiNewton {
             };
 
             let bound = likelihood.move_bound(&step.direction);
-            let kind = self.next_kind(likelihood, typical_move, bound, rate);
+            let kind = self.next_kind(likelihood, typical_move, bound, rate, passes);
             if kind == HessianKind::Exact {
                 return Ok(step.destination(&at));
             }
@@ -191,10 +192,16 @@ impl QuasiNewton {
             let Some((to, hessian)) = line_search(&at, &step.direction, bound, evaluate)? else { break };
 
             history.learn(&at, &to);
+            if self.cheapest == HessianKind::Diagonal {
+                history.conjugate_last();
+            }
             last_move = Some(typical_move);
             match self.approximate(likelihood, &to, hessian)? {
                 Some((curvature, new_origin)) => {
-                    history.forget();
+                    // A new diagonal misses the same correlations as the last.
+                    if kind != HessianKind::Diagonal {
+                        history.forget();
+                    }
                     own_curvature = Some(curvature);
                     origin = new_origin;
                     last_move = None;
@@ -215,7 +222,14 @@ impl QuasiNewton {
         Ok(at.coefficients)
     }
 
-    fn next_kind(&self, likelihood: &Likelihood, typical_move: f64, bound: f64, rate: f64) -> HessianKind {
+    fn next_kind(
+        &self,
+        likelihood: &Likelihood,
+        typical_move: f64,
+        bound: f64,
+        rate: f64,
+        passes: usize,
+    ) -> HessianKind {
         if !self.cheap_passes_pay() {
             return HessianKind::Exact;
         }
@@ -224,7 +238,9 @@ impl QuasiNewton {
         }
         let is_plain = likelihood.problem.design.is_dense() && !self.scale.is_small();
         let spread = (bound / typical_move).min(if is_plain { DENSE_SPREAD } else { RARE_SPREAD });
-        next_kind(&self.scale, self.cheapest, &Forecast { typical_move, spread, rate })
+        // L-BFGS takes some passes to find where a diagonal is far off. It may spend up to the price of the true Hessian.
+        let is_learning = self.cheapest == HessianKind::Diagonal && (passes as f64) < self.scale.hessian_cost;
+        next_kind(&self.scale, self.cheapest, &Forecast { typical_move, spread, rate, is_learning })
     }
 
     /// The curvature from a Hessian that is not exact, if there is one and it has digits left.

@@ -65,7 +65,7 @@ pub struct SampleHessian {
 }
 
 enum Form {
-    Factored { factorization: Factorization, information: Gram, ridge: Vec<f64> },
+    Factored { factorization: Box<Factorization>, information: Gram, ridge: Vec<f64> },
     Diagonal(Diagonal),
 }
 
@@ -81,7 +81,7 @@ impl SampleHessian {
             && !likelihood.null.0.is_empty()
         {
             let pivoting = Pivoting { ridge, ..Pivoting::new(&likelihood.dropped, MIN_PIVOT) };
-            *factorization = Factorization::new(information, pivoting, likelihood.runner.workers)?;
+            **factorization = Factorization::new(information, pivoting, likelihood.runner.workers)?;
         }
         let factor = (point.weight / self.weight).max(1.0);
         Ok(Box::new(Scaled { sample: self, factor }))
@@ -150,7 +150,7 @@ impl Sampled<'_> {
             Hessian::Approximate(information) => {
                 let references = design.reference_columns();
                 let pivoting = Pivoting { ridge, ..Pivoting::new(&references, MIN_PIVOT) };
-                let factorization = Factorization::new(&information, pivoting, self.runner.workers)?;
+                let factorization = Box::new(Factorization::new(&information, pivoting, self.runner.workers)?);
                 Some(Form::Factored { factorization, information, ridge: ridge.clone() })
             }
             Hessian::Diagonal(columns) => {

@@ -41,6 +41,8 @@ pub struct Forecast {
     pub spread: f64,
     /// The share of itself that it is expected to leave.
     pub rate: f64,
+    /// Whether later steps are likely to do far better, so that this rate is no reason for a fresh Hessian.
+    pub is_learning: bool,
 }
 
 /// What the pass after a step should sum: the exact Hessian if that pass may be the last, a fresh one of the
@@ -52,6 +54,9 @@ pub fn next_kind(scale: &Scale, cheapest: HessianKind, forecast: &Forecast) -> H
     let next_move = forecast.typical_move * rate;
     if next_move <= goal {
         return HessianKind::Exact;
+    }
+    if forecast.is_learning {
+        return HessianKind::None;
     }
     let passes_at = |rate: f64| ((goal / next_move).ln() / rate.ln()).ceil();
     let (fresh, cost) = match cheapest {
