@@ -112,7 +112,9 @@ def _numbers_by_name(given: Any, what: str, example: str) -> dict[str, float]:
 
 def odds_ratios(record: Record, alpha: float, per: Mapping[str, float] | None) -> pd.DataFrame:
     if record.method.link != "logit":
-        raise DataError("a probit model's coefficients are not log odds ratios; use marginal_effects(data)")
+        raise DataError(
+            f"a {record.method.link} model's coefficients are not log odds ratios; use marginal_effects(data)"
+        )
     changes = np.ones(len(record.params))
     for name, change in _numbers_by_name({} if per is None else per, "per", '{"age": 10}').items():
         if change == 0:

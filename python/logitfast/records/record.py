@@ -15,7 +15,7 @@ from ..errors import DataError, listing, out_of_memory
 from ..formula.encoding import Encoding
 from ..prepare.response import Outcomes
 
-Link = Literal["logit", "probit"]
+Link = Literal["logit", "probit", "cloglog"]
 
 
 class Method(NamedTuple):

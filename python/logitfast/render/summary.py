@@ -17,6 +17,11 @@ from ..records import notes
 from ..records.record import Record
 from ..text import printable as printable
 
+_TITLES = {
+    "logit": "Logistic regression",
+    "probit": "Probit regression",
+    "cloglog": "Complementary log-log regression",
+}
 _COVARIANCES = {"nonrobust": "model-based (inverse information)", "cluster": "cluster-robust"}
 _BASES = ("poly", "bs", "ns", "rcs")
 """The transforms that expand a variable into the columns of a curve."""
@@ -99,7 +104,7 @@ def p_value(p: float) -> str:
 
 
 def title(record: Record) -> str:
-    kind = "Probit regression" if record.method.link == "probit" else "Logistic regression"
+    kind = _TITLES[record.method.link]
     formula = shortened(" ".join(record.spec.formula.split()), 400)
     return f"{kind} with Firth penalty: {formula}" if record.method.firth else f"{kind}: {formula}"
 
