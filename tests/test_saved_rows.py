@@ -1,5 +1,6 @@
 """A saved model holds no row's values, and what it still predicts is what the fit did."""
 
+import base64
 import json
 import pickle
 
@@ -92,3 +93,12 @@ def test_a_loaded_model_predicts_as_the_fit_did_or_not_at_all(seed):
     assert np.isfinite(after[:n]).tolist() == np.isfinite(before[:n]).tolist()
     if "C(g) * C(h)" in formula:
         np.testing.assert_array_equal(after, before)
+
+
+@pytest.mark.parametrize("formula", ["y ~ income + age", "y ~ site * income + poly(age, 3)"])
+def test_no_number_in_a_file_is_a_value_of_a_row(formula, tmp_path):
+    data = study(3)
+    document = saved(lf.fit(formula, data), tmp_path)
+    arrays = [np.frombuffer(base64.b64decode(text), "<f8") for text in document["data"]]
+    stored = np.concatenate([np.array(numbers(document), float), *arrays])
+    assert not np.isin(data[["income", "age"]].to_numpy(), stored).any()

@@ -35,7 +35,7 @@ impl Averages {
         let problem = estimate.problem_for(outcome.0);
         let query = query.0.in_columns(&problem.design);
         let answers = with_source(source, |source, workers| {
-            average(source, &problem, &estimate.model, &estimate.aliased, query, budget, workers)
+            average(source, &problem, &estimate.predictor, &estimate.aliased, query, budget, workers)
         })?;
         Ok(Self { estimate, answers })
     }
@@ -68,7 +68,7 @@ impl Averages {
         let Self { estimate, answers } = self;
         let results = with_workers(py, 1, |workers| {
             let covariance = Some(estimate.covariance()?);
-            answers.subgroups[group].combine(&sums, &estimate.model, answers.aliased, covariance, workers)
+            answers.subgroups[group].combine(&sums, &estimate.predictor, answers.aliased, covariance, workers)
         })?;
         Ok(unzipped(py, results))
     }

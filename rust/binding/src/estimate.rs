@@ -1,16 +1,16 @@
-//! A finished fit. Coefficients are named by their positions in term order.
+//! A finished fit. Coefficients are named by their indices in term order.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use logitfast_core::analysis::refit::Refit;
-use logitfast_core::design::Outcome;
+use logitfast_core::design::{CoefficientIndex, Outcome};
 use logitfast_core::estimate;
+use logitfast_core::format::format2;
 use logitfast_core::inference::terms;
 use logitfast_core::linalg::Square;
 use logitfast_core::pass::Runner;
 use logitfast_core::pass::rows::PerRow;
-use logitfast_core::saved::format2;
 use numpy::{IntoPyArray, PyReadonlyArray1};
 use pyo3::prelude::*;
 
@@ -24,14 +24,23 @@ use crate::source::{with_source, with_workers};
 pub struct Estimate(pub Arc<estimate::Estimate>);
 
 impl Estimate {
-    fn columns(&self, positions: &[usize]) -> Vec<usize> {
-        positions.iter().map(|&position| self.0.problem.design.columns[position]).collect()
+    fn columns(&self, indices: &[CoefficientIndex]) -> Vec<usize> {
+        indices.iter().map(|&index| self.0.problem.design.column(index)).collect()
     }
 
     /// The covariance in use or, if not `robust`, the inverse information. It may still have to be worked out.
     fn working(&self, py: Python, robust: bool) -> PyResult<&Square> {
-        py.detach(|| if robust { self.0.covariance() } else { self.0.inverse.whole().map(|whole| &**whole) })
-            .map_err(|error| fault(py, error))
+        let matrix = || {
+            let inference = self.0.inference()?;
+            if robust { inference.covariance() } else { Ok(&**inference.inverse.whole()?) }
+        };
+        py.detach(matrix).map_err(|error| fault(py, error))
+    }
+
+    /// The same, for a job that needs the covariance of every coefficient.
+    fn whole(&self, py: Python, robust: bool) -> PyResult<&Square> {
+        self.0.whole_inference().map_err(|error| fault(py, error))?;
+        self.working(py, robust)
     }
 
     /// Runs `job` if `source` holds the rows of the fit.
@@ -45,6 +54,10 @@ impl Estimate {
             Refit::new(&Runner::new(source, workers), self.0.problem_for(outcome), &self.0)?.map(job).transpose()
         })
     }
+}
+
+fn plain(indices: Vec<CoefficientIndex>) -> Vec<usize> {
+    indices.into_iter().map(|index| index.0).collect()
 }
 
 #[pymethods]
@@ -61,7 +74,13 @@ impl Estimate {
 
     /// The aliased coefficients, and the separated ones.
     fn faults(&self) -> (Vec<usize>, Vec<usize>) {
-        self.0.faults()
+        let (aliased, separated) = self.0.faults();
+        (plain(aliased), plain(separated))
+    }
+
+    /// The coefficients that have a covariance.
+    fn covered(&self) -> Vec<usize> {
+        plain(self.0.covered())
     }
 
     fn statistics<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
@@ -76,15 +95,13 @@ impl Estimate {
         to_python(py, &self.0.trace)
     }
 
-    /// Row by row: the covariance in use or, if not `robust`, the inverse information.
+    /// Row by row, for the `covered` coefficients: the covariance in use or, if not `robust`, the inverse information.
     fn covariance<'py>(&self, py: Python<'py>, robust: bool, threads: usize) -> PyResult<Vector<'py>> {
-        let (count, working) = (self.0.problem.design.columns.len(), self.working(py, robust)?);
+        let count = self.0.covered().len();
+        let working = self.working(py, robust)?;
         filled(py, count * count, |out| {
             with_workers(py, threads, |workers| {
-                workers.run(10.0 * out.len() as f64, || {
-                    self.0.raw_covariance(working, out);
-                    Ok(())
-                })
+                workers.run(10.0 * out.len() as f64, || self.0.raw_covariance(working, out))
             })
         })
     }
@@ -97,8 +114,8 @@ impl Estimate {
     }
 
     /// The Wald chi-square for leaving out the columns of these coefficients, and its degrees of freedom.
-    fn wald(&self, py: Python, positions: Vec<usize>, threads: usize) -> PyResult<(f64, usize)> {
-        let columns = self.columns(&positions);
+    fn wald(&self, py: Python, positions: Plain<Vec<CoefficientIndex>>, threads: usize) -> PyResult<(f64, usize)> {
+        let columns = self.columns(&positions.0);
         with_workers(py, threads, |workers| {
             let restrictions = terms::restrictions(&self.0, &columns);
             Ok((self.0.wald(&restrictions, workers)?, restrictions.len()))
@@ -128,19 +145,19 @@ impl Estimate {
 
     /// The linear predictor, for rows with this outcome.
     fn scored(&self, outcome: Plain<Outcome>) -> Scored {
-        Scored { problem: self.0.problem_for(outcome.0), model: self.0.model.clone() }
+        Scored { problem: self.0.problem_for(outcome.0), predictor: self.0.predictor.clone() }
     }
 
     /// Each row's probability, then the lower limits, then the upper.
     fn intervals<'py>(&self, py: Python<'py>, frame: &Frame, z: f64, lenient: bool) -> PyResult<Vector<'py>> {
-        self.scored(Plain(Outcome::default())).per_row(py, frame, PerRow::Interval(self.working(py, true)?, z), lenient)
+        self.scored(Plain(Outcome::default())).per_row(py, frame, PerRow::Interval(self.whole(py, true)?, z), lenient)
     }
 
     /// The rows' Pearson residuals, deviance residuals, leverages and Cook's distances, one after another.
     fn influence<'py>(&self, py: Python<'py>, frame: &Frame, outcome: Plain<Outcome>) -> PyResult<Vector<'py>> {
         let statistics = &self.0.statistics;
         let lenient = outcome.0.drop_unseen;
-        let influence = PerRow::Influence(self.working(py, false)?, statistics.rank, statistics.mean_weight);
+        let influence = PerRow::Influence(self.whole(py, false)?, statistics.rank, statistics.mean_weight);
         self.scored(outcome).per_row(py, frame, influence, lenient)
     }
 
@@ -149,13 +166,13 @@ impl Estimate {
         &self,
         source: &Bound<PyAny>,
         outcome: Plain<Outcome>,
-        positions: Vec<usize>,
+        positions: Plain<Vec<CoefficientIndex>>,
         z: f64,
     ) -> PyResult<Option<Vec<[f64; 2]>>> {
         let (values, separated) =
             (with_workers(source.py(), 1, |workers| self.0.coefficients(workers))?, self.0.faults().1);
         self.refit(source, outcome.0, |mut refit| {
-            positions.iter().map(|&k| refit.profile(k, values[k].0, separated.contains(&k), z)).collect()
+            positions.0.iter().map(|&k| refit.profile(k, values[k.0].0, separated.contains(&k), z)).collect()
         })
     }
 
@@ -164,10 +181,10 @@ impl Estimate {
         &self,
         source: &Bound<PyAny>,
         outcome: Plain<Outcome>,
-        sets: Vec<Vec<usize>>,
+        sets: Plain<Vec<Vec<CoefficientIndex>>>,
     ) -> PyResult<Option<Vec<f64>>> {
         self.refit(source, outcome.0, |mut refit| {
-            sets.iter().map(|positions| refit.maximum_without(&self.columns(positions))).collect()
+            sets.0.iter().map(|positions| refit.maximum_without(&self.columns(positions))).collect()
         })
     }
 }

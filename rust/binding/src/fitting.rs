@@ -5,9 +5,9 @@ use std::sync::Arc;
 use logitfast_core::analysis::moments;
 use logitfast_core::design::{self, Blueprint, Outcome};
 use logitfast_core::fit::{Options, fit};
+use logitfast_core::format::format1::Saved;
 use logitfast_core::groups::fit_groups;
 use logitfast_core::kernel::link::Link;
-use logitfast_core::saved::Saved;
 use logitfast_core::solver;
 use logitfast_core::table::Expr;
 use numpy::PyReadonlyArray1;
@@ -63,7 +63,7 @@ impl Problem {
         with_source(source, |source, _| moments::cross_products(source, &self.0))
     }
 
-    /// The inverse of `Estimate.save`.
+    /// The estimate in a file of model format 1.
     fn restore(
         &self,
         py: Python,

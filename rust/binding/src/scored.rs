@@ -6,10 +6,10 @@ use logitfast_core::analysis::evaluation::{evaluate, scored_rows};
 use logitfast_core::analysis::ranks::Ranks;
 use logitfast_core::design;
 use logitfast_core::kernel::link::Curve;
-use logitfast_core::model::Model;
 use logitfast_core::pass::Local;
 use logitfast_core::pass::histogram::Bin;
 use logitfast_core::pass::rows::PerRow;
+use logitfast_core::predictor::Predictor;
 use numpy::PyArray1;
 use pyo3::prelude::*;
 
@@ -21,7 +21,7 @@ use crate::source::{with_source, with_workers};
 #[pyclass(frozen, module = "logitfast._core")]
 pub struct Scored {
     pub problem: Arc<design::Problem>,
-    pub model: Arc<Model>,
+    pub predictor: Arc<Predictor>,
 }
 
 /// Each bin's successes, failures, expected successes and sum of the values.
@@ -39,7 +39,7 @@ impl Scored {
     ) -> PyResult<Bound<'py, PyArray1<f64>>> {
         filled(py, what.outputs() * frame.frame.rows, |out| {
             with_workers(py, frame.threads, |workers| {
-                what.fill(&self.problem, &self.model, lenient, &Local::new(&frame.frame, workers), out)
+                what.fill(&self.problem, &self.predictor, lenient, &Local::new(&frame.frame, workers), out)
             })
         })
     }
@@ -51,7 +51,7 @@ impl Scored {
         job: impl FnOnce(Ranks) -> logitfast_core::Result<T> + Send,
     ) -> PyResult<T> {
         with_source(source, |source, workers| {
-            job(Ranks { source, workers, problem: self.problem.clone(), model: self.model.clone(), budget })
+            job(Ranks { source, workers, problem: self.problem.clone(), predictor: self.predictor.clone(), budget })
         })
     }
 }
@@ -60,7 +60,7 @@ impl Scored {
 impl Scored {
     #[new]
     fn new(problem: &Problem, coefficients: Vec<f64>) -> Self {
-        Self { model: Model::finite(problem.0.design.to_columns(&coefficients)), problem: problem.0.clone() }
+        Self { predictor: Predictor::finite(problem.0.design.to_columns(&coefficients)), problem: problem.0.clone() }
     }
 
     fn predict<'py>(

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::design::CoefficientIndex;
 use crate::table::{Expr, Label};
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -34,12 +35,12 @@ pub enum Error {
     },
     /// A row needs a coefficient that the fit could not estimate.
     Inestimable {
-        coefficient: usize,
+        coefficient: CoefficientIndex,
         row: usize,
     },
     /// The squares of a column overflow or underflow.
     Magnitude {
-        coefficient: usize,
+        coefficient: CoefficientIndex,
     },
     /// A sparse row's indices are out of range.
     SparseIndices {

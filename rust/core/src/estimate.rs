@@ -1,27 +1,28 @@
-//! A finished fit, and what follows from its coefficients and covariance without the rows.
+//! A finished fit: a predictor, with inference for all, some or none of its coefficients.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Result;
-use crate::design::{Design, Outcome, Problem};
-use crate::linalg::cholesky::Cholesky;
-use crate::linalg::sparse::{CANCELLED, Echelon, combined, largest, transposed};
-use crate::linalg::{Inverse, Sparse, Square, dot};
-use crate::model::Model;
+use crate::design::{CoefficientIndex, Design, Outcome, Problem};
+use crate::inference::variances::{Inference, value_and_error};
+use crate::inference::wald::{self, Restriction};
+use crate::linalg::sparse::{CANCELLED, Echelon, combined, transposed};
+use crate::linalg::{Sparse, Square};
 use crate::pass::Step;
 use crate::pass::summary::DataSummary;
+use crate::predictor::Predictor;
 use crate::workers::Workers;
+use crate::{Error, Result};
 
 /// Hashes of the rows of a fit, which ignore their order.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Fingerprint {
     pub rows: u64,
     pub outcome: u64,
-    /// Of the outcome with each dense column, by its position, and with each factor.
-    pub dense: Vec<(usize, u64)>,
+    /// Of the outcome with each dense column, by its coefficient, and with each factor.
+    pub dense: Vec<(CoefficientIndex, u64)>,
     pub factors: Vec<u64>,
     /// For arrays, of each dense and then each sparse column with its rows' places. These depend on the order.
     #[serde(default)]
@@ -110,42 +111,20 @@ impl Statistics {
     }
 }
 
-/// A raw functional that a hypothesis sets to zero, with the column that it is mainly about.
-pub type Restriction = (usize, Sparse);
-
-/// The same hypothesis in working coordinates. Elimination undoes the change of basis exactly where it can, so a test
-/// of nearly collinear columns is as well conditioned as the fit.
-pub fn working_restrictions(restrictions: &[Restriction], back_transform: &[Sparse]) -> Echelon {
-    let mut echelon = Echelon::default();
-    for (column, raw) in restrictions {
-        echelon.insert(combined(raw, back_transform, 0.0), |row| {
-            if row.get(*column) != 0.0 { *column } else { largest(row, |_, x| x.abs()) }
-        });
-    }
-    echelon
-}
-
-/// The value of a working functional, and its standard error.
-pub fn value_and_error(row: &Sparse, coefficients: &[f64], variance: impl Fn(&Sparse) -> f64) -> (f64, f64) {
-    (row.dot(coefficients), variance(row).max(0.0).sqrt())
-}
-
 pub struct Estimate {
     pub problem: Problem,
-    pub model: Arc<Model>,
+    pub predictor: Arc<Predictor>,
     pub aliased: Echelon,
     /// Columns whose working coefficients are held at zero.
     pub dropped: Vec<bool>,
     /// Columns that are estimated but do not mean what their names say.
     pub withheld: Vec<usize>,
-    /// Both in working coordinates.
-    pub inverse: Inverse,
-    pub sandwich: Option<Square>,
+    /// None for a fit without standard errors, such as a penalised one.
+    pub inference: Option<Inference>,
     pub statistics: Statistics,
     pub trace: Vec<Step>,
     /// After loading, the limit of each column's separated coefficient, since a saved cone is too small to give them.
     pub signs: Option<BTreeMap<usize, f64>>,
-    back_transform: Vec<Sparse>,
     /// Each raw coefficient's place in the separating directions.
     divergence: Vec<Sparse>,
 }
@@ -153,36 +132,33 @@ pub struct Estimate {
 impl Estimate {
     pub fn new(
         mut problem: Problem,
-        model: Model,
+        predictor: Predictor,
         aliased: Echelon,
         dropped: Vec<bool>,
-        inverse: Inverse,
-        sandwich: Option<Square>,
+        inference: Option<Inference>,
         statistics: Statistics,
     ) -> Self {
         problem.exclusions.clear();
-        let back_transform = problem.basis.back_transform(&problem.design, &aliased);
-        let (separation, mut divergence) = (&model.limits.separation, Vec::new());
+        let separation = &predictor.limits.separation;
+        let mut divergence = Vec::new();
         if !separation.is_empty() {
             let shifter = problem.basis.shifter(&problem.design, &aliased);
             divergence = transposed(
                 separation.vectors.iter().map(|vector| shifter.raw(vector, CANCELLED)),
-                back_transform.len(),
+                problem.design.size(),
             );
         }
-        let model = Arc::new(model);
+        let predictor = Arc::new(predictor);
         Self {
             problem,
-            model,
+            predictor,
             aliased,
             dropped,
             withheld: Vec::new(),
-            inverse,
-            sandwich,
+            inference,
             statistics,
             trace: Vec::new(),
             signs: None,
-            back_transform,
             divergence,
         }
     }
@@ -192,14 +168,24 @@ impl Estimate {
         Arc::new(Problem { outcome: Arc::new(outcome), ..self.problem.clone() })
     }
 
-    /// The working covariance that standard errors come from.
-    pub fn covariance(&self) -> Result<&Square> {
-        self.sandwich.as_ref().map_or_else(|| Ok(&**self.inverse.whole()?), Ok)
+    pub fn inference(&self) -> Result<&Inference> {
+        self.inference.as_ref().ok_or_else(|| Error::malformed("this fit has no covariance"))
     }
 
-    /// The raw coefficient in `column`, as a working functional.
+    /// The inference, for a job that needs it to cover every column. Its rows are then the storage columns.
+    pub fn whole_inference(&self) -> Result<&Inference> {
+        let whole = self.inference.as_ref().filter(|own| own.coverage.columns().len() == self.problem.design.size());
+        whole.ok_or_else(|| Error::malformed("this fit has no covariance of all its coefficients"))
+    }
+
+    /// The working covariance of every column.
+    pub fn covariance(&self) -> Result<&Square> {
+        self.whole_inference()?.covariance()
+    }
+
+    /// The raw coefficient in `column`, as a working functional. Ask for [`Self::whole_inference`] first.
     pub fn back_transform(&self, column: usize) -> &Sparse {
-        &self.back_transform[column]
+        &self.whole_inference().expect("the caller has checked").coverage.back_transform()[column]
     }
 
     /// A raw functional's place in the separating directions, unless it is finite.
@@ -210,8 +196,10 @@ impl Estimate {
 
     /// Which columns have no coefficient to show, since they are aliased or withheld.
     fn absent(&self) -> Vec<bool> {
-        let mut absent = vec![false; self.back_transform.len()];
-        self.aliased.pivots().chain(self.withheld.iter().copied()).for_each(|column| absent[column] = true);
+        let mut absent = vec![false; self.problem.design.size()];
+        for column in self.aliased.pivots().chain(self.withheld.iter().copied()) {
+            absent[column] = true;
+        }
         absent
     }
 
@@ -227,81 +215,102 @@ impl Estimate {
         if let Some(signs) = &self.signs {
             return Ok(signs.clone());
         }
-        let mut membership = self.model.limits.cone.membership(workers);
+        let mut membership = self.predictor.limits.cone.membership(workers);
         let separated = self.divergence.iter().enumerate().filter(|(_, along)| !along.is_empty());
         separated.map(|(column, along)| Ok((column, membership.limit(along)?))).collect()
     }
 
-    /// Each coefficient and its standard error, in term order.
+    /// Each storage column's raw coefficient, and its standard error if it has one, before absence and separation.
+    fn finite_coefficients(&self) -> Vec<(f64, f64)> {
+        let Problem { design, basis, .. } = &self.problem;
+        let mut pairs = vec![(0.0, f64::NAN); design.size()];
+        if self.whole_inference().is_err() {
+            let centred = Sparse::from_dense(&basis.working_to_centred(&self.predictor.coefficients));
+            for (column, value) in basis.shifter(design, &self.aliased).raw(&centred, 0.0).iter() {
+                pairs[column].0 = value;
+            }
+        }
+        if let Some(inference) = &self.inference {
+            let coverage = &inference.coverage;
+            let working = coverage.gather(&self.predictor.coefficients);
+            for (&column, functional) in coverage.columns().iter().zip(coverage.back_transform()) {
+                pairs[column] = value_and_error(functional, &working, |row| inference.variance(row));
+            }
+        }
+        pairs
+    }
+
+    /// Each coefficient and its standard error, in term order. The error is NaN where there is no covariance.
     pub fn coefficients(&self, workers: &Workers) -> Result<Vec<(f64, f64)>> {
         let absent = self.absent();
-        let infinite = self.infinite_coefficients(workers)?;
-        let variance = |row: &Sparse| match &self.sandwich {
-            Some(sandwich) => sandwich.between(row, row),
-            None => self.inverse.variance(row),
-        };
-        let one = |&column: &usize| match infinite.get(&column) {
-            _ if absent[column] => (f64::NAN, f64::NAN),
-            Some(&limit) => (limit, f64::NAN),
-            None if self.statistics.clustering.without_error.binary_search(&column).is_ok() => {
-                (self.back_transform[column].dot(&self.model.coefficients), f64::NAN)
+        let mut pairs = self.finite_coefficients();
+        for (column, limit) in self.infinite_coefficients(workers)? {
+            pairs[column] = (limit, f64::NAN);
+        }
+        for &column in &self.statistics.clustering.without_error {
+            if let Some((_, error)) = pairs.get_mut(column) {
+                *error = f64::NAN;
             }
-            None => value_and_error(&self.back_transform[column], &self.model.coefficients, variance),
-        };
-        Ok(self.problem.design.columns.iter().map(one).collect())
+        }
+        let shown = |&column: &usize| if absent[column] { (f64::NAN, f64::NAN) } else { pairs[column] };
+        Ok(self.problem.design.columns.iter().map(shown).collect())
     }
 
-    /// The positions of the aliased coefficients, and of those that separation drives off.
-    pub fn faults(&self) -> (Vec<usize>, Vec<usize>) {
+    /// The aliased coefficients, and those that separation drives off.
+    pub fn faults(&self) -> (Vec<CoefficientIndex>, Vec<CoefficientIndex>) {
         let absent = self.absent();
-        let positions = |test: &dyn Fn(usize) -> bool| {
-            self.problem.design.columns.iter().enumerate().filter(|entry| test(*entry.1)).map(|entry| entry.0).collect()
-        };
-        (positions(&|column| absent[column]), positions(&|column| !absent[column] && self.is_separated(column)))
+        let design = &self.problem.design;
+        let faulty = design.indices().filter(|&index| {
+            let column = design.column(index);
+            absent[column] || self.is_separated(column)
+        });
+        faulty.partition(|&index| absent[design.column(index)])
     }
 
-    /// Writes the raw form of a working covariance in term order, exactly symmetric.
-    pub fn raw_covariance(&self, working: &Square, out: &mut [f64]) {
-        let (columns, absent) = (&self.problem.design.columns, self.absent());
-        crate::workers::map(out.chunks_mut(columns.len().max(1)).zip(columns), |(row, &i)| {
-            for (entry, &j) in row.iter_mut().zip(columns) {
-                let finite = [i, j].iter().all(|&column| !absent[column] && !self.is_separated(column));
-                *entry = if finite {
-                    working.between(&self.back_transform[i.min(j)], &self.back_transform[i.max(j)])
-                } else {
-                    f64::NAN
+    /// The coefficients that have a covariance, in term order.
+    pub fn covered(&self) -> Vec<CoefficientIndex> {
+        let columns = self.inference.iter().flat_map(|inference| inference.coverage.columns());
+        let mut indices: Vec<_> = columns.filter_map(|&column| self.problem.design.positions[column]).collect();
+        indices.sort_unstable();
+        indices
+    }
+
+    /// Writes the raw form of a working covariance, for the [`Self::covered`] coefficients, exactly symmetric.
+    pub fn raw_covariance(&self, working: &Square, out: &mut [f64]) -> Result<()> {
+        let coverage = &self.inference()?.coverage;
+        let functionals = coverage.back_transform();
+        let absent = self.absent();
+        let finite_row = |index| {
+            let column = self.problem.design.column(index);
+            coverage.row(column).filter(|_| !absent[column] && !self.is_separated(column))
+        };
+        let rows: Vec<Option<usize>> = self.covered().into_iter().map(finite_row).collect();
+        crate::workers::map(out.chunks_mut(rows.len().max(1)).zip(&rows), |(entries, own)| {
+            for (entry, other) in entries.iter_mut().zip(&rows) {
+                *entry = match own.zip(*other) {
+                    Some((i, j)) => working.between(&functionals[i.min(j)], &functionals[i.max(j)]),
+                    None => f64::NAN,
                 };
             }
         });
+        Ok(())
     }
 
     /// A raw functional's value, and its standard error under a working `covariance`. Aliased coefficients count as zero.
     pub fn combination(&self, raw: &Sparse, covariance: &Square, workers: &Workers) -> Result<(f64, f64)> {
         if let Some(along) = self.divergent(raw) {
-            return Ok((self.model.limits.cone.membership(workers).limit(&along)?, f64::NAN));
+            return Ok((self.predictor.limits.cone.membership(workers).limit(&along)?, f64::NAN));
         }
-        let row = combined(raw, &self.back_transform, 0.0);
-        Ok(value_and_error(&row, &self.model.coefficients, |row| covariance.between(row, row)))
+        let coverage = &self.inference()?.coverage;
+        let row = coverage.working(raw).ok_or_else(|| Error::malformed("a coefficient has no covariance"))?;
+        Ok(value_and_error(&row, &coverage.gather(&self.predictor.coefficients), |row| covariance.between(row, row)))
     }
 
-    /// The Wald chi-square of a hypothesis. It is NaN if that involves an infinite coefficient, or if the covariance is
-    /// singular there.
+    /// The Wald chi-square of a hypothesis. It is NaN if that involves an infinite coefficient.
     pub fn wald(&self, restrictions: &[Restriction], workers: &Workers) -> Result<f64> {
         if restrictions.iter().any(|(_, raw)| self.divergent(raw).is_some()) {
             return Ok(f64::NAN);
         }
-        let working = self.covariance()?;
-        workers.run((restrictions.len() as f64).powi(3) / 30.0, || {
-            let rows = working_restrictions(restrictions, &self.back_transform).0;
-            let covariance = Square::from_rows(rows.len(), |i, out| {
-                out.iter_mut().zip(&rows).skip(i).for_each(|(x, other)| *x = working.between(&rows[i].1, &other.1));
-            })?;
-            let floors: Vec<f64> = (0..rows.len()).map(|i| 1e-12 * covariance.row(i)[i]).collect();
-            let factor = Cholesky::new(covariance.values, &floors);
-            let values: Vec<f64> = rows.iter().map(|row| row.1.dot(&self.model.coefficients)).collect();
-            let mut solved = values.clone();
-            factor.solve(&mut solved);
-            Ok(if factor.skipped.contains(&true) { f64::NAN } else { dot(&values, &solved) })
-        })
+        wald::chi_square(self.inference()?, &self.predictor.coefficients, restrictions, workers)
     }
 }

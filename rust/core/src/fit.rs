@@ -9,9 +9,10 @@ use crate::design::Problem;
 use crate::estimate::{Estimate, Statistics};
 use crate::inference::covariance::Covariance;
 use crate::inference::sandwich::{self, Scores};
+use crate::inference::variances::{Coverage, Inference};
 use crate::linalg::Inverse;
-use crate::model::Model;
 use crate::pass::{Runner, Source};
+use crate::predictor::Predictor;
 use crate::solver::{self, Solution, null, small};
 use crate::workers::Workers;
 
@@ -80,8 +81,8 @@ pub fn fit_by_passes(source: &dyn Source, workers: &Workers, problem: Problem, o
     };
     let (sandwich, clustering) = sandwich::covariance(&scores, &root, &options.covariance, options.budget)?;
     let clusters = clustering.counts.iter().copied().min();
-    let back_transform = || likelihood.problem.basis.back_transform(&likelihood.problem.design, &likelihood.null);
-    let inverse = Inverse::new(root, back_transform, workers)?;
+    let coverage = Coverage::all(&likelihood.problem, &likelihood.null);
+    let inverse = Inverse::new(root, coverage.back_transform(), workers)?;
 
     let null = null::fit(&likelihood, constant.as_ref())?;
     // Likelihood ratios do not hold under clusters or sampling weights, so the omnibus test is Wald's there.
@@ -107,9 +108,10 @@ pub fn fit_by_passes(source: &dyn Source, workers: &Workers, problem: Problem, o
         ..Statistics::of_rows(&likelihood.problem.design, &likelihood.summary)
     };
     let problem = Arc::unwrap_or_clone(likelihood.problem);
-    let model = Model { coefficients, limits };
+    let predictor = Predictor { coefficients, limits };
+    let inference = Inference { coverage, inverse, sandwich };
     let mut estimate =
-        Estimate::new(problem, model, likelihood.null, likelihood.dropped, inverse, sandwich, statistics);
+        Estimate::new(problem, predictor, likelihood.null, likelihood.dropped, Some(inference), statistics);
     estimate.trace = runner.take_trace();
     if by_wald {
         estimate.statistics.wald = Some(estimate.wald(&restrictions, workers)?);

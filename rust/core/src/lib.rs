@@ -16,14 +16,14 @@ pub mod error;
 pub mod estimate;
 pub mod family;
 pub mod fit;
+pub mod format;
 pub mod groups;
 pub mod inference;
 #[allow(unsafe_code)]
 pub mod kernel;
 pub mod linalg;
-pub mod model;
 pub mod pass;
-pub mod saved;
+pub mod predictor;
 pub mod solver;
 pub mod table;
 pub mod workers;

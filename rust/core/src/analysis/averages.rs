@@ -10,10 +10,10 @@ use super::query::Query;
 use super::recipe::{Coefficients, Recipe};
 use crate::design::{Directions, Problem};
 use crate::linalg::sparse::Echelon;
-use crate::model::Model;
 use crate::pass::Source;
 use crate::pass::averages::{Averages, undetermined_by_column};
 use crate::pass::subgroups::Total;
+use crate::predictor::Predictor;
 use crate::workers::Workers;
 use crate::{Error, Result};
 
@@ -30,7 +30,7 @@ pub struct Answers {
 pub fn average(
     source: &dyn Source,
     problem: &Problem,
-    model: &Arc<Model>,
+    predictor: &Arc<Predictor>,
     aliased: &Echelon,
     query: Query,
     budget: usize,
@@ -44,10 +44,10 @@ pub fn average(
     let problem = Arc::new(Problem { design: Arc::new(design), ..problem.clone() });
     let coefficients = Coefficients {
         problem: &problem,
-        model,
-        centred: problem.basis.working_to_centred(&model.coefficients),
-        undetermined: undetermined_by_column(&problem, model, &aliased),
-        typical: aliased.typical.iter().chain(&model.limits.separation.typical).copied().collect(),
+        predictor,
+        centred: problem.basis.working_to_centred(&predictor.coefficients),
+        undetermined: undetermined_by_column(&problem, predictor, &aliased),
+        typical: aliased.typical.iter().chain(&predictor.limits.separation.typical).copied().collect(),
         aliased: aliased.vectors.len(),
     };
 
@@ -58,7 +58,7 @@ pub fn average(
         recipes: vec![Recipe::default(); query.questions.len()],
     };
     planner.plan(&query, workers)?;
-    let pass = Averages { model: model.clone(), aliased, by, tasks: planner.tasks };
+    let pass = Averages { predictor: predictor.clone(), aliased, by, tasks: planner.tasks };
     let bytes = pass.sums_len(&problem).saturating_mul(size_of::<f64>());
     if bytes > budget {
         return Err(Error::Memory { bytes });

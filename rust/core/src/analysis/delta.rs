@@ -6,7 +6,7 @@ use crate::Result;
 use crate::kernel::dense::add_multiple;
 use crate::linalg::cone::Membership;
 use crate::linalg::{Sparse, Square, dot};
-use crate::model::Model;
+use crate::predictor::Predictor;
 use crate::workers::Workers;
 
 /// A sum of means this much smaller than its terms is rounding. Each mean has a few digits fewer than a float.
@@ -56,12 +56,12 @@ impl Subgroup {
     pub fn combine(
         &self,
         sums: &[Sparse],
-        model: &Model,
+        predictor: &Predictor,
         aliased: usize,
         covariance: Option<&Square>,
         workers: &Workers,
     ) -> Result<Vec<(f64, f64)>> {
-        let mut cone = model.limits.cone.membership(workers);
+        let mut cone = predictor.limits.cone.membership(workers);
         let mut variances = covariance.map(|covariance| Variances::new(covariance, &self.gradients));
         let mut results = Vec::with_capacity(sums.len());
         for weights in sums {

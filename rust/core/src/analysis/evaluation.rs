@@ -32,7 +32,8 @@ pub struct Evaluation {
 
 pub fn evaluate(ranks: &Ranks) -> Result<Evaluation> {
     let (auc, ks, bins) = ranks.auc_and_ks()?;
-    let ask = |losses, lines| ranks.source.ask(&ranks.problem, Scores { model: ranks.model.clone(), losses, lines });
+    let ask =
+        |losses, lines| ranks.source.ask(&ranks.problem, Scores { predictor: ranks.predictor.clone(), losses, lines });
     let mut intercept = Recalibration::from_bins(false, &bins, ranks);
     let mut slope = Recalibration::from_bins(true, &bins, ranks);
     let first = ask(true, vec![intercept.line, slope.line])?;
@@ -64,7 +65,7 @@ pub fn evaluate(ranks: &Ranks) -> Result<Evaluation> {
 
 /// How many of the rows have a prediction.
 pub fn scored_rows(ranks: &Ranks) -> Result<usize> {
-    let pass = Scores { model: ranks.model.clone(), losses: false, lines: Vec::new() };
+    let pass = Scores { predictor: ranks.predictor.clone(), losses: false, lines: Vec::new() };
     Ok(ranks.source.ask(&ranks.problem, pass)?.rows)
 }
 

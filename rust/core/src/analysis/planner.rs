@@ -165,7 +165,7 @@ impl Planner<'_> {
         series.scenario.levels.push((series.factor, Level::Fixed(reference)));
 
         let first = self.summands;
-        let mut cone = coefficients.model.limits.cone.membership(workers);
+        let mut cone = coefficients.predictor.limits.cone.membership(workers);
         let mut finite = Vec::new();
         let mut shifts = Vec::new();
         for &(question, level) in &series.members {

@@ -9,9 +9,9 @@ use std::sync::Arc;
 use super::points::{concordant, select, sort, sweep, weight};
 use crate::Result;
 use crate::design::Problem;
-use crate::model::Model;
 use crate::pass::Source;
 use crate::pass::histogram::{Bin, Binned, Histogram, Kept, Point, bins_of};
+use crate::predictor::Predictor;
 use crate::workers::{self, Merge, Workers};
 
 const SAMPLE: usize = 1 << 15;
@@ -24,7 +24,7 @@ pub struct Ranks<'a> {
     pub source: &'a dyn Source,
     pub workers: &'a Workers<'a>,
     pub problem: Arc<Problem>,
-    pub model: Arc<Model>,
+    pub predictor: Arc<Predictor>,
     /// In bytes.
     pub budget: usize,
 }
@@ -68,7 +68,7 @@ fn running_totals(values: impl Iterator<Item = f64>) -> Vec<f64> {
 
 impl Ranks<'_> {
     fn pass(&self, edges: &[f64], expected: bool, kept: Kept) -> Histogram {
-        Histogram { model: self.model.clone(), edges: edges.to_vec(), expected, kept }
+        Histogram { predictor: self.predictor.clone(), edges: edges.to_vec(), expected, kept }
     }
 
     /// Without the expected successes.

@@ -4,8 +4,8 @@ use super::delta::{Average, MEAN_ROUNDING};
 use crate::design::Problem;
 use crate::linalg::Sparse;
 use crate::linalg::sparse::{CANCELLED, combined};
-use crate::model::Model;
 use crate::pass::subgroups::Total;
+use crate::predictor::Predictor;
 
 /// How an average follows from the pass's summands.
 #[derive(Clone, Default)]
@@ -32,7 +32,7 @@ pub(super) enum Kind {
 /// The model in centred coordinates, with the directions that its finite coefficients leave open.
 pub(super) struct Coefficients<'a> {
     pub problem: &'a Problem,
-    pub model: &'a Model,
+    pub predictor: &'a Predictor,
     pub centred: Vec<f64>,
     /// By column. The first `aliased` directions are aliased, and the rest are those of separation.
     pub undetermined: Vec<Sparse>,

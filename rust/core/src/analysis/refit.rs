@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::design::Problem;
-use crate::estimate::{Estimate, Restriction, working_restrictions};
+use crate::design::{CoefficientIndex, Problem};
+use crate::estimate::Estimate;
+use crate::inference::wald::{Restriction, working_restrictions};
 use crate::linalg::{Sparse, plus};
 use crate::pass::Runner;
 use crate::pass::summary::Summarise;
@@ -49,14 +50,14 @@ impl<'a> Refit<'a> {
                 self.likelihood.dropped[pivot] = true;
             }
         } else {
-            self.likelihood.problem_mut().exclusions = estimate.model.limits.exclusions();
+            self.likelihood.problem_mut().exclusions = estimate.predictor.limits.exclusions();
             self.likelihood.dropped = estimate.dropped.clone();
         }
     }
 
     /// The maximum of the fit's own objective with these columns' raw coefficients at zero.
     pub fn maximum_without(&mut self, columns: &[usize]) -> Result<f64> {
-        self.prepare(!self.estimate.model.limits.separation.is_empty());
+        self.prepare(!self.estimate.predictor.limits.separation.is_empty());
         let restrictions: Vec<Restriction> = columns.iter().map(|&column| (column, Sparse::unit(column))).collect();
         let problem = &self.likelihood.problem;
         let back_transform = problem.basis.back_transform(&problem.design, &self.likelihood.null);
@@ -66,21 +67,22 @@ impl<'a> Refit<'a> {
     }
 
     /// The values of a coefficient at which the deviance has risen by `z` squared. Its estimate is `value`.
-    pub fn profile(&mut self, position: usize, value: f64, separated: bool, z: f64) -> Result<[f64; 2]> {
+    pub fn profile(&mut self, index: CoefficientIndex, value: f64, separated: bool, z: f64) -> Result<[f64; 2]> {
         let mut limits = if separated { [f64::NEG_INFINITY, f64::INFINITY] } else { [f64::NAN; 2] };
         if value.is_nan() {
             return Ok(limits);
         }
         self.prepare(separated);
         let estimate = self.estimate;
-        let column = estimate.problem.design.columns[position];
+        let inverse = &estimate.whole_inference()?.inverse;
+        let column = estimate.problem.design.column(index);
         let size = self.likelihood.dropped.len();
         let functional = estimate.back_transform(column);
 
         // The other coefficients follow a finite one along its column of the covariance.
         let (start, guide, first_stride) = if value.is_finite() {
-            let guide = estimate.inverse.whole()?.times(&functional.to_dense(size));
-            (estimate.model.coefficients.clone(), guide, z * estimate.inverse.variance(functional).sqrt())
+            let guide = inverse.whole()?.times(&functional.to_dense(size));
+            (estimate.predictor.coefficients.clone(), guide, z * inverse.variance(functional).sqrt())
         } else {
             (self.likelihood.cold_start(), Sparse::unit(column).to_dense(size), 2.0 / self.likelihood.max_abs[column])
         };

@@ -37,7 +37,7 @@ impl Directions {
     }
 
     pub fn projector(&self, columns: usize) -> Projector<'_> {
-        let mut by_column = vec![Vec::new(); columns];
+        let mut by_column = vec![Vec::new(); if self.is_empty() { 0 } else { columns }];
         for (k, vector) in self.vectors.iter().enumerate() {
             vector.iter().for_each(|(column, value)| by_column[column].push((k, value)));
         }

@@ -31,6 +31,11 @@ use serde::{Deserialize, Serialize};
 use crate::linalg::Sparse;
 use crate::table::{Expr, Label};
 
+/// A coefficient's place in term order, by which callers know it. A plain `usize` beside it is a storage column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct CoefficientIndex(pub usize);
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Factor {
     pub source: Expr,
@@ -44,14 +49,14 @@ pub struct CategoricalBlock {
     pub factors: Vec<(usize, bool)>,
     pub value: Option<Expr>,
     /// The coefficient of each cell.
-    pub positions: Vec<usize>,
+    pub positions: Vec<CoefficientIndex>,
 }
 
 /// A design as the caller writes it. Every coefficient's position must appear once.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 pub struct Blueprint {
-    pub dense: Vec<(usize, Expr)>,
+    pub dense: Vec<(CoefficientIndex, Expr)>,
     pub cells: Vec<CategoricalBlock>,
     /// The columns of the frame's sparse matrix, which come last and exclude cells.
     pub sparse: usize,
@@ -72,7 +77,7 @@ pub struct Design {
     /// Whether the columns are those of a matrix, which only their values identify.
     pub anonymous: bool,
     /// The coefficient in each column; none for a reference column.
-    pub positions: Vec<Option<usize>>,
+    pub positions: Vec<Option<CoefficientIndex>>,
     /// The column of each coefficient.
     pub columns: Vec<usize>,
     /// Columns whose columns add up to one: the intercept, or a full set of dummies. May be empty.
@@ -90,12 +95,13 @@ impl From<Blueprint> for Design {
             (first, block)
         };
         let cells: Vec<_> = cells.into_iter().map(place).collect();
-        positions.extend((dense.len()..dense.len() + sparse).map(Some));
+        positions.extend((dense.len()..dense.len() + sparse).map(CoefficientIndex).map(Some));
         let mut columns = vec![0; positions.len() - cells.len()];
-        positions
-            .iter()
-            .enumerate()
-            .for_each(|(column, position)| position.iter().for_each(|&position| columns[position] = column));
+        for (column, index) in positions.iter().enumerate() {
+            if let Some(CoefficientIndex(index)) = index {
+                columns[*index] = column;
+            }
+        }
         let intercept = dense.iter().position(|expr| *expr == Expr::Number(1.0)).map(|column| column..column + 1);
         let full =
             cells.iter().filter(|(_, block)| block.value.is_none() && block.factors.iter().all(|factor| !factor.1));
@@ -111,6 +117,16 @@ impl Design {
     /// The number of columns.
     pub fn size(&self) -> usize {
         self.positions.len()
+    }
+
+    /// Every coefficient, in term order.
+    pub fn indices(&self) -> impl Iterator<Item = CoefficientIndex> + use<> {
+        (0..self.columns.len()).map(CoefficientIndex)
+    }
+
+    /// The storage column of a coefficient.
+    pub fn column(&self, index: CoefficientIndex) -> usize {
+        self.columns[index.0]
     }
 
     /// The columns before the widest block of cells.
@@ -169,7 +185,7 @@ impl Design {
     }
 
     pub fn to_columns(&self, by_position: &[f64]) -> Vec<f64> {
-        self.positions.iter().map(|position| position.map_or(0.0, |position| by_position[position])).collect()
+        self.positions.iter().map(|position| position.map_or(0.0, |index| by_position[index.0])).collect()
     }
 
     pub fn to_positions(&self, by_column: &[f64]) -> Vec<f64> {
@@ -181,7 +197,7 @@ impl Design {
     }
 
     pub fn sparse_to_positions(&self, by_column: &Sparse) -> Sparse {
-        by_column.iter().filter_map(|(column, value)| Some((self.positions[column]?, value))).collect()
+        by_column.iter().filter_map(|(column, value)| Some((self.positions[column]?.0, value))).collect()
     }
 
     /// About how many cycles a row costs in a pass for the score, and how many more for `X'WX`, given the entries in a

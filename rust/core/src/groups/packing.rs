@@ -9,10 +9,11 @@ use crate::Result;
 use crate::design::{Basis, Problem};
 use crate::estimate::{Estimate, Statistics};
 use crate::groups::{Fitted, Group};
+use crate::inference::variances::{Coverage, Inference};
 use crate::linalg::Square;
 use crate::linalg::sparse::Echelon;
-use crate::model::Model;
 use crate::pass::{Step, decode, encode};
+use crate::predictor::Predictor;
 use crate::table::Dropped;
 
 /// About what a [`Group`] takes beside its matrices: itself, its key, and the allocations of its parts.
@@ -31,7 +32,7 @@ enum PackedFit<'a> {
 #[derive(Serialize, Deserialize)]
 struct PackedEstimate {
     basis: Basis,
-    model: Arc<Model>,
+    predictor: Arc<Predictor>,
     aliased: Echelon,
     dropped: Vec<bool>,
     withheld: Vec<usize>,
@@ -43,14 +44,15 @@ struct PackedEstimate {
 
 impl PackedEstimate {
     fn new(estimate: &Estimate) -> Result<Self> {
+        let inference = estimate.whole_inference()?;
         Ok(Self {
             basis: estimate.problem.basis.clone(),
-            model: estimate.model.clone(),
+            predictor: estimate.predictor.clone(),
             aliased: estimate.aliased.clone(),
             dropped: estimate.dropped.clone(),
             withheld: estimate.withheld.clone(),
-            inverse: Square::clone(estimate.inverse.whole()?),
-            sandwich: estimate.sandwich.clone(),
+            inverse: Square::clone(inference.inverse.whole()?),
+            sandwich: inference.sandwich.clone(),
             statistics: estimate.statistics.clone(),
             trace: estimate.trace.clone(),
         })
@@ -58,10 +60,11 @@ impl PackedEstimate {
 
     fn into_estimate(self, problem: &Problem) -> Estimate {
         let problem = Problem { basis: self.basis, ..problem.clone() };
-        let model = Arc::unwrap_or_clone(self.model);
-        let inverse = self.inverse.into();
+        let predictor = Arc::unwrap_or_clone(self.predictor);
+        let coverage = Coverage::all(&problem, &self.aliased);
+        let inference = Inference { coverage, inverse: self.inverse.into(), sandwich: self.sandwich };
         let mut estimate =
-            Estimate::new(problem, model, self.aliased, self.dropped, inverse, self.sandwich, self.statistics);
+            Estimate::new(problem, predictor, self.aliased, self.dropped, Some(inference), self.statistics);
         estimate.withheld = self.withheld;
         estimate.trace = self.trace;
         estimate

@@ -5,3 +5,5 @@ pub mod clustered;
 pub mod covariance;
 pub mod sandwich;
 pub mod terms;
+pub mod variances;
+pub mod wald;

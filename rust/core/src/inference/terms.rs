@@ -1,6 +1,7 @@
 //! The hypothesis that some terms can be left out of a model.
 
-use crate::estimate::{Estimate, Restriction};
+use super::wald::Restriction;
+use crate::estimate::Estimate;
 use crate::linalg::Sparse;
 use crate::linalg::sparse::{CANCELLED, Echelon, largest};
 

@@ -101,17 +101,16 @@ impl From<Square> for Inverse {
 
 impl Inverse {
     /// [`Self::variance`] will be asked only about the `wanted` functionals.
-    pub fn new(root: Root, wanted: impl FnOnce() -> Vec<Sparse>, workers: &Workers) -> Result<Self> {
+    pub fn new(root: Root, wanted: &[Sparse], workers: &Workers) -> Result<Self> {
         let size = root.starts.len();
         let root = Arc::new(root);
         let compact = root.is_compact().then(|| root.clone());
-        let few =
-            |wanted: &Vec<Sparse>| wanted.iter().map(|row| row.len().pow(2)).sum::<usize>() <= size * size / ENTRY_COST;
-        let Some(wanted) = (size >= WORTH_WAITING).then(wanted).filter(few) else {
+        let entries: usize = wanted.iter().map(|row| row.len().pow(2)).sum();
+        if size < WORTH_WAITING || entries > size * size / ENTRY_COST {
             return Ok(Self { compact, ..root.inverse(workers)?.into() });
-        };
+        }
         let mut early = vec![BTreeMap::new(); size];
-        for row in &wanted {
+        for row in wanted {
             row.iter().for_each(|(i, _)| early[i].extend(row.iter().map(|(j, _)| (j, 0.0))));
         }
         let fill =

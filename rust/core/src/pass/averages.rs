@@ -15,7 +15,7 @@ use crate::kernel::link::{Curve, curve};
 use crate::kernel::{Prefetcher, padded};
 use crate::linalg::Sparse;
 use crate::linalg::sparse::{CANCELLED, combined, transposed};
-use crate::model::{Model, Scorer};
+use crate::predictor::{Predictor, Scorer};
 use crate::table::Expr;
 use crate::workers::Merge;
 
@@ -55,7 +55,7 @@ impl Summands {
 
 #[derive(Serialize, Deserialize)]
 pub struct Averages {
-    pub model: Arc<Model>,
+    pub predictor: Arc<Predictor>,
     /// The directions in which the coefficients can move without changing any row of the fit.
     pub aliased: Directions,
     /// The factors whose levels make the subgroups.
@@ -83,8 +83,8 @@ impl Merge for AverageSums {
 }
 
 /// For each column, its entries in the aliased directions and then in those of separation.
-pub fn undetermined_by_column(problem: &Problem, model: &Model, aliased: &Directions) -> Vec<Sparse> {
-    transposed(aliased.vectors.iter().chain(&model.limits.separation.vectors).cloned(), problem.design.size())
+pub fn undetermined_by_column(problem: &Problem, predictor: &Predictor, aliased: &Directions) -> Vec<Sparse> {
+    transposed(aliased.vectors.iter().chain(&predictor.limits.separation.vectors).cloned(), problem.design.size())
 }
 
 impl Averages {
@@ -123,12 +123,12 @@ impl Pass for Averages {
     type Sums = AverageSums;
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<AverageSums> {
-        let predictor = Predictor {
-            scorer: self.model.scorer(problem, true, rows.workers),
-            finite: problem.basis.combination(&self.model.coefficients),
-            centred: problem.basis.working_to_centred(&self.model.coefficients),
+        let evaluator = Evaluator {
+            scorer: self.predictor.scorer(problem, true, rows.workers),
+            finite: problem.basis.combination(&self.predictor.coefficients),
+            centred: problem.basis.working_to_centred(&self.predictor.coefficients),
             aliased: self.aliased.projector(problem.design.size()),
-            undetermined: undetermined_by_column(problem, &self.model, &self.aliased),
+            undetermined: undetermined_by_column(problem, &self.predictor, &self.aliased),
         };
         let (score, gram) = rows.cycles(problem);
         let cost = |(_, summands): &(Scenario, Summands)| match summands {
@@ -142,22 +142,22 @@ impl Pass for Averages {
             let groups = Subgroups::new(block, &self.by);
             sums.rows += block.len;
             groups.add_trials(&mut sums.trials);
-            let own_aliasing = predictor.aliasing(block);
+            let own_aliasing = evaluator.aliasing(block);
             let mut first = 0;
             for (scenario, summands) in &self.tasks {
                 let totals = &mut sums.totals[first..][..summands.count() * groups.count()];
                 first += totals.len();
                 block.under(scenario, |block, adjustment| {
                     if let Summands::LinearPredictor = summands {
-                        predictor.score_finite(block, &adjustment, eta)?;
+                        evaluator.score_finite(block, &adjustment, eta)?;
                     } else {
-                        predictor.score(block, &adjustment, &own_aliasing, eta)?;
+                        evaluator.score(block, &adjustment, &own_aliasing, eta)?;
                     }
                     // Corrections go with other totals, which count these rows.
                     let counting = if let Summands::SparseCorrections(_) = summands { 0 } else { totals.len() };
                     set_aside_non_finite(&groups, eta, &mut totals[..counting]);
                     let mut adder = Adder { block, groups: &groups, adjustment, eta, values, derivatives, scratch };
-                    adder.add_summands(summands, &predictor, totals)
+                    adder.add_summands(summands, &evaluator, totals)
                 })?;
             }
             Ok(())
@@ -166,7 +166,7 @@ impl Pass for Averages {
 }
 
 /// The linear predictor of rows under a scenario.
-struct Predictor<'a> {
+struct Evaluator<'a> {
     scorer: Scorer<'a>,
     finite: Combination,
     centred: Vec<f64>,
@@ -174,7 +174,7 @@ struct Predictor<'a> {
     undetermined: Vec<Sparse>,
 }
 
-impl Predictor<'_> {
+impl Evaluator<'_> {
     /// The rows that reach into aliased directions, with their products.
     fn aliasing(&self, block: &Block) -> BTreeMap<usize, Sparse> {
         let mut moved = BTreeMap::new();
@@ -247,7 +247,7 @@ struct Adder<'a, 'b> {
 }
 
 impl Adder<'_, '_> {
-    fn add_summands(&mut self, summands: &Summands, predictor: &Predictor, totals: &mut [Total]) -> Result<()> {
+    fn add_summands(&mut self, summands: &Summands, evaluator: &Evaluator, totals: &mut [Total]) -> Result<()> {
         let count = self.groups.count();
         match summands {
             Summands::Probabilities(shifts) => {
@@ -261,7 +261,7 @@ impl Adder<'_, '_> {
                 self.derivatives.fill(1.0);
                 self.add(totals);
             }
-            Summands::SparseCorrections(settings) => self.add_corrections(settings, &predictor.centred, totals),
+            Summands::SparseCorrections(settings) => self.add_corrections(settings, &evaluator.centred, totals),
             Summands::Slopes(slopes) => {
                 let (density, rest) = totals.split_at_mut(count);
                 self.evaluate(Curve::Density, Curve::Bend, 0.0);
@@ -270,7 +270,7 @@ impl Adder<'_, '_> {
                     let density = self.values.to_vec();
                     let bend = self.derivatives.to_vec();
                     for (slope, totals) in slopes.iter().zip(rest.chunks_mut(count)) {
-                        self.add_slope(slope, predictor, &density, &bend, totals)?;
+                        self.add_slope(slope, evaluator, &density, &bend, totals)?;
                     }
                 }
             }
@@ -338,7 +338,7 @@ impl Adder<'_, '_> {
     fn add_slope(
         &mut self,
         slope: &Slope,
-        predictor: &Predictor,
+        evaluator: &Evaluator,
         density: &[f64],
         bend: &[f64],
         totals: &mut [Total],
@@ -355,15 +355,15 @@ impl Adder<'_, '_> {
             let cells = block.problem().design.block_of(*first).map(|k| &block.cells[k].columns);
             for (i, &group) in groups.of_row.iter().enumerate() {
                 let column = cells.map_or(*first, |columns| columns[i] as usize);
-                rates[i] += derivatives[i] * predictor.centred[column];
+                rates[i] += derivatives[i] * evaluator.centred[column];
                 totals[group].centred[column] += groups.trials[i] * density[i] * derivatives[i];
-                if !predictor.undetermined[column].is_empty() && self.eta[i].is_finite() {
+                if !evaluator.undetermined[column].is_empty() && self.eta[i].is_finite() {
                     doubtful.entry(i).or_default().push((column, derivatives[i]));
                 }
             }
         }
         for (i, entries) in doubtful {
-            if !combined(&entries.into_iter().collect(), &predictor.undetermined, CANCELLED).is_empty() {
+            if !combined(&entries.into_iter().collect(), &evaluator.undetermined, CANCELLED).is_empty() {
                 undefined.push(i);
             }
         }

@@ -11,13 +11,13 @@ use crate::kernel::bins::{COPIES, Locator, Tally, tally};
 use crate::kernel::inspect::count_numbers;
 use crate::kernel::link::{Counts, Curve, Link, curve};
 use crate::kernel::{LANES, Prefetcher, padded, prefetch_bytes};
-use crate::model::Model;
+use crate::predictor::Predictor;
 use crate::workers::Merge;
 
 /// Bin `k` holds the values from `edges[k - 1]` up to but not including `edges[k]`. Rows with no value are left out.
 #[derive(Serialize, Deserialize)]
 pub struct Histogram {
-    pub model: Arc<Model>,
+    pub predictor: Arc<Predictor>,
     pub edges: Vec<f64>,
     /// Whether the probabilities are summed.
     pub expected: bool,
@@ -194,7 +194,7 @@ impl Pass for Histogram {
     type Sums = Binned;
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<Binned> {
-        let scorer = self.model.scorer(problem, problem.outcome.drop_unseen, rows.workers);
+        let scorer = self.predictor.scorer(problem, problem.outcome.drop_unseen, rows.workers);
         let locator = Locator::new(&self.edges);
         let listed = if let Kept::Points(listed) = &self.kept { [&listed[..], &[false]].concat() } else { Vec::new() };
         let sums = (self.edges.len() + 1) * if listed.is_empty() { 20 } else { 1000 };

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::design::{Form, Problem, Reader};
 use crate::kernel::link::{Curve, Information, curve, derivatives, widen};
 use crate::linalg::Square;
-use crate::model::Model;
+use crate::predictor::Predictor;
 
 #[derive(Clone, Copy)]
 pub enum PerRow<'a> {
@@ -27,8 +27,15 @@ impl PerRow<'_> {
     }
 
     /// Fills `out` with one output after another.
-    pub fn fill(self, problem: &Problem, model: &Model, lenient: bool, rows: &Local, out: &mut [f64]) -> Result<()> {
-        let (scorer, link) = (model.scorer(problem, lenient, rows.workers), problem.link);
+    pub fn fill(
+        self,
+        problem: &Problem,
+        predictor: &Predictor,
+        lenient: bool,
+        rows: &Local,
+        out: &mut [f64],
+    ) -> Result<()> {
+        let (scorer, link) = (predictor.scorer(problem, lenient, rows.workers), problem.link);
         let mut reader = Reader::new(problem, rows.frame, rows.workers)?;
         reader.lenient = lenient;
         let form = match self {

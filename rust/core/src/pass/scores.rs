@@ -10,7 +10,7 @@ use crate::design::Problem;
 use crate::kernel::dense::{dot, sum};
 use crate::kernel::inspect::all_finite;
 use crate::kernel::link::{Counts, Curve, Information, Link, curve, derivatives};
-use crate::model::Model;
+use crate::predictor::Predictor;
 use crate::workers::Merge;
 
 /// About what one evaluation of a link costs for each row.
@@ -18,7 +18,7 @@ const LINK_CYCLES: f64 = 8.0;
 
 #[derive(Serialize, Deserialize)]
 pub struct Scores {
-    pub model: Arc<Model>,
+    pub predictor: Arc<Predictor>,
     /// Whether the log-likelihood and the squared errors are summed.
     pub losses: bool,
     /// Each an intercept `a` and a slope `b` of the model `logit P(y = 1) = a + b z`, for the predicted log odds `z`.
@@ -107,7 +107,7 @@ impl Pass for Scores {
     type Sums = ScoreSums;
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<ScoreSums> {
-        let scorer = self.model.scorer(problem, problem.outcome.drop_unseen, rows.workers);
+        let scorer = self.predictor.scorer(problem, problem.outcome.drop_unseen, rows.workers);
         let plan = Plan { cycles: LINK_CYCLES * (2 + self.lines.len()) as f64, ..Plan::default() };
         let zero = || Ok(ScoreSums { lines: vec![LineSums::default(); self.lines.len()], ..ScoreSums::default() });
         rows.fold(problem, plan, zero, |block, [eta, z, first, second], sums| {

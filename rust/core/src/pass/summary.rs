@@ -20,6 +20,7 @@ use crate::kernel::sparse::for_each_entry;
 use crate::kernel::watch::{Digest, Watch};
 use crate::workers::Merge;
 
+const EXPONENT_BITS: u64 = 0x7ff << 52;
 const MAX_MIDDLES: usize = 128;
 
 /// Which ways the rows push a column's coefficient.
@@ -241,10 +242,16 @@ fn fold(hashes: &mut [u64], values: &[f64]) {
     hashes.iter_mut().zip(values).for_each(|(hash, x)| *hash = folded(*hash, (x + 0.0).to_bits()));
 }
 
-/// A middling value: the median of three medians of three.
+/// A middling value to centre a column on: the median of nine of its `values`, rounded to a multiple of a power of two
+/// near half their median absolute deviation. Centres are saved with a model, so one must not be a row's own value.
 pub fn middle(values: &[f64]) -> f64 {
-    let of_three = |[a, b, c]: [f64; 3]| a.min(b).max(a.max(b).min(c));
-    of_three([0, 1, 2].map(|k| of_three([0, 3, 6].map(|j| values[(2 * (j + k) + 1) * values.len() / 18]))))
+    let mut sample: [f64; 9] = std::array::from_fn(|k| values[(2 * k + 1) * values.len() / 18]);
+    let centre = median(&mut sample);
+    let spread = median(&mut sample.map(|x| (x - centre).abs()));
+    let grid = f64::from_bits((spread / 2.0).to_bits() & EXPONENT_BITS);
+    let rounded = (centre / grid).round() * grid;
+    // With no spread, most of the rows share the value.
+    if rounded.is_finite() { rounded } else { centre }
 }
 
 fn median(values: &mut [f64]) -> f64 {

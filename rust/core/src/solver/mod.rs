@@ -28,8 +28,8 @@ use self::likelihood::Likelihood;
 use crate::design::Problem;
 use crate::kernel::link::Information;
 use crate::linalg::{Factorization, Sparse};
-use crate::model::Limits;
 use crate::pass::{Runner, Source};
+use crate::predictor::Limits;
 use crate::workers::Workers;
 use crate::{Error, Result};
 

@@ -8,8 +8,8 @@ use super::objective::Point;
 use super::restricted::{Penalty, Restricted};
 use super::{plain, start};
 use crate::Result;
-use crate::design::{Blueprint, Problem};
-use crate::estimate::{Restriction, working_restrictions};
+use crate::design::{Blueprint, CoefficientIndex, Problem};
+use crate::inference::wald::{Restriction, working_restrictions};
 use crate::linalg::sparse::CANCELLED;
 use crate::linalg::{Sparse, dot};
 use crate::pass::probe::Probe;
@@ -72,7 +72,7 @@ pub fn fit(likelihood: &Likelihood, constant: Option<&Sparse>) -> Result<NullMod
 
 /// The log-likelihood and the intercept. Both outcomes occur, so the estimate is finite.
 fn fit_with_offset(full: &Likelihood, offset: &Expr, has_constant: bool) -> Result<(f64, f64)> {
-    let dense = if has_constant { vec![(0, Expr::Number(1.0))] } else { Vec::new() };
+    let dense = if has_constant { vec![(CoefficientIndex(0), Expr::Number(1.0))] } else { Vec::new() };
     let design = Blueprint { dense, offset: Some(offset.clone()), ..Blueprint::default() };
     let problem = Problem::new(Arc::new(design.into()), full.problem.outcome.clone(), full.problem.link);
 

@@ -8,9 +8,9 @@ use super::likelihood::Likelihood;
 use crate::design::Shifter;
 use crate::linalg::sparse::{CANCELLED, Echelon};
 use crate::linalg::{Factorization, Gram, Pivoting, Sparse};
-use crate::model::Limits;
 use crate::pass::newton::Cross;
 use crate::pass::summary::DataSummary;
+use crate::predictor::Limits;
 use crate::{Error, Result};
 
 /// A column is doubtful if less than this share of its sum of squares is left after the earlier ones: Cholesky's

@@ -15,9 +15,9 @@ use crate::design::Exclusion;
 use crate::linalg::Sparse;
 use crate::linalg::cone::Cone;
 use crate::linalg::sparse::{CANCELLED, Echelon, combined, largest};
-use crate::model::Limits;
 use crate::pass::probe::{Project, Ranges};
 use crate::pass::summary::Support;
+use crate::predictor::Limits;
 use crate::{Error, Result};
 
 /// Each round excludes or returns some rows. Only rows that run off at very different rates need more than a few.

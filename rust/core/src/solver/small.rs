@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::convergence::{TOLERANCE, is_last_step};
 use crate::design::{Block, Design, GramSums, Problem, Reader};
-use crate::estimate::{Estimate, Statistics, value_and_error};
+use crate::estimate::{Estimate, Statistics};
+use crate::inference::variances::{Coverage, Inference, value_and_error};
 use crate::kernel::Panel;
 use crate::kernel::gram::Precision;
 use crate::kernel::inspect::all_finite;
@@ -20,9 +21,9 @@ use crate::kernel::link::{Information, Link, derivatives};
 use crate::linalg::cholesky::Cholesky;
 use crate::linalg::sparse::Echelon;
 use crate::linalg::{Gram, Sparse, Square, dot};
-use crate::model::Model;
 use crate::pass::summary::{DataSummary, Support, level_keys, middle};
 use crate::pass::{Local, Step};
+use crate::predictor::Predictor;
 use crate::{Error, Result};
 
 pub const MAX_ROWS: usize = 2048;
@@ -41,7 +42,7 @@ const MAGNITUDES: Range<f64> = 1e-100..1e100;
 pub fn serves(Problem { design, outcome, link, .. }: &Problem) -> bool {
     let only_dummies = design.cells.iter().all(|(_, block)| block.value.is_none());
     let narrow = design.sparse == 0 && only_dummies && design.size() <= MAX_COLUMNS;
-    let intercept_first = design.constant == (0..1) && design.positions[0] == Some(0);
+    let intercept_first = design.constant == (0..1) && design.columns[0] == 0;
     narrow && intercept_first && *link == Link::Logit && design.offset.is_none() && outcome.sampling.is_none()
 }
 
@@ -69,10 +70,12 @@ pub struct SmallFit {
 impl SmallFit {
     pub fn into_estimate(self, mut problem: Problem) -> Estimate {
         problem.basis.centre = self.centre;
-        let (model, dropped) =
-            (Model { coefficients: self.coefficients, ..Model::default() }, problem.design.reference_columns());
+        let coverage = Coverage::all(&problem, &Echelon::default());
+        let inference = Inference { coverage, inverse: self.inverse.into(), sandwich: None };
+        let (predictor, dropped) =
+            (Predictor { coefficients: self.coefficients, ..Predictor::default() }, problem.design.reference_columns());
         let mut estimate =
-            Estimate::new(problem, model, Echelon::default(), dropped, self.inverse.into(), None, self.statistics);
+            Estimate::new(problem, predictor, Echelon::default(), dropped, Some(inference), self.statistics);
         estimate.trace = self.trace;
         estimate
     }

@@ -144,7 +144,8 @@ fn checked(likelihood: Likelihood) -> Result<Likelihood> {
     if summary.successes == 0.0 || summary.failures == 0.0 {
         return Err(Error::OneOutcome { event: summary.successes > 0.0 });
     }
-    for (coefficient, &column) in likelihood.problem.design.columns.iter().enumerate() {
+    for coefficient in likelihood.problem.design.indices() {
+        let column = likelihood.problem.design.column(coefficient);
         let size = summary.max_abs(column, 0.0);
         if size != 0.0 && !MAGNITUDES.contains(&size) {
             return Err(Error::Magnitude { coefficient });

@@ -6,5 +6,5 @@
 pub mod format1;
 pub mod format2;
 mod redaction;
-
-pub use format1::Saved;
+#[cfg(test)]
+mod tests;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::format2::{self, Arrays};
-use crate::design::Design;
+use crate::design::{CoefficientIndex, Design};
 use crate::estimate::{self, Estimate};
 use crate::kernel::link;
 use crate::{Result, pass};
@@ -123,6 +123,7 @@ impl From<Statistics> for estimate::Statistics {
     #[allow(clippy::needless_update, reason = "a statistic that format 1 lacks takes its default")]
     fn from(old: Statistics) -> Self {
         let Fingerprint { rows, outcome, dense, factors } = old.fingerprint;
+        let dense = dense.into_iter().map(|(index, hash)| (CoefficientIndex(index), hash)).collect();
         Self {
             rank: old.rank,
             has_constant: old.has_constant,

@@ -9,13 +9,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::redaction::{Redacted, redacted};
-use crate::design::{Basis, Design, Directions, Problem};
+use crate::design::{Basis, CoefficientIndex, Design, Directions, Problem};
 use crate::estimate::{Estimate, Statistics};
+use crate::inference::variances::{Coverage, Inference};
 use crate::kernel::link::Link;
 use crate::linalg::cone::Cone;
 use crate::linalg::sparse::Echelon;
 use crate::linalg::{Inverse, Root, Sparse, Square};
-use crate::model::{Limits, Model};
+use crate::predictor::{Limits, Predictor};
 use crate::workers::Workers;
 use crate::{Error, Result};
 
@@ -44,6 +45,9 @@ pub struct Fields {
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct InferenceFields {
+    /// The coefficients that have a covariance, unless all do.
+    #[serde(default)]
+    covered: Option<Vec<usize>>,
     /// If the inverse information is stored by its root: the root's rows, and the first of them that each column stores.
     root: Option<(usize, Vec<usize>)>,
 }
@@ -51,7 +55,7 @@ pub(super) struct InferenceFields {
 pub fn save(estimate: &Estimate, workers: &Workers) -> Result<(Fields, Arrays)> {
     let Problem { design, basis, link, .. } = &estimate.problem;
     let Redacted { aliased, withheld, limits, signs } = redacted(estimate, workers)?;
-    let index = |column: usize| design.positions[column];
+    let index = |column: usize| design.positions[column].map(|index| index.0);
     let entries = |vector: &Sparse| design.sparse_to_positions(vector).iter().collect::<Entries>();
     let pivoted = |(column, vector): &(usize, Sparse)| Some((index(*column)?, entries(vector)));
     // A typical size only sets a tolerance, so its order of magnitude is enough.
@@ -62,7 +66,7 @@ pub fn save(estimate: &Estimate, workers: &Workers) -> Result<(Fields, Arrays)> 
     let inestimable = limits.blamed.iter().zip(sized(&limits.inestimable));
 
     let mut arrays = Arrays::new();
-    arrays.insert("coefficients".into(), design.to_positions(&estimate.model.coefficients));
+    arrays.insert("coefficients".into(), design.to_positions(&estimate.predictor.coefficients));
     if basis.centre.iter().any(|&centre| centre != 0.0) {
         arrays.insert("centre".into(), design.to_positions(&basis.centre));
     }
@@ -75,25 +79,67 @@ pub fn save(estimate: &Estimate, workers: &Workers) -> Result<(Fields, Arrays)> 
         separation: sized(&limits.separation),
         cone: limits.cone.generators().iter().map(|generator| generator.iter().collect()).collect(),
         signs: Some(signs.into_iter().filter_map(|(column, limit)| Some((index(column)?, limit))).collect()),
-        inestimable: inestimable.map(|(&blamed, (typical, vector))| (blamed, typical, vector)).collect(),
+        inestimable: inestimable.map(|(blamed, (typical, vector))| (blamed.0, typical, vector)).collect(),
         statistics: estimate.statistics.clone(),
-        inference: Some(save_inference(estimate, &design.columns, &mut arrays)?),
+        inference: save_inference(estimate, &mut arrays)?,
     };
     Ok((fields, arrays))
 }
 
-/// `order` has the matrices' row for each coefficient.
-fn save_inference(estimate: &Estimate, order: &[usize], arrays: &mut Arrays) -> Result<InferenceFields> {
-    if let Some(sandwich) = &estimate.sandwich {
-        arrays.insert("sandwich".into(), triangle(sandwich, order));
+/// The matrices' row for each of the `covered` coefficients.
+fn rows_of(covered: &[CoefficientIndex], coverage: &Coverage, design: &Design) -> Vec<usize> {
+    covered.iter().filter_map(|&index| coverage.row(design.column(index))).collect()
+}
+
+fn save_inference(estimate: &Estimate, arrays: &mut Arrays) -> Result<Option<InferenceFields>> {
+    let Some(Inference { coverage, inverse, sandwich }) = &estimate.inference else { return Ok(None) };
+    let covered = estimate.covered();
+    let order = rows_of(&covered, coverage, &estimate.problem.design);
+    let mut fields = InferenceFields::default();
+    if estimate.whole_inference().is_err() {
+        fields.covered = Some(covered.iter().map(|index| index.0).collect());
     }
-    let Some(root) = estimate.inverse.root() else {
-        arrays.insert("inverse".into(), triangle(estimate.inverse.whole()?, order));
-        return Ok(InferenceFields { root: None });
+    if let Some(sandwich) = sandwich {
+        arrays.insert("sandwich".into(), triangle(sandwich, &order));
+    }
+    if let Some(root) = inverse.root() {
+        arrays.insert("root".into(), order.iter().flat_map(|&j| root.column(j)).copied().collect());
+        arrays.insert("diagonal".into(), order.iter().map(|&j| root.diagonal[j]).collect());
+        fields.root = Some((root.rows, order.iter().map(|&j| root.starts[j]).collect()));
+    } else {
+        arrays.insert("inverse".into(), triangle(inverse.whole()?, &order));
+    }
+    Ok(Some(fields))
+}
+
+fn restore_inference(
+    fields: InferenceFields,
+    arrays: &mut Arrays,
+    problem: &Problem,
+    aliased: &Echelon,
+    threads: usize,
+) -> Result<Inference> {
+    let design = &*problem.design;
+    let (covered, coverage): (Vec<_>, _) = match fields.covered {
+        None => (design.indices().collect(), Coverage::all(problem, aliased)),
+        Some(indices) => {
+            require(indices.is_sorted_by(|a, b| a < b))?;
+            let mut columns = indices.iter().map(|&index| Checked(design).column(index)).collect::<Result<Vec<_>>>()?;
+            columns.sort_unstable();
+            (indices.into_iter().map(CoefficientIndex).collect(), Coverage::of(columns, problem, aliased))
+        }
     };
-    arrays.insert("root".into(), order.iter().flat_map(|&j| root.column(j)).copied().collect());
-    arrays.insert("diagonal".into(), order.iter().map(|&j| root.diagonal[j]).collect());
-    Ok(InferenceFields { root: Some((root.rows, order.iter().map(|&j| root.starts[j]).collect())) })
+    let order = rows_of(&covered, &coverage, design);
+    let size = coverage.columns().len();
+    let inverse = match fields.root {
+        Some((rows, starts)) => {
+            let root = root(rows, &starts, arrays, &order, size)?;
+            Inverse::new(root, coverage.back_transform(), &Workers::uninterrupted(threads))?
+        }
+        None => square(&take(arrays, "inverse")?, &order, size)?.into(),
+    };
+    let sandwich = arrays.remove("sandwich").map(|triangle| square(&triangle, &order, size)).transpose()?;
+    Ok(Inference { coverage, inverse, sandwich })
 }
 
 /// The lower triangle, row by row, of the rows and columns in `order`.
@@ -191,7 +237,7 @@ impl Checked<'_> {
             },
             blamed: inestimable
                 .iter()
-                .map(|&(blamed, ..)| self.column(blamed).and(Ok(blamed)))
+                .map(|&(blamed, ..)| self.column(blamed).and(Ok(CoefficientIndex(blamed))))
                 .collect::<Result<_>>()?,
         })
     }
@@ -213,7 +259,7 @@ pub fn restore(design: Arc<Design>, fields: Fields, mut arrays: Arrays, threads:
     require(fields.statistics.rank <= design.columns.len())?;
     let basis = checked.basis(&fields, arrays.remove("centre"))?;
     let coefficients = checked.dense(&take(&mut arrays, "coefficients")?)?;
-    let model = Model { coefficients, limits: checked.limits(&fields)? };
+    let predictor = Predictor { coefficients, limits: checked.limits(&fields)? };
     let aliased = Echelon(checked.pivoted(&fields.aliased)?);
     let withheld = fields.withheld.iter().map(|&index| checked.column(index)).collect::<Result<_>>()?;
     let signs = fields.signs.as_ref().map(|signs| checked.signs(signs)).transpose()?;
@@ -222,19 +268,9 @@ pub fn restore(design: Arc<Design>, fields: Fields, mut arrays: Arrays, threads:
         dropped[checked.column(index)?] = true;
     }
 
-    let order = &design.columns;
-    let size = design.size();
-    let inverse = match fields.inference.ok_or_else(|| Error::malformed("the estimate has no covariance"))?.root {
-        Some((rows, starts)) => {
-            let root = root(rows, &starts, &mut arrays, order, size)?;
-            Inverse::new(root, || basis.back_transform(&design, &aliased), &Workers::uninterrupted(threads))?
-        }
-        None => square(&take(&mut arrays, "inverse")?, order, size)?.into(),
-    };
-    let sandwich = arrays.remove("sandwich").map(|triangle| square(&triangle, order, size)).transpose()?;
-
     let problem = Problem { basis, ..Problem::new(design, Arc::default(), fields.link) };
-    let mut estimate = Estimate::new(problem, model, aliased, dropped, inverse, sandwich, fields.statistics);
+    let inference = fields.inference.map(|own| restore_inference(own, &mut arrays, &problem, &aliased, threads));
+    let mut estimate = Estimate::new(problem, predictor, aliased, dropped, inference.transpose()?, fields.statistics);
     estimate.withheld = withheld;
     estimate.signs = signs;
     Ok(estimate)

@@ -1,4 +1,4 @@
-//! Coefficients that can score rows, with the limits that separation leaves.
+//! All that scoring needs beside a design: coefficients, and the limits that separation leaves.
 
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::design::{Block, Combination, Directions, Exclusion, Form, Problem, Projector};
+use crate::design::{Block, CoefficientIndex, Combination, Directions, Exclusion, Form, Problem, Projector};
 use crate::linalg::cone::Cone;
 use crate::workers::Workers;
 use crate::{Error, Result};
@@ -20,7 +20,7 @@ pub struct Limits {
     /// Directions that no row of the fit reached, each with its aliased coefficient: combinations of levels that never
     /// occurred.
     pub inestimable: Directions,
-    pub blamed: Vec<usize>,
+    pub blamed: Vec<CoefficientIndex>,
 }
 
 impl Limits {
@@ -31,13 +31,13 @@ impl Limits {
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Model {
+pub struct Predictor {
     /// In working coordinates.
     pub coefficients: Vec<f64>,
     pub limits: Limits,
 }
 
-impl Model {
+impl Predictor {
     /// Coefficients with no limits.
     pub fn finite(coefficients: Vec<f64>) -> Arc<Self> {
         Arc::new(Self { coefficients, limits: Limits::default() })
@@ -45,7 +45,8 @@ impl Model {
 
     /// If `lenient`, a row that the fit cannot estimate gets NaN. Otherwise it is an error.
     pub fn scorer<'a>(&'a self, problem: &Problem, lenient: bool, workers: &'a Workers) -> Scorer<'a> {
-        let (limits, size) = (&self.limits, problem.design.size());
+        let limits = &self.limits;
+        let size = problem.design.size();
         Scorer {
             limits,
             lenient,
@@ -80,8 +81,9 @@ impl Scorer<'_> {
     }
 
     fn take_limits(&self, block: &Block, eta: &mut [f64]) -> Result<()> {
-        let (mut moved, mut known, mut membership) =
-            (Vec::new(), HashMap::default(), self.limits.cone.membership(self.workers));
+        let mut moved = Vec::new();
+        let mut known = HashMap::default();
+        let mut membership = self.limits.cone.membership(self.workers);
         self.separation.for_each_moved(block, |_| true, |i, products| moved.push((i, products)));
         for (i, products) in moved {
             eta[i] = match known.entry(products.bits()) {

@@ -17,7 +17,7 @@ use crate::estimate::Estimate;
 use crate::linalg::Sparse;
 use crate::linalg::cone::Cone;
 use crate::linalg::sparse::{CANCELLED, Echelon, combined, transposed};
-use crate::model::Limits;
+use crate::predictor::Limits;
 use crate::workers::Workers;
 
 /// What is left of a sum that should be zero, relative to its terms: a few units in the last place.
@@ -33,7 +33,7 @@ pub struct Redacted {
 }
 
 pub fn redacted(estimate: &Estimate, workers: &Workers) -> Result<Redacted> {
-    let limits = &estimate.model.limits;
+    let limits = &estimate.predictor.limits;
     let mut result = Redacted {
         aliased: estimate.aliased.clone(),
         withheld: estimate.withheld.clone(),
@@ -83,7 +83,7 @@ pub fn redacted(estimate: &Estimate, workers: &Workers) -> Result<Redacted> {
         }
     }
     let kept: Vec<usize> =
-        (0..limits.blamed.len()).filter(|&k| !revealing.contains(&design.columns[limits.blamed[k]])).collect();
+        (0..limits.blamed.len()).filter(|&k| !revealing.contains(&design.column(limits.blamed[k]))).collect();
     let generators = smaller_cone(estimate, &old, &echelon, &result.signs, workers)?;
 
     // The order in which the directions were found depends on the separated rows too.
@@ -127,7 +127,7 @@ fn smaller_cone(
     workers: &Workers,
 ) -> Result<Vec<Sparse>> {
     let design = &*estimate.problem.design;
-    let limits = &estimate.model.limits;
+    let limits = &estimate.predictor.limits;
     let pivots: Vec<usize> = new.pivots().collect();
 
     let by_column = transposed(new.vectors().cloned(), design.size());

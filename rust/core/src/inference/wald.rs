@@ -1,0 +1,55 @@
+//! Wald tests: `(R b)' (R V R')^-1 (R b)` for the hypothesis `R b = 0`.
+
+use super::variances::Inference;
+use crate::Result;
+use crate::linalg::cholesky::Cholesky;
+use crate::linalg::sparse::{Echelon, combined, largest};
+use crate::linalg::{Sparse, Square, dot};
+use crate::workers::Workers;
+
+/// `R V R'` is singular if less than this share of a restriction's variance is left after the earlier ones.
+const SINGULAR: f64 = 1e-12;
+
+/// A raw functional that a hypothesis sets to zero, with the column that it is mainly about.
+pub type Restriction = (usize, Sparse);
+
+/// The same hypothesis in working coordinates. Elimination undoes the change of basis exactly where it can, so a test
+/// of nearly collinear columns is as well conditioned as the fit.
+pub fn working_restrictions(restrictions: &[Restriction], back_transform: &[Sparse]) -> Echelon {
+    let mut echelon = Echelon::default();
+    for (column, raw) in restrictions {
+        echelon.insert(combined(raw, back_transform, 0.0), |row| {
+            if row.get(*column) != 0.0 { *column } else { largest(row, |_, x| x.abs()) }
+        });
+    }
+    echelon
+}
+
+/// The chi-square, given the working `coefficients` of every storage column. It is NaN if the hypothesis involves a
+/// coefficient that has no covariance, or if the covariance is singular there.
+pub fn chi_square(
+    inference: &Inference,
+    coefficients: &[f64],
+    restrictions: &[Restriction],
+    workers: &Workers,
+) -> Result<f64> {
+    let coverage = &inference.coverage;
+    let covered = restrictions.iter().map(|(column, raw)| Some((coverage.row(*column)?, coverage.to_rows(raw)?)));
+    let Some(restrictions) = covered.collect::<Option<Vec<Restriction>>>() else { return Ok(f64::NAN) };
+    let working = inference.covariance()?;
+    let coefficients = coverage.gather(coefficients);
+    workers.run((restrictions.len() as f64).powi(3) / 30.0, || {
+        let rows = working_restrictions(&restrictions, coverage.back_transform()).0;
+        let covariance = Square::from_rows(rows.len(), |i, out| {
+            for (entry, (_, other)) in out.iter_mut().zip(&rows).skip(i) {
+                *entry = working.between(&rows[i].1, other);
+            }
+        })?;
+        let floors: Vec<f64> = (0..rows.len()).map(|i| SINGULAR * covariance.row(i)[i]).collect();
+        let factor = Cholesky::new(covariance.values, &floors);
+        let values: Vec<f64> = rows.iter().map(|(_, row)| row.dot(&coefficients)).collect();
+        let mut solved = values.clone();
+        factor.solve(&mut solved);
+        Ok(if factor.skipped.contains(&true) { f64::NAN } else { dot(&values, &solved) })
+    })
+}
