@@ -5,7 +5,8 @@ import logitfast as lf
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import assert_equal_fits, make_table
+from conftest import assert_equal_fits, make_table, outcomes
+from scipy import sparse
 from scipy.special import expit
 
 
@@ -53,3 +54,64 @@ def test_the_penalty_does_not_depend_on_the_basis(table):
         fit = lf.fit("y ~ t * g + I(2 * t)", shifted, firth=True)
     np.testing.assert_allclose(fit.predict(shifted), plain.predict(table.round(2)), rtol=1e-7)
     assert fit.llr == pytest.approx(plain.llr, rel=1e-7)
+
+
+def penalised(X, y, coefficients):
+    eta = X @ coefficients
+    weights = expit(eta) * expit(-eta)
+    return -np.logaddexp(0, (1 - 2 * y) * eta).sum() + np.linalg.slogdet((X.T * weights) @ X)[1] / 2
+
+
+def with_a_missing_code(seed, rows, code):
+    """One row holds a code such as 999 in place of its value, and lies on the side of its own outcome."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, 2))
+    y = outcomes(rng, X @ [1.5, 0.5] - 2)
+    odd = rng.integers(rows)
+    X[odd, 0] = code
+    y[odd] = 1
+    return X, y
+
+
+@pytest.mark.parametrize(("rows", "code"), [(500, 999), (500, 99), (60, 9999), (5000, 999_999), (100_000, 999_999)])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_estimate_is_never_below_the_plain_one_in_any_row_order(seed, rows, code):
+    X, y = with_a_missing_code(seed, rows, code)
+    fit = lf.fit_arrays(X, y, firth=True)
+    design = np.c_[np.ones(rows), X]
+    plain = lf.fit_arrays(X, y).params.to_numpy()
+    assert penalised(design, y, fit.params.to_numpy()) >= penalised(design, y, plain) - 1e-9
+    reversed_fit = lf.fit_arrays(X[::-1], y[::-1], firth=True)
+    assert_equal_fits(reversed_fit, fit, 2e-6)
+
+
+def test_a_missing_code_does_not_flatten_the_slope_beside_a_level_without_events():
+    X, y = with_a_missing_code(2, 500, 999)
+    group = np.where((y == 0) & (np.arange(500) < 12), "rare", "usual")
+    fit = lf.fit("y ~ x + z + g", {"y": y, "x": X[:, 0], "z": X[:, 1], "g": group}, firth=True)
+    assert 1 < fit.params["x"] < 2
+
+
+@pytest.mark.parametrize(("rows", "boundary"), [(20_000, 0), (50_000, 0), (50_000, 1.3), (150_000, -0.7)])
+def test_large_separated_data_has_a_finite_peak(rows, boundary):
+    x = np.random.default_rng(rows).normal(size=rows) - boundary
+    y = (x > 0) * 1
+    fit = lf.fit_arrays(x[:, None], y, firth=True)
+    design = np.c_[np.ones(rows), x]
+    found = fit.params.to_numpy()
+    top = penalised(design, y, found)
+    for change in [0.05, 0], [-0.05, 0], 0.01 * found, -0.01 * found:
+        assert penalised(design, y, found + change) < top
+    assert fit.params["x1"] > rows / 100
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sparse_rows_with_a_constant_total_give_the_dense_fit(seed):
+    rng = np.random.default_rng(seed)
+    shares = np.arange(1, 101) ** -1.3
+    counts = rng.multinomial(rng.poisson(10, 500) + 1, shares / shares.sum())
+    X = counts / counts.sum(1, keepdims=True)
+    y = rng.random(500) < 0.2
+    with pytest.warns(lf.AliasWarning):
+        fits = [lf.fit_arrays(matrix, y, firth=True) for matrix in (sparse.csr_array(X), X)]
+    assert_equal_fits(*fits)
