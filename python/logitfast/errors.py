@@ -51,7 +51,7 @@ class DataWarning(UserWarning):
 
 def listing(items: Iterable[object], most: int = 8) -> str:
     """The items quoted and joined by commas, cut short after `most`."""
-    items = list(items)
+    items = items if isinstance(items, Sequence) else list(items)
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(repr, items[:most])) + more
 

@@ -118,18 +118,19 @@ def _labels_by_column(spec: Spec, levels: Mapping[str, Sequence[Label]]) -> dict
 
 def _matrix(spec: Spec, X: Any, settings: Settings, required: bool = True) -> Matrix | None:
     """`X` as the matrix of a fit from arrays, unless it is a table whose columns are to be found by name."""
+    required = required or spec.sparse or spec.is_wide
     table = None if is_matrix(X) else hold(X, settings)
     if table is not None and set(spec.others) <= set(table.names()):
-        if not (required or spec.sparse):
+        if not required:
             return None
-        return Matrix(X, settings, spec.others)
+        return Matrix(X, settings, tuple(spec.others))
     if table is None and not (
-        is_matrix(X) or required or spec.sparse or (isinstance(X, list) and not isinstance(X[0], str | os.PathLike))
+        is_matrix(X) or required or (isinstance(X, list) and not isinstance(X[0], str | os.PathLike))
     ):
         return None
     # Columns go by position only if the fit's had no names, and the table has none of those that they were given.
     if table is not None and not (spec.unnamed and set(spec.others).isdisjoint(table.names())):
-        table.types(spec.others)
+        table.types(tuple(spec.others))
     matrix = Matrix(X, settings)
     if matrix.width != len(spec.others):
         raise DataError(f"X has {matrix.width} columns, but the fit had {len(spec.others)}, not counting an intercept")
@@ -287,10 +288,12 @@ def _open_arrays(
         vectors.pop("where", None)
     if selection.mask is not None:
         vectors["where"] = selection.mask
-    elif spec.sparse and isinstance(selection.where, str):
-        raise DataError("where= cannot read the columns of a sparse matrix; pass a mask with a value for each row")
-    if spec.sparse and selection.by:
-        raise DataError("by= cannot read the columns of a sparse matrix; pass each subgroup's mask as where=")
+    if spec.sparse or spec.is_wide:
+        kind = "a sparse matrix" if spec.sparse else "so wide a matrix"
+        if isinstance(selection.where, str):
+            raise DataError(f"where= cannot read the columns of {kind}; pass a mask with a value for each row")
+        if selection.by:
+            raise DataError(f"by= cannot read the columns of {kind}; pass each subgroup's mask as where=")
     matrix = _matrix(spec, X, settings)
     assert matrix is not None
     return array_source(matrix, own, y, vectors, settings), present

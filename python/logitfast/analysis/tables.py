@@ -30,7 +30,7 @@ def term_index(encoding: Encoding) -> pd.Index:
     if index is None:
         import pandas as pd
 
-        index = _INDEXES[encoding] = pd.Index(encoding.names, dtype=object)
+        index = _INDEXES[encoding] = pd.Index(list(encoding.names), dtype=object)
     return index.view()
 
 

@@ -16,6 +16,7 @@ from ..errors import out_of_memory
 from ..formula.clustering import parse_clustering
 from ..formula.encoding import Encoding, numeric_width
 from ..formula.expression import parse_expression
+from ..formula.penalised import penalised
 from ..formula.spec import ROLES, Spec, array_spec, assemble
 from ..formula.tree import EXPANSIONS, Atom
 from ..prepare.response import Outcomes
@@ -34,9 +35,11 @@ def encoding_fields(encoding: Encoding) -> Fields:
         "ways": len(spec.cluster_ways),
         "unnamed": spec.unnamed,
     }
+    # A penalised model may have millions of coefficients. Their names follow from the other fields.
+    terms = {"terms": encoding.names} if spec.free is None else {"unpenalized": sorted(spec.free)}
     return {
         "formula": spec.formula,
-        "others": spec.others,
+        "others": len(spec.others) if spec.unnamed and spec.is_penalised else spec.others,
         "arrays": arrays if spec.arrays else None,
         "options": {role: _option_fields(spec, role) for role in spec.roles},
         "columns": {name: own.kind for name, own in types.items()},
@@ -45,16 +48,18 @@ def encoding_fields(encoding: Encoding) -> Fields:
         "format_1_rules": any(own.format_1 for own in types.values()),
         "levels": dict(encoding.levels),
         "state": dict(encoding.state),
-        "terms": encoding.names,
+        **terms,
     }
 
 
 def read_encoding(fields: Fields) -> Encoding:
     spec = _read_spec(fields)
+    if "unpenalized" in fields:
+        spec = penalised(spec, tuple(fields["unpenalized"]))
     _check_learnt(spec, fields)
     types = {name: _read_type(fields, name) for name in spec.columns}
     encoding = Encoding(spec, types, fields["levels"], fields["state"])
-    if encoding.names != fields["terms"]:
+    if not spec.is_penalised and encoding.names != fields["terms"]:
         raise ValueError("its terms are not those of its formula")
     return encoding
 
@@ -118,9 +123,9 @@ def _option_fields(spec: Spec, role: str) -> Fields:
 
 def _read_spec(fields: Fields) -> Spec:
     options = {role: fields["options"][role] for role in ROLES if role in fields["options"]}
-    others = tuple(fields["others"])
+    others = fields["others"] if isinstance(fields["others"], int) else tuple(fields["others"])
     if arrays := fields["arrays"]:
-        names = len(others) if arrays["unnamed"] else others
+        names = len(others) if arrays["unnamed"] and isinstance(others, tuple) else others
         return array_spec(names, bool(arrays["intercept"]), tuple(options), bool(arrays["sparse"]), arrays["ways"])
     written = {}
     roles = {}
@@ -131,7 +136,7 @@ def _read_spec(fields: Fields) -> Spec:
         else:
             written[role] = option["expression"]
             roles[role] = parse_clustering(written[role]) if role == "cluster" else parse_expression(written[role])
-    return assemble(fields["formula"], written, roles, (), lambda _: others)
+    return assemble(fields["formula"], written, roles, (), lambda _: tuple(fields["others"]))
 
 
 def _check_learnt(spec: Spec, fields: Fields) -> None:
@@ -139,7 +144,11 @@ def _check_learnt(spec: Spec, fields: Fields) -> None:
     if not set(fields["columns"].values()) <= set(get_args(Kind)):
         raise ValueError("a column is of no known kind")
     for levels in fields["levels"].values():
-        if not isinstance(levels, list) or len(set(levels)) != len(levels) or len(levels) < 2:
+        if (
+            not isinstance(levels, list)
+            or len(set(levels)) != len(levels)
+            or len(levels) < (1 if spec.is_penalised else 2)
+        ):
             raise ValueError("a factor needs two or more different levels")
     for node in (node for atom in spec.atoms for node in atom.node.walk() if node.op in EXPANSIONS):
         breaks, columns = (fields["state"][node.value[0]][key] for key in ("breaks", "columns"))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import UserList
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
@@ -48,11 +49,11 @@ class Job:
     def solve(self, solver: Callable[[Job, Learnt], T], learner: Callable[..., Learnt] = learn) -> T:
         """Scan the rows with `learner`, and hand what it learnt to `solver`. The core's faults become errors."""
         state: dict[str, Any] = {}
-        names: list[str] = []
+        names: UserList[str] = UserList()
 
         def attempt(screen: _core.Screen) -> tuple[T, Encoding]:
             learnt = learner(self.layout, self.source, screen, self.options["event"], self.method.link, state)
-            names[:] = learnt.encoding.names
+            names.data = cast("list[str]", learnt.encoding.names)  # not copied, since they may be millions
             return solver(self, learnt), learnt.encoding
 
         result, encoding = self.layout.run(self.source, attempt, state, names)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ..errors import DataError, FormulaError
-from ..formula.spec import ROLES, RoleText, Spec, array_spec, provisional, specify
+from ..errors import DataError, FormulaError, TooLargeError
+from ..formula.parser import MAX_COEFFICIENTS
+from ..formula.spec import MAX_PENALISED, ROLES, RoleText, Spec, array_spec, provisional, specify
 from ..prepare.arrays import array_source, cluster_vectors
 from ..prepare.layout import needs_of
 from ..prepare.response import split_counts
@@ -42,12 +43,23 @@ def open_arrays(
     settings = _settings(chosen)
     matrix = Matrix(X, settings)
     y, given = split_counts(y, {role: chosen[role] for role in ROLES if role in chosen})
+    _check_width(matrix.width, bool(intercept), "penalty" in chosen or "penalties" in chosen)
     labels = matrix.names if names is None else tuple(map(str, names))
     if names is not None and (isinstance(names, str) or len(labels or ()) != matrix.width):
         raise DataError(f"X has {matrix.width} columns, so names must list {matrix.width} names")
     ways = len(cluster_vectors(given.get("cluster")))
     spec = array_spec(labels or matrix.width, bool(intercept), tuple(given), matrix.sparse is not None, ways)
     return spec, array_source(matrix, spec, y, given, settings)
+
+
+def _check_width(width: int, intercept: bool, is_penalised: bool) -> None:
+    if width + intercept > MAX_PENALISED:
+        raise TooLargeError(f"X has {width:,} columns, but a model can have at most {MAX_PENALISED:,} coefficients")
+    if width + intercept > MAX_COEFFICIENTS and not is_penalised:
+        raise TooLargeError(
+            f"X has {width:,} columns, but a model with standard errors can have at most {MAX_COEFFICIENTS:,} "
+            f"coefficients; with penalty=, up to {MAX_PENALISED:,} can be fitted"
+        )
 
 
 def _role_text(role: str, given: object) -> RoleText:

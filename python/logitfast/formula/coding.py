@@ -8,7 +8,7 @@ that factor with all its levels. This gives the columns that patsy and formulaic
 from __future__ import annotations
 
 import itertools
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from .parser import Term
 
@@ -29,6 +29,13 @@ def full_rank(terms: Iterable[Term], factors: Container[str]) -> Iterator[list[P
         new = [piece for piece in span(term, factors) if piece not in spanned]
         spanned.update(new)
         yield _merged(new)
+
+
+def with_every_level(terms: Sequence[Term], factors: Container[str], free: Container[Term]) -> Iterator[list[Piece]]:
+    """The same under a penalty, which needs no baselines. Only the `free` terms have full rank, among themselves."""
+    free_pieces = full_rank([term for term in terms if term in free], factors)
+    for term in terms:
+        yield next(free_pieces) if term in free else [frozenset((atom.name, False) for atom in term)]
 
 
 def _merged(pieces: list[Piece]) -> list[Piece]:

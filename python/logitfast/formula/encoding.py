@@ -6,16 +6,18 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from ..errors import DataError, TooLargeError, listing
 from ..sources.kinds import ColumnType
 from ..sources.labels import Label, tagged
-from .coding import Piece, full_rank
+from .coding import Piece, full_rank, with_every_level
 from .lowering import Expr, Lowering, State, binary, folded, number
-from .parser import MAX_COEFFICIENTS, Term
-from .spec import Spec
+from .names import joined, named, products
+from .parser import MAX_COEFFICIENTS
+from .spec import MAX_PENALISED, Spec
+from .spec import term_name as term_name
 from .tree import EXPANSIONS, Atom, Node
 
 
@@ -26,8 +28,10 @@ class Factor(NamedTuple):
     baseline: int
 
     @property
-    def order(self) -> list[int]:
+    def order(self) -> Sequence[int]:
         """The levels as the core has them, baseline first."""
+        if self.baseline == 0:
+            return range(len(self.levels))
         return [self.baseline, *(k for k in range(len(self.levels)) if k != self.baseline)]
 
 
@@ -37,11 +41,7 @@ class Block(NamedTuple):
     term: int
     factors: list[tuple[int, bool]]
     value: Expr | None
-    positions: list[int]
-
-
-def term_name(term: Term) -> str:
-    return ":".join(atom.name for atom in term) or "Intercept"
+    positions: Sequence[int]
 
 
 def numeric_width(node: Node) -> int:
@@ -55,6 +55,8 @@ def numeric_width(node: Node) -> int:
             return int(inner_knots + 1)
         case "rcs", (_, knots, _):
             return int(knots - 1)
+        case "matrix", width:
+            return int(width)
     return 1
 
 
@@ -65,25 +67,55 @@ def find_levels(lowering: Lowering, atom: Atom, levels: Sequence[Label], wanted:
     return [by_value.get(lowering.level(atom.source, literal), by_name.get(str(literal))) for literal in wanted]
 
 
-def code_terms(terms: Sequence[Term], levels: Mapping[str, int]) -> list[list[Piece]]:
+def code_terms(spec: Spec, levels: Mapping[str, int]) -> list[list[Piece]]:
     """The pieces of each term, given each factor's number of levels. Too many coefficients are refused at once."""
+    terms = spec.terms
+    limit = spec.max_coefficients
+    if spec.free is None:
+        coding = full_rank(terms, levels)
+    else:
+        coding = with_every_level(terms, levels, {term for term in terms if spec.is_free(term)})
     widths = {atom.name: levels.get(atom.name) or numeric_width(atom.node) for term in terms for atom in term}
     sizes = [math.prod(widths[atom.name] for atom in term) for term in terms]
     coded: list[list[Piece]] = []
-    if max(sizes) <= MAX_COEFFICIENTS:
-        sizes, total = [], 0
-        for pieces in full_rank(terms, levels):
+    if max(sizes) <= limit:
+        sizes = []
+        total = 0
+        for pieces in coding:
             coded.append(pieces)
             sizes.append(sum(math.prod(widths[name] - reduced for name, reduced in piece) for piece in pieces))
-            if (total := total + sizes[-1]) > MAX_COEFFICIENTS:
+            if (total := total + sizes[-1]) > limit:
                 break
         else:
             return coded
     worst = max(range(len(sizes)), key=sizes.__getitem__)
+    mend = "leave out an id column, merge rare levels, or use fewer interactions"
+    if not spec.is_penalised:
+        mend += f"; with penalty=, up to {MAX_PENALISED:,} can be fitted"
     raise TooLargeError(
-        f"the model needs more than {MAX_COEFFICIENTS:,} coefficients, of which {term_name(terms[worst])!r} brings "
-        f"{min(sizes[worst], 10**18):,} or more; leave out an id column, merge rare levels, or use fewer interactions"
+        f"the model needs more than {limit:,} coefficients, of which {term_name(terms[worst])!r} brings "
+        f"{min(sizes[worst], 10**18):,} or more; {mend}"
     )
+
+
+def _dummy_names(factor: Factor, reduced: bool) -> Sequence[str]:
+    """In the order of the levels, and without the baseline if `reduced`."""
+    if reduced:
+        return [f"{factor.atom.name}[T.{name}]" for k, name in enumerate(factor.names) if k != factor.baseline]
+    return named(factor.names, lambda name: f"{factor.atom.name}[{name}]")
+
+
+def _crossed(cells: Sequence[int], places: Sequence[int], stride: int) -> Sequence[int]:
+    """The positions of each of `cells` at each level of one more factor. Consecutive ones stay a range."""
+    if cells == range(stride) and places == range(len(places)):
+        return range(stride * len(places))
+    return [cell + stride * place for place in places for cell in cells]
+
+
+def _shifted(positions: Sequence[int], shift: int) -> Sequence[int]:
+    if isinstance(positions, range):
+        return range(positions.start + shift, positions.stop + shift)
+    return [position + shift for position in positions]
 
 
 class Encoding:
@@ -95,26 +127,33 @@ class Encoding:
         self.types = types
         self.levels = levels
         self.state = state
-        self.lowering = Lowering(types, state, spec.sparse_width)
-        coded = code_terms(spec.terms, {name: len(own) for name, own in levels.items()})
+        self.lowering = Lowering(types, state, spec.sparse_width, spec.unlisted_width)
+        coded = code_terms(spec, {name: len(own) for name, own in levels.items()})
         self.factors = [self._factor(atom) for atom in spec.atoms if atom.name in levels]
         self._numbers = {factor.atom.name: k for k, factor in enumerate(self.factors)}
-        self.names: list[str] = []
+        self._size = 0
+        self._name_parts: list[Sequence[str]] = []
         self.blocks: list[Block] = []
         self.spans: list[range] = []
         """The positions of each term's coefficients."""
         for index, (term, pieces) in enumerate(zip(spec.terms, coded, strict=True)):
-            first = len(self.names)
+            first = self._size
             for piece in pieces:
                 reduced = dict(piece)
                 self._add(index, [(atom, reduced[atom.name]) for atom in term if atom.name in reduced])
-            self.spans.append(range(first, len(self.names)))
-        if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
-            raise DataError(f"two coefficients would be named {listing(repeated)}; rename the column")
+            self.spans.append(range(first, self._size))
+        self.names: Sequence[str] = joined(self._name_parts)
+        """Of the coefficients. Where they are very many, each is made on demand."""
+        if self._size <= MAX_COEFFICIENTS:
+            self.names = list(self.names)
+            if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
+                raise DataError(f"two coefficients would be named {listing(repeated)}; rename the column")
 
     def _factor(self, atom: Atom) -> Factor:
         levels = self.levels[atom.name]
-        names = [self.lowering.level_name(atom.source, level) for level in levels]
+        names: Sequence[str] = named(levels, partial(self.lowering.level_name, atom.source))
+        if len(levels) <= MAX_COEFFICIENTS:
+            names = list(names)
         wanted = atom.coding.reference
         if wanted is None:
             return Factor(atom, levels, names, 0)
@@ -133,55 +172,67 @@ class Encoding:
 
     def _add(self, term: int, parts: list[tuple[Atom, bool]]) -> None:
         """Add the columns of one product. Its first atom varies fastest."""
-        first = len(self.names)
+        first = self._size
         stride = 1
-        labels: list[list[str]] = []
+        labels: list[Sequence[str]] = []
         factors: list[tuple[int, bool]] = []
-        cells = [0]
+        cells: Sequence[int] = range(1)
         values = []
         for atom, reduced in parts:
-            if reduced and atom.coding.sum_to_zero:
+            if atom.node.op == "matrix":
+                labels.append(self.spec.others)
+                values.append([])  # it has no blocks: `blueprint` adds its columns
+            elif reduced and atom.coding.sum_to_zero:
                 contrasts = self._sum_contrasts(self.factors[self._numbers[atom.name]])
                 labels.append(list(contrasts))
                 values.append([(stride * k, expr) for k, expr in enumerate(contrasts.values())])
             elif atom.name in self._numbers:
                 factor = self.factors[self._numbers[atom.name]]
-                shown = sorted(factor.order[reduced:])
-                places = range(len(shown)) if reduced else factor.order
-                prefix = "T." if reduced else ""
-                labels.append([f"{atom.name}[{prefix}{factor.names[k]}]" for k in shown])
+                labels.append(_dummy_names(factor, reduced))
+                places = range(len(labels[-1])) if reduced else factor.order
                 factors.append((self._numbers[atom.name], reduced))
-                cells = [cell + stride * place for place in places for cell in cells]
+                cells = _crossed(cells, places, stride)
             else:
                 exprs = self.lowering.columns(atom.node)
                 several = atom.node.op in EXPANSIONS
                 labels.append([f"{atom.name}[{k + 1}]" for k in range(len(exprs))] if several else [atom.name])
                 values.append([(stride * k, expr) for k, expr in enumerate(exprs)])
             stride *= len(labels[-1])
-        self.names += [":".join(reversed(names)) or "Intercept" for names in itertools.product(*reversed(labels))]
+        self._name_parts.append(products(labels))
+        self._size += stride
         for choice in itertools.product(*values):
             start = first + sum(shift for shift, _ in choice)
             value = folded("multiply", [expr for _, expr in choice]) if choice else None
-            self.blocks.append(Block(term, factors, value, [start + cell for cell in cells]))
+            self.blocks.append(Block(term, factors, value, _shifted(cells, start)))
 
     def blueprint(self, terms: Iterable[int] | None = None) -> dict[str, Any]:
         """The core's design of all the terms, or of some with the same coding."""
         wanted = set(range(len(self.spans)) if terms is None else terms)
-        moved = {old: new for new, old in enumerate(k for term in sorted(wanted) for k in self.spans[term])}
+        shifts = {}
+        size = 0
+        for term in sorted(wanted):
+            shifts[term] = size - self.spans[term].start
+            size += len(self.spans[term])
         blocks = [block for block in self.blocks if block.term in wanted]
+        dense = [
+            (block.positions[0] + shifts[block.term], block.value or number(1))
+            for block in blocks
+            if not block.factors and not (self.spec.sparse and block.value)
+        ]
+        dense += [(self.spans[-1][k], {"column": k}) for k in range(self.spec.unlisted_width)]
         offset = self.spec.roles.get("offset")
         return {
-            "dense": [
-                (moved[block.positions[0]], block.value or number(1))
-                for block in blocks
-                if not block.factors and not (self.spec.sparse and block.value)
-            ],
+            "dense": dense,
             "cells": [
-                {"factors": block.factors, "value": block.value, "positions": [moved[k] for k in block.positions]}
+                {
+                    "factors": block.factors,
+                    "value": block.value,
+                    "positions": _shifted(block.positions, shifts[block.term]),
+                }
                 for block in blocks
                 if block.factors
             ],
-            "sparse": self.spec.sparse_width,
+            "sparse": len(self.spec.others) if self.spec.sparse else 0,
             "anonymous": self.spec.arrays,
             "factors": self._core_factors,
             "offset": offset and self.lowering.numbers(offset.node),

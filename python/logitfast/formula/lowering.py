@@ -53,12 +53,17 @@ def folded(op: str, exprs: Sequence[Expr]) -> Expr:
 
 
 class Lowering:
-    def __init__(self, types: Mapping[str, ColumnType], state: State | None = None, sparse: int = 0) -> None:
-        """`types` lists the columns in order. The first `sparse` are one matrix, which the core counts last."""
+    def __init__(
+        self, types: Mapping[str, ColumnType], state: State | None = None, sparse: int = 0, unlisted: int = 0
+    ) -> None:
+        """`types` lists the columns in order, after some `unlisted` ones. The first `sparse` are one matrix, which the
+        core counts last."""
         self.types = types
         self.state = {} if state is None else state
         self._is_format_1 = any(own.format_1 for own in types.values())
-        self.index = {name: k - sparse if k >= sparse else len(types) - sparse for k, name in enumerate(types)}
+        self.index = {
+            name: unlisted + k - sparse if k >= sparse else len(types) - sparse for k, name in enumerate(types)
+        }
 
     def column_type(self, node: Node) -> ColumnType | None:
         """The type of the column whose values a node has, but perhaps for their signs."""

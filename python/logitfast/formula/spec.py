@@ -11,12 +11,17 @@ from functools import cached_property, lru_cache
 from ..errors import DataError, FormulaError, listing
 from .clustering import clustering, is_sum_of_ways, parse_clustering, ways_of
 from .expression import NAME, Atom, parse_expression, pointing
-from .parser import Term, parse_formula
+from .names import numbered
+from .parser import MAX_COEFFICIENTS, Term, parse_formula
+from .tree import Node
 
 ROLES = ("offset", "trials", "freq_weights", "sampling_weights", "cluster", "where")
 """The options that name a column or give an expression."""
 
 WEIGHTS = ("trials", "freq_weights", "sampling_weights")
+
+MAX_PENALISED = 20_000_000
+"""The most coefficients of a penalised model, which has no covariance."""
 
 _IMPLIED = {"offset": "offset(...)", "trials": "successes and failures before the ~"}
 """The options that a formula can give itself."""
@@ -36,17 +41,42 @@ class Spec:
     """The atoms on the right as first written, even those taken out again."""
     written: Mapping[str, str] = field(default_factory=dict)
     """The text of each role."""
-    others: tuple[str, ...] = ()
-    """What `.` stood for."""
+    others: Sequence[str] = ()
+    """What `.` stood for, or the columns of X."""
     arrays: bool = False
     """Whether the columns came from `fit_arrays`."""
     sparse: bool = False
     unnamed: bool = False
     """Whether the columns of X had no names, and were called x1, x2 and so on."""
+    free: frozenset[str] | None = None
+    """Under a penalty, the names of the terms that it spares, beside the intercept. None without a penalty."""
+
+    @property
+    def is_penalised(self) -> bool:
+        return self.free is not None
+
+    def is_free(self, term: Term) -> bool:
+        """Whether a term has no penalty."""
+        return self.free is None or not term or (not self.is_wide and term_name(term) in self.free)
+
+    @property
+    def max_coefficients(self) -> int:
+        return MAX_PENALISED if self.is_penalised else MAX_COEFFICIENTS
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether X has so many columns that it is one term. They are then not among `predictors` and `columns`."""
+        return self.arrays and len(self.others) > MAX_COEFFICIENTS
 
     @property
     def sparse_width(self) -> int:
-        return len(self.atoms) if self.sparse else 0
+        """How many of `columns` lie in a sparse matrix."""
+        return len(self.others) if self.sparse and not self.is_wide else 0
+
+    @property
+    def unlisted_width(self) -> int:
+        """How many columns of a frame come before `columns`: those of a dense X that is one term."""
+        return len(self.others) if self.is_wide and not self.sparse else 0
 
     @cached_property
     def atoms(self) -> tuple[Atom, ...]:
@@ -79,6 +109,10 @@ class Spec:
         options = [atom for role, atom in self.roles.items() if role != "cluster"]
         rest = [atom for atom in (*self.atoms, *options, *groupings) if atom not in plain]
         return frozenset(columns_of(plain)) - set(columns_of(rest))
+
+
+def term_name(term: Term) -> str:
+    return ":".join(atom.name for atom in term) or "Intercept"
 
 
 def columns_of(atoms: Sequence[Atom]) -> tuple[str, ...]:
@@ -205,20 +239,27 @@ def array_spec(
     names: tuple[str, ...] | int, intercept: bool, roles: tuple[str, ...], sparse: bool, ways: int = 1
 ) -> Spec:
     """The spec of `fit_arrays`, for columns with these names or for so many unnamed ones, and `ways` of clustering."""
-    labels = tuple(f"x{k + 1}" for k in range(names)) if isinstance(names, int) else names
-    if len(set(labels)) < len(labels):
+    labels: Sequence[str] = numbered(names) if isinstance(names, int) else names
+    given = set() if isinstance(names, int) else set(names)
+    if given and len(given) < len(labels):
         raise DataError(f"the columns of X need different names, not {listing(labels)}")
-    if intercept and "Intercept" in labels:
+    if intercept and "Intercept" in given:
         raise DataError("X has a column named 'Intercept', and the fit adds its own; pass intercept=False or drop it")
     if not (labels or intercept):
         raise DataError("X has no columns and there is no intercept, so nothing can be fitted")
 
     def vector(name: str) -> Atom:
-        return vector(f"({name})") if name in labels else Atom.column(name)
+        return vector(f"({name})") if name in given else Atom.column(name)
 
-    atoms = tuple(map(Atom.column, labels))
+    atoms: tuple[Atom, ...]
+    if len(labels) > MAX_COEFFICIENTS:
+        atoms = (Atom("X", Node("matrix", value=len(labels))),)
+    else:
+        labels = tuple(labels)
+        atoms = tuple(map(Atom.column, labels))
     terms = ((),) * intercept + tuple((atom,) for atom in atoms)
-    formula = f"{vector('y').name} ~ {' + '.join(['0'] * (not intercept) + [*map(quoted, labels)]) or '1'}"
+    summands = [quoted(atom.name) for atom in atoms]
+    formula = f"{vector('y').name} ~ {' + '.join(summands if intercept else ['0', *summands]) or '1'}"
     vectors = {role: vector(role) for role in roles}
     if "cluster" in roles and ways != 1:
         vectors["cluster"] = clustering([(vector(f"cluster{k + 1}"),) for k in range(ways)])

@@ -18,7 +18,7 @@ STATEFUL = ("center", "scale", *EXPANSIONS)
 
 @dataclass(frozen=True, slots=True)
 class Node:
-    """`op` is "column", "constant", an operator or a function.
+    """`op` is "column", "constant", an operator, a function, or "matrix": all of a wide X, whose width is `value`.
 
     The `value` of a transform is its text and then its options, that of "C" is a `Coding`, and that of "cut" is `Bins`.
     """
@@ -44,13 +44,15 @@ class Node:
         yield self
 
     def columns(self) -> list[str]:
+        if self.op == "column":
+            return [self.value]
         return list(dict.fromkeys(node.value for node in self.walk() if node.op == "column"))
 
     def is_stateful(self) -> bool:
         return self.uses(*STATEFUL)
 
     def uses(self, *ops: str) -> bool:
-        return any(node.op in ops for node in self.walk())
+        return self.op in ops or any(arg.uses(*ops) for arg in self.args)
 
     def labels(self) -> tuple[str, ...]:
         """The labels that a `cut`, or an `ifelse` of quoted text, gives. Its values are their positions."""

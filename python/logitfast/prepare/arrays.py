@@ -37,4 +37,4 @@ def array_source(matrix: Matrix, spec: Spec, y: Any, roles: Mapping[str, Any], s
         vectors.update({way[0].name: values for way, values in zip(spec.cluster_ways, ids, strict=True)})
     if spec.response is not None:
         vectors[spec.response.name] = y
-    return Arrays(matrix, spec.others, vectors, spec.sparse, settings)
+    return Arrays(matrix, spec.others, vectors, spec.sparse, settings, listed=not spec.is_wide)

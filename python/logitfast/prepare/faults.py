@@ -27,7 +27,7 @@ class Columns(Protocol):
     lowering: Lowering
 
     @property
-    def frame_columns(self) -> list[str]: ...
+    def frame_columns(self) -> Sequence[str]: ...
 
     def lowering_with(self, state: State) -> Lowering: ...
 
@@ -83,6 +83,18 @@ def explain(
             return DataError("there are no rows to fit")
         case {"kind": "one_outcome", "event": event}:
             return DataError(f"{response!r} has only one outcome: every trial is a {'success' if event else 'failure'}")
+        case {"kind": "fold_outcome", "event": event}:
+            return DataError(
+                f"without one of the folds, {response!r} has only one outcome: every trial in that training set is a "
+                f"{'success' if event else 'failure'}; spread the rarer outcome over the folds, or use folds=None"
+            )
+        case {"kind": "too_few_folds"}:
+            return DataError("cross-validation needs rows in two or more folds; give other folds, or folds=None")
+        case {"kind": "convergence"} if layout.spec.is_penalised:
+            return ConvergenceError(
+                "the fit did not converge; the outcomes may be separated by unpenalized terms or under a penalty of "
+                "zero, or there may be extreme offsets or values"
+            )
         case {"kind": "separation"}:
             cause = f"{subject} alone separates" if atom else "the predictors together separate"
             return SeparationError(
@@ -112,7 +124,7 @@ def _atom(expr: Expr, layout: Columns, state: State | None) -> Atom | None:
     within = None
     for atom in (*spec.atoms, *filter(None, [spec.response]), *layout.roles.values(), *spec.by):
         for node in reversed(list(atom.source.walk())):
-            if node.op in (*EXPANSIONS, "constant"):
+            if node.op in (*EXPANSIONS, "constant", "matrix"):
                 continue
             with suppress(KeyError, DataError, TypeError):  # it needs state or columns that this job does not have
                 own = lowering.values(node)

@@ -13,6 +13,7 @@ from .. import _core
 from ..errors import LogitfastError
 from ..formula.expression import Atom, Node
 from ..formula.lowering import Expr, Lowering, State
+from ..formula.names import joined
 from ..formula.spec import WEIGHTS, Spec
 from ..sources.kinds import ColumnType, column_type
 from ..sources.memory.frames import table_frame
@@ -38,7 +39,7 @@ class Layout:
         self.lowering = self.lowering_with({})
 
     def lowering_with(self, state: State) -> Lowering:
-        return Lowering(self.types, state, self.spec.sparse_width)
+        return Lowering(self.types, state, self.spec.sparse_width, self.spec.unlisted_width)
 
     def role(self, name: str) -> Expr | None:
         if name not in self.roles:
@@ -54,9 +55,15 @@ class Layout:
         return dict(zip(("trials", "frequency", "sampling"), map(self.role, WEIGHTS), strict=True))
 
     @cached_property
-    def frame_columns(self) -> list[str]:
+    def frame_columns(self) -> Sequence[str]:
         """The name of each column as the core counts them."""
-        return [*self.columns[self.spec.sparse_width :], "X"]
+        listed = [*self.columns[self.spec.sparse_width :], "X"]
+        return joined([self.spec.others, listed]) if self.spec.unlisted_width else listed
+
+    @property
+    def _wide_columns(self) -> Sequence[int]:
+        """Where the core finds an X that is one term."""
+        return [len(self.columns)] if self.spec.is_wide and self.spec.sparse else range(self.spec.unlisted_width)
 
     @cached_property
     def screens(self) -> tuple[_core.Screen, _core.Screen | None]:
@@ -72,9 +79,10 @@ class Layout:
         trusted = {
             index[node.value] for node in plain if self.types[node.value].floats and not self.lowering.is_factor(node)
         }
+        trusted.update(self._wide_columns)
         fields = {
             "filter": self.role("where"),
-            "required": sorted({index[name] for name in self.columns if name in needed}),
+            "required": sorted({index[name] for name in self.columns if name in needed}.union(self._wide_columns)),
             "missing_where": [(index[name], self.lowering.numbers(node)) for name, node in conditions.items()],
             "weights": list(filter(None, self._weights.values())),
         }

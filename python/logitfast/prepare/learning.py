@@ -45,7 +45,11 @@ def learn(layout: Layout, source: Source, screen: _core.Screen, event: Any, link
     else:
         outcomes, events = response.choose(layout, source, labels, event)
     if not stateful:
-        encoding, problem = _remembered(layout, _levels(layout, source, tallies), tuple(labels), events, link)
+        levels = _levels(layout, source, tallies)
+        if layout.spec.is_wide or sum(len(own) for _, own in levels) > MAX_COEFFICIENTS:  # too large to keep
+            encoding, problem = _compile(layout, levels, labels, events, link, {})
+        else:
+            encoding, problem = _remembered(layout, levels, tuple(labels), events, link)
         return Learnt(rows, scanned["dropped"], encoding, outcomes, problem)
 
     from .transforms import learn_state
@@ -62,7 +66,7 @@ def learn(layout: Layout, source: Source, screen: _core.Screen, event: Any, link
 
 def _variables(layout: Layout, factors: Sequence[Atom], state: State) -> list[tuple[Any, int]]:
     lowering = layout.lowering_with(state)
-    return [(lowering.factor(atom.source), MAX_COEFFICIENTS + 1) for atom in factors]
+    return [(lowering.factor(atom.source), layout.spec.max_coefficients + 1) for atom in factors]
 
 
 def response_variables(layout: Layout) -> list[tuple[Any, int]]:
@@ -120,12 +124,12 @@ def _levels(layout: Layout, source: Source, tallies: Mapping[Atom, Mapping[str, 
     for atom, labels in found.items():
         if _is_plain_text(layout, source, atom):
             refuse_numbers_as_text(atom.node.value, labels)
-    if any(tally["count"] > MAX_COEFFICIENTS for tally in tallies.values()):
-        code_terms(layout.spec.terms, {atom.name: tally["count"] for atom, tally in tallies.items()})
+    if any(tally["count"] > layout.spec.max_coefficients for tally in tallies.values()):
+        code_terms(layout.spec, {atom.name: tally["count"] for atom, tally in tallies.items()})
     levels = []
     for atom, labels in found.items():
         node = atom.source
-        if len(labels) == 1:
+        if len(labels) == 1 and any(atom in term and layout.spec.is_free(term) for term in layout.spec.terms):
             raise DataError(f"the factor {atom.name!r} has one level in the rows used; take it out of the formula")
         if atom.coding.levels is not None:
             labels = _as_listed(layout, atom, labels, atom.coding.levels)
@@ -173,7 +177,8 @@ def _remembered(
 def warn_of_lookalikes(encoding: Encoding, stacklevel: int) -> None:
     """Point out levels that differ only in letter case or in the spaces around them."""
     for factor in encoding.factors:
-        if len(set(map(folded, factor.names))) < len(factor.names):
+        labels = factor.names if factor.atom.source.labels() else factor.levels
+        if isinstance(labels[0], str) and len(set(map(folded, map(str, labels)))) < len(labels):
             groups: dict[str, list[str]] = {}
             for name in factor.names:
                 groups.setdefault(folded(name), []).append(name)

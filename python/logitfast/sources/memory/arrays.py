@@ -112,8 +112,16 @@ class Arrays(Columns):
     """The matrix supplies the first columns, the `predictors`; a sparse one is read as a whole instead."""
 
     def __init__(
-        self, matrix: Matrix, predictors: Sequence[str], vectors: Mapping[str, Any], sparse: bool, settings: Settings
+        self,
+        matrix: Matrix,
+        predictors: Sequence[str],
+        vectors: Mapping[str, Any],
+        sparse: bool,
+        settings: Settings,
+        listed: bool = True,
     ) -> None:
+        """Unless the predictors are `listed`, a job names only its vectors, and gets the matrix all the same."""
+        self._listed = len(predictors) if listed else 0
         self.matrix = matrix
         self.predictors = predictors
         self.sparse = sparse
@@ -147,14 +155,14 @@ class Arrays(Columns):
         return self.predictors[int(columns[entries][np.isinf(values[entries]).argmax()])]
 
     def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
-        vectors = tuple(map(self.type_of, columns[len(self.predictors) :]))
+        vectors = tuple(map(self.type_of, columns[self._listed :]))
         self.index(columns)
-        return (FLOATS,) * len(self.predictors) + vectors
+        return (FLOATS,) * self._listed + vectors
 
     def frame(self, columns: tuple[str, ...], screen: _core.Screen) -> _core.Frame:
         matrix = self.matrix
         threads = self.settings.thread_count()
-        vectors = self.parts(columns[len(self.predictors) :])
+        vectors = self.parts(columns[self._listed :])
         if self.sparse:
             # The core checks the indices as it takes the matrix, before it reads any row's values.
             try:
