@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use logitfast_core::analysis::refit::Refit;
+use logitfast_core::analysis::terms;
 use logitfast_core::design::{CoefficientIndex, Outcome};
 use logitfast_core::estimate;
 use logitfast_core::format::format2;
-use logitfast_core::inference::terms;
 use logitfast_core::linalg::Square;
 use logitfast_core::pass::Runner;
 use logitfast_core::pass::rows::PerRow;

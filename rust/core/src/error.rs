@@ -2,8 +2,7 @@
 
 use serde::Serialize;
 
-use crate::design::CoefficientIndex;
-use crate::table::{Expr, Label};
+use crate::names::{CoefficientIndex, Expr, Label};
 
 pub type Result<T> = std::result::Result<T, Error>;
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::design::{CoefficientIndex, Design, Outcome, Problem};
+pub use crate::inference::sandwich::Clustering;
 use crate::inference::variances::{Inference, value_and_error};
 use crate::inference::wald::{self, Restriction};
 use crate::linalg::sparse::{CANCELLED, Echelon, combined, transposed};
@@ -41,17 +42,6 @@ impl Fingerprint {
             placed: summary.placed_hashes.clone(),
         }
     }
-}
-
-/// What there is to tell about a clustered covariance.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Clustering {
-    /// The number of clusters in each way.
-    pub counts: Vec<usize>,
-    /// Whether negative eigenvalues were set to zero.
-    pub repaired: bool,
-    /// The columns, ascending, whose coefficients have a variance that the clusters' scores cannot show.
-    pub without_error: Vec<usize>,
 }
 
 /// Log-likelihoods are of the trials one by one, and carry the sampling weights as given.

@@ -11,3 +11,4 @@ pub mod query;
 pub mod ranks;
 mod recipe;
 pub mod refit;
+pub mod terms;

@@ -29,12 +29,8 @@ pub use scenario::{Adjustment, Level, Scenario};
 use serde::{Deserialize, Serialize};
 
 use crate::linalg::Sparse;
+pub use crate::names::CoefficientIndex;
 use crate::table::{Expr, Label};
-
-/// A coefficient's place in term order, by which callers know it. A plain `usize` beside it is a storage column.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct CoefficientIndex(pub usize);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Factor {

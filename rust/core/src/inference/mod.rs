@@ -4,6 +4,5 @@ mod cluster_dummies;
 pub mod clustered;
 pub mod covariance;
 pub mod sandwich;
-pub mod terms;
 pub mod variances;
 pub mod wald;

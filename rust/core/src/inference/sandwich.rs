@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::cluster_dummies::{UnseenVariance, suspect_directions};
 use super::clustered::{self, Filling, Way};
 use super::covariance::Covariance;
 use crate::design::Problem;
-use crate::estimate::Clustering;
 use crate::linalg::sparse::Echelon;
 use crate::linalg::{Root, Sparse, Square};
 use crate::pass::Runner;
@@ -16,6 +17,17 @@ use crate::pass::newton::Cross;
 use crate::pass::summary::DataSummary;
 use crate::table::Expr;
 use crate::{Error, Result};
+
+/// What there is to tell about a clustered covariance.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Clustering {
+    /// The number of clusters in each way.
+    pub counts: Vec<usize>,
+    /// Whether negative eigenvalues were set to zero.
+    pub repaired: bool,
+    /// The columns, ascending, whose coefficients have a variance that the clusters' scores cannot show.
+    pub without_error: Vec<usize>,
+}
 
 /// The rows of a fit, and the working coefficients at which their scores are taken.
 pub struct Scores<'a> {

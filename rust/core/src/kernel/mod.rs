@@ -35,6 +35,7 @@ pub mod quadratic;
 pub mod scatter;
 pub mod sparse;
 pub mod sparse_gram;
+mod sparse_rows;
 pub mod strided;
 #[cfg(test)]
 mod tests;
@@ -44,6 +45,7 @@ pub use columns::Columns;
 use fearless_simd::{Level, prelude::*};
 pub use memory::{Buffer, Panel, zeros};
 pub use prefetcher::{MemorySpan, Prefetcher, prefetch_bytes};
+pub use sparse_rows::SparseRows;
 
 /// The lanes of the widest vector.
 pub const LANES: usize = 8;

@@ -1,7 +1,7 @@
 //! Products of sparse rows with a vector. Their slices may have any length.
 
+use super::SparseRows;
 use super::prefetcher::prefetch;
-use crate::table::SparseRows;
 
 kernel! {
     /// How many indices are no greater than the one before, and the greatest of all.

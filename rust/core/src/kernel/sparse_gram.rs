@@ -10,10 +10,10 @@
 //! - A column's entries are sorted by their places in their rows, so that the lengths of the loops are predictable.
 //! - Threads share the runs of rows, and then strips of the matrix.
 
+use super::SparseRows;
 use super::buckets::{advance, counts_to_starts};
 use super::dense::Target;
 use super::prefetcher::prefetch;
-use crate::table::SparseRows;
 use crate::workers;
 
 const RUN_ENTRIES: usize = 1 << 16;

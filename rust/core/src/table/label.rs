@@ -3,19 +3,8 @@
 use std::cmp::Ordering;
 use std::hash::{Hash, Hasher};
 
-use serde::{Deserialize, Serialize};
-
 use crate::kernel::inspect::mix;
-
-/// Whole numbers are always `Integer`, so that 2 and 2.0 are one level.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Label {
-    Integer(i128),
-    /// Finite, and not a whole number in `Integer`'s range.
-    Real(f64),
-    Text(String),
-}
+use crate::names::Label;
 
 impl Label {
     pub fn number(x: f64) -> Self {

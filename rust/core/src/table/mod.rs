@@ -15,11 +15,12 @@ mod sparse;
 
 pub use codes::Codes;
 pub use column::{Column, Input};
-pub use expr::{Binary, Expr, Unary};
 pub use frame::Frame;
 pub use keys::Keys;
-pub use label::Label;
 pub use numbers::Numbers;
 pub use screen::{Dropped, Mask, Screen};
 pub use series::Series;
-pub use sparse::{Csr, SparseRows};
+pub use sparse::Csr;
+
+pub use crate::kernel::SparseRows;
+pub use crate::names::{Binary, Expr, Label, Unary};

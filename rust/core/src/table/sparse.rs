@@ -1,8 +1,9 @@
-//! A compressed sparse row matrix, and a block of its rows.
+//! A compressed sparse row matrix, read a block of rows at a time.
 
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::kernel::SparseRows;
 use crate::kernel::sparse::falls;
 use crate::kernel::strided::Strided;
 use crate::workers::{self, Workers};
@@ -13,14 +14,6 @@ pub struct Csr {
     pub columns: Strided,
     pub values: Strided,
     pub width: usize,
-}
-
-/// Consecutive rows, read in place if they can be.
-#[derive(Default)]
-pub struct SparseRows<'a> {
-    starts: Vec<i64>,
-    pub columns: Cow<'a, [u32]>,
-    pub values: Cow<'a, [f64]>,
 }
 
 impl Csr {
@@ -87,11 +80,6 @@ fn load<'a, T: Clone + Default>(
 }
 
 impl SparseRows<'_> {
-    #[inline]
-    pub(crate) fn len(&self) -> usize {
-        self.starts.len().saturating_sub(1)
-    }
-
     /// Fails unless each row's columns ascend and are below `width`. The block begins at `row`.
     fn check(&self, width: usize, row: usize) -> Result<()> {
         let (falls, greatest) = falls(&self.columns);
@@ -102,45 +90,5 @@ impl SparseRows<'_> {
         let beginnings = self.starts.windows(2).filter(|w| 0 < w[0] && w[0] < w[1]).map(|w| w[0] as usize);
         let allowed = beginnings.filter(|&at| self.columns[at] <= self.columns[at - 1]).count();
         if falls == allowed { Ok(()) } else { Err(Error::UnsortedIndices) }
-    }
-
-    /// The entries before row `i`.
-    #[inline]
-    pub fn start(&self, i: usize) -> usize {
-        self.starts[i] as usize
-    }
-
-    /// The columns and the values of each row.
-    #[inline]
-    pub fn rows(&self) -> impl Iterator<Item = (&[u32], &[f64])> {
-        let (columns, values) = (&self.columns[..], &self.values[..self.columns.len()]);
-        let entries = self.starts.windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
-        entries.map(|entries| (&columns[entries.clone()], &values[entries]))
-    }
-
-    #[inline]
-    fn entries(&self, i: usize) -> Range<usize> {
-        self.start(i)..self.start(i + 1)
-    }
-
-    #[inline]
-    pub fn row(&self, i: usize) -> (&[u32], &[f64]) {
-        (&self.columns[self.entries(i)], &self.values[self.entries(i)])
-    }
-
-    /// Keeps the rows at `positions`, which ascend.
-    pub fn keep(&mut self, positions: &[u32]) {
-        let mut end = 0;
-        for (kept, &i) in positions.iter().enumerate() {
-            let entries = self.entries(i as usize);
-            self.columns.to_mut().copy_within(entries.clone(), end);
-            self.values.to_mut().copy_within(entries.clone(), end);
-            self.starts[kept] = end as i64;
-            end += entries.len();
-        }
-        self.starts[positions.len()] = end as i64;
-        self.starts.truncate(positions.len() + 1);
-        self.columns.to_mut().truncate(end);
-        self.values.to_mut().truncate(end);
     }
 }

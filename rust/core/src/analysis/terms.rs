@@ -1,7 +1,7 @@
 //! The hypothesis that some terms can be left out of a model.
 
-use super::wald::Restriction;
 use crate::estimate::Estimate;
+use crate::inference::wald::Restriction;
 use crate::linalg::Sparse;
 use crate::linalg::sparse::{CANCELLED, Echelon, largest};
 
