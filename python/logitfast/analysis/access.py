@@ -32,7 +32,7 @@ from ..sources.source import Part, Rows, Scanned, Settings, Source, shifted
 from .selection import RowCount, Selection
 
 if TYPE_CHECKING:
-    from ..records.record import Record
+    from ..records.record import BaseRecord
 
 T = TypeVar("T")
 
@@ -179,17 +179,17 @@ class Observed(NamedTuple):
         request = _core.Request.scan([({"column": self.opened.layout.lowering.index[name]}, most)])
         return _ordered_labels(self.opened, name, self.rows.run(request).scanned()["tallies"][0])
 
-    def row_count(self, record: Record) -> RowCount:
+    def row_count(self, record: BaseRecord) -> RowCount:
         if not self.outcome["drop_unseen"]:
             return RowCount(self.used)
-        scored = record.estimate.scored(self.outcome).count(self.rows)
+        scored = record.scored(self.outcome).count(self.rows)
         if not scored:
             raise DataError("there are no rows to use: every row has a level that the fit never saw")
         return RowCount(scored, self.used - scored)
 
-    def are_fitted(self, record: Record) -> bool:
-        """Whether these are the rows of the fit. The core checks that before it refits, here for no hypothesis."""
-        return record.estimate.maxima_without(self.rows, self.outcome, []) is not None
+    def are_fitted(self, record: BaseRecord) -> bool:
+        """Whether these are the rows of the fit."""
+        return record.was_fitted_on(self.rows, self.outcome)
 
 
 class _Candidates(NamedTuple):
@@ -204,7 +204,7 @@ class _Candidates(NamedTuple):
 
 
 def _open_candidates(
-    record: Record, data: Any, settings: Settings, selection: Selection | None, prune: bool
+    record: BaseRecord, data: Any, settings: Settings, selection: Selection | None, prune: bool
 ) -> _Candidates:
     spec, encoding = record.spec, record.encoding
     wanted = selection or Selection()
@@ -304,7 +304,7 @@ def _ordered_labels(opened: Opened, name: str, tally: Mapping[str, Any]) -> list
     return list(opened.source.order(name).arrange(name, labels)) if opened.layout.types[name].declared else labels
 
 
-def _observe(record: Record, opened: Opened, screen: _core.Screen, drop_unseen: bool) -> tuple[Observed, Scanned]:
+def _observe(record: BaseRecord, opened: Opened, screen: _core.Screen, drop_unseen: bool) -> tuple[Observed, Scanned]:
     source, layout = opened.source, opened.layout
     spec = layout.spec
     groupings = [(layout.lowering.values(atom.node), _MAX_SUBGROUPS) for atom in spec.by]
@@ -323,7 +323,7 @@ def _observe(record: Record, opened: Opened, screen: _core.Screen, drop_unseen: 
     return Observed(opened, rows, outcome, source.settings.budget(), scanned["rows"], by), scanned
 
 
-def _compare_with_fit(record: Record, as_fitted: Opened) -> Literal["fitted", "split", "other"]:
+def _compare_with_fit(record: BaseRecord, as_fitted: Opened) -> Literal["fitted", "split", "other"]:
     """Whether the fit's screen picks out the fit's rows, or else whether its `where` keeps only some of these."""
     own = as_fitted.layout
     layout = Layout(replace(own.spec, by=()), own.columns, list(own.types.values()), own.roles)
@@ -338,7 +338,11 @@ def _compare_with_fit(record: Record, as_fitted: Opened) -> Literal["fitted", "s
 
 
 def _choose_rows(
-    record: Record, open_with: Callable[[bool], _Candidates], selection: Selection | None, prune: bool, stack: ExitStack
+    record: BaseRecord,
+    open_with: Callable[[bool], _Candidates],
+    selection: Selection | None,
+    prune: bool,
+    stack: ExitStack,
 ) -> Opened:
     """`open_with` opens the data, skipping the partitions that `where` rules out if it is told to."""
     asked, as_fitted, pruned = open_with(prune)
@@ -361,7 +365,7 @@ def _choose_rows(
 
 
 def with_outcomes(
-    record: Record,
+    record: BaseRecord,
     data: Any,
     settings: Settings,
     job: Callable[[Observed], T],

@@ -10,7 +10,7 @@ import numpy as np
 from .. import _core
 from ..errors import DataError, TooLargeError
 from ..formula.spec import WEIGHTS
-from ..records.record import Record
+from ..records.record import BaseRecord
 from ..sources.labels import Label, tagged
 from .access import Observed
 from .scenarios import Setting, Variables, shown
@@ -52,7 +52,7 @@ class Questions:
 class Averages:
     """The answers to some questions, in each subgroup that holds any rows."""
 
-    def __init__(self, record: Record, seen: Observed, questions: Questions) -> None:
+    def __init__(self, record: BaseRecord, seen: Observed, questions: Questions) -> None:
         layout = seen.opened.layout
         factors = [
             {"source": {"column": layout.lowering.index[name]}, "levels": list(map(tagged, labels))}
@@ -60,7 +60,7 @@ class Averages:
         ]
         query = {"scenarios": questions.scenarios, "questions": questions.asked, "by": factors}
         try:
-            self._core = _core.Averages(record.completed, seen.rows, seen.outcome, query, seen.budget)
+            self._core = record.averages(seen.rows, seen.outcome, query, seen.budget)
         except _core.Fault as fault:
             if fault.args[0]["kind"] != "memory":
                 raise

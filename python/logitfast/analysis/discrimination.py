@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import _core
 from ..errors import DataError
-from ..records.record import Record, is_finite
+from ..records.record import BaseRecord, is_finite
 from ..sources.source import Settings
 from ..text import printable_lines
 from . import tables
@@ -80,16 +80,16 @@ def filled(bins: Sequence[Sequence[float]]) -> np.ndarray:
     return rows[:, rows[0] + rows[1] > 0]
 
 
-def confusion(record: Record, seen: Observed, cutoff: float) -> np.ndarray:
+def confusion(record: BaseRecord, seen: Observed, cutoff: float) -> np.ndarray:
     """Counts of observed by predicted outcome, with the event second."""
     edge = _core.quantile(record.method.link, cutoff)
-    successes, failures = np.array(record.estimate.scored(seen.outcome).bins(seen.rows, [edge])).T[:2]
+    successes, failures = np.array(record.scored(seen.outcome).bins(seen.rows, [edge])).T[:2]
     return np.asarray(np.array([failures, successes]) / record.statistics["mean_weight"])
 
 
-def roc_points(record: Record, seen: Observed) -> RocPoints | None:
+def roc_points(record: BaseRecord, seen: Observed) -> RocPoints | None:
     """None if the rows have only one outcome."""
-    scored = record.estimate.scored(seen.outcome)
+    scored = record.scored(seen.outcome)
     edges = scored.edges(seen.rows, _MAX_POINTS - 2)
     successes, failures = np.array(scored.bins(seen.rows, edges))[::-1].T[:2]
     if not (successes.any() and failures.any()):
@@ -99,13 +99,13 @@ def roc_points(record: Record, seen: Observed) -> RocPoints | None:
     return RocPoints(np.r_[-math.inf, edges][::-1][used], fpr / fpr[-1], tpr / tpr[-1])
 
 
-def area(record: Record, seen: Observed) -> float:
+def area(record: BaseRecord, seen: Observed) -> float:
     """NaN if the rows have only one outcome."""
-    return record.estimate.scored(seen.outcome).auc(seen.rows, seen.budget)
+    return record.scored(seen.outcome).auc(seen.rows, seen.budget)
 
 
 def judged(
-    record: Record, data: Any, settings: Settings, selection: Selection, job: Callable[[Observed], T]
+    record: BaseRecord, data: Any, settings: Settings, selection: Selection, job: Callable[[Observed], T]
 ) -> tuple[T, RowCount]:
     """The result of `job` on the selected rows, and how many those were."""
 
@@ -121,7 +121,7 @@ def _share(part: float, whole: float) -> float:
 
 
 def classification(
-    record: Record, data: Any, settings: Settings, selection: Selection, cutoff: float
+    record: BaseRecord, data: Any, settings: Settings, selection: Selection, cutoff: float
 ) -> Classification:
     if not (is_finite(cutoff) and 0 <= cutoff <= 1):
         raise DataError(f"cutoff is a probability from 0 to 1, not {cutoff!r}")
@@ -146,7 +146,7 @@ def one_outcome() -> DataError:
     return DataError("these rows have only one outcome, so there is nothing to rank")
 
 
-def auc(record: Record, data: Any, settings: Settings, selection: Selection) -> Auc:
+def auc(record: BaseRecord, data: Any, settings: Settings, selection: Selection) -> Auc:
     found, count = judged(record, data, settings, selection, partial(area, record))
     if math.isnan(found):
         raise one_outcome()
@@ -155,16 +155,16 @@ def auc(record: Record, data: Any, settings: Settings, selection: Selection) -> 
     return result
 
 
-def evaluate(record: Record, data: Any, settings: Settings, selection: Selection) -> pd.Series:
+def evaluate(record: BaseRecord, data: Any, settings: Settings, selection: Selection) -> pd.Series:
     def job(seen: Observed) -> dict[str, float]:
-        return record.estimate.scored(seen.outcome).evaluate(seen.rows, seen.budget)
+        return record.scored(seen.outcome).evaluate(seen.rows, seen.budget)
 
     scores, count = judged(record, data, settings, selection, job)
     size = scores.pop("trials") / record.statistics["mean_weight"]
     return annotated(tables.series({"n": size, **scores}), count)
 
 
-def roc(record: Record, data: Any, settings: Settings, selection: Selection) -> pd.DataFrame:
+def roc(record: BaseRecord, data: Any, settings: Settings, selection: Selection) -> pd.DataFrame:
     found, count = judged(record, data, settings, selection, partial(roc_points, record))
     if found is None:
         raise one_outcome()
@@ -180,19 +180,19 @@ def quantile_bins(scored: _core.Scored, seen: Observed, groups: int) -> np.ndarr
     return filled(scored.groups(seen.rows, int(groups), seen.budget))
 
 
-def calibration(record: Record, data: Any, settings: Settings, selection: Selection, groups: int) -> pd.DataFrame:
+def calibration(record: BaseRecord, data: Any, settings: Settings, selection: Selection, groups: int) -> pd.DataFrame:
     return annotated(*judged(record, data, settings, selection, partial(_calibration_table, record, groups)))
 
 
-def _calibration_table(record: Record, groups: int, seen: Observed) -> pd.DataFrame:
-    bins = quantile_bins(record.estimate.scored(seen.outcome), seen, groups)
+def _calibration_table(record: BaseRecord, groups: int, seen: Observed) -> pd.DataFrame:
+    bins = quantile_bins(record.scored(seen.outcome), seen, groups)
     events, others, expected, _ = bins / record.statistics["mean_weight"]
     size = events + others
     columns = {"n": tables.counts(size), "events": tables.counts(events), "expected": expected}
     return tables.frame({**columns, "predicted": expected / size, "observed": events / size}, range(1, len(size) + 1))
 
 
-def hosmer_lemeshow(record: Record, data: Any, settings: Settings, selection: Selection, groups: int) -> pd.Series:
+def hosmer_lemeshow(record: BaseRecord, data: Any, settings: Settings, selection: Selection, groups: int) -> pd.Series:
     if record.design_based:
         raise DataError(
             f"the Hosmer-Lemeshow test does not hold under {record.design_based}=; look at calibration(data)"
@@ -205,7 +205,13 @@ def hosmer_lemeshow(record: Record, data: Any, settings: Settings, selection: Se
         with np.errstate(all="ignore"):
             chi2 = float(np.where(gap == 0, 0, gap**2 / variance).sum())
         # Fitting costs two degrees of freedom, but only on the rows that were fitted (Hosmer and Lemeshow, 1980).
-        df = max(len(table) - 2, 0) if seen.are_fitted(record) else len(table)
+        are_fitted = seen.are_fitted(record)
+        if are_fitted and record.spec.is_penalised:
+            raise DataError(
+                "the Hosmer-Lemeshow test does not hold on the rows that a penalised model was fitted to; "
+                "pass other rows, or look at calibration(data)"
+            )
+        df = max(len(table) - 2, 0) if are_fitted else len(table)
         return tables.series(chi_square_row(chi2, df))
 
     return annotated(*judged(record, data, settings, selection, job))

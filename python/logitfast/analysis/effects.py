@@ -11,7 +11,7 @@ from ..formula.derivative import derivative
 from ..formula.encoding import Factor
 from ..formula.lowering import number
 from ..formula.spec import columns_of
-from ..records.record import Record, critical
+from ..records.record import BaseRecord, critical
 from ..sources.labels import Label, printed
 from ..sources.source import Settings
 from .access import Observed, with_outcomes
@@ -84,7 +84,7 @@ _Effect = _Slope | _Changes | _Steps
 
 
 def marginal_effects(
-    record: Record,
+    record: BaseRecord,
     data: Any,
     settings: Settings,
     selection: Selection,
@@ -119,6 +119,8 @@ def marginal_effects(
 
 
 def _wanted(variables: Variables, chosen: str | Sequence[str] | None) -> Sequence[str]:
+    if variables.encoding.spec.is_wide:
+        raise variables.too_wide()
     if chosen is None:
         return columns_of(variables.encoding.spec.atoms)
     if isinstance(chosen, int | float):
@@ -128,7 +130,7 @@ def _wanted(variables: Variables, chosen: str | Sequence[str] | None) -> Sequenc
     return names
 
 
-def discrete_values(record: Record, seen: Observed, variables: Variables, name: str) -> list[Label] | None:
+def discrete_values(record: BaseRecord, seen: Observed, variables: Variables, name: str) -> list[Label] | None:
     """The values of a column that has only some, baseline first. None for a number that can change smoothly."""
     if factor := variables.factor(name):
         return [factor.levels[k] for k in factor.order]
@@ -145,7 +147,7 @@ def discrete_values(record: Record, seen: Observed, variables: Variables, name: 
     return [0, 1] if not record.spec.sparse and seen.labels(name, most=3) == [0, 1] else None
 
 
-def _effects_of(record: Record, seen: Observed, variables: Variables, name: str) -> Iterator[_Effect]:
+def _effects_of(record: BaseRecord, seen: Observed, variables: Variables, name: str) -> Iterator[_Effect]:
     encoding = record.encoding
     kind = encoding.types[name].kind
     if factor := variables.factor(name):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..errors import listing
-from ..records.record import Record
+from ..records.record import BaseRecord
 from . import tables
 from .averaging import Averages
 from .scenarios import Setting, shown
@@ -18,14 +18,14 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def wald_columns(record: Record, values: np.ndarray, errors: np.ndarray, alpha: float) -> dict[str, np.ndarray]:
+def wald_columns(record: BaseRecord, values: np.ndarray, errors: np.ndarray, alpha: float) -> dict[str, np.ndarray]:
     """The `p_value`, `lower` and `upper` of estimates that are functions of the record's coefficients."""
     wald = tables.wald_columns(values, errors, alpha, record.df_reference)
     return {name: wald[name] for name in ("p_value", "lower", "upper")}
 
 
 def margin_table(
-    record: Record,
+    record: BaseRecord,
     averages: Averages,
     grid: Sequence[Setting],
     columns: Mapping[str, np.ndarray],
@@ -33,7 +33,7 @@ def margin_table(
     reasons: Mapping[str, str] | None = None,
 ) -> pd.DataFrame:
     """`columns` begin with the estimate and its error. `rows` has the name and the labels of an innermost index, and
-    `reasons` says why some of those have no estimate."""
+    `reasons` says why some of those have no estimate. Under a penalty only the estimate is kept."""
     import pandas as pd
 
     lowering = record.encoding.lowering
@@ -59,7 +59,9 @@ def margin_table(
             f"NaN for {_listed(absent)}: the data cannot identify it, as with an empty cell or an aliased variable, "
             "or a transform has no finite value or slope there."
         )
-    if limits := [keys[k] for k in np.flatnonzero(np.isnan(errors) & ~np.isnan(estimates))]:
+    if record.spec.is_penalised:
+        columns = dict(list(columns.items())[:1])
+    elif limits := [keys[k] for k in np.flatnonzero(np.isnan(errors) & ~np.isnan(estimates))]:
         notes.append(f"No standard error for {_listed(limits)}: it is the limit that separation leads to.")
     return annotated(tables.frame(columns, index), averages.count, notes)
 

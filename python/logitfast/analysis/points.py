@@ -12,7 +12,7 @@ import pyarrow as pa
 from .. import _core
 from ..errors import DataError
 from ..formula.lowering import folded, number
-from ..records.record import Record
+from ..records.record import BaseRecord
 from ..sources.labels import Label, printed, tagged
 from .access import Observed
 from .discrimination import area, filled, quantile_bins, roc_points
@@ -50,23 +50,23 @@ class Roc(NamedTuple):
     area: float
 
 
-def roc(record: Record, seen: Observed) -> Roc | None:
+def roc(record: BaseRecord, seen: Observed) -> Roc | None:
     """None if the rows have only one outcome."""
     found = roc_points(record, seen)
     return None if found is None else Roc(found.fpr, found.tpr, area(record, seen))
 
 
-def calibration(record: Record, seen: Observed, groups: int | None, z: float) -> Proportions:
-    bins = quantile_bins(record.estimate.scored(seen.outcome), seen, _groups(record, groups))
+def calibration(record: BaseRecord, seen: Observed, groups: int | None, z: float) -> Proportions:
+    bins = quantile_bins(record.scored(seen.outcome), seen, _groups(record, groups))
     return _proportions(record, bins[2] / (bins[0] + bins[1]), bins, z)
 
 
-def _groups(record: Record, asked: int | None) -> int:
+def _groups(record: BaseRecord, asked: int | None) -> int:
     """Five trials or more in each."""
     return min(max(int(record.scaled("successes", "failures") // 5), 2), 10) if asked is None else asked
 
 
-def _proportions(record: Record, x: np.ndarray, bins: np.ndarray, z: float) -> Proportions:
+def _proportions(record: BaseRecord, x: np.ndarray, bins: np.ndarray, z: float) -> Proportions:
     """With Wilson's limits."""
     size = bins[0] + bins[1]
     share, pull = bins[0] / size, math.nan if record.design_based else z * z / size
@@ -74,13 +74,13 @@ def _proportions(record: Record, x: np.ndarray, bins: np.ndarray, z: float) -> P
     return Proportions(x, share, (middle - margin) / (1 + pull), (middle + margin) / (1 + pull))
 
 
-def check_columns(record: Record, x: str, at: Mapping[str, Any]) -> None:
+def check_columns(record: BaseRecord, x: str, at: Mapping[str, Any]) -> None:
     Variables(record.encoding).require([x, *at])
     if x in at:
         raise DataError(f"the curve runs along {x!r}, so at= cannot hold it fixed")
 
 
-def _levels(record: Record, seen: Observed, name: str) -> list[Label]:
+def _levels(record: BaseRecord, seen: Observed, name: str) -> list[Label]:
     """The levels of a column, baseline first, or none if it is used as a number."""
     for factor in record.encoding.factors:
         if factor.atom.source.op == "column" and factor.atom.source.value == name:
@@ -90,11 +90,13 @@ def _levels(record: Record, seen: Observed, name: str) -> list[Label]:
     return seen.labels(name)
 
 
-def _column(record: Record, name: str) -> dict[str, int]:
+def _column(record: BaseRecord, name: str) -> dict[str, int]:
     return {"column": record.encoding.lowering.index[name]}
 
 
-def _problem(record: Record, seen: Observed, blueprint: dict[str, Any], outcome: Mapping[str, Any]) -> _core.Problem:
+def _problem(
+    record: BaseRecord, seen: Observed, blueprint: dict[str, Any], outcome: Mapping[str, Any]
+) -> _core.Problem:
     """A design of some columns. It also reads the model's factors, if rows with unseen levels are to be dropped."""
     if seen.outcome["drop_unseen"]:
         factors = [*blueprint.get("factors", []), *record.encoding.blueprint()["factors"]]
@@ -102,7 +104,7 @@ def _problem(record: Record, seen: Observed, blueprint: dict[str, Any], outcome:
     return _core.Problem(blueprint, {**outcome, "drop_unseen": seen.outcome["drop_unseen"]}, "logit")
 
 
-def typical(record: Record, seen: Observed) -> dict[str, Label]:
+def typical(record: BaseRecord, seen: Observed) -> dict[str, Label]:
     """Each predictor's baseline or its mean over the trials, and zero for the columns of a sparse matrix."""
     spec = record.spec
     held: dict[str, Label] = dict.fromkeys(spec.predictors, 0.0)
@@ -119,7 +121,9 @@ def typical(record: Record, seen: Observed) -> dict[str, Label]:
     return held | {name: own / total for name, own in zip(numbers, sums, strict=True)}
 
 
-def curve(record: Record, seen: Observed, name: str, values: Mapping[str, Any], groups: int | None, z: float) -> Curve:
+def curve(
+    record: BaseRecord, seen: Observed, name: str, values: Mapping[str, Any], groups: int | None, z: float
+) -> Curve:
     variables = Variables(record.encoding)
     held = {other: variables.label(other, value) for other, value in values.items() if other != name}
     if levels := _levels(record, seen, name):
@@ -151,7 +155,7 @@ def _means(bins: np.ndarray) -> np.ndarray:
 
 
 def _by_level(
-    record: Record, seen: Observed, name: str, levels: Sequence[Label], held: Mapping[str, Label], z: float
+    record: BaseRecord, seen: Observed, name: str, levels: Sequence[Label], held: Mapping[str, Label], z: float
 ) -> Curve:
     """The commonest levels, each binned by a linear predictor that is its number."""
     codes = list(range(len(levels)))
@@ -167,7 +171,7 @@ def _by_level(
     return Curve(name, x, fitted, observed, held, names, bins.shape[1] - len(own))
 
 
-def _fitted(record: Record, name: str, x: Sequence[Label], held: Mapping[str, Label], z: float) -> np.ndarray:
+def _fitted(record: BaseRecord, name: str, x: Sequence[Label], held: Mapping[str, Label], z: float) -> np.ndarray:
     """The probability and its limits at each `x`, and NaN where a transform is undefined."""
     spec, encoding = record.spec, record.encoding
     width, screen = spec.sparse_width, _core.Screen({})
@@ -188,5 +192,5 @@ def _fitted(record: Record, name: str, x: Sequence[Label], held: Mapping[str, La
             defined &= np.isfinite(whole.evaluate(expr))
     fitted = np.full((3, len(x)), math.nan)
     if kept := [value for value, keep in zip(x, defined, strict=True) if keep]:
-        fitted[:, defined] = record.estimate.intervals(frame(kept), z, True).reshape(3, -1)
+        fitted[:, defined] = record.intervals(frame(kept), z)
     return fitted

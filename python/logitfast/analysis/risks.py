@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import DataError, listing
 from ..formula.spec import columns_of
 from ..probability import expit
-from ..records.record import Record, critical
+from ..records.record import BaseRecord, critical
 from ..sources.labels import Label
 from ..sources.source import Settings
 from .access import Observed, with_outcomes
@@ -29,7 +29,7 @@ Pairs = Literal["baseline", "all"]
 
 
 def adjusted(
-    record: Record, data: Any, settings: Settings, selection: Selection, at: Mapping[str, Any] | None, alpha: float
+    record: BaseRecord, data: Any, settings: Settings, selection: Selection, at: Mapping[str, Any] | None, alpha: float
 ) -> pd.DataFrame:
     critical(alpha)
     questions = Questions(Variables(record.encoding))
@@ -47,7 +47,7 @@ def adjusted(
 
 
 def compare(
-    record: Record,
+    record: BaseRecord,
     data: Any,
     settings: Settings,
     selection: Selection,
@@ -89,13 +89,13 @@ def compare(
     return margin_table(record, averages, grid, columns, (variable, [f"{names[b]} vs {names[a]}" for a, b in chosen]))
 
 
-def _lacks_errors(record: Record, variable: str) -> bool:
+def _lacks_errors(record: BaseRecord, variable: str) -> bool:
     """Whether the variable has a coefficient without a clustered error."""
     terms = zip(record.spec.terms, record.encoding.spans, strict=True)
     return any(variable in columns_of(term) and record.without_error.intersection(span) for term, span in terms)
 
 
-def _check_options(record: Record, scale: str, pairs: str) -> None:
+def _check_options(record: BaseRecord, scale: str, pairs: str) -> None:
     if scale not in get_args(Scale):
         raise DataError(f"scale must be one of {listing(get_args(Scale))}, not {scale!r}")
     if pairs not in get_args(Pairs):
@@ -105,7 +105,7 @@ def _check_options(record: Record, scale: str, pairs: str) -> None:
 
 
 def _comparisons(
-    record: Record, averages: Averages, pairs: Sequence[tuple[int, int]], scale: Scale, alpha: float
+    record: BaseRecord, averages: Averages, pairs: Sequence[tuple[int, int]], scale: Scale, alpha: float
 ) -> dict[str, np.ndarray]:
     """The second question of each pair against the first."""
     with np.errstate(all="ignore"):

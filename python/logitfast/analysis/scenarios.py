@@ -14,6 +14,7 @@ import numpy as np
 from ..errors import DataError, listing
 from ..formula.encoding import Encoding, Factor
 from ..formula.lowering import Expr, Lowering, binary, number
+from ..formula.parser import MAX_COEFFICIENTS
 from ..formula.spec import columns_of
 from ..formula.tree import Atom
 from ..sources.labels import Label, untagged
@@ -80,9 +81,18 @@ class Variables:
 
     def require(self, names: Iterable[str]) -> None:
         for name in names:
+            if self.encoding.spec.is_wide and name not in self._names:
+                raise self.too_wide()
             if not isinstance(name, str) or name not in self._names:
                 known = listing(self.encoding.spec.predictors, 20) or "none"
                 raise DataError(f"{name!r} is not a column that the model predicts from; those are {known}")
+
+    @staticmethod
+    def too_wide() -> DataError:
+        return DataError(
+            f"a matrix of more than {MAX_COEFFICIENTS:,} columns is one term, whose columns cannot be set one by one; "
+            "change a copy of X, and compare its predictions"
+        )
 
     def numbers(self, name: str) -> Mapping[int, Expr]:
         """The numeric columns of the design that read this one, by the position of their first coefficient."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import numbers
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, get_args
@@ -13,7 +14,9 @@ import numpy as np
 from .. import _core
 from ..errors import DataError, listing, out_of_memory
 from ..formula.encoding import Encoding
+from ..formula.spec import Spec
 from ..prepare.response import Outcomes
+from ..sources.source import Rows
 
 Link = Literal["logit", "probit", "cloglog"]
 
@@ -25,40 +28,53 @@ class Method(NamedTuple):
     """ "nonrobust", "HC0" to "HC3", or "cluster"."""
 
 
-class Record:
-    """Log-likelihoods here have sampling weights scaled to a mean of one."""
+class BaseRecord(ABC):
+    """What every fit that scores rows has, with or without a covariance.
 
-    def __init__(
-        self,
-        encoding: Encoding,
-        estimate: _core.Estimate,
-        outcomes: Outcomes,
-        method: Method,
-        n_missing: int,
-        missing: Mapping[str, int],
-    ) -> None:
-        self.encoding, self.estimate, self.outcomes, self.method = encoding, estimate, outcomes, method
-        self.spec, self.n_missing, self.missing = encoding.spec, n_missing, missing
-        self.params, self.bse = estimate.coefficients()
-        self.aliased, self.separated = estimate.faults()
+    Log-likelihoods here have sampling weights scaled to a mean of one.
+    """
+
+    encoding: Encoding
+    spec: Spec
+    outcomes: Outcomes
+    method: Method
+    n_missing: int
+    missing: Mapping[str, int]
+    params: np.ndarray
 
     @cached_property
+    @abstractmethod
     def statistics(self) -> Mapping[str, Any]:
-        return self.estimate.statistics()
+        """The totals of the rows and the log-likelihoods, under the core's names."""
+
+    @cached_property
+    def without_error(self) -> frozenset[int]:
+        """The coefficients that lack a standard error where others have one."""
+        return frozenset()
+
+    @abstractmethod
+    def scored(self, outcome: Mapping[str, Any]) -> _core.Scored:
+        """The linear predictor, for rows whose outcome is read in this way."""
+
+    @abstractmethod
+    def intervals(self, frame: _core.Frame, z: float) -> np.ndarray:
+        """Rows of the probability and of its lower and upper limit. What is not known is NaN."""
+
+    @abstractmethod
+    def averages(self, rows: Rows, outcome: Mapping[str, Any], query: Mapping[str, Any], budget: int) -> _core.Averages:
+        """Predictions averaged over the rows, under the query's scenarios."""
+
+    @abstractmethod
+    def was_fitted_on(self, rows: Rows, outcome: Mapping[str, Any]) -> bool:
+        """Whether these are the rows of the fit."""
 
     @property
-    def completed(self) -> _core.Estimate:
-        """The estimate, with room found for its whole covariance."""
-        try:
-            self.estimate.complete()
-        except _core.Fault as fault:
-            raise out_of_memory(fault.args[0]["bytes"]) from None
-        return self.estimate
+    def nobs(self) -> float:
+        return whole(self.statistics["observations"])
 
-    @cached_property
-    def redundant(self) -> frozenset[int]:
-        """The aliased coefficients that the fit does without. A group that lacks a baseline withholds others too."""
-        return frozenset(k for k in self.aliased if self.completed.combination([(k, 1.0)]) == (0, 0))
+    def scaled(self, *names: str) -> float:
+        """The sum of some statistics that carry the sampling weights."""
+        return float(sum(self.statistics[name] for name in names) / self.statistics["mean_weight"])
 
     @cached_property
     def binary_columns(self) -> frozenset[str] | None:
@@ -67,46 +83,9 @@ class Record:
         return None if places is None else frozenset(self.spec.predictors[k] for k in places)
 
     @property
-    def z(self) -> np.ndarray:
-        return z_scores(self.params, self.bse)
-
-    @property
-    def nobs(self) -> float:
-        return whole(self.statistics["observations"])
-
-    @property
-    def df_model(self) -> int:
-        return int(self.statistics["rank"] - self.statistics["has_constant"])
-
-    @property
-    def df_resid(self) -> float:
-        return whole(self.nobs - self.statistics["rank"])
-
-    def scaled(self, *names: str) -> float:
-        """The sum of some statistics that carry the sampling weights."""
-        return float(sum(self.statistics[name] for name in names) / self.statistics["mean_weight"])
-
-    @property
-    def null_deviance(self) -> float:
-        return max(2 * (self.scaled("saturated") - self.scaled("null_log_likelihood")), 0.0)
-
-    def criterion(self, penalty: float) -> float:
-        """AIC or BIC, which need a maximised, true likelihood."""
-        if self.method.firth or "sampling_weights" in self.spec.roles:
-            return math.nan
-        return float(penalty * self.statistics["rank"] - 2 * self.scaled("log_likelihood", "binomial"))
-
-    @property
     def design_based(self) -> str | None:
         """The option under which likelihood ratios do not hold, if one was given."""
         return next((role for role in ("cluster", "sampling_weights") if role in self.spec.roles), None)
-
-    def require_likelihood(self, what: str) -> None:
-        if self.design_based:
-            raise DataError(
-                f"{what} rests on likelihood ratios, which do not hold under {self.design_based}=; "
-                "use wald_tests(), contrast() or conf_int()"
-            )
 
     @property
     def df_reference(self) -> float:
@@ -126,6 +105,84 @@ class Record:
         """The same for predictions, which have no limits if some coefficient has no error."""
         z = self.critical(alpha)
         return math.nan if self.without_error else z
+
+
+class Record(BaseRecord):
+    """A fit with a covariance."""
+
+    def __init__(
+        self,
+        encoding: Encoding,
+        estimate: _core.Estimate,
+        outcomes: Outcomes,
+        method: Method,
+        n_missing: int,
+        missing: Mapping[str, int],
+    ) -> None:
+        self.encoding, self.estimate, self.outcomes, self.method = encoding, estimate, outcomes, method
+        self.spec, self.n_missing, self.missing = encoding.spec, n_missing, missing
+        self.params, self.bse = estimate.coefficients()
+        self.aliased, self.separated = estimate.faults()
+
+    @cached_property
+    def statistics(self) -> Mapping[str, Any]:
+        return self.estimate.statistics()
+
+    def scored(self, outcome: Mapping[str, Any]) -> _core.Scored:
+        return self.estimate.scored(outcome)
+
+    def intervals(self, frame: _core.Frame, z: float) -> np.ndarray:
+        return self.estimate.intervals(frame, z, True).reshape(3, -1)
+
+    def averages(self, rows: Rows, outcome: Mapping[str, Any], query: Mapping[str, Any], budget: int) -> _core.Averages:
+        return _core.Averages(self.completed, rows, outcome, query, budget)
+
+    def was_fitted_on(self, rows: Rows, outcome: Mapping[str, Any]) -> bool:
+        """The core checks that before it refits, here for no hypothesis."""
+        return self.estimate.maxima_without(rows, outcome, []) is not None
+
+    @property
+    def completed(self) -> _core.Estimate:
+        """The estimate, with room found for its whole covariance."""
+        try:
+            self.estimate.complete()
+        except _core.Fault as fault:
+            raise out_of_memory(fault.args[0]["bytes"]) from None
+        return self.estimate
+
+    @cached_property
+    def redundant(self) -> frozenset[int]:
+        """The aliased coefficients that the fit does without. A group that lacks a baseline withholds others too."""
+        return frozenset(k for k in self.aliased if self.completed.combination([(k, 1.0)]) == (0, 0))
+
+    @property
+    def z(self) -> np.ndarray:
+        return z_scores(self.params, self.bse)
+
+    @property
+    def df_model(self) -> int:
+        return int(self.statistics["rank"] - self.statistics["has_constant"])
+
+    @property
+    def df_resid(self) -> float:
+        return whole(self.nobs - self.statistics["rank"])
+
+    @property
+    def null_deviance(self) -> float:
+        return max(2 * (self.scaled("saturated") - self.scaled("null_log_likelihood")), 0.0)
+
+    def criterion(self, penalty: float) -> float:
+        """AIC or BIC, which need a maximised, true likelihood."""
+        if self.method.firth or "sampling_weights" in self.spec.roles:
+            return math.nan
+        return float(penalty * self.statistics["rank"] - 2 * self.scaled("log_likelihood", "binomial"))
+
+    def require_likelihood(self, what: str) -> None:
+        if self.design_based:
+            raise DataError(
+                f"{what} rests on likelihood ratios, which do not hold under {self.design_based}=; "
+                "use wald_tests(), contrast() or conf_int()"
+            )
 
     def joint_p_value(self, chi2: float, df: float) -> float:
         """Of a Wald or likelihood-ratio statistic. Under clusters, chi2 / df is referred to F."""

@@ -14,7 +14,7 @@ import numpy as np
 from ..analysis import tables
 from ..formula.encoding import Encoding
 from ..formula.spec import Spec
-from ..records.record import Method
+from ..records.record import BaseRecord, Method
 from ..sources.source import Settings
 
 if TYPE_CHECKING:
@@ -56,6 +56,7 @@ class Estimates(Protocol):
 
 
 R = TypeVar("R", bound=Estimates)
+B = TypeVar("B", bound=BaseRecord)
 
 
 class Fitted(Immutable, Generic[R]):

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from .. import analysis
 from ..analysis import tables
+from ..records.record import Record
 from ..sources.source import Settings
 from .likelihood import Likelihood
 from .margins import Margins
@@ -20,10 +21,11 @@ if TYPE_CHECKING:
 
     from ..analysis.selection import Unseen, Where
     from ..export.model_file import Document, Fields
+    from ..export.sql import Predictor
     from ..render.summary import Summary
 
 
-class Fit(WaldInference, Likelihood, Probabilities, Margins, Storable):
+class Fit(WaldInference, Likelihood, Probabilities[Record], Margins[Record], Storable):
     """A fitted model. It holds no rows: a method that needs them takes `data`, or `(X, y)` after `fit_arrays`."""
 
     __slots__ = ()
@@ -43,6 +45,14 @@ class Fit(WaldInference, Likelihood, Probabilities, Margins, Storable):
             return cls(format1.read_record(document.fields), settings)
         encoding = format2.read_encoding(document.fields)
         return cls(format2.read_record(document.fields, encoding, settings.thread_count()), settings)
+
+    def _plain_predictor(self) -> Predictor:
+        from ..export.format2 import estimate_fields
+        from ..export.sql import Predictor
+
+        encoding = self._record.encoding
+        estimate = estimate_fields(self._record.estimate)
+        return Predictor(encoding.blueprint(), estimate, encoding.spec, encoding.types)
 
     @property
     def n_iter(self) -> int:

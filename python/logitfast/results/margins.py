@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .. import analysis
-from ..records.record import Record
-from .base import Fitted
+from .base import B, Fitted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,8 +15,11 @@ if TYPE_CHECKING:
     from ..analysis.selection import Unseen, Where
 
 
-class Margins(Fitted[Record]):
-    """Adjusted risks, comparisons and marginal effects. None needs the response."""
+class Margins(Fitted[B]):
+    """Adjusted risks, comparisons and marginal effects. None needs the response.
+
+    Those of a penalised fit have only their first column, the estimate.
+    """
 
     __slots__ = ()
 

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _core, analysis
-from ..records.record import Record
 from ..sources.source import Settings
-from .base import Fitted
+from .base import B, Fitted
 from .model import Model
 
 if TYPE_CHECKING:
@@ -19,10 +18,9 @@ if TYPE_CHECKING:
     from ..analysis.access import Opened
     from ..analysis.discrimination import Auc, Classification
     from ..analysis.selection import Unseen, Where
-    from ..export.sql import Predictor
 
 
-class Probabilities(Fitted[Record], Model):
+class Probabilities(Fitted[B], Model):
     """Predictions, and how well they tell the two outcomes apart."""
 
     __slots__ = ()
@@ -35,16 +33,8 @@ class Probabilities(Fitted[Record], Model):
         return analysis.access.Opened(source, layout, encoding.state, encoding.names)
 
     def _predictor(self, opened: Opened, kind: str, lenient: bool) -> Callable[[_core.Frame], np.ndarray]:
-        scored = self._record.estimate.scored({})
+        scored = self._record.scored({})
         return lambda frame: scored.predict(frame, kind, lenient)
-
-    def _plain_predictor(self) -> Predictor:
-        from ..export.format2 import estimate_fields
-        from ..export.sql import Predictor
-
-        encoding = self._record.encoding
-        estimate = estimate_fields(self._record.estimate)
-        return Predictor(encoding.blueprint(), estimate, encoding.spec, encoding.types)
 
     @property
     def event(self) -> Any:
