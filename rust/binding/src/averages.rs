@@ -7,16 +7,21 @@ use logitfast_core::analysis::query::Query;
 use logitfast_core::design::Outcome;
 use logitfast_core::estimate;
 use logitfast_core::linalg::Sparse;
+use logitfast_core::linalg::sparse::Echelon;
+use logitfast_core::predictor::Predictor;
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
 use crate::convert::{Plain, Vector, unzipped};
 use crate::estimate::Estimate;
+use crate::scored::Scored;
 use crate::source::{with_source, with_workers};
 
 #[pyclass(frozen, module = "logitfast._core")]
 pub struct Averages {
-    estimate: Arc<estimate::Estimate>,
+    predictor: Arc<Predictor>,
+    /// The fit whose covariance gives the errors, if there is one.
+    estimate: Option<Arc<estimate::Estimate>>,
     answers: Answers,
 }
 
@@ -37,7 +42,18 @@ impl Averages {
         let answers = with_source(source, |source, workers| {
             average(source, &problem, &estimate.predictor, &estimate.aliased, query, budget, workers)
         })?;
-        Ok(Self { estimate, answers })
+        Ok(Self { predictor: estimate.predictor.clone(), estimate: Some(estimate), answers })
+    }
+
+    /// The same for coefficients without a covariance. Every standard error is NaN.
+    #[staticmethod]
+    fn of_scored(scored: &Scored, source: &Bound<PyAny>, query: Plain<Query>, budget: usize) -> PyResult<Self> {
+        let Scored { problem, predictor } = scored;
+        let query = query.0.in_columns(&problem.design);
+        let answers = with_source(source, |source, workers| {
+            average(source, problem, predictor, &Echelon::default(), query, budget, workers)
+        })?;
+        Ok(Self { predictor: predictor.clone(), estimate: None, answers })
     }
 
     #[getter]
@@ -65,10 +81,10 @@ impl Averages {
         sums: Vec<Vec<(usize, f64)>>,
     ) -> PyResult<(Vector<'py>, Vector<'py>)> {
         let sums: Vec<Sparse> = sums.into_iter().map(Sparse::from_iter).collect();
-        let Self { estimate, answers } = self;
+        let Self { predictor, estimate, answers } = self;
         let results = with_workers(py, 1, |workers| {
-            let covariance = Some(estimate.covariance()?);
-            answers.subgroups[group].combine(&sums, &estimate.predictor, answers.aliased, covariance, workers)
+            let covariance = estimate.as_ref().map(|estimate| estimate.covariance()).transpose()?;
+            answers.subgroups[group].combine(&sums, predictor, answers.aliased, covariance, workers)
         })?;
         Ok(unzipped(py, results))
     }
