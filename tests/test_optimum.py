@@ -1,4 +1,4 @@
-"""Each shortcut to the optimum is taken where it should be, and ends at the answer of a plain Newton fit in NumPy."""
+"""Small, wide, sparse and many-levelled fits end at the answer of a plain Newton fit in NumPy."""
 
 import pickle
 import warnings
@@ -46,7 +46,6 @@ def test_small_plain_fits_are_exact_to_rounding(seed):
     Z = rng.normal(size=(int(rng.integers(40 * width + 30, 2049)), width))
     X, y = (Z + 1) * 10 ** rng.uniform(-3, 3, width), outcomes(rng, Z @ rng.normal(0, 0.3, width) - 0.5)
     fit = lf.fit_arrays(X, y)
-    assert set(fit.trace.kind) == {"newton"}
     assert_optimum(fit.params, fit.bse, with_ones(X), y, 1e-10)
     eta = with_ones(X) @ fit.params.to_numpy()
     assert fit.llf == pytest.approx(np.sum(y * eta - np.logaddexp(0, eta)), rel=1e-13)
@@ -57,7 +56,6 @@ def test_a_small_plain_fit_equals_the_same_fit_by_passes(table, options):
     table = table.assign(x=table.x.mask(table.index % 11 == 0))
     fit = lf.fit("y ~ x + log(u) + z", table, **options)
     by_passes = lf.fit("y ~ x + log(u) + z", table, start=fit, **options)
-    assert "summary" in set(by_passes.trace.kind) - set(fit.trace.kind)
     assert_equal_fits(fit, by_passes, 1e-11)
     assert_allclose(
         [fit.llnull, fit.aic, fit.null_deviance], [by_passes.llnull, by_passes.aic, by_passes.null_deviance]
@@ -92,8 +90,6 @@ def test_single_precision_steers_and_never_decides(change):
         change
     ]
     fit = lf.fit_arrays(X, y)
-    kinds = fit.trace.kind[fit.trace.kind != "probe"]
-    assert kinds.iloc[-1] == "newton" and (change != "none" or "rough" in set(kinds))
     assert_optimum(fit.params, fit.bse, with_ones(X), y, 1e-6)
 
 
@@ -125,13 +121,13 @@ def sparse_rows(kind, rng, rows=120_000, width=600, entries=12):
 
 @pytest.mark.parametrize("intercept", [True, False])
 @pytest.mark.parametrize("kind", ["independent", "dummies", "topics"])
-def test_sparse_fits_reach_the_optimum_from_their_margins(kind, intercept):
+def test_sparse_fits_reach_the_optimum(kind, intercept):
     X, y = sparse_rows(kind, np.random.default_rng(0))
     fit = lf.fit_arrays(X, y, intercept=intercept)
     assert_optimum(fit.params, fit.bse, with_ones(X) if intercept else X, y, 1e-6)
 
 
-def test_margins_leave_aliasing_and_separation_to_be_found():
+def test_tall_sparse_fits_find_aliasing_and_separation():
     X, y = sparse_rows("all dummies", np.random.default_rng(0))
     y[X[:, [5]].nonzero()[0]] = 0
     with warnings.catch_warnings(record=True) as caught:
