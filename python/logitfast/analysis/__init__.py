@@ -5,11 +5,22 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-__all__ = ["access", "averaging", "discrimination", "effects", "hypotheses", "nesting", "risks", "rowwise", "selection"]
+__all__ = [
+    "access",
+    "averaging",
+    "discrimination",
+    "effects",
+    "hypotheses",
+    "levels",
+    "nesting",
+    "risks",
+    "rowwise",
+    "selection",
+]
 """Loaded on first use, since a fit needs none of them."""
 
 if TYPE_CHECKING:
-    from . import access, averaging, discrimination, effects, hypotheses, nesting, risks, rowwise, selection
+    from . import access, averaging, discrimination, effects, hypotheses, levels, nesting, risks, rowwise, selection
 else:
 
     def __getattr__(name: str) -> object:

@@ -22,6 +22,7 @@ from ..prepare import response
 from ..prepare.arrays import array_source
 from ..prepare.layout import Layout, layout_of, needs_of
 from ..prepare.learning import require_rows, response_variables
+from ..prepare.levels import check_known, level_outcome
 from ..sources.dispatch import open_distributed, open_source
 from ..sources.kinds import ColumnType
 from ..sources.labels import Label, untagged
@@ -32,6 +33,7 @@ from ..sources.source import Part, Rows, Scanned, Settings, Source, shifted
 from .selection import RowCount, Selection
 
 if TYPE_CHECKING:
+    from ..formula.encoding import Encoding
     from ..records.record import BaseRecord
 
 T = TypeVar("T")
@@ -105,6 +107,12 @@ def open_predictors(
         needs = needs_of(spec, spec.predictors, filtered=False, kinds=kinds, levels=labels, verbatim=frozenset(keep))
         source = open_source(data, lambda: needs, settings)
     return source, layout_of(spec, spec.predictors, _checked_types(spec, fitted, source, spec.predictors), roles)
+
+
+def open_for(encoding: Encoding, data: Any, settings: Settings, offset: Any, keep: Sequence[str] = ()) -> Opened:
+    """The same, for a fitted model."""
+    source, layout = open_predictors(encoding.spec, encoding.types, encoding.levels, data, settings, offset, keep)
+    return Opened(source, layout, encoding.state, encoding.coefficients.names)
 
 
 def _labels_by_column(spec: Spec, levels: Mapping[str, Sequence[Label]]) -> dict[str, frozenset[str]]:
@@ -182,7 +190,10 @@ class Observed(NamedTuple):
     def row_count(self, record: BaseRecord) -> RowCount:
         if not self.outcome["drop_unseen"]:
             return RowCount(self.used)
-        scored = record.scored(self.outcome).count(self.rows)
+        if record.encoding.response is None:
+            scored = record.scored(self.outcome).count(self.rows)
+        else:
+            scored = int(record.scored_levels().evaluate(self.rows, self.outcome)["rows"])
         if not scored:
             raise DataError("there are no rows to use: every row has a level that the fit never saw")
         return RowCount(scored, self.used - scored)
@@ -242,7 +253,8 @@ def _open_candidates(
     types = _checked_types(spec, encoding.types, source, widest.columns)
 
     def screened(own: Spec) -> Opened:
-        return Opened(source, Layout(own, widest.columns, types, own.roles), encoding.state, encoding.names)
+        layout = Layout(own, widest.columns, types, own.roles)
+        return Opened(source, layout, encoding.state, encoding.coefficients.names)
 
     plain = narrowed(role for role in present if role in (*needed, *WEIGHTS))
     differs = widest.response != plain.response or widest.roles != plain.roles
@@ -315,12 +327,20 @@ def _observe(record: BaseRecord, opened: Opened, screen: _core.Screen, drop_unse
         if tally["count"] > _MAX_SUBGROUPS:
             raise DataError(f"by={atom.name!r} makes more than {_MAX_SUBGROUPS:,} subgroups; group its values first")
         by[atom.name] = _ordered_labels(opened, atom.name, tally)
-    successes = None
-    if spec.response is not None:
-        labels = [untagged(label) for tally in scanned["tallies"][len(by) :] for label in tally["labels"]]
-        successes = response.successes(layout, labels, response.recognise(spec.response.name, record.outcomes, labels))
-    outcome = {**layout.outcome(successes), "drop_unseen": drop_unseen}
+    labels = [untagged(label) for tally in scanned["tallies"][len(by) :] for label in tally["labels"]]
+    outcome = {**_outcome(record, layout, labels), "drop_unseen": drop_unseen}
     return Observed(opened, rows, outcome, source.settings.budget(), scanned["rows"], by), scanned
+
+
+def _outcome(record: BaseRecord, layout: Layout, labels: list[Label]) -> dict[str, Any]:
+    """The weights and, if it is read, the response of rows in which it has these `labels`."""
+    if layout.spec.response is None:
+        return layout.outcome(None)
+    if (levels := record.encoding.response) is not None:
+        check_known(layout, levels, labels)
+        return level_outcome(layout, levels)
+    events = response.recognise(layout.spec.response.name, record.outcomes, labels)
+    return layout.outcome(response.successes(layout, labels, events))
 
 
 def _compare_with_fit(record: BaseRecord, as_fitted: Opened) -> Literal["fitted", "split", "other"]:

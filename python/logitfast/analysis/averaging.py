@@ -50,7 +50,10 @@ class Questions:
 
 
 class Averages:
-    """The answers to some questions, in each subgroup that holds any rows."""
+    """The answers to some questions, in each subgroup that holds any rows.
+
+    A model of several outcomes has an answer for each. Here the outcome is then the outermost of the `by` columns.
+    """
 
     def __init__(self, record: BaseRecord, seen: Observed, questions: Questions) -> None:
         layout = seen.opened.layout
@@ -74,6 +77,12 @@ class Averages:
         self.by = tuple(seen.by)
         self.groups = [self._key(seen, index) for index in self._core.groups]
         """The values of the `by` columns in each subgroup."""
+        self._subgroups = len(self.groups)
+        self._levels = 1
+        if (response := record.encoding.response) is not None:
+            self._levels = len(response.values)
+            self.by = ("outcome", *self.by)
+            self.groups = [(outcome, *key) for outcome in response.values for key in self.groups]
         self.notes = [
             f"The data lacks the fit's {role} ({record.spec.roles[role].name}), so the rows are not weighted by them."
             for role in WEIGHTS
@@ -90,7 +99,9 @@ class Averages:
 
     def values(self) -> Iterator[np.ndarray]:
         """For each subgroup, the answer to every question."""
-        return (self._core.values(group) for group in range(len(self.groups)))
+        for group in range(len(self.groups)):
+            level, subgroup = divmod(group, self._subgroups)
+            yield self._core.values(subgroup)[level :: self._levels]
 
     def combine(self, sums: Sequence[Sum]) -> tuple[np.ndarray, np.ndarray]:
         """The values of weighted sums of the averages and their standard errors, one subgroup after another."""
@@ -98,5 +109,10 @@ class Averages:
 
     def combine_each(self, sums: Sequence[Sequence[Sum]]) -> tuple[np.ndarray, np.ndarray]:
         """The same, with sums of its own for each subgroup."""
-        values, errors = zip(*(self._core.combine(group, own) for group, own in enumerate(sums)), strict=True)
+        values, errors = zip(*(self._combine(group, own) for group, own in enumerate(sums)), strict=True)
         return np.concatenate(values), np.concatenate(errors)
+
+    def _combine(self, group: int, sums: Sequence[Sum]) -> tuple[np.ndarray, np.ndarray]:
+        level, subgroup = divmod(group, self._subgroups)
+        answers = [[(question * self._levels + level, weight) for question, weight in own] for own in sums]
+        return self._core.combine(subgroup, answers)

@@ -111,7 +111,7 @@ def marginal_effects(
     undefined = [not own for own in sums] * len(averages.groups)
     values[undefined] = errors[undefined] = math.nan
     names = [name for effect in effects for name in effect.names]
-    withheld = {record.encoding.names[k] for k in record.without_error}
+    withheld = {record.coefficients.terms[k] for k in record.without_error}
     errors[[name in withheld for name in names] * (len(grid) * len(averages.groups))] = math.nan
     columns = {"effect": values, "std_err": errors, **wald_columns(record, values, errors, alpha)}
     reasons = {effect.name: effect.note for effect in effects if isinstance(effect, _Steps)}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -38,7 +38,7 @@ def _hypotheses(record: Record) -> dict[str, tuple[frozenset[int], frozenset[int
 
 
 def _estimated(record: Record, terms: frozenset[int]) -> list[int]:
-    return [k for term in sorted(terms) for k in record.encoding.spans[term] if k not in record.redundant]
+    return [k for term in sorted(terms) for k in record.coefficients.spans[term] if k not in record.redundant]
 
 
 def chi_square_row(chi2: float, df: int, df_reference: float = math.inf) -> dict[str, float]:
@@ -47,15 +47,19 @@ def chi_square_row(chi2: float, df: int, df_reference: float = math.inf) -> dict
     return {"chi2": chi2, "df": df, "p_value": _core.joint_tail(chi2, df, df_reference)}
 
 
+def chi_square_table(names: Iterable[str], rows: Iterable[dict[str, float]]) -> pd.DataFrame:
+    return tables.frame(list(rows), list(names), ["chi2", "df", "p_value"])
+
+
 def _table(rows: dict[str, dict[str, float]]) -> pd.DataFrame:
-    return tables.frame(list(rows.values()), list(rows), ["chi2", "df", "p_value"])
+    return chi_square_table(rows, rows.values())
 
 
 def wald_tests(record: Record, settings: Settings) -> pd.DataFrame:
     """The statistic of a term and those that contain it, less that of the latter alone."""
     rows = {}
     for name, pair in _hypotheses(record).items():
-        fewer, more = ([k for term in sorted(terms) for k in record.encoding.spans[term]] for terms in pair)
+        fewer, more = ([k for term in sorted(terms) for k in record.coefficients.spans[term]] for terms in pair)
         without, fewer_df = record.completed.wald(fewer, settings.thread_count())
         together, more_df = record.completed.wald(more, settings.thread_count())
         df = more_df - fewer_df
@@ -70,9 +74,13 @@ def wald_tests(record: Record, settings: Settings) -> pd.DataFrame:
     return _table(rows)
 
 
+def other_rows() -> DataError:
+    return DataError("these are not the rows that the model was fitted on; pass the same data, in any order")
+
+
 def _same_rows(result: T | None) -> T:
     if result is None:
-        raise DataError("these are not the rows that the model was fitted on; pass the same data, in any order")
+        raise other_rows()
     return result
 
 
@@ -97,7 +105,7 @@ def lr_tests(record: Record, data: Any, settings: Settings) -> pd.DataFrame:
                 return statistics["penalised" if record.method.firth else "log_likelihood"], statistics["rank"]
             if holding:
                 return restricted[terms], statistics["rank"] - len(held[terms])
-            problem = _core.Problem(record.encoding.blueprint(every - terms), observed.outcome, record.method.link)
+            problem = record.encoding.problem(observed.outcome, record.method.link, every - terms)
             return problem.maximum(observed.rows)
 
         fits = {name: (without(fewer), without(more)) for name, (fewer, more) in hypotheses.items()}
@@ -112,19 +120,19 @@ def profile_limits(
     record: Record, data: Any, settings: Settings, alpha: float, terms: str | Sequence[str] | None
 ) -> pd.DataFrame:
     record.require_likelihood("profile_conf_int()")
-    encoding = record.encoding
+    coefficients = record.coefficients
     z = critical(alpha)
     spans = {
-        term_name(term): [encoding.names[k] for k in span]
-        for term, span in zip(record.spec.terms, encoding.spans, strict=True)
+        term_name(term): [coefficients.names[k] for k in span]
+        for term, span in zip(record.spec.terms, coefficients.spans, strict=True)
     }
-    wanted = encoding.names if terms is None else [terms] if isinstance(terms, str) else terms
+    wanted = coefficients.names if terms is None else [terms] if isinstance(terms, str) else terms
     names = [name for term in wanted for name in spans.get(term, [term])]
-    positions = tables.positions_of(encoding, names)
+    positions = tables.positions_of(record.encoding, names)
     limits = with_outcomes(
         record, data, settings, lambda seen: record.estimate.profile(seen.rows, seen.outcome, positions, z)
     )
-    return tables.frame(_same_rows(limits), names, ["lower", "upper"])
+    return tables.frame(_same_rows(limits), tables.term_index(record.encoding)[positions], ["lower", "upper"])
 
 
 def vif(record: Record, settings: Settings) -> pd.Series:

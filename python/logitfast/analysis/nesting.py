@@ -26,6 +26,8 @@ def lr_test(larger: Record, smaller: Record | None) -> pd.Series:
         record.require_likelihood("lr_test()")
         if record.method.firth:
             raise DataError("two Firth fits have different penalties and cannot be compared; use lr_tests(data)")
+    if larger.spec.family != smaller.spec.family:
+        raise DataError("the fits are of different families, so neither is nested in the other")
     if larger.method.link != smaller.method.link:
         raise DataError("the fits have different links, so neither is nested in the other")
     own = _hashes(larger)
@@ -76,11 +78,12 @@ def _hashes(record: Record) -> dict[Hashable, int]:
     encoding = record.encoding
     learnt = {
         k
-        for term, own in zip(record.spec.terms, encoding.spans, strict=True)
+        for term, own in zip(record.spec.terms, record.coefficients.spans, strict=True)
         for k in own
         if any(atom.node.is_stateful() for atom in term)
     }
-    dense = {encoding.names[position]: value for position, value in fingerprint["dense"] if position not in learnt}
+    names = record.coefficients.names
+    dense = {names[position]: value for position, value in fingerprint["dense"] if position not in learnt}
     factors: dict[Hashable, int] = {
         factor.atom.source: value for factor, value in zip(encoding.factors, fingerprint["factors"], strict=True)
     }

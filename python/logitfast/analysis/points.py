@@ -63,7 +63,7 @@ def calibration(record: BaseRecord, seen: Observed, groups: int | None, z: float
 
 def _groups(record: BaseRecord, asked: int | None) -> int:
     """Five trials or more in each."""
-    return min(max(int(record.scaled("successes", "failures") // 5), 2), 10) if asked is None else asked
+    return min(max(int(record.counts.sum() // 5), 2), 10) if asked is None else asked
 
 
 def _proportions(record: BaseRecord, x: np.ndarray, bins: np.ndarray, z: float) -> Proportions:

@@ -1,18 +1,35 @@
-"""The options of a prediction."""
+"""The options of a prediction, and the columns that it gives."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import numpy as np
+
+from .. import _core
 from ..errors import DataError, listing
+from ..formula.coefficients import ResponseLevels
 
 KINDS = ("probability", "logit", "odds")
 
 
-def kept_columns(keep: str | Sequence[str], kind: str) -> list[str]:
+def output_names(kind: str, response: ResponseLevels | None) -> list[str]:
+    """The columns of a prediction. Among several outcomes, odds are against the baseline or above a threshold."""
+    if response is None:
+        return [kind]
+    if kind == "probability":
+        labels = response.names
+    else:
+        labels = response.thresholds if response.family == "ordinal" else response.names[1:]
+    return [f"{kind}_{label}" for label in labels]
+
+
+def kept_columns(keep: str | Sequence[str], outputs: Sequence[str]) -> list[str]:
     kept = list(dict.fromkeys([keep] if isinstance(keep, str) else keep))
-    if kind in kept:
-        raise DataError(f"the kept column {kind!r} has the name that the predictions take; rename it or leave it out")
+    if taken := [name for name in kept if name in outputs]:
+        raise DataError(
+            f"the kept column {taken[0]!r} has the name that the predictions take; rename it or leave it out"
+        )
     return kept
 
 
@@ -22,3 +39,27 @@ def is_lenient(kind: str, unseen: str) -> bool:
     if unseen not in ("error", "nan"):
         raise DataError(f'unseen must be "error" or "nan", not {unseen!r}')
     return unseen == "nan"
+
+
+def scorer(
+    levels: _core.Levels, response: ResponseLevels, link: str, kind: str, lenient: bool
+) -> Callable[[_core.Frame], np.ndarray]:
+    """What scores a frame by a model of several outcomes: all its rows for each of `output_names` in turn."""
+
+    def score(frame: _core.Frame) -> np.ndarray:
+        if kind == "probability":
+            return levels.probabilities(frame, lenient)
+        logits = levels.predictors(frame, lenient)
+        with np.errstate(all="ignore"):
+            if response.family == "ordinal":
+                logits = _logits_above(logits, link)
+            return logits if kind == "logit" else np.exp(logits)
+
+    return score
+
+
+def _logits_above(predictors: np.ndarray, link: str) -> np.ndarray:
+    """The log odds of y > j, where P(y <= j) = F(predictor) and F is symmetric."""
+    if link == "logit":
+        return -predictors
+    return np.asarray(np.log(_core.probabilities(link, -predictors)) - np.log(_core.probabilities(link, predictors)))

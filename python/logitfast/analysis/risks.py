@@ -91,7 +91,7 @@ def compare(
 
 def _lacks_errors(record: BaseRecord, variable: str) -> bool:
     """Whether the variable has a coefficient without a clustered error."""
-    terms = zip(record.spec.terms, record.encoding.spans, strict=True)
+    terms = zip(record.spec.terms, record.coefficients.spans, strict=True)
     return any(variable in columns_of(term) and record.without_error.intersection(span) for term, span in terms)
 
 
@@ -100,6 +100,11 @@ def _check_options(record: BaseRecord, scale: str, pairs: str) -> None:
         raise DataError(f"scale must be one of {listing(get_args(Scale))}, not {scale!r}")
     if pairs not in get_args(Pairs):
         raise DataError(f"pairs must be one of {listing(get_args(Pairs))}, not {pairs!r}")
+    if scale == "odds_ratio" and record.encoding.response is not None:
+        raise DataError(
+            'with several outcomes, compare() takes scale="difference" or "ratio"; '
+            "odds_ratios() and contrast() give the model's odds ratios"
+        )
     if scale == "odds_ratio" and record.method.link != "logit":
         raise DataError(f'a {record.method.link} model has no constant odds ratios; use scale="difference" or "ratio"')
 

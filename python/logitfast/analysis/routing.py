@@ -14,10 +14,12 @@ from ..errors import DataError
 from ..formula.expression import Atom
 from ..formula.spec import Spec, columns_of
 from ..records.groups import GroupsRecord
+from ..records.record import Record
 from ..sources.kinds import ColumnType
 from ..sources.labels import Label
 from ..sources.source import Settings
 from .access import Opened, open_predictors
+from .prediction import output_names, scorer
 
 
 class _KeyedSpec(Spec):
@@ -26,6 +28,13 @@ class _KeyedSpec(Spec):
     @cached_property
     def predictors(self) -> tuple[str, ...]:
         return (*dict.fromkeys([*super().predictors, *columns_of(self.by)]),)
+
+
+def _scores(record: Record, frame: _core.Frame, kind: str, lenient: bool) -> np.ndarray:
+    response = record.encoding.response
+    if response is None:
+        return record.estimate.scored({}).predict(frame, kind, lenient)
+    return scorer(record.scored_levels(), response, record.method.link, kind, lenient)(frame)
 
 
 class Router:
@@ -40,12 +49,12 @@ class Router:
         encoding = self._groups.encoding
         types = {column.name: ColumnType(column.kind) for column in self._groups.by} | dict(encoding.types)
         source, layout = open_predictors(self._spec, types, encoding.levels, data, settings, offset, keep)
-        return Opened(source, layout, encoding.state, encoding.names)
+        return Opened(source, layout, encoding.state, encoding.coefficients.names)
 
     def predict(self, opened: Opened, frame: _core.Frame, kind: str, lenient: bool) -> np.ndarray:
         """NaN where a key or a predictor is missing and, if `lenient`, where the group has no model."""
-        values = frame.evaluate({"number": 0.0})
-        values.fill(np.nan)
+        outputs = len(output_names(kind, self._groups.encoding.response))
+        values = np.full((outputs, len(frame.evaluate({"number": 0.0}))), np.nan)
 
         def score(key: tuple[Label, ...], rows: np.ndarray, own: _core.Frame) -> None:
             place = self._places.get(key)
@@ -54,14 +63,14 @@ class Router:
                     return
                 raise self._without_model(key, place)
             try:
-                values[rows] = self._groups.record(place).estimate.scored({}).predict(own, kind, lenient)
+                values[:, rows] = _scores(self._groups.record(place), own, kind, lenient).reshape(outputs, -1)
             except _core.Fault as fault:
                 if "row" in fault.args[0]:
                     fault.args[0]["row"] = int(rows[fault.args[0]["row"]])
                 raise
 
         _core.Groups.for_each_in(frame, [opened.layout.lowering.values(atom.node) for atom in self._spec.by], score)
-        return values
+        return values.ravel()
 
     def _without_model(self, key: tuple[Label, ...], place: int | None) -> DataError:
         pairs = zip(self._groups.by, key, strict=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -30,8 +30,22 @@ def term_index(encoding: Encoding) -> pd.Index:
     if index is None:
         import pandas as pd
 
-        index = _INDEXES[encoding] = pd.Index(list(encoding.names), dtype=object)
+        coefficients = encoding.coefficients
+        if coefficients.outcomes:
+            index = _outcome_index(coefficients.outcomes[:: len(encoding.names)], encoding.names)
+        else:
+            index = pd.Index(list(coefficients.terms), dtype=object)
+        _INDEXES[encoding] = index
     return index.view()
+
+
+def _outcome_index(outcomes: Sequence[Any], terms: Sequence[str]) -> pd.MultiIndex:
+    """Every term for each outcome. Its codes rise, so pandas takes it as sorted and slices it without a warning."""
+    import pandas as pd
+
+    levels: list[Any] = [list(outcomes), list(terms)]
+    codes: list[Any] = list(np.divmod(np.arange(len(outcomes) * len(terms)), len(terms)))
+    return pd.MultiIndex(levels, codes, names=["outcome", "term"])
 
 
 def series(values: Any, index: Any = None, dtype: Any = None) -> pd.Series:
@@ -119,13 +133,14 @@ def odds_ratios(record: Record, alpha: float, per: Mapping[str, float] | None) -
     for name, change in _numbers_by_name({} if per is None else per, "per", '{"age": 10}').items():
         if change == 0:
             raise DataError(f"per must give a change other than zero for {name!r}")
-        changes[_lone_position(record.encoding, name)] = change
+        changes[np.equal(record.coefficients.columns, _lone_position(record.encoding, name))] = change
     columns = odds_columns(record.params * changes, record.bse * abs(changes), alpha, record.df_reference)
-    return frame(columns, term_index(record.encoding))
+    slopes = len(record.params) - len(record.coefficients.thresholds)
+    return frame(columns, term_index(record.encoding)).iloc[:slopes]
 
 
 def _lone_position(encoding: Encoding, name: str) -> int:
-    """The coefficient of a number that can change while every other term stays as it is."""
+    """The column of a number that can change while every other term stays as it is."""
     terms = encoding.spec.terms
     own = next((term for term in terms if len(term) == 1 and term[0].name == name), None)
     if own is None or name not in encoding.positions:
@@ -140,10 +155,11 @@ def _lone_position(encoding: Encoding, name: str) -> int:
     return encoding.positions[name]
 
 
-def positions_of(encoding: Encoding, names: Sequence[str]) -> list[int]:
-    if unknown := [name for name in names if name not in encoding.positions]:
-        raise DataError(f"no coefficient is named {listing(unknown)}; they are {listing(encoding.names, 20)}")
-    return [encoding.positions[name] for name in names]
+def positions_of(encoding: Encoding, names: Sequence[Hashable]) -> list[int]:
+    coefficients = encoding.coefficients
+    if unknown := [name for name in names if name not in coefficients.positions]:
+        raise DataError(f"no coefficient is named {listing(unknown)}; they are {listing(coefficients.keys, 20)}")
+    return [coefficients.positions[name] for name in names]
 
 
 def contrast(record: Record, weights: Mapping[str, float], alpha: float) -> pd.Series:

@@ -17,7 +17,7 @@ from ..formula.clustering import parse_clustering
 from ..formula.encoding import Encoding, numeric_width
 from ..formula.expression import parse_expression
 from ..formula.penalised import penalised
-from ..formula.spec import ROLES, Spec, array_spec, assemble
+from ..formula.spec import ROLES, Family, Spec, array_spec, assemble, with_family
 from ..formula.tree import EXPANSIONS, Atom
 from ..prepare.response import Outcomes
 from ..records.record import Method, Record
@@ -37,8 +37,10 @@ def encoding_fields(encoding: Encoding) -> Fields:
     }
     # A penalised model may have millions of coefficients. Their names follow from the other fields.
     terms = {"terms": encoding.names} if spec.free is None else {"unpenalized": sorted(spec.free)}
+    response = {"family": spec.family, "response_levels": encoding.response.labels} if encoding.response else {}
     return {
         "formula": spec.formula,
+        **response,
         "others": len(spec.others) if spec.unnamed and spec.is_penalised else spec.others,
         "arrays": arrays if spec.arrays else None,
         "options": {role: _option_fields(spec, role) for role in spec.roles},
@@ -53,15 +55,24 @@ def encoding_fields(encoding: Encoding) -> Fields:
 
 
 def read_encoding(fields: Fields) -> Encoding:
-    spec = _read_spec(fields)
+    spec = with_family(_read_spec(fields), _read_family(fields))
     if "unpenalized" in fields:
         spec = penalised(spec, tuple(fields["unpenalized"]))
     _check_learnt(spec, fields)
     types = {name: _read_type(fields, name) for name in spec.columns}
-    encoding = Encoding(spec, types, fields["levels"], fields["state"])
+    encoding = Encoding(spec, types, fields["levels"], fields["state"], fields.get("response_levels", ()))
     if not spec.is_penalised and encoding.names != fields["terms"]:
         raise ValueError("its terms are not those of its formula")
     return encoding
+
+
+def _read_family(fields: Fields) -> Family:
+    family: Family = fields.get("family", "binary")
+    if family not in get_args(Family):
+        raise ValueError("its family is unknown")
+    if family != "binary" and not 2 <= len(set(fields["response_levels"])) == len(fields["response_levels"]):
+        raise ValueError("its response needs two or more different levels")
+    return family
 
 
 def _read_type(fields: Fields, name: str) -> ColumnType:
@@ -83,13 +94,15 @@ def estimate_fields(estimate: _core.Estimate) -> Fields:
 def read_estimate(fields: Fields, encoding: Encoding, threads: int) -> _core.Estimate:
     arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
     plain = {name: value for name, value in fields.items() if name not in arrays}
-    problem = _core.Problem(encoding.blueprint(), {}, fields["link"])
+    problem = encoding.problem({}, fields["link"])
     return _core.Estimate.restore(problem, plain, arrays, threads)
 
 
 def record_fields(record: Record) -> Fields:
     """All of a record but its encoding, which several records may share."""
+    causes = {"separation_causes": list(record.causes)} if record.causes else {}
     return {
+        **causes,
         "firth": record.method.firth,
         "cov_type": record.method.cov_type,
         "outcomes": record.outcomes,
@@ -110,6 +123,7 @@ def record_around(estimate: _core.Estimate, fields: Fields, encoding: Encoding) 
     method = Method(fields["estimate"]["link"], bool(fields["firth"]), str(fields["cov_type"]))
     missing = {str(name): int(count) for name, count in fields["missing"]}
     record = Record(encoding, estimate, Outcomes(*fields["outcomes"]), method, int(fields["n_missing"]), missing)
+    record.causes = list(map(str, fields.get("separation_causes", ())))
     _check_statistics(record, has_sandwich="sandwich" in fields["estimate"])
     return record
 
@@ -166,7 +180,12 @@ def _check_statistics(record: Record, has_sandwich: bool) -> None:
     mismatched = len(clustered) > 1 or has_sandwich == (method.cov_type == "nonrobust")
     if mismatched or any(statistics[name] is None for name in needed):
         raise ValueError("its statistics are not those of its options")
-    if not all(0 < statistics[name] < math.inf for name in ("observations", "mean_weight", "successes", "failures")):
+    totals = [statistics["observations"], statistics["mean_weight"]]
+    # A group may lack some of several outcomes.
+    totals += (
+        [sum(statistics["levels"])] if record.encoding.response else [statistics["successes"], statistics["failures"]]
+    )
+    if not all(0 < total < math.inf for total in totals):
         raise ValueError("its totals are not positive")
     if any(statistics[name] > 0 for name in ("log_likelihood", "null_log_likelihood")):
         raise ValueError("a likelihood is above one")

@@ -33,7 +33,7 @@ def read_groups(fields: Fields, threads: int) -> GroupsRecord:
     keys = [tuple(group["key"]) for group in listed]
     if len(set(keys)) < len(keys) or any(len(key) != len(by) for key in keys):
         raise ValueError("its groups do not each have a key of their own")
-    params = np.full((len(listed), len(encoding.names)), np.nan)
+    params = np.full((len(listed), len(encoding.coefficients)), np.nan)
     figures = Figures(np.zeros((len(listed), 5)), params, params.copy(), np.full(len(listed), -1))
     records: dict[int, Record] = {}
     reasons: dict[str, int] = {}

@@ -35,7 +35,7 @@ def fit(job: Job) -> GroupFits:
 
 def _solve(job: Job, learnt: Learnt) -> GroupsRecord:
     encoding = learnt.encoding
-    size = len(encoding.names)
+    size = len(encoding.coefficients)
     limit = job.source.settings.limit()
     grouping = job.grouping(learnt, [atom.name for atom in job.spec.by])
     task = _FitGroups(learnt.problem, grouping.key, job.solver_options(encoding), size)
@@ -96,7 +96,9 @@ class _Records:
 def _reason(job: Job, encoding: Encoding, fault: dict[str, Any]) -> str:
     """Why a group has no fit. No row is named, since rows that were moved to their group have lost their numbers."""
     fields = {name: value for name, value in fault.items() if name != "row"}
-    return str(explain(fields, job.layout, job.source, encoding.state, encoding.names))
+    if fields["kind"] == "empty_level" and encoding.response is not None:
+        fields["level"] = encoding.response.values[fields["level"]]
+    return str(explain(fields, job.layout, job.source, encoding.state, encoding.coefficients.names))
 
 
 def _key_column(job: Job, name: str) -> KeyColumn:

@@ -11,6 +11,7 @@ from .. import _core
 from ..callers import user_stacklevel
 from ..errors import TooLargeError
 from ..formula.encoding import Encoding, term_name
+from ..formula.parser import MAX_COEFFICIENTS
 from ..formula.spec import Spec, columns_of
 from ..options import DEFAULTS, Options
 from ..prepare.layout import layout_of
@@ -53,7 +54,7 @@ class Job:
 
         def attempt(screen: _core.Screen) -> tuple[T, Encoding]:
             learnt = learner(self.layout, self.source, screen, self.options["event"], self.method.link, state)
-            names.data = cast("list[str]", learnt.encoding.names)  # not copied, since they may be millions
+            names.data = cast("list[str]", learnt.encoding.coefficients.names)  # not copied, since they may be millions
             return solver(self, learnt), learnt.encoding
 
         result, encoding = self.layout.run(self.source, attempt, state, names)
@@ -74,7 +75,7 @@ class Job:
         layout = self.layout
         method = self.method
         settings = self.source.settings
-        if len(encoding.names) > _FEW_COEFFICIENTS:
+        if len(encoding.coefficients) > _FEW_COEFFICIENTS:
             _check_memory(encoding, method, settings.limit())
         options: dict[str, Any] = {"firth": method.firth, "budget": settings.budget()}
         if method.cov_type == "cluster":
@@ -85,16 +86,24 @@ class Job:
         start = self.options["start"]
         if start is not None:
             known = start.params.to_dict()
-            options["start"] = [x if math.isfinite(x := known.get(name, 0.0)) else 0.0 for name in encoding.names]
+            values = [known.get(key, 0.0) for key in encoding.coefficients.keys]
+            options["start"] = [value if math.isfinite(value) else 0.0 for value in values]
         return options
 
 
 def _check_memory(encoding: Encoding, method: Method, limit: int) -> None:
     """Refuse matrices that exceed the limit: covariances, and the solver's copies of X'WX."""
-    size = len(encoding.names)
-    needed = 8 * size * (size * (4 if method.cov_type != "nonrobust" else 1) + 4 * encoding.head)
+    size = len(encoding.coefficients)
+    factorised = encoding.head if encoding.response is None else size
+    needed = 8 * size * (size * (4 if method.cov_type != "nonrobust" else 1) + 4 * factorised)
+    if encoding.response is not None and size > MAX_COEFFICIENTS:
+        raise TooLargeError(
+            f"{len(encoding.response.labels):,} outcomes and {len(encoding.names):,} columns need {size:,} "
+            f"coefficients, more than {MAX_COEFFICIENTS:,}; merge rare outcomes or levels"
+        )
     if needed > limit:
-        term, span = max(zip(encoding.spec.terms, encoding.spans, strict=True), key=lambda pair: len(pair[1]))
+        spans = zip(encoding.spec.terms, encoding.coefficients.spans, strict=True)
+        term, span = max(spans, key=lambda pair: len(pair[1]))
         raise TooLargeError(
             f"{size:,} coefficients need {needed / 1e6:,.0f} MB for their matrices, more than the memory_limit of "
             f"{limit / 1e6:,.0f} MB; raise it, or simplify the model ({term_name(term)!r} brings {len(span):,})"

@@ -7,12 +7,13 @@ from typing import Any
 
 from ..errors import DataError, FormulaError, TooLargeError
 from ..formula.parser import MAX_COEFFICIENTS
-from ..formula.spec import MAX_PENALISED, ROLES, RoleText, Spec, array_spec, provisional, specify
+from ..formula.spec import MAX_PENALISED, ROLES, RoleText, Spec, array_spec, provisional, specify, with_family
 from ..prepare.arrays import array_source, cluster_vectors
 from ..prepare.layout import needs_of
 from ..prepare.response import split_counts
 from ..sources.dispatch import open_source
 from ..sources.memory.arrays import Matrix
+from ..sources.reader import Needs
 from ..sources.source import Settings, Source
 
 
@@ -25,13 +26,18 @@ def open_formula(
         )
     roles = tuple(_role_text(role, chosen.get(role)) for role in ROLES)
     settings = _settings(chosen)
+    family = chosen.get("family", "binary")
     peeked: list[Source] = []
 
+    def first_needs() -> Needs:
+        outline, columns = provisional(formula, roles, by)
+        return needs_of(with_family(outline, family), columns, filtered=True)
+
     def names() -> Sequence[str]:
-        peeked.append(open_source(data, lambda: needs_of(*provisional(formula, roles, by), filtered=True), settings))
+        peeked.append(open_source(data, first_needs, settings))
         return peeked[0].names()
 
-    spec = specify(formula, roles, by, names)
+    spec = with_family(specify(formula, roles, by, names), family)
     if peeked and peeked[0].opens_once:
         return spec, peeked[0]
     return spec, open_source(data, lambda: needs_of(spec, spec.columns, filtered=True), settings)
@@ -49,6 +55,7 @@ def open_arrays(
         raise DataError(f"X has {matrix.width} columns, so names must list {matrix.width} names")
     ways = len(cluster_vectors(given.get("cluster")))
     spec = array_spec(labels or matrix.width, bool(intercept), tuple(given), matrix.sparse is not None, ways)
+    spec = with_family(spec, chosen.get("family", "binary"))
     return spec, array_source(matrix, spec, y, given, settings)
 
 

@@ -13,13 +13,17 @@ from .job import Job
 
 
 def fit(job: Job) -> Fit:
-    record = job.solve(_solve)
-    for category, message in warnings_of(record):
-        warnings.warn(message, category, stacklevel=user_stacklevel())
+    record = job.solve(solve)
+    warn(record)
     return Fit(record, job.source.settings, job.source.files)
 
 
-def _solve(job: Job, learnt: Learnt) -> Record:
+def warn(record: Record) -> None:
+    for category, message in warnings_of(record):
+        warnings.warn(message, category, stacklevel=user_stacklevel())
+
+
+def solve(job: Job, learnt: Learnt) -> Record:
     estimate = learnt.problem.fit(learnt.rows, job.solver_options(learnt.encoding))
     n_missing = learnt.dropped["missing"]
     missing = missing_by_column(job.layout, learnt.dropped) if n_missing else {}

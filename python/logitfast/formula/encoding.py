@@ -9,10 +9,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
+from .. import _core
 from ..errors import DataError, TooLargeError, listing
 from ..sources.kinds import ColumnType
 from ..sources.labels import Label, tagged
 from .coding import Piece, full_rank, with_every_level
+from .coefficients import Coefficients, ResponseLevels
 from .lowering import Expr, Lowering, State, binary, folded, number
 from .names import joined, named, products
 from .parser import MAX_COEFFICIENTS
@@ -120,14 +122,23 @@ def _shifted(positions: Sequence[int], shift: int) -> Sequence[int]:
 
 class Encoding:
     def __init__(
-        self, spec: Spec, types: Mapping[str, ColumnType], levels: Mapping[str, Sequence[Label]], state: State
+        self,
+        spec: Spec,
+        types: Mapping[str, ColumnType],
+        levels: Mapping[str, Sequence[Label]],
+        state: State,
+        response_labels: Sequence[Label] = (),
     ) -> None:
-        """`types` begins with the spec's predictors, and `levels` has an entry for each atom that is a factor."""
+        """`types` begins with the spec's predictors, and `levels` has an entry for each atom that is a factor.
+
+        `response_labels` are the outcomes of a multinomial or ordinal model, in order.
+        """
         self.spec = spec
         self.types = types
         self.levels = levels
         self.state = state
         self.lowering = Lowering(types, state, spec.sparse_width, spec.unlisted_width)
+        self.response = self._response_levels(response_labels)
         coded = code_terms(spec, {name: len(own) for name, own in levels.items()})
         self.factors = [self._factor(atom) for atom in spec.atoms if atom.name in levels]
         self._numbers = {factor.atom.name: k for k, factor in enumerate(self.factors)}
@@ -135,7 +146,7 @@ class Encoding:
         self._name_parts: list[Sequence[str]] = []
         self.blocks: list[Block] = []
         self.spans: list[range] = []
-        """The positions of each term's coefficients."""
+        """The positions of each term's columns."""
         for index, (term, pieces) in enumerate(zip(spec.terms, coded, strict=True)):
             first = self._size
             for piece in pieces:
@@ -143,11 +154,30 @@ class Encoding:
                 self._add(index, [(atom, reduced[atom.name]) for atom in term if atom.name in reduced])
             self.spans.append(range(first, self._size))
         self.names: Sequence[str] = joined(self._name_parts)
-        """Of the coefficients. Where they are very many, each is made on demand."""
+        """Of the design's columns. Where they are very many, each is made on demand."""
         if self._size <= MAX_COEFFICIENTS:
             self.names = list(self.names)
             if repeated := [name for name, count in Counter(self.names).items() if count > 1]:
                 raise DataError(f"two coefficients would be named {listing(repeated)}; rename the column")
+
+    def _response_levels(self, labels: Sequence[Label]) -> ResponseLevels | None:
+        spec = self.spec
+        if spec.family == "binary" or spec.response is None:
+            return None
+        values = tuple(self.lowering.shown(spec.response.source, label) for label in labels)
+        return ResponseLevels(spec.family, tuple(labels), values)
+
+    @cached_property
+    def coefficients(self) -> Coefficients:
+        """A binary model has one for each column of the design, which `names` and `spans` describe."""
+        return Coefficients.of(self.names, self.spans, self.response)
+
+    def problem(self, outcome: Mapping[str, Any], link: str, terms: Iterable[int] | None = None) -> _core.Problem:
+        """The core's problem for all the terms, or for some with the same coding."""
+        if self.response is None:
+            return _core.Problem(self.blueprint(terms), outcome, link)
+        family = {"kind": self.response.family, "levels": len(self.response.labels)}
+        return _core.Problem(self.blueprint(terms), outcome, link, family)
 
     def _factor(self, atom: Atom) -> Factor:
         levels = self.levels[atom.name]

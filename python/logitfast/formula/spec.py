@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from typing import Literal
 
 from ..errors import DataError, FormulaError, listing
 from .clustering import clustering, is_sum_of_ways, parse_clustering, ways_of
@@ -25,6 +26,8 @@ MAX_PENALISED = 20_000_000
 
 _IMPLIED = {"offset": "offset(...)", "trials": "successes and failures before the ~"}
 """The options that a formula can give itself."""
+
+Family = Literal["binary", "multinomial", "ordinal"]
 
 RoleText = str | tuple[str, ...] | None
 """An option as it was given. Only `cluster` may be several texts."""
@@ -48,6 +51,7 @@ class Spec:
     sparse: bool = False
     unnamed: bool = False
     """Whether the columns of X had no names, and were called x1, x2 and so on."""
+    family: Family = "binary"
     free: frozenset[str] | None = None
     """Under a penalty, the names of the terms that it spares, beside the intercept. None without a penalty."""
 
@@ -122,6 +126,18 @@ def columns_of(atoms: Sequence[Atom]) -> tuple[str, ...]:
 def quoted(name: str) -> str:
     """A column's name as a formula would hold it."""
     return name if re.fullmatch(NAME, name) else f"`{name}`"
+
+
+@lru_cache(maxsize=64)
+def with_family(spec: Spec, family: Family) -> Spec:
+    """The spec for a family of models. An ordinal design always has the intercept, which the thresholds replace."""
+    if family == "binary":
+        if spec.response is not None and spec.response.source.labels():
+            message = "the response cannot be made into labels without family=; write its condition, as in I(x > 0)"
+            raise pointing(message, spec.formula, 0)
+        return spec
+    lacks_intercept = family == "ordinal" and () not in spec.terms
+    return replace(spec, family=family, terms=((), *spec.terms) if lacks_intercept else spec.terms)
 
 
 class _NamesNeeded(Exception):
@@ -200,8 +216,6 @@ def assemble(
         raise FormulaError("the formula has no terms left; write y ~ 1 for an intercept alone")
     if response.node.is_stateful():
         raise pointing("the response cannot be centred, scaled or expanded", formula, 0)
-    if response.source.labels():
-        raise pointing("the response cannot be made into labels; write its condition, as in I(x > 0)", formula, 0)
     if any(response in term for term in terms):
         raise pointing(f"the response {response.name!r} is also a predictor", formula, formula.index("~"))
     return Spec(formula, response, terms, roles, by, mentioned, written, tuple(dotted))

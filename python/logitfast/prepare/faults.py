@@ -41,6 +41,7 @@ def explain(
     atom = _atom(fields["expr"], layout, state) if fields.get("expr") else None
     subject = f"{atom.name!r}" if atom else "a product of columns"
     response = layout.spec.response.name if layout.spec.response else "the response"
+    remedy = "use firth=True" if layout.spec.family == "binary" else "merge rare outcomes or levels"
     match fields:
         case {"kind": "not_finite", "expr": {"column": column}}:
             name = layout.frame_columns[column]
@@ -95,14 +96,16 @@ def explain(
                 "the fit did not converge; the outcomes may be separated by unpenalized terms or under a penalty of "
                 "zero, or there may be extreme offsets or values"
             )
+        case {"kind": "empty_level", "level": level}:
+            return DataError(f"{response!r} is never {level!r} in these rows, and the model cannot do without it")
         case {"kind": "separation"}:
             cause = f"{subject} alone separates" if atom else "the predictors together separate"
             return SeparationError(
                 f"complete separation: {cause} the outcomes of {response!r}, so no maximum-likelihood estimate exists; "
-                "check for a predictor that gives the outcome away, or use firth=True"
+                f"check for a predictor that gives the outcome away, or {remedy}"
             )
         case {"kind": "convergence"}:
-            return ConvergenceError("the fit did not converge; look for extreme offsets or values, or try firth=True")
+            return ConvergenceError(f"the fit did not converge; look for extreme offsets or values, or {remedy}")
         case {"kind": "one_cluster"}:
             return DataError(f"cluster={layout.roles['cluster'].name!r} has one cluster, and a sandwich needs more")
         case {"kind": "no_residual_freedom"}:

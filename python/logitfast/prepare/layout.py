@@ -74,7 +74,8 @@ class Layout:
         needed, conditions = missing_rules(
             atom.node for atom in atoms if all(name in self.types for name in atom.node.columns())
         )
-        outcome = [(spec.response,)] if spec.response and len(self.columns) > len(spec.predictors) else []
+        reads_numbers = spec.family == "binary" and len(self.columns) > len(spec.predictors)
+        outcome = [(spec.response,)] if spec.response and reads_numbers else []
         plain = [term[0].node for term in (*spec.terms, *outcome) if len(term) == 1 and term[0].node.op == "column"]
         trusted = {
             index[node.value] for node in plain if self.types[node.value].floats and not self.lowering.is_factor(node)
@@ -131,8 +132,16 @@ def layout_of(spec: Spec, columns: tuple[str, ...], types: tuple[ColumnType, ...
 
 def needs_of(spec: Spec, columns: Sequence[str], filtered: bool, **more: Any) -> Needs:
     where = spec.roles.get("where") if filtered else None
-    outcome = spec.response.node.value if spec.response and spec.response.node.op == "column" else None
+    outcome = _ranked_response(spec)
     return Needs(columns, spec.categories, may_match=where and _pruner(where.node), outcome=outcome, **more)
+
+
+def _ranked_response(spec: Spec) -> str | None:
+    """The response's column, if the order of its levels would rank them. A multinomial's order only lists them."""
+    if spec.response is None or spec.family == "multinomial":
+        return None
+    node = spec.response.source if spec.family == "ordinal" else spec.response.node
+    return node.value if node.op == "column" else None
 
 
 def _pruner(where: Node) -> Callable[[pa.Table], Sequence[bool]]:

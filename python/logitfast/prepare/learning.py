@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .. import _core
 from ..errors import DataError, DataWarning, listing
-from ..formula.encoding import Encoding, code_terms, find_levels
+from ..formula.encoding import Encoding, code_terms
 from ..formula.expression import Atom
 from ..formula.lowering import State, binary, number
 from ..formula.parser import MAX_COEFFICIENTS
@@ -18,6 +18,7 @@ from ..sources.memory.frames import Held
 from ..sources.source import Rows, Scanned, Source
 from . import response
 from .layout import Layout
+from .levels import MAX_LEVELS, as_listed, level_outcome, response_labels
 from .response import MAX_LABELS, Outcomes
 from .spelling import QuotedLabels, folded, refuse_numbers_as_text
 
@@ -40,7 +41,11 @@ def learn(layout: Layout, source: Source, screen: _core.Screen, event: Any, link
     require_rows(layout, scanned)
     tallies = dict(zip(early, scanned["tallies"], strict=False))
     labels = [untagged(label) for label in scanned["tallies"][-1]["labels"]]
-    if "trials" in layout.roles:
+    events: tuple[Label, ...] = ()
+    if layout.spec.family != "binary":
+        outcomes = response.NO_EVENT
+        labels = response_labels(layout, source, scanned["tallies"][-1])
+    elif "trials" in layout.roles:
         outcomes, events = response.counts_or_shares(layout, labels)
     else:
         outcomes, events = response.choose(layout, source, labels, event)
@@ -72,6 +77,8 @@ def _variables(layout: Layout, factors: Sequence[Atom], state: State) -> list[tu
 def response_variables(layout: Layout) -> list[tuple[Any, int]]:
     """What a scan must list of the response."""
     assert layout.spec.response is not None
+    if layout.spec.family != "binary":
+        return [(layout.lowering.factor(layout.spec.response.source), MAX_LEVELS[layout.spec.family] + 1)]
     return [] if "trials" in layout.roles else [(layout.lowering.values(layout.spec.response.source), MAX_LABELS)]
 
 
@@ -132,7 +139,7 @@ def _levels(layout: Layout, source: Source, tallies: Mapping[Atom, Mapping[str, 
         if len(labels) == 1 and any(atom in term and layout.spec.is_free(term) for term in layout.spec.terms):
             raise DataError(f"the factor {atom.name!r} has one level in the rows used; take it out of the formula")
         if atom.coding.levels is not None:
-            labels = _as_listed(layout, atom, labels, atom.coding.levels)
+            labels = as_listed(layout, atom, labels, atom.coding.levels)
         elif node.op == "column" and layout.types[node.value].declared:
             labels = source.order(node.value).arrange(node.value, labels)
         levels.append((atom.name, tuple(labels)))
@@ -147,23 +154,15 @@ def _is_plain_text(layout: Layout, source: Source, atom: Atom) -> bool:
     return own.kind == "label" and not own.declared and not (own.categorical and isinstance(source, Held))
 
 
-def _as_listed(layout: Layout, atom: Atom, labels: Sequence[Label], listed: Sequence[Label]) -> list[Label]:
-    """The labels in the order of `levels=`. As in R's `glm`, a listed level that no row has is left out."""
-    order = dict.fromkeys(k for k in find_levels(layout.lowering, atom, labels, listed) if k is not None)
-    if unlisted := [layout.lowering.level_name(atom.source, x) for k, x in enumerate(labels) if k not in order]:
-        raise DataError(
-            f"{atom.name}: the rows used also hold {listing(unlisted)}; list every level, or leave rows out with where="
-        )
-    return [labels[k] for k in order]
-
-
 def _compile(
     layout: Layout, levels: Levels, labels: Sequence[Label], events: Sequence[Label], link: str, state: State
 ) -> tuple[Encoding, _core.Problem]:
-    encoding = Encoding(layout.spec, layout.types, dict(levels), state)
-    return encoding, _core.Problem(
-        encoding.blueprint(), layout.outcome(response.successes(layout, labels, events)), link
-    )
+    encoding = Encoding(layout.spec, layout.types, dict(levels), state, labels)
+    if encoding.response is None:
+        outcome = layout.outcome(response.successes(layout, labels, events))
+    else:
+        outcome = level_outcome(layout, encoding.response)
+    return encoding, encoding.problem(outcome, link)
 
 
 @lru_cache(maxsize=32)

@@ -31,6 +31,8 @@ class Outcomes(NamedTuple):
 
 COUNTS = Outcomes("success", "failure")
 SHARES = Outcomes("share of successes", "share of failures")
+NO_EVENT = Outcomes(None, None)
+"""Of a multinomial or ordinal model, whose encoding has the levels."""
 
 _COUNT_TOLERANCE = 1e-3
 """How far a share times its trials may be from a whole number, as in R's binomial family."""
@@ -100,7 +102,8 @@ def choose(layout: Layout, source: Source, labels: list[Label], event: Any) -> t
         held = listing(labels[:5]) + (" and more" if len(labels) > 5 else "")
         raise DataError(
             f"the response {name!r} must have two outcomes, but holds {held}; {numeric} a comparison "
-            f"such as I({name} {'>' if kind == 'number' else '=='} {labels[0]!r})"
+            f"such as I({name} {'>' if kind == 'number' else '=='} {labels[0]!r}). To model them all, give "
+            "family='multinomial', or family='ordinal' if they have an order"
         )
     ranked = node.op == "column" and layout.types[node.value].ordered
     if event is not None:

@@ -10,7 +10,7 @@ from .record import Record
 
 def warnings_of(record: Record) -> list[tuple[type[Warning], str]]:
     found: list[tuple[type[Warning], str]] = []
-    names = record.encoding.names
+    names = record.coefficients.names
     if record.aliased:
         aliased = listing([names[k] for k in record.aliased], 30)
         message = f"no coefficient for {aliased}: each is a combination of earlier columns in the rows used"
@@ -18,12 +18,19 @@ def warnings_of(record: Record) -> list[tuple[type[Warning], str]]:
     if record.separated:
         separated = listing([names[k] for k in record.separated], 30)
         message = f"some rows are separated, so {separated} cannot be finite; the other coefficients are exact limits"
-        found.append((SeparationWarning, f"{message}. {_baseline_mend(record)}firth=True gives finite estimates"))
+        found.append((SeparationWarning, f"{message}. {_separation_mend(record)}"))
     if record.method.cov_type == "cluster" and record.without_error:
         withheld = listing([names[k] for k in sorted(record.without_error)])
         message = f"no clustered error for {withheld}: each rests on single clusters, as the clusters' own dummies do"
         found.append((DataWarning, f"{message}, so the clusters cannot show its variance. The other errors hold"))
     return found
+
+
+def _separation_mend(record: Record) -> str:
+    if record.encoding.response is None:
+        return f"{_baseline_mend(record)}firth=True gives finite estimates"
+    mend = "Merging rare outcomes or levels may give finite estimates"
+    return f"In these rows {'; '.join(record.causes)}. {mend}" if record.causes else mend
 
 
 def _baseline_mend(record: Record) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import _core
 from ..errors import DataError, listing, out_of_memory
+from ..formula.coefficients import Coefficients, ResponseLevels
 from ..formula.encoding import Encoding
 from ..formula.spec import Spec
 from ..prepare.response import Outcomes
@@ -72,6 +73,27 @@ class BaseRecord(ABC):
     def nobs(self) -> float:
         return whole(self.statistics["observations"])
 
+    def scored_levels(self) -> _core.Levels:
+        """The probability of each outcome. A kind of record that can be multinomial or ordinal provides it."""
+        raise NotImplementedError
+
+    @property
+    def coefficients(self) -> Coefficients:
+        return self.encoding.coefficients
+
+    @property
+    def response(self) -> ResponseLevels:
+        """The outcomes of a multinomial or ordinal fit."""
+        assert self.encoding.response is not None
+        return self.encoding.response
+
+    @property
+    def counts(self) -> np.ndarray:
+        """How often each level of the response occurs, or the failures and the successes."""
+        statistics = self.statistics
+        totals = statistics["levels"] if self.encoding.response else [statistics["failures"], statistics["successes"]]
+        return np.asarray(np.array(totals) / statistics["mean_weight"])
+
     def scaled(self, *names: str) -> float:
         """The sum of some statistics that carry the sampling weights."""
         return float(sum(self.statistics[name] for name in names) / self.statistics["mean_weight"])
@@ -123,6 +145,8 @@ class Record(BaseRecord):
         self.spec, self.n_missing, self.missing = encoding.spec, n_missing, missing
         self.params, self.bse = estimate.coefficients()
         self.aliased, self.separated = estimate.faults()
+        self.causes: Sequence[str] = ()
+        """Of separation among several outcomes, such as "'bus' never occurs where plan = pro"."""
 
     @cached_property
     def statistics(self) -> Mapping[str, Any]:
@@ -130,6 +154,9 @@ class Record(BaseRecord):
 
     def scored(self, outcome: Mapping[str, Any]) -> _core.Scored:
         return self.estimate.scored(outcome)
+
+    def scored_levels(self) -> _core.Levels:
+        return _core.Levels(self.estimate)
 
     def intervals(self, frame: _core.Frame, z: float) -> np.ndarray:
         return self.estimate.intervals(frame, z, True).reshape(3, -1)
@@ -161,7 +188,8 @@ class Record(BaseRecord):
 
     @property
     def df_model(self) -> int:
-        return int(self.statistics["rank"] - self.statistics["has_constant"])
+        constants = len(self.counts) - 1 if self.statistics["has_constant"] else 0
+        return int(self.statistics["rank"] - constants)
 
     @property
     def df_resid(self) -> float:
@@ -204,7 +232,7 @@ class Record(BaseRecord):
 
     def pseudo_r2(self) -> dict[str, float]:
         full, null = self.scaled("log_likelihood"), self.scaled("null_log_likelihood")
-        trials = self.scaled("successes", "failures")
+        trials = float(self.counts.sum())
         cox_snell = -math.expm1(2 * (null - full) / trials)
         if null == 0:
             return dict.fromkeys(("mcfadden", "cox_snell", "nagelkerke"), math.nan)

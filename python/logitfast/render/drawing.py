@@ -137,7 +137,7 @@ def odds_rows(record: Record, alpha: float, per: Mapping[str, float] | None = No
     if not len(ratio_rows):
         raise DataError("the model has only an intercept, splines or polynomials, so there is no odds ratio to plot")
     shown = np.sort(ratio_rows[np.argsort(table["p_value"].to_numpy()[ratio_rows], kind="stable")[:_MAX_RATIOS]])
-    names, changes = [record.encoding.names[k] for k in shown], per or {}
+    names, changes = [record.coefficients.names[k] for k in shown], per or {}
     ratios = table[["odds_ratio", "lower", "upper"]].to_numpy()[shown].T
     words = [
         "aliased" if k in record.aliased else _separated(ratio) if k in record.separated else ""

@@ -92,7 +92,7 @@ def _page(record: Record, seen: _Seen, used: RowCount, alpha: float) -> str:
             Table(["Pseudo R-squared", ""], summary.pseudo_r2(record)).html()
             + f"<p><b>Omnibus test:</b> {escaped(omnibus)}</p>" * bool(omnibus),
         ),
-        "Coefficients": summary.coefficient_table(record, alpha).html(),
+        "Coefficients": "".join(table.html() for table in summary.coefficient_tables(record, alpha)),
         "Odds ratios": _odds(record, alpha),
         "Fitted probabilities": _curves(record, seen, alpha),
         "Classification": _pair(

@@ -23,6 +23,8 @@ _TITLES = {
     "cloglog": "Complementary log-log regression",
 }
 _COVARIANCES = {"nonrobust": "model-based (inverse information)", "cluster": "cluster-robust"}
+_MAX_OUTCOMES = 12
+"""The counts of more would not fit in a line or two."""
 _BASES = ("poly", "bs", "ns", "rcs")
 """The transforms that expand a variable into the columns of a curve."""
 
@@ -105,6 +107,8 @@ def p_value(p: float) -> str:
 
 def title(record: Record) -> str:
     kind = _TITLES[record.method.link]
+    if record.encoding.response is not None:
+        kind = f"{record.spec.family.capitalize()} {kind.lower()}"
     formula = shortened(" ".join(record.spec.formula.split()), 400)
     return f"{kind} with Firth penalty: {formula}" if record.method.firth else f"{kind}: {formula}"
 
@@ -127,15 +131,36 @@ def _covariance(record: Record) -> str:
     return f"{kind}, {ways}; negative eigenvalues set to zero" if clustering["repaired"] else f"{kind}, {ways}"
 
 
+def modelled(record: Record) -> tuple[str, str]:
+    """The event, or what the coefficients of a model of several outcomes act on."""
+    if record.encoding.response is None:
+        return "Event", event_of(record)
+    if record.spec.family == "multinomial":
+        return "Model", f"log odds of each outcome against {record.response.names[0]}"
+    order = shortened(" < ".join(record.response.names), 200)
+    return "Model", f"{order}; a positive slope favours higher outcomes"
+
+
+def _outcome_facts(record: Record) -> list[tuple[str, str]]:
+    counts = record.counts
+    total = counts.sum()
+    heading, text = modelled(record)
+    if record.encoding.response is None:
+        return [(heading, f"{text} ({count(counts[1])} of {count(round(total, 6))}, {100 * counts[1] / total:.3g}%)")]
+    pairs = list(zip(record.response.names, counts, strict=True))
+    shares = [f"{name} {count(round(own, 6))} ({100 * own / total:.3g}%)" for name, own in pairs[:_MAX_OUTCOMES]]
+    if len(pairs) > _MAX_OUTCOMES:
+        shares.append(f"and {len(pairs) - _MAX_OUTCOMES:,} more")
+    return [(heading, text), ("Outcomes", ", ".join(shares))]
+
+
 def facts(record: Record) -> list[tuple[str, str]]:
     """What was modelled, on which rows."""
     spec = record.spec
-    events = record.scaled("successes")
-    trials = record.scaled("successes", "failures")
     separated_rows = record.statistics.get("separated_rows")
     by_column = ", ".join(f"{name} {missing:,}" for name, missing in record.missing.items())
     found = [
-        ("Event", f"{event_of(record)} ({count(events)} of {count(round(trials, 6))}, {100 * events / trials:.3g}%)"),
+        *_outcome_facts(record),
         ("Observations" if "freq_weights" in spec.roles else "Rows used", count(record.nobs)),
         ("Rows dropped", f"{record.n_missing:,} with missing values ({by_column})" if record.n_missing else "0"),
         *((role.replace("_", " ").capitalize(), atom.name) for role, atom in spec.roles.items() if role != "cluster"),
@@ -183,9 +208,26 @@ def wald_table(
     return Table(["Term", "coef", "std err", "z", "Wald", "p", *_limits(alpha)], rows)
 
 
-def coefficient_table(record: Record, alpha: float) -> Table:
+def _sections(record: Record) -> list[tuple[str, range]]:
+    """The headings of the tables of coefficients, each with its positions."""
+    coefficients = record.coefficients
+    if not coefficients.outcomes:
+        slopes = range(len(coefficients) - len(coefficients.thresholds))
+        return [("Term", slopes), ("Threshold", coefficients.thresholds)]
+    width = len(record.encoding.names)
+    baseline, *others = record.response.names
+    return [(f"{name} vs {baseline}", range(k * width, (k + 1) * width)) for k, name in enumerate(others)]
+
+
+def coefficient_tables(record: Record, alpha: float) -> list[Table]:
+    """One for each outcome of a multinomial model, and one more for the thresholds of an ordinal model."""
     blanks = dict.fromkeys(record.separated, "diverges") | dict.fromkeys(record.aliased, "aliased")
-    return wald_table(record.encoding.names, record.params, record.bse, alpha, record.df_reference, blanks)
+    whole = wald_table(record.coefficients.terms, record.params, record.bse, alpha, record.df_reference, blanks)
+    return [
+        Table([heading, *whole.header[1:]], [whole.rows[k] for k in positions])
+        for heading, positions in _sections(record)
+        if positions
+    ]
 
 
 def ratio_positions(record: Record) -> tuple[list[int], list[int]]:
@@ -196,14 +238,14 @@ def ratio_positions(record: Record) -> tuple[list[int], list[int]]:
     odds_ratios: list[int] = []
     interactions: list[int] = []
     terms = set(map(frozenset, record.spec.terms))
-    for term, span in zip(record.spec.terms, record.encoding.spans, strict=True):
+    for term, span in zip(record.spec.terms, record.coefficients.spans, strict=True):
         if not term or any(atom.node.op in _BASES for atom in term):
             continue
         # In `g + g:x`, the coefficients of `g:x` are the slopes of x themselves, and not differences between slopes.
         margins = [frozenset(term) - {atom} for atom in term]
         is_interaction = len(term) > 1 and sum(margin in terms for margin in margins) > 1
         (interactions if is_interaction else odds_ratios).extend(span)
-    return odds_ratios, interactions
+    return sorted(odds_ratios), sorted(interactions)
 
 
 def odds_tables(record: Record, alpha: float) -> list[Table]:
@@ -213,7 +255,7 @@ def odds_tables(record: Record, alpha: float) -> list[Table]:
 
     def row(k: int) -> list[str]:
         ratios = [figure(odds[key][k]) for key in ("odds_ratio", "lower", "upper")]
-        return [record.encoding.names[k], *ratios, figure(odds["percent_change"][k], 3)]
+        return [record.coefficients.names[k], *ratios, figure(odds["percent_change"][k], 3)]
 
     return [
         Table(["Term", heading, *_limits(alpha), "% change"], [row(k) for k in positions])
@@ -289,7 +331,7 @@ def summarise(record: Record, alpha: float) -> Summary:
     above = facts(record)
     below = measures(record)
     closing = remarks(record)
-    shown = [coefficient_table(record, alpha), *odds_tables(record, alpha), deviance_table(record)]
+    shown = [*coefficient_tables(record, alpha), *odds_tables(record, alpha), deviance_table(record)]
     wrapped = [
         textwrap.fill(printable(remark), 100, break_long_words=False, break_on_hyphens=False) for remark in closing
     ]

@@ -2,49 +2,26 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from .. import analysis
-from ..analysis import tables
 from ..records.record import Record
-from ..sources.source import Settings
-from .likelihood import Likelihood
-from .margins import Margins
+from .estimated import Estimated
 from .scoring import Probabilities
-from .storable import Storable
-from .wald import WaldInference
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from ..analysis.selection import Unseen, Where
-    from ..export.model_file import Document, Fields
     from ..export.sql import Predictor
-    from ..render.summary import Summary
 
 
-class Fit(WaldInference, Likelihood, Probabilities[Record], Margins[Record], Storable):
+class Fit(Estimated, Probabilities[Record]):
     """A fitted model. It holds no rows: a method that needs them takes `data`, or `(X, y)` after `fit_arrays`."""
 
     __slots__ = ()
 
     _KIND = "binary"
-
-    def _fields(self) -> Fields:
-        from ..export.format2 import encoding_fields, record_fields
-
-        return {**encoding_fields(self._record.encoding), **record_fields(self._record)}
-
-    @classmethod
-    def _from_document(cls, document: Document, settings: Settings) -> Self:
-        from ..export import format1, format2
-
-        if document.version == 1:
-            return cls(format1.read_record(document.fields), settings)
-        encoding = format2.read_encoding(document.fields)
-        return cls(format2.read_record(document.fields, encoding, settings.thread_count()), settings)
 
     def _plain_predictor(self) -> Predictor:
         from ..export.format2 import estimate_fields
@@ -53,32 +30,6 @@ class Fit(WaldInference, Likelihood, Probabilities[Record], Margins[Record], Sto
         encoding = self._record.encoding
         estimate = estimate_fields(self._record.estimate)
         return Predictor(encoding.blueprint(), estimate, encoding.spec, encoding.types)
-
-    @property
-    def n_iter(self) -> int:
-        """The steps taken on all the rows."""
-        return int(self._record.statistics["iterations"])
-
-    @property
-    def trace(self) -> pd.DataFrame:
-        """A row for each pass over rows: `kind`, `rows`, `seconds` and the Newton `decrement`. It is not saved."""
-        return tables.frame(self._record.estimate.trace(), names=["kind", "rows", "seconds", "decrement"])
-
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """The fit in words and tables, as text that a notebook shows as HTML."""
-        from ..render.summary import summarise
-
-        return summarise(self._record, alpha)
-
-    def lr_tests(self, data: Any) -> pd.DataFrame:
-        """A type II likelihood-ratio test of each term. `data` must hold the rows of this fit."""
-        return analysis.hypotheses.lr_tests(self._record, data, self._settings)
-
-    def profile_conf_int(
-        self, data: Any, alpha: float = 0.05, terms: str | Sequence[str] | None = None
-    ) -> pd.DataFrame:
-        """Profile-likelihood limits of all coefficients or of `terms`. `data` must hold the rows of this fit."""
-        return analysis.hypotheses.profile_limits(self._record, data, self._settings, alpha, terms)
 
     def vif(self) -> pd.Series:
         """The generalised variance inflation factor of each term."""
@@ -109,32 +60,3 @@ class Fit(WaldInference, Likelihood, Probabilities[Record], Margins[Record], Sto
         """
         selection = analysis.selection.Selection(where, unseen)
         return analysis.rowwise.influence(self._record, data, self._settings, selection)
-
-    def report(
-        self,
-        data: Any,
-        path: str | os.PathLike[str],
-        alpha: float = 0.05,
-        *,
-        where: Where = None,
-        unseen: Unseen = "error",
-    ) -> None:
-        """Write one self-contained HTML page of tables and plots. It needs matplotlib.
-
-        Args:
-            data: The rows, with their outcomes.
-            path: The file to write.
-            alpha: One less the confidence of the limits.
-            where: An expression that selects rows, or True for all. By default the fit's rows, if `data` holds them.
-            unseen: "drop" leaves out rows with a level that the fit never saw.
-
-        Raises:
-            DataError: If `path` is an input file, or it is unclear which rows are meant.
-
-        Example:
-            >>> fit.report(customers, "churn.html")  # doctest: +SKIP
-        """
-        from ..render.report import write_report
-
-        selection = analysis.selection.Selection(where, unseen)
-        write_report(self._record, data, self._settings, selection, path, self._files, alpha)

@@ -14,6 +14,7 @@ from ..records.groups import GroupsRecord
 from ..sources.source import Settings
 from ..text import printable
 from .fit import Fit
+from .levels import CLASSES, LevelsFit
 from .model import Model
 from .storable import Storable
 
@@ -23,9 +24,10 @@ if TYPE_CHECKING:
     from ..analysis.access import Opened
     from ..analysis.routing import Router
     from ..export.model_file import Document, Fields
+    from ..formula.coefficients import ResponseLevels
 
 
-class GroupFits(Mapping[Any, Fit], Model, Storable):
+class GroupFits(Mapping[Any, Any], Model, Storable):
     """Each group's `Fit` by its key, which is a tuple for several `by` columns.
 
     `predict` scores each row by its group's model. A group that is new, or has no fit, counts as an unseen level.
@@ -66,6 +68,10 @@ class GroupFits(Mapping[Any, Fit], Model, Storable):
     def _predictor(self, opened: Opened, kind: str, lenient: bool) -> Callable[[_core.Frame], np.ndarray]:
         return lambda frame: self._router.predict(opened, frame, kind, lenient)
 
+    @property
+    def _response(self) -> ResponseLevels | None:
+        return self._groups.encoding.response
+
     def __repr__(self) -> str:
         groups = self._groups
         return f"<logitfast.GroupFits by {printable(', '.join(groups.names))}: {len(self):,} of {len(groups):,} fitted>"
@@ -80,11 +86,12 @@ class GroupFits(Mapping[Any, Fit], Model, Storable):
     def __iter__(self) -> Iterator[Any]:
         return (key for key, place in self._places.items() if self._groups.reason(place) is None)
 
-    def __getitem__(self, key: Any) -> Fit:
+    def __getitem__(self, key: Any) -> Fit | LevelsFit:
         place = self._places[key]
         if (reason := self._groups.reason(place)) is not None:
             raise KeyError(f"the group {key!r} has no fit: {reason}")
-        return Fit(self._groups.record(place), self._settings, self._files)
+        result = Fit if self._response is None else CLASSES[self._response.family]
+        return result(self._groups.record(place), self._settings, self._files)
 
     def _group_index(self) -> pd.MultiIndex:
         import pandas as pd
@@ -99,11 +106,13 @@ class GroupFits(Mapping[Any, Fit], Model, Storable):
         import pandas as pd
 
         groups = self._group_index()
-        terms = self._groups.encoding.names
+        terms = tables.term_index(self._groups.encoding)
+        if not isinstance(terms, pd.MultiIndex):
+            terms = pd.MultiIndex([list(terms)], [list(range(len(terms)))], names=["term"])
         codes: list[Any] = [np.repeat(own, len(terms)) for own in groups.codes]
-        codes.append(np.tile(np.arange(len(terms)), len(groups)))
-        levels: list[Any] = [*groups.levels, terms]
-        return pd.MultiIndex(levels, codes, names=[*self._groups.names, "term"], verify_integrity=False)
+        codes += [np.tile(own, len(groups)) for own in terms.codes]
+        levels: list[Any] = [*groups.levels, *terms.levels]
+        return pd.MultiIndex(levels, codes, names=[*groups.names, *terms.names], verify_integrity=False)
 
     @property
     def params(self) -> pd.Series:

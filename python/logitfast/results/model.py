@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from .. import _core, analysis
 from ..analysis import tables
-from ..analysis.prediction import is_lenient, kept_columns
+from ..analysis.prediction import is_lenient, kept_columns, output_names
 from ..errors import DataError
 from ..formula.lowering import Lowering
 from ..records.record import check_link
@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from ..analysis.access import Opened
     from ..export.model_file import Document, Fields
     from ..export.sql import Predictor
+    from ..formula.coefficients import ResponseLevels
     from ..formula.expression import Atom
     from ..prepare.published import PublishedTerms
     from ..sources.distributed.pieces import Piece
@@ -56,7 +57,12 @@ class Model(Immutable):
 
     @abstractmethod
     def _predictor(self, opened: Opened, kind: str, lenient: bool) -> Callable[[_core.Frame], np.ndarray]:
-        """What scores each part of the opened data."""
+        """What scores each part of the opened data: all its rows for each of `output_names` in turn."""
+
+    @property
+    def _response(self) -> ResponseLevels | None:
+        """The outcomes of a model that predicts each of several."""
+        return None
 
     def predict(
         self,
@@ -73,22 +79,27 @@ class Model(Immutable):
 
         A level that the fit never saw is an error, or NaN with `unseen="nan"`. `offset` is for a fit from arrays.
         A Dask or Spark frame gives a lazy frame of the same engine: its columns, and then one named after `kind`.
+        A multinomial or ordinal model gives a column for each of its `levels`, named like `probability_bus`.
         """
         lenient = is_lenient(kind, unseen)
         settings = self._settings.overridden(Settings(threads, memory_limit, progress))
         if (cluster := open_distributed(data, settings)) is None:
-            return self._predict(kind, lenient, settings, data, offset)
-        if kind in cluster.names():
-            raise DataError(f"the column {kind!r} has the name that the predictions take; rename it or leave it out")
+            values = self._predict(kind, lenient, settings, data, offset)
+            return values[0] if self._response is None else values.T
+        outputs = output_names(kind, self._response)
+        if taken := [name for name in cluster.names() if name in outputs]:
+            raise DataError(
+                f"the column {taken[0]!r} has the name that the predictions take; rename it or leave it out"
+            )
         settings.thread_count()  # a bad option is refused now, and not when the frame is computed
         columns = self._open(cluster.outline(), settings, offset).layout.columns
-        return cluster.with_column(kind, columns, partial(_predict_piece, self, kind, lenient, settings))
+        return cluster.with_columns(outputs, columns, partial(_predict_piece, self, kind, lenient, settings))
 
     def _predict(self, kind: str, lenient: bool, settings: Settings, data: Any, offset: Any = None) -> np.ndarray:
+        """An array with a row for each of `output_names`."""
         opened = self._open(data, settings, offset)
         with opened.source:
-            values: np.ndarray = opened.per_row(1, self._predictor(opened, kind, lenient))[0]
-        return values
+            return opened.per_row(len(output_names(kind, self._response)), self._predictor(opened, kind, lenient))
 
     def predict_batches(
         self,
@@ -138,15 +149,19 @@ class Model(Immutable):
         self, data: Any, keep: str | Sequence[str], kind: str, unseen: str, offset: Any, settings: Settings
     ) -> tuple[pa.RecordBatchReader, Sequence[str]]:
         """The stream of predictions, and the files that it reads."""
-        kept, lenient = kept_columns(keep, kind), is_lenient(kind, unseen)
+        lenient = is_lenient(kind, unseen)
+        outputs = output_names(kind, self._response)
+        kept = kept_columns(keep, outputs)
         opened = self._open(data, settings, offset, kept)
-        schema = opened.source.kept_schema(kept).append(pa.field(kind, pa.float64()))
+        schema = opened.source.kept_schema(kept)
+        for name in outputs:
+            schema = schema.append(pa.field(name, pa.float64()))
 
         def batches() -> Iterator[pa.RecordBatch]:
             with opened.source:
                 for values, part in opened.map_parts(self._predictor(opened, kind, lenient), kept):
-                    scores = _with_nulls(values)
-                    yield from pa.Table.from_arrays([*part.kept, scores], schema=schema).to_batches(_BATCH_ROWS)
+                    scores = map(_with_nulls, values.reshape(len(outputs), -1))
+                    yield from pa.Table.from_arrays([*part.kept, *scores], schema=schema).to_batches(_BATCH_ROWS)
 
         return pa.RecordBatchReader.from_batches(schema, batches()), opened.source.files
 

@@ -11,12 +11,15 @@ from ..export.model_file import read, reporting_damage
 from ..sources.source import Settings
 from .fit import Fit
 from .groups import GroupFits
+from .levels import MultinomialFit, OrdinalFit
 from .model import Published
 from .storable import Storable, from_pickle
 
 KINDS: list[type[Storable]] = [
     Fit,
     GroupFits,
+    MultinomialFit,
+    OrdinalFit,
     Published,
 ]
 """Every kind of model that a file can hold."""

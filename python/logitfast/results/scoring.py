@@ -26,11 +26,7 @@ class Probabilities(Fitted[B], Model):
     __slots__ = ()
 
     def _open(self, data: Any, settings: Settings, offset: Any, keep: Sequence[str] = ()) -> Opened:
-        encoding = self._record.encoding
-        source, layout = analysis.access.open_predictors(
-            encoding.spec, encoding.types, encoding.levels, data, settings, offset, keep
-        )
-        return analysis.access.Opened(source, layout, encoding.state, encoding.names)
+        return analysis.access.open_for(self._record.encoding, data, settings, offset, keep)
 
     def _predictor(self, opened: Opened, kind: str, lenient: bool) -> Callable[[_core.Frame], np.ndarray]:
         scored = self._record.scored({})

@@ -78,9 +78,9 @@ class DaskFrame(Distributed):
         self._shuffled.append(result)
         return result
 
-    def with_column(self, name: str, columns: tuple[str, ...], score: Scorer) -> Any:
-        meta = make_meta(self.frame).assign(**{name: 0.0})
-        return self.frame.map_partitions(_scored, name, columns, score, meta=meta, enforce_metadata=False)
+    def with_columns(self, names: Sequence[str], columns: tuple[str, ...], score: Scorer) -> Any:
+        meta = make_meta(self.frame).assign(**dict.fromkeys(names, 0.0))
+        return self.frame.map_partitions(_scored, tuple(names), columns, score, meta=meta, enforce_metadata=False)
 
 
 def _arrow(columns: tuple[str, ...], rows: Any, partition: int) -> pa.Table:
@@ -113,7 +113,12 @@ def _joined(shuffle: Shuffle, shares: Sequence[tuple[int, list[tuple[int, int, p
 
 
 def _scored(
-    rows: Any, name: str, columns: tuple[str, ...], score: Scorer, partition_info: Mapping[str, Any] | None = None
+    rows: Any,
+    names: Sequence[str],
+    columns: tuple[str, ...],
+    score: Scorer,
+    partition_info: Mapping[str, Any] | None = None,
 ) -> Any:
     partition = partition_info["number"] if partition_info else 0
-    return rows.assign(**{name: score(Piece(prepared(_arrow(columns, rows, partition)), partition))})
+    scores = score(Piece(prepared(_arrow(columns, rows, partition)), partition))
+    return rows.assign(**dict(zip(names, scores, strict=True)))

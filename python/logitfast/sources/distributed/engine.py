@@ -26,6 +26,7 @@ _MIN_SAMPLE_ROWS = 1024
 _ROWS_PER_COLUMN = 5000
 
 Scorer = Callable[[Piece], np.ndarray]
+"""It gives a row of values for each new column."""
 
 
 class Distributed(Source):
@@ -52,8 +53,8 @@ class Distributed(Source):
         """The scanned columns in new partitions, cached until this source is closed. It only serves `ask`."""
 
     @abstractmethod
-    def with_column(self, name: str, columns: tuple[str, ...], score: Scorer) -> Any:
-        """The frame, lazily, with one more column, which `score` computes from pieces of `columns`."""
+    def with_columns(self, names: Sequence[str], columns: tuple[str, ...], score: Scorer) -> Any:
+        """The frame, lazily, with more columns, which `score` computes from pieces of `columns`."""
 
     def names(self) -> Sequence[str]:
         return [str(label) for label in self.frame.columns]

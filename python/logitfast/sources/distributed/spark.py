@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -102,11 +102,11 @@ class SparkFrame(Distributed):
         self._shuffled.append(result)
         return result
 
-    def with_column(self, name: str, columns: tuple[str, ...], score: Scorer) -> Any:
+    def with_columns(self, names: Sequence[str], columns: tuple[str, ...], score: Scorer) -> Any:
         rows = self._numbered()
-        schema = types.StructType([*rows.schema, types.StructField(name, types.DoubleType())])
-        scored = rows.mapInArrow(partial(_score, name, columns, self._positions(columns), score), schema)
-        return scored.toDF(*self.names(), name)
+        schema = types.StructType([*rows.schema, *(types.StructField(name, types.DoubleType()) for name in names)])
+        scored = rows.mapInArrow(partial(_score, names, columns, self._positions(columns), score), schema)
+        return scored.toDF(*self.names(), *names)
 
 
 def _arrow_field(field: Any, large: bool, zone: str) -> pa.Field:
@@ -199,10 +199,12 @@ def _merge_branch(answers):  # type: ignore[no-untyped-def]  # Spark would read 
 
 
 def _score(
-    name: str, columns: tuple[str, ...], positions: list[int], score: Scorer, batches: Batches
+    names: Sequence[str], columns: tuple[str, ...], positions: list[int], score: Scorer, batches: Batches
 ) -> Iterator[pa.RecordBatch]:
     for piece in pieces_of(batches):
         used = table_of([piece.table.column(position) for position in positions], columns, piece.table.num_rows)
-        # An unscored row is null, since Spark orders NaN above every number.
-        scores = pa.array(score(piece._replace(table=used)), from_pandas=True)
-        yield from piece.table.append_column(name, scores).to_batches()
+        table = piece.table
+        for name, scores in zip(names, score(piece._replace(table=used)), strict=True):
+            # An unscored row is null, since Spark orders NaN above every number.
+            table = table.append_column(name, pa.array(scores, from_pandas=True))
+        yield from table.to_batches()
