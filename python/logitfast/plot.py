@@ -13,6 +13,7 @@ from .errors import DataError
 from .records.record import Record
 from .render import drawing
 from .results.fit import Fit
+from .results.levels import LevelsFit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,7 +22,7 @@ __all__ = ["calibration", "curve", "odds_ratios", "roc"]
 
 
 def curve(
-    fit: Fit,
+    fit: Fit | LevelsFit,
     data: Any,
     x: str,
     ax: Axes | None = None,
@@ -35,7 +36,7 @@ def curve(
     """The fitted probability along the column `x`, its confidence band, and the observed proportions.
 
     The observed proportions are not adjusted for other columns. For a factor, each level has a point in place of the
-    line.
+    line. A multinomial or ordinal fit has a line for each outcome.
 
     Args:
         fit: The result of `lf.fit`.
@@ -58,18 +59,18 @@ def curve(
         >>> lf.plot.curve(fit, customers, "age")  # doctest: +SKIP
     """
     record = _record(fit)
-    z = record.prediction_critical(alpha)
+    record.critical(alpha)
     points.check_columns(record, x, at or {})
 
-    def job(seen: Observed) -> points.Curve:
-        return points.curve(record, seen, x, {**points.typical(record, seen), **(at or {})}, groups, z)
+    def job(seen: Observed) -> drawing.Drawing:
+        return drawing.curves_along(record, seen, x, {**points.typical(record, seen), **(at or {})}, groups, alpha)
 
-    found, count = judged(record, data, fit._settings, Selection(where, unseen), job)
-    return _counted(drawing.curve(_axes(ax), record, found, alpha), count)
+    draw, count = judged(record, data, fit._settings, Selection(where, unseen), job)
+    return _counted(draw(_axes(ax)), count)
 
 
 def odds_ratios(
-    fit: Fit, ax: Axes | None = None, *, per: Mapping[str, float] | None = None, alpha: float = 0.05
+    fit: Fit | LevelsFit, ax: Axes | None = None, *, per: Mapping[str, float] | None = None, alpha: float = 0.05
 ) -> Axes:
     """Odds ratios and their limits on a log scale, as `fit.odds_ratios` has them. Of over 40, the clearest 40."""
     rows = drawing.odds_rows(_record(fit), alpha, per)
@@ -95,7 +96,7 @@ def roc(fit: Fit, data: Any, ax: Axes | None = None, *, where: Where = None, uns
     Example:
         >>> lf.plot.roc(fit, customers, where="month > 9")  # doctest: +SKIP
     """
-    record = _record(fit)
+    record = _binary_record(fit)
     found, count = judged(record, data, fit._settings, Selection(where, unseen), lambda seen: points.roc(record, seen))
     if found is None:
         raise one_outcome()
@@ -132,7 +133,7 @@ def calibration(
     Example:
         >>> lf.plot.calibration(fit, customers)  # doctest: +SKIP
     """
-    record = _record(fit)
+    record = _binary_record(fit)
     z = record.prediction_critical(alpha)
     found, count = judged(
         record, data, fit._settings, Selection(where, unseen), lambda seen: points.calibration(record, seen, groups, z)
@@ -146,8 +147,15 @@ def _counted(ax: Axes, count: RowCount) -> Axes:
     return ax
 
 
-def _record(fit: Fit) -> Record:
-    if not isinstance(fit, Fit):
+def _binary_record(fit: Fit) -> Record:
+    record = _record(fit)
+    if record.encoding.response is not None:
+        raise DataError(f"this plot is for two outcomes; for family={record.spec.family!r} use plot.curve")
+    return record
+
+
+def _record(fit: Fit | LevelsFit) -> Record:
+    if not isinstance(fit, Fit | LevelsFit):
         raise DataError(f"a plot takes the result of lf.fit first, not {type(fit).__name__}")
     return fit._record
 

@@ -16,11 +16,14 @@ from ..records.record import BaseRecord
 from ..sources.labels import Label, printed, tagged
 from .access import Observed
 from .discrimination import area, filled, quantile_bins, roc_points
+from .levels import as_binary
 from .scenarios import Variables
 
 _GRID = 200
 _MAX_LEVELS = 30
 _FEW_VALUES = 12
+_MAX_OUTCOMES = 10
+"""As many as matplotlib has colours."""
 
 
 class Proportions(NamedTuple):
@@ -122,12 +125,19 @@ def typical(record: BaseRecord, seen: Observed) -> dict[str, Label]:
 
 
 def curve(
-    record: BaseRecord, seen: Observed, name: str, values: Mapping[str, Any], groups: int | None, z: float
+    record: BaseRecord,
+    seen: Observed,
+    name: str,
+    values: Mapping[str, Any],
+    groups: int | None,
+    z: float,
+    outcome: int = 0,
 ) -> Curve:
+    """Among several outcomes, `outcome` is the place of the one that `seen` has as its event."""
     variables = Variables(record.encoding)
     held = {other: variables.label(other, value) for other, value in values.items() if other != name}
     if levels := _levels(record, seen, name):
-        return _by_level(record, seen, name, levels, held, z)
+        return _by_level(record, seen, name, levels, held, z, outcome)
     width, place = record.spec.sparse_width, record.spec.predictors.index(name)
     if place < width:
         blueprint, unit = {"sparse": width}, [float(k == place) for k in range(width)]
@@ -139,9 +149,20 @@ def curve(
         bins = quantile_bins(scored, seen, _groups(record, groups))
     low, high = scored.quantiles(seen.rows, [0.0, 1.0], seen.budget)
     grid = np.linspace(low, high, _GRID)
-    return Curve(
-        name, grid, _fitted(record, name, grid.tolist(), held, z), _proportions(record, _means(bins), bins, z), held
-    )
+    fitted = _fitted(record, name, grid.tolist(), held, z, outcome)
+    return Curve(name, grid, fitted, _proportions(record, _means(bins), bins, z), held)
+
+
+def outcome_curves(
+    record: BaseRecord, seen: Observed, name: str, values: Mapping[str, Any], groups: int | None, z: float
+) -> dict[str, Curve]:
+    """By name, the curve of each outcome of a multinomial or ordinal model, or of the commonest if there are many."""
+    response = record.response
+    shown = sorted(np.argsort(-record.counts, kind="stable")[:_MAX_OUTCOMES].tolist())
+    return {
+        response.names[k]: curve(record, as_binary(seen, [response.labels[k]]), name, values, groups, z, k)
+        for k in shown
+    }
 
 
 def _few_values(scored: _core.Scored, seen: Observed) -> np.ndarray | None:
@@ -155,7 +176,13 @@ def _means(bins: np.ndarray) -> np.ndarray:
 
 
 def _by_level(
-    record: BaseRecord, seen: Observed, name: str, levels: Sequence[Label], held: Mapping[str, Label], z: float
+    record: BaseRecord,
+    seen: Observed,
+    name: str,
+    levels: Sequence[Label],
+    held: Mapping[str, Label],
+    z: float,
+    outcome: int,
 ) -> Curve:
     """The commonest levels, each binned by a linear predictor that is its number."""
     codes = list(range(len(levels)))
@@ -167,11 +194,14 @@ def _by_level(
     shown = bins[:, np.sort(np.argsort(-bins[0] - bins[1], kind="stable")[:_MAX_LEVELS])]
     own = [levels[round(code)] for code in _means(shown)]
     x, names = np.arange(len(own), dtype=float), [printed(level, record.encoding.types[name].kind) for level in own]
-    fitted, observed = _fitted(record, name, own, held, z), _proportions(record, x, shown, z)
+    fitted = _fitted(record, name, own, held, z, outcome)
+    observed = _proportions(record, x, shown, z)
     return Curve(name, x, fitted, observed, held, names, bins.shape[1] - len(own))
 
 
-def _fitted(record: BaseRecord, name: str, x: Sequence[Label], held: Mapping[str, Label], z: float) -> np.ndarray:
+def _fitted(
+    record: BaseRecord, name: str, x: Sequence[Label], held: Mapping[str, Label], z: float, outcome: int
+) -> np.ndarray:
     """The probability and its limits at each `x`, and NaN where a transform is undefined."""
     spec, encoding = record.spec, record.encoding
     width, screen = spec.sparse_width, _core.Screen({})
@@ -192,5 +222,5 @@ def _fitted(record: BaseRecord, name: str, x: Sequence[Label], held: Mapping[str
             defined &= np.isfinite(whole.evaluate(expr))
     fitted = np.full((3, len(x)), math.nan)
     if kept := [value for value, keep in zip(x, defined, strict=True) if keep]:
-        fitted[:, defined] = record.intervals(frame(kept), z)
+        fitted[:, defined] = record.intervals(frame(kept), z).reshape(3, -1, len(kept))[:, outcome]
     return fitted

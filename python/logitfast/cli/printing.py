@@ -13,31 +13,32 @@ import pyarrow as pa
 
 from ..analysis import tables
 from ..export.output import write_csv
-from ..records.record import whole
+from ..records.record import Record, whole
 from ..render import summary
-from ..results.fit import Fit
+from ..results.estimated import Estimated
 
 if TYPE_CHECKING:
     from ..results.groups import GroupFits
 
 _FIGURES = (
-    *("formula", "link", "cov_type", "event", "nobs", "n_missing", "df_model", "df_resid", "n_iter"),
+    *("nobs", "n_missing", "df_model", "df_resid", "n_iter"),
     *("llf", "llnull", "llr", "llr_pvalue", "deviance", "null_deviance", "aic", "bic"),
 )
 
 
-def print_fit(fit: Fit, form: str, alpha: float) -> None:
+def print_fit(fit: Estimated, form: str, alpha: float) -> None:
     if form == "text":
         print(fit.summary(alpha))
         return
     record = fit._record
-    names = record.encoding.names
-    columns = _coefficients(names, record.params, record.bse, fit.link, alpha, record.df_reference)
+    names = record.coefficients.names
+    columns = _coefficients(record, record.params, record.bse, alpha, record.df_reference)
     if form == "csv":
         _print_csv(list(columns.items()))
         return
     _print_json(
         {
+            **_model(record),
             **{name: getattr(fit, name) for name in _FIGURES},
             "firth": record.method.firth,
             "missing": dict(record.missing),
@@ -53,7 +54,7 @@ def print_fit(fit: Fit, form: str, alpha: float) -> None:
 def print_groups(groups: GroupFits, form: str, alpha: float) -> None:
     """Every group appears, with or without a fit."""
     by = groups._groups.names
-    terms = list(groups._groups.encoding.names)
+    terms = groups._groups.encoding.coefficients.names
     figures = groups._groups.figures
     keys_of_groups = groups._groups.keys
     first = next(iter(groups.values()))
@@ -67,7 +68,7 @@ def print_groups(groups: GroupFits, form: str, alpha: float) -> None:
     ]
     if form == "text":
         print(summary.printable(summary.title(first._record)))
-        print(f"Event: {summary.printable(summary.event_of(first._record))}")
+        print(summary.printable(": ".join(summary.modelled(first._record))))
         for k, (key, own) in enumerate(zip(keys_of_groups, status, strict=True)):
             name = ", ".join(f"{column} = {label}" for column, label in zip(by, key, strict=True))
             outcome = f"no fit: {own['reason']}" if own["reason"] else f"deviance {summary.fixed(own['deviance'], 3)}"
@@ -76,7 +77,7 @@ def print_groups(groups: GroupFits, form: str, alpha: float) -> None:
                 span = slice(k * width, (k + 1) * width)
                 print(summary.wald_table(terms, params[span], bse[span], alpha, df[k]).text())
         return
-    columns = _coefficients(terms * len(status), params, bse, first.link, alpha, np.repeat(df, width))
+    columns = _coefficients(first._record, params, bse, alpha, np.repeat(df, width))
     if form == "csv":
         keys = [(name, [key[j] for key in keys_of_groups for _ in terms]) for j, name in enumerate(by)]
         repeated = [(name, [own[name] for own in status for _ in terms]) for name in status[0]]
@@ -87,14 +88,33 @@ def print_groups(groups: GroupFits, form: str, alpha: float) -> None:
         {"key": dict(zip(by, key, strict=True)), **own, "coefficients": rows[k * width : (k + 1) * width]}
         for k, (key, own) in enumerate(zip(keys_of_groups, status, strict=True))
     ]
-    _print_json({**{name: getattr(first, name) for name in _FIGURES[:4]}, "by": by, "alpha": alpha, "groups": listed})
+    _print_json({**_model(first._record), "by": by, "alpha": alpha, "groups": listed})
+
+
+def _model(record: Record) -> dict[str, Any]:
+    """What was fitted."""
+    method = record.method
+    described = {"formula": record.spec.formula, "link": method.link, "cov_type": method.cov_type}
+    if record.encoding.response is None:
+        return {**described, "event": record.outcomes.event}
+    return {**described, "family": record.spec.family, "levels": list(record.response.values)}
 
 
 def _coefficients(
-    terms: Sequence[str], params: np.ndarray, bse: np.ndarray, link: str, alpha: float, df: tables.Degrees
+    record: Record, params: np.ndarray, bse: np.ndarray, alpha: float, df: tables.Degrees
 ) -> dict[str, list[Any]]:
-    columns = tables.link_columns(params, bse, link, alpha, df)
-    return {"term": list(terms), **{name: values.tolist() for name, values in columns.items()}}
+    """The coefficients of one fit, or of one group after another whose models are like that of `record`."""
+    coefficients = record.coefficients
+    fits = len(params) // len(coefficients)
+    columns = tables.link_columns(params, bse, record.method.link, alpha, df)
+    for name, values in columns.items():
+        if name.startswith("odds_ratio"):
+            values.reshape(fits, -1)[:, coefficients.thresholds] = math.nan
+    labels = {"outcome": coefficients.outcomes, "term": coefficients.terms}
+    return {
+        **{name: list(own) * fits for name, own in labels.items() if own},
+        **{name: values.tolist() for name, values in columns.items()},
+    }
 
 
 def _rows(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:

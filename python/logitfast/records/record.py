@@ -59,7 +59,7 @@ class BaseRecord(ABC):
 
     @abstractmethod
     def intervals(self, frame: _core.Frame, z: float) -> np.ndarray:
-        """Rows of the probability and of its lower and upper limit. What is not known is NaN."""
+        """Rows of the probability and of its lower and upper limit, for each outcome in turn. NaN if not known."""
 
     @abstractmethod
     def averages(self, rows: Rows, outcome: Mapping[str, Any], query: Mapping[str, Any], budget: int) -> _core.Averages:
@@ -159,7 +159,8 @@ class Record(BaseRecord):
         return _core.Levels(self.estimate)
 
     def intervals(self, frame: _core.Frame, z: float) -> np.ndarray:
-        return self.estimate.intervals(frame, z, True).reshape(3, -1)
+        scorer = self.estimate if self.encoding.response is None else _core.Levels(self.completed)
+        return scorer.intervals(frame, z, True).reshape(3, -1)
 
     def averages(self, rows: Rows, outcome: Mapping[str, Any], query: Mapping[str, Any], budget: int) -> _core.Averages:
         return _core.Averages(self.completed, rows, outcome, query, budget)

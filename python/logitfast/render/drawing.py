@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..analysis import tables
+from ..analysis import points, tables
+from ..analysis.access import Observed
 from ..analysis.points import Curve, Proportions, Roc
 from ..errors import DataError, MissingExtraError
 from ..records.record import Record
@@ -19,13 +20,19 @@ from .summary import event_of, printable, ratio_positions, shortened
 try:
     from matplotlib import dates, ticker
     from matplotlib.axes import Axes
+    from matplotlib.lines import Line2D
 except ModuleNotFoundError as error:
     raise MissingExtraError(
         "plots and reports need matplotlib (the extra logitfast[plot]); run pip install matplotlib"
     ) from error
 
-_FITTED, _OBSERVED, _GUIDE = "#1f63a8", "#c8551b", "#8a8f98"
+Drawing = Callable[[Axes], Axes]
+
+_FITTED = "#1f63a8"
+_OBSERVED = "#c8551b"
+_GUIDE = "#8a8f98"
 _LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+_RING: dict[str, Any] = {"linestyle": "", "marker": "o", "markersize": 4.5, "markerfacecolor": "none"}
 _MAX_RATIOS = 40
 _MAX_HELD = 5
 _WIDEST_RATIO = 1e6
@@ -78,20 +85,29 @@ def _note(record: Record, found: Curve) -> str:
     return fixed + f"The {found.omitted:,} rarest levels are not shown." * bool(found.omitted)
 
 
-def curve(ax: Axes, record: Record, found: Curve, alpha: float) -> Axes:
-    (fitted, lower, upper), (x, *observed) = found.fitted, found.observed
+def _horizontal(ax: Axes, record: Record, found: Curve) -> tuple[np.ndarray, np.ndarray]:
+    """Sets up the horizontal axis, and gives the places on it of the fitted and of the observed values."""
     if found.levels:
-        _dots(ax, found.x - 0.08, fitted, lower, upper, _limits("Fitted", lower, alpha), _FITTED)
-        x, names = x + 0.08, [_name(level, 20) for level in found.levels]
+        names = [_name(level, 20) for level in found.levels]
         slant: dict[str, Any] = {"rotation": 60, "ha": "right", "rotation_mode": "anchor", "fontsize": "small"}
         ax.set_xticks(found.x, names, **_LITERAL, **(slant if len(names) * max(map(len, names)) > 45 else {}))
         ax.set_xlim(-0.5, len(names) - 0.5)
+    elif record.encoding.types[found.name].kind == "date":
+        epoch = dates.date2num(np.datetime64("1970-01-01"))  # type: ignore[no-untyped-call]
+        ax.xaxis_date()
+        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
+        return found.x + epoch, found.observed.x + epoch
+    return found.x, found.observed.x
+
+
+def curve(ax: Axes, record: Record, found: Curve, alpha: float) -> Axes:
+    fitted, lower, upper = found.fitted
+    observed = found.observed[1:]
+    grid, x = _horizontal(ax, record, found)
+    if found.levels:
+        _dots(ax, grid - 0.08, fitted, lower, upper, _limits("Fitted", lower, alpha), _FITTED)
+        x = x + 0.08
     else:
-        grid = found.x
-        if record.encoding.types[found.name].kind == "date":
-            grid, x = (days + dates.date2num(np.datetime64("1970-01-01")) for days in (grid, x))  # type: ignore[no-untyped-call]
-            ax.xaxis_date()
-            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
         ax.plot(grid, fitted, color=_FITTED, linewidth=2, label=_limits("Fitted", lower, alpha, "band"))
         ax.fill_between(grid, lower, upper, color=_FITTED, alpha=0.15, linewidth=0)
     label = _limits("Observed (unadjusted)" if found.held else "Observed", observed[1], alpha)
@@ -101,6 +117,48 @@ def curve(ax: Axes, record: Record, found: Curve, alpha: float) -> Axes:
     ax.legend(fontsize="small", edgecolor="none")
     event = _name(event_of(record), 32)
     return _finish(ax, _name(found.name), f"Probability of {event}", _note(record, found))
+
+
+def outcome_curves(ax: Axes, record: Record, curves: Mapping[str, Curve], alpha: float) -> Axes:
+    """A colour for each outcome. Rings mark the observed proportions."""
+    first = next(iter(curves.values()))
+    grid, x = _horizontal(ax, record, first)
+    handles = []
+    for place, found in enumerate(curves.values()):
+        color = f"C{place}"
+        fitted, lower, upper = found.fitted
+        shift = 0.0
+        if found.levels:
+            shift = 0.6 * ((place + 0.5) / len(curves) - 0.5)  # side by side, within the level's own width
+            _dots(ax, grid + shift, fitted, lower, upper, "", color)
+        else:
+            ax.plot(grid, fitted, color=color, linewidth=2)
+            ax.fill_between(grid, lower, upper, color=color, alpha=0.15, linewidth=0)
+        ax.plot(x + shift, found.observed.share, color=color, **_RING)
+        handles.append(Line2D([], [], color=color, linewidth=2))
+    handles.append(Line2D([], [], color=_GUIDE, **_RING))
+    labels = [*(_name(name, 18) for name in curves), "Observed\n(unadjusted)" if first.held else "Observed"]
+    legend = ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small", edgecolor="none")
+    for text in legend.get_texts():
+        text.update(_LITERAL)
+    top = _top(*(values for found in curves.values() for values in (found.fitted, found.observed.share)))
+    ax.set_ylim(-0.03 * top, 1.03 * top)
+    note = _note(record, first)
+    if omitted := len(record.response.labels) - len(curves):
+        note += f" The {omitted:,} rarest outcomes are not shown."
+    return _finish(ax, _name(first.name), _limits("Probability", first.fitted[1], alpha), note.strip())
+
+
+def curves_along(
+    record: Record, seen: Observed, name: str, held: Mapping[str, Any], groups: int | None, alpha: float
+) -> Drawing:
+    """Reads the rows now, for a drawing of the probability, or of each outcome's, along a column."""
+    z = record.prediction_critical(alpha)
+    if record.encoding.response is None:
+        found = points.curve(record, seen, name, held, groups, z)
+        return lambda ax: curve(ax, record, found, alpha)
+    curves = points.outcome_curves(record, seen, name, held, groups, z)
+    return lambda ax: outcome_curves(ax, record, curves, alpha)
 
 
 def roc(ax: Axes, found: Roc) -> Axes:

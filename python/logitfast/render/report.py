@@ -9,12 +9,12 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from .. import _core
-from ..analysis import points
+from ..analysis import levels, points
 from ..analysis.access import Observed
 from ..analysis.discrimination import confusion, judged
 from ..analysis.selection import RowCount, Selection
@@ -31,7 +31,7 @@ body{font:15px/1.5 system-ui,sans-serif;color:#1c2330;background:#fff;max-width:
 h1{font-size:1.45em;line-height:1.3;margin:0 0 .6em}h1,p,td,th{overflow-wrap:break-word}
 h2{font-size:1.15em;color:#1f63a8;border-bottom:2px solid #dfe7f1;margin:1.5em 0 .5em}
 h3{font-size:1em;margin:.4em 0}section,.pair>div{overflow-x:auto}
-table{border-collapse:collapse;font-variant-numeric:tabular-nums}
+table+table{margin-top:1em}table{border-collapse:collapse;font-variant-numeric:tabular-nums}
 th,td{padding:3px 0 3px 22px;border-bottom:1px solid #e8ebf0;vertical-align:top}
 th:first-child{padding-left:0}tbody th{font-weight:500}thead th{border-bottom-color:#8a8f98}
 table:has(thead){width:100%}table:has(thead) td,thead th{white-space:nowrap}
@@ -40,16 +40,6 @@ img{width:100%;max-width:520px;display:block;margin:0 auto}.note{color:#566070;f
 .warning{background:#fdf3ea;border-left:4px solid #c8551b;padding:8px 12px}
 @media print{h2{break-after:avoid}img,tr{break-inside:avoid}}
 """
-
-
-class _Seen(NamedTuple):
-    """All that the page needs of the rows."""
-
-    counts: np.ndarray
-    """Observed by predicted outcome, with the event second."""
-    roc: points.Roc | None
-    calibration: points.Proportions
-    curves: list[points.Curve]
 
 
 def write_report(
@@ -61,30 +51,23 @@ def write_report(
     inputs: Sequence[str],
     alpha: float,
 ) -> None:
-    z = record.prediction_critical(alpha)
+    record.critical(alpha)
     files = list(inputs)
     check_output(path, files)
 
-    def gather(seen: Observed) -> _Seen:
+    def gather(seen: Observed) -> dict[str, str]:
         files.extend(seen.opened.source.files)
-        held = points.typical(record, seen)
-        return _Seen(
-            confusion(record, seen, 0.5),
-            points.roc(record, seen),
-            points.calibration(record, seen, None, z),
-            [points.curve(record, seen, name, held, None, z) for name in columns_of(record.spec.atoms)[:_MAX_CURVES]],
-        )
+        checks = _binary_checks if record.encoding.response is None else _level_checks
+        return {"Fitted probabilities": _curves(record, seen, alpha), **checks(record, seen, alpha)}
 
-    seen, used = judged(record, data, settings, selection, gather)
-    page = _page(record, seen, used, alpha)
+    from_rows, used = judged(record, data, settings, selection, gather)
+    page = _page(record, from_rows, used, alpha)
     with atomic_write(path, files) as file:
         file.write(page.encode())
 
 
-def _page(record: Record, seen: _Seen, used: RowCount, alpha: float) -> str:
-    baseline = np.zeros((2, 2))
-    totals = seen.counts.sum(axis=1)
-    baseline[:, int(totals[1] >= totals[0])] = totals
+def _page(record: Record, from_rows: dict[str, str], used: RowCount, alpha: float) -> str:
+    """`from_rows` are the sections that read the data."""
     omnibus = summary.omnibus(record)
     sections = {
         "Baseline and fitted model": _pair(
@@ -94,12 +77,7 @@ def _page(record: Record, seen: _Seen, used: RowCount, alpha: float) -> str:
         ),
         "Coefficients": "".join(table.html() for table in summary.coefficient_tables(record, alpha)),
         "Odds ratios": _odds(record, alpha),
-        "Fitted probabilities": _curves(record, seen, alpha),
-        "Classification": _pair(
-            _classification(record, "Baseline: always the commoner outcome", baseline),
-            _classification(record, "Fitted model: the event from a probability of 0.5", seen.counts),
-        ),
-        "Discrimination and calibration": _checks(seen, alpha),
+        **from_rows,
         "Deviance": _pair(summary.deviance_table(record).html(), ""),
     }
     heading = summary.title(record)
@@ -111,7 +89,7 @@ def _page(record: Record, seen: _Seen, used: RowCount, alpha: float) -> str:
             f"<h1>{escaped(heading)}</h1><section>{summary.facts_html(summary.facts(record))}</section>",
             *(f'<p class="warning">{escaped(remark)}</p>' for remark in summary.remarks(record)),
             *(f"<h2>{name}</h2><section>{body}</section>" for name, body in sections.items() if body),
-            _note(f"For the fitted probabilities, classification, discrimination and calibration: {used}."),
+            _note(f"For the {_in_words([name.lower() for name, body in from_rows.items() if body])}: {used}."),
             _note(f"Made by logitfast {_core.VERSION}."),
             "</body></html>\n",
         ]
@@ -126,8 +104,13 @@ def _note(text: str) -> str:
     return f'<p class="note">{escaped(text)}</p>'
 
 
+def _in_words(names: Sequence[str]) -> str:
+    return ", ".join(names) if " and " in names[-1] or len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+
+
 def _null_model(record: Record) -> str:
-    terms = "only an intercept" if record.statistics["has_constant"] else "no coefficients"
+    constants = {"binary": "an intercept", "multinomial": "intercepts", "ordinal": "thresholds"}[record.spec.family]
+    terms = f"only {constants}" if record.statistics["has_constant"] else "no coefficients"
     return f"The baseline model has {terms}{', and the offset' * ('offset' in record.spec.roles)}."
 
 
@@ -145,14 +128,13 @@ def _comparison(record: Record) -> Table:
     return Table(["", "Baseline", "Fitted"], rows)
 
 
-def _classification(record: Record, heading: str, counts: np.ndarray) -> str:
+def _classification(labels: Sequence[str], heading: str, counts: np.ndarray, prefix: str = "") -> str:
     def correct(right: float, total: float) -> str:
         return f"{right / total:.1%}" if total else ""
 
-    labels = [str(record.outcomes.other), str(record.outcomes.event)]
     rows = [[label, *map(count, counts[k]), correct(counts[k, k], counts[k].sum())] for k, label in enumerate(labels)]
-    rows.append(["Overall", "", "", correct(counts.trace(), counts.sum())])
-    header = ["Observed", *(f"predicted {summary.shortened(label, 16)}" for label in labels), "correct"]
+    rows.append(["Overall", *[""] * len(labels), correct(counts.trace(), counts.sum())])
+    header = ["Observed", *(prefix + summary.shortened(label, 16) for label in labels), "correct"]
     return f"<h3>{heading}</h3>{Table(header, rows).html()}"
 
 
@@ -163,28 +145,72 @@ def _odds(record: Record, alpha: float) -> str:
     rows = drawing.odds_rows(record, alpha)
     picture = _picture("Odds ratios", lambda ax: drawing.odds_ratios(ax, rows, alpha), drawing.odds_height(rows))
     meaning = "Each multiplies the odds, not the probability: for one unit more of a number, or against a baseline."
+    if record.spec.family == "multinomial":
+        meaning += f" The odds are those of the outcome against {record.response.names[0]}."
+    if record.spec.family == "ordinal":
+        meaning += " The odds are those of an outcome above any given threshold."
     if summary.ratio_positions(record)[1]:
         meaning += " A ratio of odds ratios multiplies one variable's odds ratio, for such a change in the other."
     return "".join(table.html() for table in shown) + _note(meaning) + picture
 
 
-def _curves(record: Record, seen: _Seen, alpha: float) -> str:
-    def picture(found: points.Curve) -> str:
-        return _picture(f"Probability by {found.name}", lambda ax: drawing.curve(ax, record, found, alpha))
+def _curves(record: Record, seen: Observed, alpha: float) -> str:
+    names = columns_of(record.spec.atoms)
+    if not names:
+        return ""
+    held = points.typical(record, seen)
+    pictures = [
+        _picture(f"Probability by {name}", drawing.curves_along(record, seen, name, held, None, alpha))
+        for name in names[:_MAX_CURVES]
+    ]
+    if len(names) <= _MAX_CURVES:
+        return _pair(*pictures)
+    rest = _note(f"The first {_MAX_CURVES} of {len(names):,} predictors. logitfast.plot.curve draws any other.")
+    return _pair(*pictures) + rest
 
-    total = len(columns_of(record.spec.atoms))
-    rest = _note(f"The first {_MAX_CURVES} of {total:,} predictors. logitfast.plot.curve draws any other.")
-    return _pair(*map(picture, seen.curves)) + rest * (total > _MAX_CURVES) if seen.curves else ""
+
+def _binary_checks(record: Record, seen: Observed, alpha: float) -> dict[str, str]:
+    counts = confusion(record, seen, 0.5)
+    totals = counts.sum(axis=1)
+    baseline = np.zeros((2, 2))
+    baseline[:, int(totals[1] >= totals[0])] = totals
+    labels = [str(record.outcomes.other), str(record.outcomes.event)]
+    roc = points.roc(record, seen)
+    if roc:
+        ranking = _picture(f"ROC curve, AUC {roc.area:.3f}", lambda ax: drawing.roc(ax, roc))
+    else:
+        ranking = _note("These rows have only one outcome, so there is no ROC curve.")
+    proportions = points.calibration(record, seen, None, record.prediction_critical(alpha))
+    match = _picture("Calibration", lambda ax: drawing.calibration(ax, proportions, alpha))
+    caution = _note("On the rows that were fitted, these plots and the classification flatter the model.")
+    return {
+        "Classification": _pair(
+            _classification(labels, "Baseline: always the commoner outcome", baseline, "predicted "),
+            _classification(labels, "Fitted model: the event from a probability of 0.5", counts, "predicted "),
+        ),
+        "Discrimination and calibration": _pair(ranking, match) + caution,
+    }
 
 
-def _checks(seen: _Seen, alpha: float) -> str:
-    roc = seen.roc
-    ranking = _picture(f"ROC curve, AUC {roc.area:.3f}", lambda ax: drawing.roc(ax, roc)) if roc else ""
-    match = _picture("Calibration", lambda ax: drawing.calibration(ax, seen.calibration, alpha))
-    caution = "On the rows that were fitted, these plots and the classification flatter the model."
-    return _pair(ranking or _note("These rows have only one outcome, so there is no ROC curve."), match) + _note(
-        caution
+def _level_checks(record: Record, seen: Observed, alpha: float) -> dict[str, str]:
+    counts = levels.confusion(record, seen)
+    table = _classification(record.response.names, "A column for each most probable outcome", counts)
+    scores = record.scored_levels().evaluate(seen.rows, seen.outcome)
+    comparison = _note(
+        f"Always guessing the commonest outcome is correct in {counts.sum(axis=1).max() / counts.sum():.1%}. "
+        f"The log-loss is {fixed(scores['log_loss'], 4)}. On the rows that were fitted, these flatter the model."
     )
+    return {"Classification": table + comparison, "Test of proportional odds": _brant(record, seen)}
+
+
+def _brant(record: Record, seen: Observed) -> str:
+    """Nothing where the test does not apply, as on other rows than the fit's."""
+    if record.spec.family != "ordinal" or levels.brant_refusal(record) or not seen.are_fitted(record):
+        return ""
+    tests = levels.brant_tests(record, seen)
+    rows = [[name, fixed(chi2, 3), count(df), summary.p_value(p)] for name, chi2, df, p in tests.itertuples()]
+    meaning = "Brant's test. A small p-value says that the term's odds ratio differs between thresholds."
+    return _pair(Table(["Term", "chi-square", "df", "p"], rows).html() + _note(meaning), "")
 
 
 def _picture(description: str, draw: Callable[[Any], object], height: float = 3.7) -> str:
