@@ -124,6 +124,22 @@ impl Groups {
         Ok(())
     }
 
+    /// The key and the dropped rows of each group of `frame` in which some row misses a value.
+    #[staticmethod]
+    fn missing_in<'py>(
+        py: Python<'py>,
+        frame: &Frame,
+        by: Plain<Vec<Expr>>,
+    ) -> PyResult<Vec<(Bound<'py, PyTuple>, Bound<'py, PyAny>)>> {
+        let groups = with_workers(py, frame.threads, |workers| Group::missing(&frame.frame, &by.0, workers))?;
+        let mut found = Vec::with_capacity(groups.len());
+        for (key, dropped) in groups {
+            let key = key.iter().map(|label| plain(py, label)).collect::<PyResult<Vec<_>>>()?;
+            found.push((PyTuple::new(py, key)?, to_python(py, &dropped)?));
+        }
+        Ok(found)
+    }
+
     /// For each group: its observations, deviance, numbers of aliased and of separated coefficients, and t's degrees.
     fn figures<'py>(&self, py: Python<'py>) -> Vector<'py> {
         let figures = |Group { outline: own, .. }: &Group| {

@@ -3,7 +3,7 @@
 use super::partition::{Partition, key_of};
 use crate::Result;
 use crate::groups::Group;
-use crate::table::{Expr, Frame, Label};
+use crate::table::{Dropped, Expr, Frame, Label};
 use crate::workers::Workers;
 
 impl Group {
@@ -17,5 +17,25 @@ impl Group {
             Some((key_of(&keys, *rows.first()? as usize)?, rows))
         };
         Ok((0..partition.groups()).filter_map(member).collect())
+    }
+
+    /// The key and the dropped rows of each group in which some row misses a value.
+    pub fn missing(frame: &Frame, by: &[Expr], workers: &Workers) -> Result<Vec<(Vec<Label>, Dropped)>> {
+        let mut found = Vec::new();
+        if frame.dropped.missing == 0 {
+            return Ok(found);
+        }
+        let keys = by.iter().map(|expr| frame.codes(expr, workers)).collect::<Result<Vec<_>>>()?;
+        let partition = workers.run(10.0 * frame.rows as f64, || Ok(Partition::new(frame, &keys)))?;
+        for group in 0..partition.groups() {
+            let mut unused = partition.rows(group).into_list();
+            unused.retain(|&row| !frame.mask.keeps(row as usize));
+            let Some(key) = unused.first().and_then(|&row| key_of(&keys, row as usize)) else { continue };
+            let dropped = frame.dropped_among(&unused, workers)?;
+            if dropped.missing > 0 {
+                found.push((key, dropped));
+            }
+        }
+        Ok(found)
     }
 }
