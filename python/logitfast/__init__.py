@@ -6,7 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ._core import VERSION as __version__
-from .api import fit, fit_arrays, fit_groups
+from .api import fit, fit_arrays, fit_groups, fit_path, fit_path_arrays
 from .errors import (
     AliasWarning,
     ConvergenceError,
@@ -15,6 +15,7 @@ from .errors import (
     FormulaError,
     LogitfastError,
     MissingExtraError,
+    NoInferenceError,
     SeparationError,
     SeparationWarning,
     TooLargeError,
@@ -26,6 +27,8 @@ from .results.model import Model
 if TYPE_CHECKING:
     from .probability import expit, logit, odds, odds_ratio
     from .results.groups import GroupFits
+    from .results.path import FitPath
+    from .results.penalised import PenalisedFit
     from .results.saving import load
     from .sources.csv.options import csv
 
@@ -35,11 +38,14 @@ __all__ = [
     "DataError",
     "DataWarning",
     "Fit",
+    "FitPath",
     "FormulaError",
     "GroupFits",
     "LogitfastError",
     "MissingExtraError",
     "Model",
+    "NoInferenceError",
+    "PenalisedFit",
     "SeparationError",
     "SeparationWarning",
     "TooLargeError",
@@ -50,6 +56,8 @@ __all__ = [
     "fit",
     "fit_arrays",
     "fit_groups",
+    "fit_path",
+    "fit_path_arrays",
     "load",
     "logit",
     "odds",
@@ -57,6 +65,8 @@ __all__ = [
 ]
 
 _ON_FIRST_USE = {
+    "FitPath": ".results.path",
+    "PenalisedFit": ".results.penalised",
     "GroupFits": ".results.groups",
     "csv": ".sources.csv.options",
     "load": ".results.saving",

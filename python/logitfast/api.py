@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, Unpack
 from .declaration import checked, takes
 from .errors import DataError
 from .fitting.kinds import fit_model
-from .fitting.opening import open_arrays, open_formula
-from .options import OPTIONS, Options
+from .fitting.opening import fold_column, open_arrays, open_formula
+from .options import OPTIONS, PATH_DEFAULTS, PATH_OPTIONS, USEFUL_PATH_OPTIONS, Options, PathOptions
 from .results.fit import Fit
 
 if TYPE_CHECKING:
     from .results.groups import GroupFits
+    from .results.path import FitPath
 
 
 @takes(OPTIONS)
@@ -110,4 +111,65 @@ def fit_groups(formula: str, data: object, *, by: str | Sequence[str], **options
     chosen = checked("fit_groups", OPTIONS, options)
     spec, source = open_formula(formula, data, chosen, keys)
     result: GroupFits = fit_model("fit_groups", spec, source, chosen)
+    return result
+
+
+@takes(USEFUL_PATH_OPTIONS)
+def fit_path(formula: str, data: object, **options: Unpack[PathOptions[str]]) -> FitPath:
+    """Fit a lasso, ridge or elastic net at many penalties, and choose among them by cross-validation.
+
+    Args:
+        formula: The model, as for `fit`.
+        data: Any data that `fit` takes.
+        **options: The fields of `PathOptions`.
+
+    Returns:
+        The fits, of which `best` and `one_se` are those that cross-validation chose.
+
+    Raises:
+        FormulaError: The formula or an expression cannot be read.
+        DataError: The data or the options cannot give a fit, or a training set has only one outcome.
+        ConvergenceError: A fit could not be found to full accuracy.
+        TooLargeError: The model needs more than `memory_limit`.
+
+    Example:
+        >>> data = {"passed": [0, 0, 1, 0, 1, 1] * 5, "hours": [1, 2, 3, 4, 5, 6] * 5}
+        >>> len(lf.fit_path("passed ~ hours", data, folds=5))
+        100
+    """
+    chosen = {**PATH_DEFAULTS, **checked("fit_path", PATH_OPTIONS, options)}
+    spec, source = open_formula(formula, data, chosen, fold_column(chosen["folds"]))
+    result: FitPath = fit_model("fit_path", spec, source, chosen)
+    return result
+
+
+@takes(USEFUL_PATH_OPTIONS, column="ArrayLike")
+def fit_path_arrays(
+    X: Any, y: Any, *, intercept: bool = True, names: Sequence[str] | None = None, **options: Unpack[PathOptions[Any]]
+) -> FitPath:
+    """Fit a lasso, ridge or elastic net of `y` on the columns of `X` at many penalties, with cross-validation.
+
+    Args:
+        X: An array of any real type and layout, a numeric frame, or a SciPy sparse matrix.
+        y: The response, with a value for each row of `X`.
+        intercept: Whether to add an intercept.
+        names: The names of the columns. By default a frame's own, or `x1`, `x2` and so on.
+        **options: The fields of `PathOptions`.
+
+    Returns:
+        The fits, of which `best` and `one_se` are those that cross-validation chose.
+
+    Raises:
+        DataError: The arrays or the options cannot give a fit, or a training set has only one outcome.
+        ConvergenceError: A fit could not be found to full accuracy.
+        TooLargeError: The model needs more than `memory_limit`.
+
+    Example:
+        >>> X = np.arange(1.0, 7.0).reshape(6, 1)
+        >>> len(lf.fit_path_arrays(X, [0, 0, 1, 0, 1, 1], penalties=[0.1, 0.01], folds=None))
+        2
+    """
+    chosen = {**PATH_DEFAULTS, **checked("fit_path_arrays", PATH_OPTIONS, options)}
+    spec, source = open_arrays(X, y, intercept, names, chosen)
+    result: FitPath = fit_model("fit_path_arrays", spec, source, chosen)
     return result

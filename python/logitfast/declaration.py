@@ -61,7 +61,7 @@ def checked(function: str, options: Mapping[str, Option], given: Mapping[str, An
             value = bool(value)
         elif option.choices and not (isinstance(value, str) and value in option.choices):
             raise DataError(f"{name} must be one of {listing(option.choices)}, not {value!r}")
-        is_comparable = option.type is bool or option.choices
+        is_comparable = option.type in (bool, float) or option.choices
         if not (is_comparable and value == option.default):
             chosen[name] = value
     return chosen
@@ -79,7 +79,7 @@ def takes(options: Mapping[str, Option], column: str = "str") -> Callable[[F], F
         for name, option in options.items():
             annotation = option.type
             if any(isinstance(part, TypeVar) for part in get_args(annotation)):
-                annotation = f"{column} | None"
+                annotation = f"int | {column} | None" if int in get_args(annotation) else f"{column} | None"
             keyword = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=option.default)
             parameters.append(keyword.replace(annotation=annotation))
         function.__dict__["__signature__"] = signature.replace(parameters=parameters)

@@ -33,6 +33,10 @@ class TooLargeError(DataError, FormulaError, MemoryError):
     """The model needs more coefficients or more memory than is allowed."""
 
 
+class NoInferenceError(DataError, AttributeError):
+    """Standard errors or tests were asked of a fit that has none. `hasattr` takes it as an absent attribute."""
+
+
 class MissingExtraError(LogitfastError, ImportError):
     """An optional package is not installed."""
 

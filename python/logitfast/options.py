@@ -7,9 +7,10 @@ A field here is a keyword of `fit`, `fit_arrays` and `fit_groups` with its entry
 
 # The annotations are read at run time, so this module does not postpone them.
 import csv
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Generic, Literal, TypedDict, TypeVar
 
+from . import penalty_checks
 from .declaration import Option, declared
 from .errors import DataError
 from .records.record import Link
@@ -27,6 +28,19 @@ def column_names(text: str) -> list[str]:
         return next(csv.reader([text], skipinitialspace=True)) or [text]
     except csv.Error:
         raise ValueError(f"{text!r} is not a list of columns, such as id,date") from None
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return list(map(float, text.split(",")))
+    except ValueError:
+        raise ValueError(f"{text!r} is not a list of numbers, such as 0.1,0.01") from None
+
+
+def _folds(text: str) -> int | str | None:
+    if text.lower() == "none":
+        return None
+    return int(text) if text.isdecimal() else text
 
 
 def _earlier_fit(name: str, value: Any) -> Model:
@@ -52,6 +66,37 @@ class ModelOptions(TypedDict, Generic[Column], total=False):
     ]
     link: Annotated[Link, Option("The link function.", default="logit")]
     firth: Annotated[bool, Option("Firth's penalty, which gives finite estimates under separation.", default=False)]
+    penalty: Annotated[
+        float | None,
+        Option(
+            "The strength of a ridge, lasso or elastic-net penalty, such as 0.01. Such a fit has no standard errors.",
+            check=penalty_checks.penalty,
+            metavar="SIZE",
+            parse=float,
+        ),
+    ]
+    l1_ratio: Annotated[
+        float,
+        Option(
+            "The lasso's share of the penalty: 0 is ridge, and 1 is lasso.",
+            default=0.0,
+            check=penalty_checks.l1_ratio,
+            metavar="SHARE",
+            parse=float,
+        ),
+    ]
+    standardize: Annotated[
+        bool, Option("Whether the penalty acts on coefficients per standard deviation of their columns.", default=True)
+    ]
+    unpenalized: Annotated[
+        str | Sequence[str] | None,
+        Option(
+            "The terms that the penalty spares, beside the intercept.",
+            check=penalty_checks.terms,
+            metavar="TERMS",
+            parse=column_names,
+        ),
+    ]
     cov_type: Annotated[
         CovType | None,
         Option("The standard errors: nonrobust, or HC0 to HC3 for robust ones. Weights and clusters set the default."),
@@ -80,7 +125,44 @@ class Options(ModelOptions[Column], ResourceOptions, total=False):
     """The keywords of `fit`, `fit_arrays` and `fit_groups`."""
 
 
+class PathOptions(Options[Column], total=False):
+    """The keywords of `fit_path` and `fit_path_arrays`."""
+
+    penalties: Annotated[
+        Iterable[float] | None,
+        Option(
+            "The penalties to fit. By default 100, falling from the least that makes every coefficient zero.",
+            check=penalty_checks.penalties,
+            metavar="SIZES",
+            parse=_numbers,
+        ),
+    ]
+    folds: Annotated[
+        int | Column | None,
+        Option(
+            "For cross-validation: how many folds to draw, or a column with each row's fold, or None for none.",
+            default=10,
+            check=penalty_checks.folds,
+            metavar="FOLDS",
+            parse=_folds,
+        ),
+    ]
+    seed: Annotated[
+        int, Option("Decides which rows each drawn fold gets.", 0, penalty_checks.seed, metavar="N", parse=int)
+    ]
+
+
 MODEL_OPTIONS = declared(ModelOptions)
 RESOURCE_OPTIONS = declared(ResourceOptions)
 OPTIONS = declared(Options)
 DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
+
+PATH_OPTIONS = {**declared(PathOptions), "l1_ratio": OPTIONS["l1_ratio"]._replace(default=1.0)}
+"""A path is the lasso's unless it is told otherwise."""
+PATH_DEFAULTS = {name: PATH_OPTIONS[name].default for name in ("l1_ratio", "penalties", "folds", "seed")}
+USEFUL_PATH_OPTIONS = {
+    name: option
+    for name, option in PATH_OPTIONS.items()
+    if name not in ("penalty", "firth", "cov_type", "cluster", "start", "strata", "bias_correction")
+}
+"""Those that its help shows. The rest are known only so that a refusal can give its reason."""

@@ -10,19 +10,22 @@ from .analysis.access import Observed
 from .analysis.discrimination import judged, one_outcome
 from .analysis.selection import RowCount, Selection, Unseen, Where
 from .errors import DataError
-from .records.record import Record
-from .render import drawing
+from .records.penalised import PathRecord
+from .records.record import BaseRecord, Record
+from .render import drawing, path_drawing
 from .results.fit import Fit
 from .results.levels import LevelsFit
+from .results.path import FitPath
+from .results.penalised import PenalisedFit, no_inference
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-__all__ = ["calibration", "curve", "odds_ratios", "roc"]
+__all__ = ["calibration", "cross_validation", "curve", "odds_ratios", "path", "roc"]
 
 
 def curve(
-    fit: Fit | LevelsFit,
+    fit: Fit | LevelsFit | PenalisedFit,
     data: Any,
     x: str,
     ax: Axes | None = None,
@@ -73,11 +76,16 @@ def odds_ratios(
     fit: Fit | LevelsFit, ax: Axes | None = None, *, per: Mapping[str, float] | None = None, alpha: float = 0.05
 ) -> Axes:
     """Odds ratios and their limits on a log scale, as `fit.odds_ratios` has them. Of over 40, the clearest 40."""
-    rows = drawing.odds_rows(_record(fit), alpha, per)
+    record = _record(fit)
+    if not isinstance(record, Record):
+        raise no_inference("odds ratios with limits")
+    rows = drawing.odds_rows(record, alpha, per)
     return drawing.odds_ratios(_axes(ax, drawing.odds_height(rows)), rows, alpha)
 
 
-def roc(fit: Fit, data: Any, ax: Axes | None = None, *, where: Where = None, unseen: Unseen = "error") -> Axes:
+def roc(
+    fit: Fit | PenalisedFit, data: Any, ax: Axes | None = None, *, where: Where = None, unseen: Unseen = "error"
+) -> Axes:
     """The ROC curve, with its exact area.
 
     Args:
@@ -104,7 +112,7 @@ def roc(fit: Fit, data: Any, ax: Axes | None = None, *, where: Where = None, uns
 
 
 def calibration(
-    fit: Fit,
+    fit: Fit | PenalisedFit,
     data: Any,
     ax: Axes | None = None,
     *,
@@ -141,21 +149,68 @@ def calibration(
     return _counted(drawing.calibration(_axes(ax), found, alpha), count)
 
 
+def path(fits: FitPath, ax: Axes | None = None) -> Axes:
+    """Each coefficient along the penalties, on the scale of the data. The first ten to leave zero are named.
+
+    Args:
+        fits: The result of `lf.fit_path`.
+        ax: The axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes, with `best` and `one_se` marked if the path was cross-validated.
+
+    Raises:
+        DataError: If `fits` is not a path, or has no penalty above zero.
+
+    Example:
+        >>> lf.plot.path(lf.fit_path("churned ~ .", customers))  # doctest: +SKIP
+    """
+    record = _path_record(fits)
+    return path_drawing.coefficients(_axes(ax), record)
+
+
+def cross_validation(fits: FitPath, ax: Axes | None = None) -> Axes:
+    """The deviance of held-out rows along the penalties, with a band of one standard error.
+
+    Args:
+        fits: The result of `lf.fit_path`.
+        ax: The axes to draw on. By default those of a new figure.
+
+    Returns:
+        The axes, with `best` and `one_se` marked.
+
+    Raises:
+        DataError: If `fits` is not a cross-validated path.
+
+    Example:
+        >>> lf.plot.cross_validation(lf.fit_path("churned ~ .", customers))  # doctest: +SKIP
+    """
+    record = _path_record(fits)
+    record.validated()
+    return path_drawing.cross_validation(_axes(ax), record)
+
+
+def _path_record(fits: FitPath) -> PathRecord:
+    if not isinstance(fits, FitPath):
+        raise DataError(f"this plot takes the result of lf.fit_path, not {type(fits).__name__}")
+    return fits._path
+
+
 def _counted(ax: Axes, count: RowCount) -> Axes:
     """Writes how many rows were used under the right end of the axis, on the line of its label."""
     ax.annotate(str(count), (1, 0), xycoords=("axes fraction", ax.xaxis.label), ha="right", fontsize="x-small")
     return ax
 
 
-def _binary_record(fit: Fit) -> Record:
+def _binary_record(fit: Fit | PenalisedFit) -> BaseRecord:
     record = _record(fit)
     if record.encoding.response is not None:
         raise DataError(f"this plot is for two outcomes; for family={record.spec.family!r} use plot.curve")
     return record
 
 
-def _record(fit: Fit | LevelsFit) -> Record:
-    if not isinstance(fit, Fit | LevelsFit):
+def _record(fit: Fit | LevelsFit | PenalisedFit) -> BaseRecord:
+    if not isinstance(fit, Fit | LevelsFit | PenalisedFit):
         raise DataError(f"a plot takes the result of lf.fit first, not {type(fit).__name__}")
     return fit._record
 

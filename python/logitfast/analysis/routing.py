@@ -14,7 +14,7 @@ from ..errors import DataError
 from ..formula.expression import Atom
 from ..formula.spec import Spec, columns_of
 from ..records.groups import GroupsRecord
-from ..records.record import Record
+from ..records.record import BaseRecord
 from ..sources.kinds import ColumnType
 from ..sources.labels import Label
 from ..sources.source import Settings
@@ -30,10 +30,10 @@ class _KeyedSpec(Spec):
         return (*dict.fromkeys([*super().predictors, *columns_of(self.by)]),)
 
 
-def _scores(record: Record, frame: _core.Frame, kind: str, lenient: bool) -> np.ndarray:
+def _scores(record: BaseRecord, frame: _core.Frame, kind: str, lenient: bool) -> np.ndarray:
     response = record.encoding.response
     if response is None:
-        return record.estimate.scored({}).predict(frame, kind, lenient)
+        return record.scored({}).predict(frame, kind, lenient)
     return scorer(record.scored_levels(), response, record.method.link, kind, lenient)(frame)
 
 

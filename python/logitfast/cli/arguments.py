@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from .._core import VERSION
 from ..analysis.prediction import KINDS
-from ..options import MODEL_OPTIONS, RESOURCE_OPTIONS, column_names
+from ..options import MODEL_OPTIONS, RESOURCE_OPTIONS, USEFUL_PATH_OPTIONS, column_names
 from . import commands
 from .flags import CSV_OPTIONS, add_flags, argument_type
 
@@ -19,6 +19,9 @@ _FIT_EXAMPLES = """examples:
   logitfast fit 'tips ~ red' tips.csv --trials customers --format json
   logitfast fit 'y ~ .' events/ --where 'year >= 2020' --save model.json
   logitfast fit 'y ~ x' sales.parquet --by region --format csv"""
+_PATH_EXAMPLES = """examples:
+  logitfast path 'churned ~ .' customers.csv --save path.json
+  logitfast path 'y ~ .' events/ --l1-ratio 0.5 --folds site --format csv"""
 _PREDICT_EXAMPLES = """example:
   logitfast predict model.json new/ -o scored.parquet --keep id"""
 
@@ -51,6 +54,7 @@ def parser() -> argparse.ArgumentParser:
         return own
 
     _fit(command(commands.fit, "FORMULA FILE... [options]", _FIT_EXAMPLES))
+    _path(command(commands.path, "FORMULA FILE... [options]", _PATH_EXAMPLES))
     _predict(command(commands.predict, "MODEL FILE... [-o OUTPUT] [options]", _PREDICT_EXAMPLES))
     show = command(commands.show, "MODEL [options]")
     _model(show)
@@ -59,9 +63,13 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
-def _fit(command: argparse.ArgumentParser) -> None:
+def _formula_and_files(command: argparse.ArgumentParser) -> None:
     command.add_argument("formula", metavar="FORMULA", help="such as 'y ~ x + log(z) + group', in quotes")
     command.add_argument("files", metavar="FILE", nargs="+", help=_FILES)
+
+
+def _fit(command: argparse.ArgumentParser) -> None:
+    _formula_and_files(command)
     add = command.add_argument_group("model", "EXPR is a column's name or an expression").add_argument
     add_flags(add, MODEL_OPTIONS)
     add("--by", metavar="COLUMNS", type=_names, action="extend", help="one model for each group, such as region,year")
@@ -69,6 +77,16 @@ def _fit(command: argparse.ArgumentParser) -> None:
     _printing(add)
     add("--save", metavar="MODEL", help="write the model as JSON, for predict and show")
     add("--report", metavar="PAGE", help="write an HTML page of tables and plots (needs matplotlib)")
+    _reading(command)
+
+
+def _path(command: argparse.ArgumentParser) -> None:
+    _formula_and_files(command)
+    add = command.add_argument_group("model", "EXPR is a column's name or an expression").add_argument
+    add_flags(add, {name: option for name, option in USEFUL_PATH_OPTIONS.items() if name not in RESOURCE_OPTIONS})
+    add = command.add_argument_group("output").add_argument
+    _format(add)
+    add("--save", metavar="MODEL", help="write the path as JSON, for predict and show")
     _reading(command)
 
 
@@ -84,11 +102,18 @@ def _predict(command: argparse.ArgumentParser) -> None:
 
 
 def _model(command: argparse.ArgumentParser) -> None:
-    command.add_argument("model", metavar="MODEL", help="a file from fit --save")
+    command.add_argument("model", metavar="MODEL", help="a file from fit --save or path --save")
+    command.add_argument(
+        "--pick", metavar="FIT", help="of a path: best (what predict takes), one_se, or a fit's number"
+    )
+
+
+def _format(add: Callable[..., object]) -> None:
+    add("--format", choices=("text", "json", "csv"), default="text", help="of what is printed (default: text)")
 
 
 def _printing(add: Callable[..., object]) -> None:
-    add("--format", choices=("text", "json", "csv"), default="text", help="of what is printed (default: text)")
+    _format(add)
     add("--alpha", type=_alpha, default=0.05, help="0.05, the default, gives 95%% limits")
 
 

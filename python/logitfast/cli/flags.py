@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ..declaration import Option
-from ..options import OPTIONS
+from ..options import PATH_OPTIONS
 
 CSV_OPTIONS = {
     "sep": Option(r"The character between cells, or '\t'.", metavar="CHAR"),
@@ -20,7 +20,7 @@ CSV_OPTIONS = {
 }
 """The keywords of `logitfast.csv`."""
 
-_NAMES = "|".join([*OPTIONS, *CSV_OPTIONS, "unseen"])
+_NAMES = "|".join([*PATH_OPTIONS, *CSV_OPTIONS, "unseen"])
 _QUOTED = r"""'[^']*'|"[^"]*\""""
 _KEYWORD = re.compile(
     rf"(?<!\S)(?P<call>lf\.csv\(path, )?(?P<name>{_NAMES})="

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from ..analysis import tables
 from ..export.output import write_csv
-from ..records.record import Record, whole
+from ..records.record import BaseRecord, Record, whole
 from ..render import summary
 from ..results.estimated import Estimated
 
@@ -34,11 +34,11 @@ def print_fit(fit: Estimated, form: str, alpha: float) -> None:
     names = record.coefficients.names
     columns = _coefficients(record, record.params, record.bse, alpha, record.df_reference)
     if form == "csv":
-        _print_csv(list(columns.items()))
+        print_csv(list(columns.items()))
         return
-    _print_json(
+    print_json(
         {
-            **_model(record),
+            **what_was_fitted(record),
             **{name: getattr(fit, name) for name in _FIGURES},
             "firth": record.method.firth,
             "missing": dict(record.missing),
@@ -46,7 +46,7 @@ def print_fit(fit: Estimated, form: str, alpha: float) -> None:
             "aliased": [names[k] for k in record.aliased],
             "separated": [names[k] for k in record.separated],
             "alpha": alpha,
-            "coefficients": _rows(columns),
+            "coefficients": as_rows(columns),
         }
     )
 
@@ -70,9 +70,8 @@ def print_groups(groups: GroupFits, form: str, alpha: float) -> None:
         print(summary.printable(summary.title(first._record)))
         print(summary.printable(": ".join(summary.modelled(first._record))))
         for k, (key, own) in enumerate(zip(keys_of_groups, status, strict=True)):
-            name = ", ".join(f"{column} = {label}" for column, label in zip(by, key, strict=True))
-            outcome = f"no fit: {own['reason']}" if own["reason"] else f"deviance {summary.fixed(own['deviance'], 3)}"
-            print("\n" + summary.printable(f"{name} (nobs {summary.count(own['nobs'])}), {outcome}"))
+            labels = dict(zip(by, key, strict=True))
+            print("\n" + summary.group_heading(labels, own["nobs"], own["deviance"], own["reason"]))
             if not own["reason"]:
                 span = slice(k * width, (k + 1) * width)
                 print(summary.wald_table(terms, params[span], bse[span], alpha, df[k]).text())
@@ -81,17 +80,17 @@ def print_groups(groups: GroupFits, form: str, alpha: float) -> None:
     if form == "csv":
         keys = [(name, [key[j] for key in keys_of_groups for _ in terms]) for j, name in enumerate(by)]
         repeated = [(name, [own[name] for own in status for _ in terms]) for name in status[0]]
-        _print_csv([*keys, *columns.items(), *repeated])
+        print_csv([*keys, *columns.items(), *repeated])
         return
-    rows = _rows(columns)
+    rows = as_rows(columns)
     listed = [
         {"key": dict(zip(by, key, strict=True)), **own, "coefficients": rows[k * width : (k + 1) * width]}
         for k, (key, own) in enumerate(zip(keys_of_groups, status, strict=True))
     ]
-    _print_json({**_model(first._record), "by": by, "alpha": alpha, "groups": listed})
+    print_json({**what_was_fitted(first._record), "by": by, "alpha": alpha, "groups": listed})
 
 
-def _model(record: Record) -> dict[str, Any]:
+def what_was_fitted(record: BaseRecord) -> dict[str, Any]:
     """What was fitted."""
     method = record.method
     described = {"formula": record.spec.formula, "link": method.link, "cov_type": method.cov_type}
@@ -117,16 +116,16 @@ def _coefficients(
     }
 
 
-def _rows(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+def as_rows(columns: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _print_csv(columns: Sequence[tuple[str, Sequence[Any]]]) -> None:
+def print_csv(columns: Sequence[tuple[str, Sequence[Any]]]) -> None:
     table = pa.table([pa.array(values, from_pandas=True) for _, values in columns], [name for name, _ in columns])
     write_csv(table.to_reader(), sys.stdout.buffer)
 
 
-def _print_json(document: Mapping[str, Any]) -> None:
+def print_json(document: Mapping[str, Any]) -> None:
     print(json.dumps(_strict(document), indent=2, allow_nan=False, default=str))
 
 

@@ -36,13 +36,19 @@ class Parked(NamedTuple):
 
 
 @dataclass
-class SomeGroups:
+class GroupFigures:
     """The groups of one frame, in the order of their keys."""
 
     labels: list[list[Label]]
     figures: Figures
     faults: list[dict[str, Any]]
     """What the figures' failures count."""
+
+
+@dataclass
+class SomeGroups(GroupFigures):
+    """The same with their estimates."""
+
     fits: _core.Groups | Packed
 
     @classmethod
@@ -108,7 +114,7 @@ class GroupTable:
         self._limit = limit
         self._nbytes = 0
 
-    def add(self, groups: SomeGroups) -> None:
+    def add(self, groups: GroupFigures) -> None:
         figures = groups.figures
         self._nbytes += sum(values.nbytes for values in figures) + _KEY_BYTES * sum(map(len, groups.labels))
         for labels, more in zip(self._labels, groups.labels, strict=True):

@@ -40,14 +40,14 @@ def _solve(job: Job, learnt: Learnt) -> GroupsRecord:
     grouping = job.grouping(learnt, [atom.name for atom in job.spec.by])
     task = _FitGroups(learnt.problem, grouping.key, job.solver_options(encoding), size)
     store = FitStore(learnt.problem, limit)
-    table = GroupTable(len(job.spec.by), limit, partial(_reason, job, encoding))
+    table = GroupTable(len(job.spec.by), limit, partial(reason, job, encoding))
     with closing(map_groups(grouping, task, _GROUP_BYTES + 8 * size**2)) as results:
         for groups in results:
             table.add(groups)
             store.add(groups)
     labels, figures, places = table.in_order()
     record = _Records(store, places, job.layout, encoding, learnt.outcomes, job.method)
-    by = [_key_column(job, atom.name) for atom in job.spec.by]
+    by = [key_column(job, atom.name) for atom in job.spec.by]
     return GroupsRecord(encoding, by, labels, figures, list(table.reasons), record)
 
 
@@ -93,7 +93,7 @@ class _Records:
         return Record(self.encoding, estimate, self.outcomes, self.method, dropped["missing"], missing)
 
 
-def _reason(job: Job, encoding: Encoding, fault: dict[str, Any]) -> str:
+def reason(job: Job, encoding: Encoding, fault: dict[str, Any]) -> str:
     """Why a group has no fit. No row is named, since rows that were moved to their group have lost their numbers."""
     fields = {name: value for name, value in fault.items() if name != "row"}
     if fields["kind"] == "empty_level" and encoding.response is not None:
@@ -101,7 +101,7 @@ def _reason(job: Job, encoding: Encoding, fault: dict[str, Any]) -> str:
     return str(explain(fields, job.layout, job.source, encoding.state, encoding.coefficients.names))
 
 
-def _key_column(job: Job, name: str) -> KeyColumn:
+def key_column(job: Job, name: str) -> KeyColumn:
     kind = job.layout.types[name].kind
     if kind not in ("date", "number"):
         return KeyColumn(name, kind)

@@ -13,6 +13,9 @@ from .job import Job
 from .refusals import check_combination, features_of
 
 _KINDS = {
+    "a path": "path",
+    "penalised groups": "penalised_groups",
+    "a penalty": "penalised",
     "fit_groups": "groups",
 }
 """For a feature (see `features_of`), the module of this package whose `fit(job)` gives the result. The first that a

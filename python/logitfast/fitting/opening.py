@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ..errors import DataError, FormulaError, TooLargeError
 from ..formula.parser import MAX_COEFFICIENTS
+from ..formula.penalised import penalised
 from ..formula.spec import MAX_PENALISED, ROLES, RoleText, Spec, array_spec, provisional, specify, with_family
+from ..formula.tree import Atom
 from ..prepare.arrays import array_source, cluster_vectors
 from ..prepare.layout import needs_of
 from ..prepare.response import split_counts
@@ -15,6 +18,9 @@ from ..sources.dispatch import open_source
 from ..sources.memory.arrays import Matrix
 from ..sources.reader import Needs
 from ..sources.source import Settings, Source
+
+_FOLDS = "(folds)"
+"""The column that an array of folds becomes."""
 
 
 def open_formula(
@@ -38,6 +44,7 @@ def open_formula(
         return peeked[0].names()
 
     spec = with_family(specify(formula, roles, by, names), family)
+    spec = _with_penalty(spec, chosen)
     if peeked and peeked[0].opens_once:
         return spec, peeked[0]
     return spec, open_source(data, lambda: needs_of(spec, spec.columns, filtered=True), settings)
@@ -49,14 +56,38 @@ def open_arrays(
     settings = _settings(chosen)
     matrix = Matrix(X, settings)
     y, given = split_counts(y, {role: chosen[role] for role in ROLES if role in chosen})
-    _check_width(matrix.width, bool(intercept), "penalty" in chosen or "penalties" in chosen)
+    _check_width(matrix.width, bool(intercept), _is_penalised(chosen))
     labels = matrix.names if names is None else tuple(map(str, names))
     if names is not None and (isinstance(names, str) or len(labels or ()) != matrix.width):
         raise DataError(f"X has {matrix.width} columns, so names must list {matrix.width} names")
     ways = len(cluster_vectors(given.get("cluster")))
     spec = array_spec(labels or matrix.width, bool(intercept), tuple(given), matrix.sparse is not None, ways)
     spec = with_family(spec, chosen.get("family", "binary"))
-    return spec, array_source(matrix, spec, y, given, settings)
+    spec = _with_penalty(spec, chosen)
+    folds = chosen.get("folds")
+    if folds is None or isinstance(folds, int):
+        return spec, array_source(matrix, spec, y, given, settings)
+    if isinstance(folds, str):
+        raise DataError(f"beside arrays, folds must be a number or an array with each row's fold, not {folds!r}")
+    spec = replace(spec, by=(Atom.column(_FOLDS),))
+    return spec, array_source(matrix, spec, y, given, settings, {_FOLDS: folds})
+
+
+def fold_column(folds: object) -> tuple[str, ...]:
+    """The column that gives each row's fold, if there is one. It is read as the key of groups is."""
+    if folds is None or isinstance(folds, int):
+        return ()
+    if not isinstance(folds, str):
+        raise DataError("folds must be a number, a column's name or None; lf.fit_path_arrays takes arrays")
+    return (folds,)
+
+
+def _is_penalised(chosen: Mapping[str, Any]) -> bool:
+    return "penalty" in chosen or "penalties" in chosen
+
+
+def _with_penalty(spec: Spec, chosen: Mapping[str, Any]) -> Spec:
+    return penalised(spec, chosen.get("unpenalized", ())) if _is_penalised(chosen) else spec
 
 
 def _check_width(width: int, intercept: bool, is_penalised: bool) -> None:

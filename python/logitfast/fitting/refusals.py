@@ -26,6 +26,27 @@ class Requirement(NamedTuple):
 
 
 _RULES = (
+    Refusal("a path", ("penalty=",), "a path takes penalties=[...], a list; for one penalty, use lf.fit"),
+    Refusal(
+        "a penalty",
+        ("firth=True",),
+        "firth=True is a penalty of its own, and cannot go with another; each alone copes with separation",
+    ),
+    Refusal(
+        "a penalty",
+        ("cluster=", "cov_type='cluster'", "cov_type='HC0'", "cov_type='HC1'", "cov_type='HC2'", "cov_type='HC3'"),
+        "{other} cannot go with a penalty: shrunken coefficients have no valid standard errors, sandwich or other. "
+        "To keep each cluster within one fold of a path, give folds= a column",
+    ),
+    Refusal(
+        "a penalty",
+        ("strata=", "family='ordinal'", "family='multinomial'"),
+        "{other} cannot go with a penalty, which is offered for binary and multinomial models without strata",
+    ),
+    *(
+        Requirement(option, ("a penalty",), f"{option} describes a penalty, so it needs one, such as penalty=0.01")
+        for option in ("l1_ratio=", "standardize=", "unpenalized=")
+    ),
     Refusal("event=", ("trials=",), "event= has no meaning with trials=, where the response counts the successes"),
     Refusal("firth=True", ("link=", "sampling_weights="), "firth=True needs the logit link and no sampling_weights"),
     Refusal(
@@ -58,6 +79,12 @@ def features_of(function: str, chosen: Mapping[str, Any], spec: Spec) -> frozens
         option = OPTIONS.get(name)
         if option is not None and (option.choices or option.type is bool):
             features.add(f"{name}={value!r}")
+    if spec.is_penalised:
+        features.add("a penalty")
+    if "penalties" in chosen:
+        features.add("a path")
+    if spec.is_penalised and function == "fit_groups":
+        features.add("penalised groups")
     if spec.sparse:
         features.add("a sparse matrix")
     return frozenset(features)

@@ -28,13 +28,22 @@ def cluster_vectors(cluster: Any) -> list[Any]:
     return [cluster[name] for name in cluster.columns]
 
 
-def array_source(matrix: Matrix, spec: Spec, y: Any, roles: Mapping[str, Any], settings: Settings) -> Arrays:
+def array_source(
+    matrix: Matrix,
+    spec: Spec,
+    y: Any,
+    roles: Mapping[str, Any],
+    settings: Settings,
+    keys: Mapping[str, Any] | None = None,
+) -> Arrays:
+    """`keys` are further vectors, by the names of their columns."""
     vectors = {spec.roles[role].name: values for role, values in roles.items() if role != "cluster"}
     if "cluster" in roles:
         ids = cluster_vectors(roles["cluster"])
         if len(ids) != len(spec.cluster_ways):
             raise DataError(f"the fit was clustered in {len(spec.cluster_ways)} ways, but cluster gives {len(ids)}")
         vectors.update({way[0].name: values for way, values in zip(spec.cluster_ways, ids, strict=True)})
+    vectors.update(keys or {})
     if spec.response is not None:
         vectors[spec.response.name] = y
     return Arrays(matrix, spec.others, vectors, spec.sparse, settings, listed=not spec.is_wide)

@@ -15,7 +15,6 @@ import pyarrow as pa
 from ..formula.encoding import Encoding
 from ..sources.kinds import Kind
 from ..sources.labels import Label, native
-from .record import Record
 
 _MICROSECONDS = 86_400_000_000
 """In a day."""
@@ -63,6 +62,13 @@ class Figures(NamedTuple):
     failures: np.ndarray
     """Which of the reasons says why the group has no fit, or -1 if it has one."""
 
+    @classmethod
+    def blank(cls, groups: int, coefficients: int) -> Figures:
+        """Figures to be filled in."""
+        counts = np.tile([0, np.nan, 0, 0, np.inf], (groups, 1))
+        params = np.full((groups, coefficients), np.nan)
+        return cls(counts, params, params.copy(), np.full(groups, -1, np.int32))
+
 
 @dataclass(frozen=True, eq=False)
 class GroupsRecord:
@@ -74,8 +80,8 @@ class GroupsRecord:
     """The keys as the core has them, in a list for each `by` column."""
     figures: Figures
     reasons: Sequence[str]
-    record: Callable[[int], Record]
-    """The record of a group that has a fit. It may be made on request."""
+    record: Callable[[int], Any]
+    """The `Record` or `PenalisedRecord` of a group that has a fit. It may be made on request."""
 
     def __len__(self) -> int:
         return len(self.figures.failures)

@@ -53,6 +53,11 @@ class BaseRecord(ABC):
         """The coefficients that lack a standard error where others have one."""
         return frozenset()
 
+    @property
+    @abstractmethod
+    def deviance(self) -> float:
+        """Of the rows that were fitted."""
+
     @abstractmethod
     def scored(self, outcome: Mapping[str, Any]) -> _core.Scored:
         """The linear predictor, for rows whose outcome is read in this way."""
@@ -151,6 +156,10 @@ class Record(BaseRecord):
     @cached_property
     def statistics(self) -> Mapping[str, Any]:
         return self.estimate.statistics()
+
+    @property
+    def deviance(self) -> float:
+        return self.estimate.deviance()
 
     def scored(self, outcome: Mapping[str, Any]) -> _core.Scored:
         return self.estimate.scored(outcome)

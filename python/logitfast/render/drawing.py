@@ -13,7 +13,7 @@ from ..analysis import points, tables
 from ..analysis.access import Observed
 from ..analysis.points import Curve, Proportions, Roc
 from ..errors import DataError, MissingExtraError
-from ..records.record import Record
+from ..records.record import BaseRecord, Record
 from ..sources.labels import Label, printed
 from .summary import event_of, printable, ratio_positions, shortened
 
@@ -28,27 +28,27 @@ except ModuleNotFoundError as error:
 
 Drawing = Callable[[Axes], Axes]
 
-_FITTED = "#1f63a8"
+FITTED = "#1f63a8"
 _OBSERVED = "#c8551b"
-_GUIDE = "#8a8f98"
-_LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+GUIDE = "#8a8f98"
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 _RING: dict[str, Any] = {"linestyle": "", "marker": "o", "markersize": 4.5, "markerfacecolor": "none"}
 _MAX_RATIOS = 40
 _MAX_HELD = 5
 _WIDEST_RATIO = 1e6
 
 
-def _name(text: str, width: int = 44) -> str:
+def short_name(text: str, width: int = 44) -> str:
     return shortened(printable(text), width)
 
 
-def _finish(ax: Axes, x: str, y: str, note: str = "") -> Axes:
-    ax.set_xlabel(x, **_LITERAL)
-    ax.set_ylabel(y, **_LITERAL)
+def finish(ax: Axes, x: str, y: str, note: str = "") -> Axes:
+    ax.set_xlabel(x, **LITERAL)
+    ax.set_ylabel(y, **LITERAL)
     if note:
-        ax.set_title(textwrap.fill(note, 62), loc="left", fontsize="small", **_LITERAL)
+        ax.set_title(textwrap.fill(note, 62), loc="left", fontsize="small", **LITERAL)
     ax.spines[["top", "right"]].set_visible(False)
-    ax.grid(color=_GUIDE, alpha=0.18)
+    ax.grid(color=GUIDE, alpha=0.18)
     ax.set_axisbelow(True)
     return ax
 
@@ -70,27 +70,27 @@ def _top(*values: np.ndarray) -> float:
     return 1.15 * highest if 0 < highest < 0.4 else 1.0
 
 
-def _value(record: Record, name: str, value: Label) -> str:
+def _value(record: BaseRecord, name: str, value: Label) -> str:
     kind = record.encoding.types[name].kind
     if isinstance(value, float) and kind == "number":
         return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.3g}"
-    return _name(printed(value, kind)[: 10 if kind == "date" else None], 24)
+    return short_name(printed(value, kind)[: 10 if kind == "date" else None], 24)
 
 
-def _note(record: Record, found: Curve) -> str:
-    held = [f"{_name(name, 24)} = {_value(record, name, value)}" for name, value in found.held.items()]
+def _note(record: BaseRecord, found: Curve) -> str:
+    held = [f"{short_name(name, 24)} = {_value(record, name, value)}" for name, value in found.held.items()]
     rest = "zero" if record.spec.sparse else "their means or baselines"
     more = f", and {len(held) - _MAX_HELD:,} more at {rest}" * (len(held) > _MAX_HELD)
     fixed = f"Fitted at {', '.join(held[:_MAX_HELD])}{more}. " * bool(held)
     return fixed + f"The {found.omitted:,} rarest levels are not shown." * bool(found.omitted)
 
 
-def _horizontal(ax: Axes, record: Record, found: Curve) -> tuple[np.ndarray, np.ndarray]:
+def _horizontal(ax: Axes, record: BaseRecord, found: Curve) -> tuple[np.ndarray, np.ndarray]:
     """Sets up the horizontal axis, and gives the places on it of the fitted and of the observed values."""
     if found.levels:
-        names = [_name(level, 20) for level in found.levels]
+        names = [short_name(level, 20) for level in found.levels]
         slant: dict[str, Any] = {"rotation": 60, "ha": "right", "rotation_mode": "anchor", "fontsize": "small"}
-        ax.set_xticks(found.x, names, **_LITERAL, **(slant if len(names) * max(map(len, names)) > 45 else {}))
+        ax.set_xticks(found.x, names, **LITERAL, **(slant if len(names) * max(map(len, names)) > 45 else {}))
         ax.set_xlim(-0.5, len(names) - 0.5)
     elif record.encoding.types[found.name].kind == "date":
         epoch = dates.date2num(np.datetime64("1970-01-01"))  # type: ignore[no-untyped-call]
@@ -100,26 +100,26 @@ def _horizontal(ax: Axes, record: Record, found: Curve) -> tuple[np.ndarray, np.
     return found.x, found.observed.x
 
 
-def curve(ax: Axes, record: Record, found: Curve, alpha: float) -> Axes:
+def curve(ax: Axes, record: BaseRecord, found: Curve, alpha: float) -> Axes:
     fitted, lower, upper = found.fitted
     observed = found.observed[1:]
     grid, x = _horizontal(ax, record, found)
     if found.levels:
-        _dots(ax, grid - 0.08, fitted, lower, upper, _limits("Fitted", lower, alpha), _FITTED)
+        _dots(ax, grid - 0.08, fitted, lower, upper, _limits("Fitted", lower, alpha), FITTED)
         x = x + 0.08
     else:
-        ax.plot(grid, fitted, color=_FITTED, linewidth=2, label=_limits("Fitted", lower, alpha, "band"))
-        ax.fill_between(grid, lower, upper, color=_FITTED, alpha=0.15, linewidth=0)
+        ax.plot(grid, fitted, color=FITTED, linewidth=2, label=_limits("Fitted", lower, alpha, "band"))
+        ax.fill_between(grid, lower, upper, color=FITTED, alpha=0.15, linewidth=0)
     label = _limits("Observed (unadjusted)" if found.held else "Observed", observed[1], alpha)
     _dots(ax, x, observed[0], observed[1], observed[2], label, _OBSERVED)
     top = _top(found.fitted, *observed)
     ax.set_ylim(-0.03 * top, 1.03 * top)
     ax.legend(fontsize="small", edgecolor="none")
-    event = _name(event_of(record), 32)
-    return _finish(ax, _name(found.name), f"Probability of {event}", _note(record, found))
+    event = short_name(event_of(record), 32)
+    return finish(ax, short_name(found.name), f"Probability of {event}", _note(record, found))
 
 
-def outcome_curves(ax: Axes, record: Record, curves: Mapping[str, Curve], alpha: float) -> Axes:
+def outcome_curves(ax: Axes, record: BaseRecord, curves: Mapping[str, Curve], alpha: float) -> Axes:
     """A colour for each outcome. Rings mark the observed proportions."""
     first = next(iter(curves.values()))
     grid, x = _horizontal(ax, record, first)
@@ -136,21 +136,21 @@ def outcome_curves(ax: Axes, record: Record, curves: Mapping[str, Curve], alpha:
             ax.fill_between(grid, lower, upper, color=color, alpha=0.15, linewidth=0)
         ax.plot(x + shift, found.observed.share, color=color, **_RING)
         handles.append(Line2D([], [], color=color, linewidth=2))
-    handles.append(Line2D([], [], color=_GUIDE, **_RING))
-    labels = [*(_name(name, 18) for name in curves), "Observed\n(unadjusted)" if first.held else "Observed"]
+    handles.append(Line2D([], [], color=GUIDE, **_RING))
+    labels = [*(short_name(name, 18) for name in curves), "Observed\n(unadjusted)" if first.held else "Observed"]
     legend = ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small", edgecolor="none")
     for text in legend.get_texts():
-        text.update(_LITERAL)
+        text.update(LITERAL)
     top = _top(*(values for found in curves.values() for values in (found.fitted, found.observed.share)))
     ax.set_ylim(-0.03 * top, 1.03 * top)
     note = _note(record, first)
     if omitted := len(record.response.labels) - len(curves):
         note += f" The {omitted:,} rarest outcomes are not shown."
-    return _finish(ax, _name(first.name), _limits("Probability", first.fitted[1], alpha), note.strip())
+    return finish(ax, short_name(first.name), _limits("Probability", first.fitted[1], alpha), note.strip())
 
 
 def curves_along(
-    record: Record, seen: Observed, name: str, held: Mapping[str, Any], groups: int | None, alpha: float
+    record: BaseRecord, seen: Observed, name: str, held: Mapping[str, Any], groups: int | None, alpha: float
 ) -> Drawing:
     """Reads the rows now, for a drawing of the probability, or of each outcome's, along a column."""
     z = record.prediction_critical(alpha)
@@ -162,20 +162,20 @@ def curves_along(
 
 
 def roc(ax: Axes, found: Roc) -> Axes:
-    ax.plot(found.fpr, found.tpr, color=_FITTED, linewidth=2, label=f"Fitted model, AUC {found.area:.3f}", zorder=3)
-    ax.plot([0, 1], [0, 1], color=_GUIDE, linestyle="--", linewidth=1, label="Chance")
+    ax.plot(found.fpr, found.tpr, color=FITTED, linewidth=2, label=f"Fitted model, AUC {found.area:.3f}", zorder=3)
+    ax.plot([0, 1], [0, 1], color=GUIDE, linestyle="--", linewidth=1, label="Chance")
     ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     ax.legend(loc="lower right", fontsize="small", edgecolor="none")
-    return _finish(ax, "False positive rate (1 - specificity)", "True positive rate (sensitivity)")
+    return finish(ax, "False positive rate (1 - specificity)", "True positive rate (sensitivity)")
 
 
 def calibration(ax: Axes, found: Proportions, alpha: float) -> Axes:
     top = _top(*found)
     _dots(ax, *found, _limits("Observed", found.lower, alpha), _OBSERVED)
-    ax.plot([0, top], [0, top], color=_GUIDE, linestyle="--", linewidth=1, label="Perfect calibration")
+    ax.plot([0, top], [0, top], color=GUIDE, linestyle="--", linewidth=1, label="Perfect calibration")
     ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.02 * top, 1.02 * top))
     ax.legend(fontsize="small", edgecolor="none")
-    return _finish(ax, "Mean predicted probability", "Observed proportion")
+    return finish(ax, "Mean predicted probability", "Observed proportion")
 
 
 class OddsRows(NamedTuple):
@@ -201,7 +201,7 @@ def odds_rows(record: Record, alpha: float, per: Mapping[str, float] | None = No
         "aliased" if k in record.aliased else _separated(ratio) if k in record.separated else ""
         for k, ratio in zip(shown, ratios[0], strict=True)
     ]
-    labels = [_name(name) + (f" (per {changes[name]:g})" if name in changes else "") for name in names]
+    labels = [short_name(name) + (f" (per {changes[name]:g})" if name in changes else "") for name in names]
     return OddsRows(labels, ratios, words, len(ratio_rows))
 
 
@@ -223,9 +223,9 @@ def odds_ratios(ax: Axes, rows: OddsRows, alpha: float) -> Axes:
     left, right = np.exp([np.nanmin(logs) - margin, np.nanmax(logs) + margin])
     ax.set(xscale="log", xlim=(left, right), ylim=(len(y) - 0.4, -0.6))
     inside = plain & (ratio == rows.ratios[0])
-    ax.plot(ratio[inside], y[inside], "s", color=_FITTED, markersize=5.5, zorder=3)
-    ax.hlines(y[plain], lower[plain], upper[plain], color=_FITTED, linewidth=1.5)
-    ax.axvline(1, color=_GUIDE, linestyle="--", linewidth=1)
+    ax.plot(ratio[inside], y[inside], "s", color=FITTED, markersize=5.5, zorder=3)
+    ax.hlines(y[plain], lower[plain], upper[plain], color=FITTED, linewidth=1.5)
+    ax.axvline(1, color=GUIDE, linestyle="--", linewidth=1)
     for k in y[~inside]:
         high, word = ratio[k] > 1, rows.words[k] or "off the scale"
         if not math.isnan(ratio[k]):
@@ -241,6 +241,6 @@ def odds_ratios(ax: Axes, rows: OddsRows, alpha: float) -> Axes:
     ax.xaxis.set_major_locator(ticks)
     ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:.10g}"))
     ax.xaxis.set_minor_locator(ticker.NullLocator())
-    ax.set_yticks(y, rows.names, **_LITERAL)
+    ax.set_yticks(y, rows.names, **LITERAL)
     note = f"The {len(y)} of {rows.total:,} ratios with the smallest p-values" * (rows.total > len(y))
-    return _finish(ax, _limits("Odds ratio", lower, alpha) + " (log scale)", "", note)
+    return finish(ax, _limits("Odds ratio", lower, alpha) + " (log scale)", "", note)

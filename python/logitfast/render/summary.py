@@ -14,7 +14,7 @@ import numpy as np
 from ..analysis import tables
 from ..formula.encoding import term_name
 from ..records import notes
-from ..records.record import Record
+from ..records.record import BaseRecord, Record
 from ..text import printable as printable
 
 _TITLES = {
@@ -27,6 +27,8 @@ _MAX_OUTCOMES = 12
 """The counts of more would not fit in a line or two."""
 _BASES = ("poly", "bs", "ns", "rcs")
 """The transforms that expand a variable into the columns of a curve."""
+
+Facts = Sequence[tuple[str, str]]
 
 
 class Table(NamedTuple):
@@ -105,7 +107,7 @@ def p_value(p: float) -> str:
     return "<1e-300" if p < 1e-300 else f"{p:.1e}" if p < 1e-4 else fixed(p, 4)
 
 
-def title(record: Record) -> str:
+def title(record: BaseRecord) -> str:
     kind = _TITLES[record.method.link]
     if record.encoding.response is not None:
         kind = f"{record.spec.family.capitalize()} {kind.lower()}"
@@ -113,7 +115,7 @@ def title(record: Record) -> str:
     return f"{kind} with Firth penalty: {formula}" if record.method.firth else f"{kind}: {formula}"
 
 
-def event_of(record: Record) -> str:
+def event_of(record: BaseRecord) -> str:
     response = record.spec.response.name if record.spec.response else ""
     return f"successes in {response}" if "trials" in record.spec.roles else f"{response} = {record.outcomes.event}"
 
@@ -131,7 +133,7 @@ def _covariance(record: Record) -> str:
     return f"{kind}, {ways}; negative eigenvalues set to zero" if clustering["repaired"] else f"{kind}, {ways}"
 
 
-def modelled(record: Record) -> tuple[str, str]:
+def modelled(record: BaseRecord) -> tuple[str, str]:
     """The event, or what the coefficients of a model of several outcomes act on."""
     if record.encoding.response is None:
         return "Event", event_of(record)
@@ -141,7 +143,7 @@ def modelled(record: Record) -> tuple[str, str]:
     return "Model", f"{order}; a positive slope favours higher outcomes"
 
 
-def _outcome_facts(record: Record) -> list[tuple[str, str]]:
+def _outcome_facts(record: BaseRecord) -> list[tuple[str, str]]:
     counts = record.counts
     total = counts.sum()
     heading, text = modelled(record)
@@ -154,16 +156,24 @@ def _outcome_facts(record: Record) -> list[tuple[str, str]]:
     return [(heading, text), ("Outcomes", ", ".join(shares))]
 
 
-def facts(record: Record) -> list[tuple[str, str]]:
+def row_facts(record: BaseRecord) -> list[tuple[str, str]]:
     """What was modelled, on which rows."""
     spec = record.spec
-    separated_rows = record.statistics.get("separated_rows")
     by_column = ", ".join(f"{name} {missing:,}" for name, missing in record.missing.items())
-    found = [
+    return [
         *_outcome_facts(record),
         ("Observations" if "freq_weights" in spec.roles else "Rows used", count(record.nobs)),
         ("Rows dropped", f"{record.n_missing:,} with missing values ({by_column})" if record.n_missing else "0"),
         *((role.replace("_", " ").capitalize(), atom.name) for role, atom in spec.roles.items() if role != "cluster"),
+    ]
+
+
+def facts(record: Record) -> list[tuple[str, str]]:
+    """The same, with the baselines and the kind of standard errors."""
+    spec = record.spec
+    separated_rows = record.statistics.get("separated_rows")
+    found = [
+        *row_facts(record),
         (
             "Baselines",
             ", ".join(
@@ -177,6 +187,12 @@ def facts(record: Record) -> list[tuple[str, str]]:
         ("Tests and limits", f"t and F on {record.df_reference:,.0f} df" if spec.cluster_ways else ""),
     ]
     return [fact for fact in found if fact[1]]
+
+
+def group_heading(key: Mapping[str, object], nobs: float, deviance: float, reason: str | None) -> str:
+    name = ", ".join(f"{column} = {label}" for column, label in key.items())
+    outcome = f"no fit: {reason}" if reason else f"deviance {fixed(deviance, 3)}"
+    return printable(f"{name} (nobs {count(nobs)}), {outcome}")
 
 
 def _limits(alpha: float) -> list[str]:
@@ -327,17 +343,17 @@ def facts_html(pairs: Iterable[tuple[str, str]]) -> str:
 
 
 def summarise(record: Record, alpha: float) -> Summary:
-    heading = title(record)
-    above = facts(record)
-    below = measures(record)
-    closing = remarks(record)
     shown = [*coefficient_tables(record, alpha), *odds_tables(record, alpha), deviance_table(record)]
+    return composed(title(record), facts(record), shown, measures(record), remarks(record))
+
+
+def composed(heading: str, above: Facts, shown: Sequence[Table], below: Facts, closing: Sequence[str]) -> Summary:
+    """A summary of tables, with facts above and below them and remarks at the end."""
     wrapped = [
         textwrap.fill(printable(remark), 100, break_long_words=False, break_on_hyphens=False) for remark in closing
     ]
-    summary = Summary(
-        "\n\n".join([printable(heading), _facts_text(above), *(t.text() for t in shown), _facts_text(below), *wrapped])
-    )
+    blocks = [printable(heading), _facts_text(above), *(t.text() for t in shown), _facts_text(below), *wrapped]
+    summary = Summary("\n\n".join(filter(None, blocks)))
     parts = [
         f"<p><b>{escaped(heading)}</b></p>",
         facts_html(above),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from ..records.groups import GroupsRecord
 from ..sources.source import Settings
 from ..text import printable
 from .fit import Fit
-from .levels import CLASSES, LevelsFit
+from .levels import CLASSES
 from .model import Model
 from .storable import Storable
 
@@ -46,15 +46,17 @@ class GroupFits(Mapping[Any, Any], Model, Storable):
         object.__setattr__(self, "_files", files)
 
     def _fields(self) -> Fields:
+        from ..export.format2 import record_fields
         from ..export.groups_file import groups_fields
 
-        return groups_fields(self._groups)
+        return groups_fields(self._groups, record_fields)
 
     @classmethod
     def _from_document(cls, document: Document, settings: Settings) -> Self:
+        from ..export.format2 import read_record
         from ..export.groups_file import read_groups
 
-        return cls(read_groups(document.fields, settings.thread_count()), settings)
+        return cls(read_groups(document.fields, partial(read_record, threads=settings.thread_count())), settings)
 
     @cached_property
     def _router(self) -> Router:
@@ -86,12 +88,15 @@ class GroupFits(Mapping[Any, Any], Model, Storable):
     def __iter__(self) -> Iterator[Any]:
         return (key for key, place in self._places.items() if self._groups.reason(place) is None)
 
-    def __getitem__(self, key: Any) -> Fit | LevelsFit:
+    def __getitem__(self, key: Any) -> Any:
         place = self._places[key]
         if (reason := self._groups.reason(place)) is not None:
             raise KeyError(f"the group {key!r} has no fit: {reason}")
+        return self._result(self._groups.record(place))
+
+    def _result(self, record: Any) -> Any:
         result = Fit if self._response is None else CLASSES[self._response.family]
-        return result(self._groups.record(place), self._settings, self._files)
+        return result(record, self._settings, self._files)
 
     def _group_index(self) -> pd.MultiIndex:
         import pandas as pd

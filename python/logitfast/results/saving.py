@@ -13,6 +13,9 @@ from .fit import Fit
 from .groups import GroupFits
 from .levels import MultinomialFit, OrdinalFit
 from .model import Published
+from .path import FitPath
+from .penalised import PenalisedFit
+from .penalised_groups import PenalisedGroupFits
 from .storable import Storable, from_pickle
 
 KINDS: list[type[Storable]] = [
@@ -21,6 +24,9 @@ KINDS: list[type[Storable]] = [
     MultinomialFit,
     OrdinalFit,
     Published,
+    PenalisedFit,
+    PenalisedGroupFits,
+    FitPath,
 ]
 """Every kind of model that a file can hold."""
 

@@ -1,0 +1,57 @@
+"""Ridge, lasso and elastic net at one penalty, and the steps that paths and groups share with it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..errors import TooLargeError
+from ..formula.penalised import free_positions
+from ..prepare.learning import Learnt, missing_by_column
+from ..records.penalised import PathRecord, Solutions
+from ..results.penalised import penalised_fit
+from .job import Job
+
+_COEFFICIENT_BYTES = 64
+"""The least that a coefficient takes: its value, score, scale, curvature and step, and the copies in a pass."""
+
+
+def fit(job: Job) -> Any:
+    return penalised_fit(job.solve(_solve).at(0), job.source.settings, job.source.files)
+
+
+def _solve(job: Job, learnt: Learnt) -> PathRecord:
+    path = learnt.problem.fit_path(learnt.rows, solver_options(job, learnt, [job.options["penalty"]]))
+    return record_of(job, learnt, Solutions.of(path), path.trace())
+
+
+def solver_options(job: Job, learnt: Learnt, penalties: Sequence[Any] | None) -> dict[str, Any]:
+    limit = job.source.settings.limit()
+    size = len(learnt.encoding.coefficients)
+    if _COEFFICIENT_BYTES * size > limit:
+        raise TooLargeError(
+            f"{size:,} coefficients need {_COEFFICIENT_BYTES * size / 1e6:,.0f} MB or more, which exceeds the "
+            f"memory_limit of {limit / 1e6:,.0f} MB; raise it, or use fewer columns or levels"
+        )
+    return {
+        "penalties": penalties,
+        "l1_ratio": job.options["l1_ratio"],
+        "standardize": job.options["standardize"],
+        "unpenalized": free_positions(learnt.encoding),
+        "budget": limit,
+    }
+
+
+def record_of(job: Job, learnt: Learnt, solutions: Solutions, trace: Sequence[Any] = ()) -> PathRecord:
+    n_missing = learnt.dropped["missing"]
+    return PathRecord(
+        learnt.encoding,
+        learnt.outcomes,
+        job.method.link,
+        job.options["l1_ratio"],
+        job.options["standardize"],
+        n_missing,
+        missing_by_column(job.layout, learnt.dropped) if n_missing else {},
+        solutions,
+        trace=trace,
+    )
