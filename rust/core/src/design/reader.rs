@@ -139,7 +139,8 @@ impl<'a> Reader<'a> {
                 return Ok((codes, None));
             }
             let levels: HashMap<&Label, u32> = factor.levels.iter().zip(0..).collect();
-            let known = codes.labels.iter().map(|label| *levels.get(label).unwrap_or(&UNSEEN));
+            let unlisted = if frame.reads_unseen_as_baseline() { 0 } else { UNSEEN };
+            let known = codes.labels.iter().map(|label| *levels.get(label).unwrap_or(&unlisted));
             let table = std::iter::once(UNSEEN).chain(known).collect();
             Ok((codes, Some(table)))
         });

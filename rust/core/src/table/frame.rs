@@ -79,6 +79,11 @@ impl Frame {
         Ok(self.screen.thorough().apply(&columns, None, rows.len(), workers)?.1)
     }
 
+    /// Whether a label that a design does not list is read as the factor's first level.
+    pub fn reads_unseen_as_baseline(&self) -> bool {
+        self.screen.unseen_as_baseline
+    }
+
     /// Whether the screen left some columns unread, so that a used row may yet prove to miss a value.
     pub fn has_unscreened_columns(&self) -> bool {
         !self.screen.trusted.is_empty()

@@ -26,6 +26,8 @@ pub struct Screen {
     pub trusted: Vec<usize>,
     /// Weights and trials: zero drops the row, and a negative value is an error.
     pub weights: Vec<Expr>,
+    /// Whether a label that a design does not list is read as the factor's first level.
+    pub unseen_as_baseline: bool,
 }
 
 /// The rows that were not used, and why.
