@@ -85,5 +85,5 @@ def test_terms_name_coefficients_or_whole_terms(table):
     fit = lf.fit("y ~ x + g", table)
     assert list(fit.profile_conf_int(table, terms=["g", "x"]).index) == ["g[T.b]", "g[T.c]", "x"]
     assert list(fit.profile_conf_int(table, terms="g[T.c]").index) == ["g[T.c]"]
-    with pytest.raises(lf.DataError, match="no coefficient is named 'q'"):
+    with pytest.raises(lf.DataError, match="no term or coefficient is named 'q'"):
         fit.profile_conf_int(table, terms="q")

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from .results.path import FitPath
     from .results.penalised import PenalisedFit
     from .results.saving import load
+    from .results.table import Table, table
     from .sources.csv.options import csv
 
 __all__ = [
@@ -48,6 +49,7 @@ __all__ = [
     "PenalisedFit",
     "SeparationError",
     "SeparationWarning",
+    "Table",
     "TooLargeError",
     "UnknownColumnError",
     "__version__",
@@ -62,12 +64,15 @@ __all__ = [
     "logit",
     "odds",
     "odds_ratio",
+    "table",
 ]
 
 _ON_FIRST_USE = {
     "FitPath": ".results.path",
     "PenalisedFit": ".results.penalised",
     "GroupFits": ".results.groups",
+    "Table": ".results.table",
+    "table": ".results.table",
     "csv": ".sources.csv.options",
     "load": ".results.saving",
     **dict.fromkeys(("expit", "logit", "odds", "odds_ratio"), ".probability"),

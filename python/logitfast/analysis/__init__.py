@@ -13,6 +13,7 @@ __all__ = [
     "hypotheses",
     "levels",
     "nesting",
+    "profile",
     "risks",
     "rowwise",
     "selection",
@@ -20,7 +21,19 @@ __all__ = [
 """Loaded on first use, since a fit needs none of them."""
 
 if TYPE_CHECKING:
-    from . import access, averaging, discrimination, effects, hypotheses, levels, nesting, risks, rowwise, selection
+    from . import (
+        access,
+        averaging,
+        discrimination,
+        effects,
+        hypotheses,
+        levels,
+        nesting,
+        profile,
+        risks,
+        rowwise,
+        selection,
+    )
 else:
 
     def __getattr__(name: str) -> object:

@@ -20,16 +20,19 @@ from ..formula.spec import WEIGHTS, Spec
 from ..formula.tree import Atom
 from ..prepare import response
 from ..prepare.arrays import array_source
-from ..prepare.layout import Layout, layout_of, needs_of
+from ..prepare.layout import Layout, needs_of
 from ..prepare.learning import require_rows, response_variables
 from ..prepare.levels import check_known, level_outcome
+from ..prepare.scoring import scoring_layout, tolerant
 from ..sources.dispatch import open_distributed, open_source
 from ..sources.kinds import ColumnType
 from ..sources.labels import Label, untagged
 from ..sources.memory.arrays import Arrays, Matrix, is_matrix
 from ..sources.memory.frames import Held, hold
+from ..sources.memory.records import as_columns
 from ..sources.reader import Needs
 from ..sources.source import Part, Rows, Scanned, Settings, Source, shifted
+from .prediction import Tolerance
 from .selection import RowCount, Selection
 
 if TYPE_CHECKING:
@@ -56,6 +59,15 @@ class Opened(NamedTuple):
 
     def run(self, job: Callable[[_core.Screen], T]) -> T:
         return self.layout.run(self.source, job, self.state, self.names)
+
+    def tolerating(self, tolerance: Tolerance) -> Opened:
+        """The same rows of a prediction, screened as the user asked."""
+        as_baseline = tolerance.unseen == "baseline"
+        skip_invalid = tolerance.invalid == "nan"
+        if not (as_baseline or skip_invalid):
+            return self
+        layout = tolerant(self.layout, self.state, unseen_as_baseline=as_baseline, skip_invalid=skip_invalid)
+        return self._replace(layout=layout)
 
     def map_parts(self, compute: Callable[[_core.Frame], T], keep: Sequence[str] = ()) -> Iterator[tuple[T, Part]]:
         """`compute` of each part of the rows in turn."""
@@ -92,7 +104,8 @@ def open_predictors(
     keep: Sequence[str] = (),
 ) -> tuple[Source, Layout]:
     """The columns that a prediction reads. `fitted` and `levels` are their types and levels in the fit."""
-    roles = ("offset",) * ("offset" in spec.roles)
+    roles = ["offset"] if "offset" in spec.roles else []
+    data = as_columns(data, spec.others if spec.arrays else spec.predictors)
     if spec.arrays and (matrix := _matrix(spec, data, settings, offset is not None)) is not None:
         if keep:
             raise DataError("keep= passes columns of a table through, but these rows are read as a matrix")
@@ -106,7 +119,7 @@ def open_predictors(
         labels = _labels_by_column(spec, levels)
         needs = needs_of(spec, spec.predictors, filtered=False, kinds=kinds, levels=labels, verbatim=frozenset(keep))
         source = open_source(data, lambda: needs, settings)
-    return source, layout_of(spec, spec.predictors, _checked_types(spec, fitted, source, spec.predictors), roles)
+    return source, scoring_layout(spec, _checked_types(spec, fitted, source, spec.predictors))
 
 
 def open_for(encoding: Encoding, data: Any, settings: Settings, offset: Any, keep: Sequence[str] = ()) -> Opened:
@@ -291,7 +304,7 @@ def _open_arrays(
     parts: Sequence[Any] = data if packed else (data, None)
     X, y = parts[:2]
     options: Mapping[str, Any] = parts[2] if len(parts) == 3 else {}
-    given = {role: values for role, values in options.items() if values is not None}
+    y, given = response.split_counts(y, {role: values for role, values in options.items() if values is not None})
     _check_options(spec, given, [role for role in needed if role in spec.roles], "(X, y, {{{!r}: ...}})")
     present = [*given, _RESPONSE] if selection.outcomes or y is not None else list(given)
     own = narrowed(present)

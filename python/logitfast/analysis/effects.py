@@ -175,12 +175,13 @@ def _level_changes(factor: Factor, column: str | None = None, factors: Sequence[
 
 def _is_lone_factor(variables: Variables, name: str) -> bool:
     """Whether the column enters only by one computed factor, such as `I(age > 50)`, whose columns do nothing else."""
-    indices = variables.factors(name)
-    atoms = [variables.encoding.factors[index].atom for index in indices]
-    return len({atom.source for atom in atoms}) == 1 and all(
-        variables.factors(column) == indices and not variables.numbers(column) and not variables.offset(column)
-        for column in columns_of(atoms)
-    )
+    encoding = variables.encoding
+    factors = [encoding.factors[index].atom for index in variables.factors(name)]
+    if len({atom.source for atom in factors}) != 1:
+        return False
+    columns = set(columns_of(factors))
+    readers = [atom for atom in encoding.spec.atoms if columns.intersection(atom.node.columns())]
+    return set(readers) == set(factors) and not any(map(variables.offset, columns))
 
 
 def _enters_by_steps(variables: Variables, name: str) -> bool:

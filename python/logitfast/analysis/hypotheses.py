@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from .. import _core
-from ..errors import DataError
+from ..errors import DataError, listing
 from ..formula.encoding import term_name
 from ..records.record import Record, critical
 from ..sources.source import Settings
@@ -66,12 +66,51 @@ def wald_tests(record: Record, settings: Settings) -> pd.DataFrame:
         if df == 0 or record.without_error.intersection(more):
             together = math.nan
         elif more_df > record.df_reference:
-            raise DataError(
-                f"the Wald test of {name!r} involves {more_df} coefficients, but {record.statistics['clusters']} "
-                "clusters support one fewer than their number; test fewer at a time with contrast()"
-            )
+            raise _too_few_clusters(record, repr(name), more_df)
         rows[name] = chi_square_row(together - without, df, record.df_reference)
     return _table(rows)
+
+
+def wald_test(record: Record, settings: Settings, terms: str | Sequence[Hashable]) -> pd.Series:
+    positions = sorted(set(_positions(record, terms)))
+    if not positions:
+        raise DataError('name the terms or coefficients to test, as in wald_test(["smoke", "arm"])')
+    chi2, df = record.completed.wald(positions, settings.thread_count())
+    if record.without_error.intersection(positions):
+        chi2 = math.nan
+    elif df > record.df_reference:
+        raise _too_few_clusters(record, "these terms", df)
+    return tables.series(chi_square_row(chi2, df, record.df_reference))
+
+
+def _positions(record: Record, names: str | Sequence[Hashable]) -> list[int]:
+    """Of the coefficients that these terms or coefficients stand for. `race` names `C(race)` too, and `b:a` `a:b`."""
+    coefficients = record.coefficients
+    spans: dict[Hashable, Sequence[int]] = {}
+    for term, span in zip(record.spec.terms, coefficients.spans, strict=True):
+        if len(term) == 1 and term[0].node.op == "C" and term[0].source.op == "column":
+            spans.setdefault(term[0].source.value, span)
+        spans[term_name(term[::-1])] = span
+        spans[term_name(term)] = span
+    positions: list[int] = []
+    for name in [names] if isinstance(names, str) else names:
+        if name in spans:
+            positions += spans[name]
+        elif name in coefficients.positions:
+            positions.append(coefficients.positions[name])
+        else:
+            raise DataError(
+                f"no term or coefficient is named {name!r}; the terms are "
+                f"{listing(map(term_name, record.spec.terms), 20)}, and params lists the coefficients"
+            )
+    return positions
+
+
+def _too_few_clusters(record: Record, subject: str, df: int) -> DataError:
+    return DataError(
+        f"the Wald test of {subject} involves {df} coefficients, but {record.statistics['clusters']} "
+        "clusters support one fewer than their number; test fewer at a time with wald_test([...])"
+    )
 
 
 def other_rows() -> DataError:
@@ -120,15 +159,8 @@ def profile_limits(
     record: Record, data: Any, settings: Settings, alpha: float, terms: str | Sequence[str] | None
 ) -> pd.DataFrame:
     record.require_likelihood("profile_conf_int()")
-    coefficients = record.coefficients
     z = critical(alpha)
-    spans = {
-        term_name(term): [coefficients.names[k] for k in span]
-        for term, span in zip(record.spec.terms, coefficients.spans, strict=True)
-    }
-    wanted = coefficients.names if terms is None else [terms] if isinstance(terms, str) else terms
-    names = [name for term in wanted for name in spans.get(term, [term])]
-    positions = tables.positions_of(record.encoding, names)
+    positions = list(range(len(record.params))) if terms is None else _positions(record, terms)
     limits = with_outcomes(
         record, data, settings, lambda seen: record.estimate.profile(seen.rows, seen.outcome, positions, z)
     )

@@ -20,7 +20,7 @@ from . import tables
 from .access import Observed, Opened, with_outcomes
 from .discrimination import judged
 from .hypotheses import chi_square_row, chi_square_table, other_rows
-from .prediction import is_lenient
+from .prediction import Tolerance
 from .selection import RowCount, Selection, annotated
 
 if TYPE_CHECKING:
@@ -87,17 +87,17 @@ def evaluate(record: BaseRecord, data: Any, settings: Settings, selection: Selec
     return annotated(tables.series(scores), count)
 
 
-def intervals(record: Record, opened: Opened, data: Any, alpha: float, unseen: str) -> pd.DataFrame:
+def intervals(record: Record, opened: Opened, data: Any, alpha: float, tolerance: Tolerance) -> pd.DataFrame:
     """It keeps the index of a pandas frame, so that the two line up."""
     import pandas as pd
 
     z = record.prediction_critical(alpha)
-    lenient = is_lenient("probability", unseen)
+    opened = opened.tolerating(tolerance)
     levels = _core.Levels(record.completed)
     figures = ["probability", "lower", "upper"]
     columns = pd.MultiIndex.from_product([figures, record.response.values], names=[None, "outcome"])
     with opened.source:
-        values = opened.per_row(len(columns), lambda frame: levels.intervals(frame, z, lenient))
+        values = opened.per_row(len(columns), lambda frame: levels.intervals(frame, z, tolerance.is_lenient))
     return pd.DataFrame(values.T, data.index if isinstance(data, pd.DataFrame) else None, columns, copy=False)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -10,7 +11,9 @@ from .. import _core
 from ..errors import DataError, listing
 from ..formula.coefficients import ResponseLevels
 
-KINDS = ("probability", "logit", "odds")
+Kind = Literal["probability", "logit", "odds"]
+UnseenLevels = Literal["error", "nan", "baseline"]
+InvalidValues = Literal["error", "nan"]
 
 
 def output_names(kind: str, response: ResponseLevels | None) -> list[str]:
@@ -33,12 +36,24 @@ def kept_columns(keep: str | Sequence[str], outputs: Sequence[str]) -> list[str]
     return kept
 
 
-def is_lenient(kind: str, unseen: str) -> bool:
-    if kind not in KINDS:
-        raise DataError(f"kind must be one of {listing(KINDS)}, not {kind!r}")
-    if unseen not in ("error", "nan"):
-        raise DataError(f'unseen must be "error" or "nan", not {unseen!r}')
-    return unseen == "nan"
+class Tolerance(NamedTuple):
+    """What a prediction does with the rows that the model has no value for."""
+
+    unseen: UnseenLevels = "error"
+    invalid: InvalidValues = "error"
+
+    @property
+    def is_lenient(self) -> bool:
+        """Whether the core gives NaN for an unseen level, or for a combination that it could not estimate."""
+        return self.unseen == "nan"
+
+
+def checked(kind: str, unseen: UnseenLevels, invalid: InvalidValues) -> Tolerance:
+    options = {"kind": (kind, Kind), "unseen": (unseen, UnseenLevels), "invalid": (invalid, InvalidValues)}
+    for name, (value, choices) in options.items():
+        if value not in get_args(choices):
+            raise DataError(f"{name} must be one of {listing(get_args(choices))}, not {value!r}")
+    return Tolerance(unseen, invalid)
 
 
 def scorer(

@@ -10,7 +10,7 @@ import numpy as np
 from ..records.record import Record
 from ..sources.source import Settings
 from .access import Observed, Opened, with_outcomes
-from .prediction import is_lenient
+from .prediction import Tolerance
 from .selection import RowCount, Selection, annotated
 
 if TYPE_CHECKING:
@@ -24,11 +24,11 @@ def _table(values: np.ndarray, names: Sequence[str], data: Any) -> pd.DataFrame:
     return pd.DataFrame(values.T, data.index if isinstance(data, pd.DataFrame) else None, list(names), copy=False)
 
 
-def intervals(record: Record, opened: Opened, data: Any, alpha: float, unseen: str) -> pd.DataFrame:
+def intervals(record: Record, opened: Opened, data: Any, alpha: float, tolerance: Tolerance) -> pd.DataFrame:
     z = record.prediction_critical(alpha)
-    lenient = is_lenient("probability", unseen)
+    opened = opened.tolerating(tolerance)
     with opened.source:
-        values = opened.per_row(3, lambda frame: record.estimate.intervals(frame, z, lenient))
+        values = opened.per_row(3, lambda frame: record.estimate.intervals(frame, z, tolerance.is_lenient))
     return _table(values, ["probability", "lower", "upper"], data)
 
 

@@ -60,6 +60,15 @@ def substituted(expr: Any, values: Mapping[int, Label]) -> Any:
     return expr
 
 
+def _replaced(expr: Any, old: Expr, new: Expr) -> Any:
+    """An expression of the core, with one of its parts replaced wherever it occurs."""
+    if expr == old:
+        return new
+    if isinstance(expr, dict):
+        return {key: _replaced(part, old, new) for key, part in expr.items()}
+    return type(expr)(_replaced(part, old, new) for part in expr) if isinstance(expr, list | tuple) else expr
+
+
 class Variables:
     """The columns that a model predicts from, and the roles that each has in its design."""
 
@@ -178,4 +187,9 @@ class Variables:
                 offset = self.under(setting, own)
         for index, level in (levels or {}).items():
             fixed[index] = {"fixed": self._places[index][level]}
+            # Under sum coding, a factor's columns are numbers that are computed from its value.
+            atom = self.encoding.factors[index].atom
+            value_of = self.encoding.lowering.factor(atom.source)
+            for position, expr in self._numbers[columns_of([atom])[0]].items():
+                numbers[position] = self.under(setting, _replaced(expr, value_of, number(float(level))))
         return {"numbers": list(numbers.items()), "levels": sorted(fixed.items()), "offset": offset}

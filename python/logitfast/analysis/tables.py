@@ -117,7 +117,7 @@ def link_columns(values: np.ndarray, errors: np.ndarray, link: str, alpha: float
     return columns
 
 
-def _numbers_by_name(given: Any, what: str, example: str) -> dict[str, float]:
+def numbers_by_name(given: Any, what: str, example: str) -> dict[str, float]:
     """A dict or a Series, checked."""
     if not (hasattr(given, "items") and all(is_finite(x) for _, x in given.items())):
         raise DataError(f"{what} must map names to finite numbers, such as {example}, not {given!r:.200}")
@@ -129,14 +129,20 @@ def odds_ratios(record: Record, alpha: float, per: Mapping[str, float] | None) -
         raise DataError(
             f"a {record.method.link} model's coefficients are not log odds ratios; use marginal_effects(data)"
         )
-    changes = np.ones(len(record.params))
-    for name, change in _numbers_by_name({} if per is None else per, "per", '{"age": 10}').items():
-        if change == 0:
-            raise DataError(f"per must give a change other than zero for {name!r}")
-        changes[np.equal(record.coefficients.columns, _lone_position(record.encoding, name))] = change
+    changes = changes_of(record, per)
     columns = odds_columns(record.params * changes, record.bse * abs(changes), alpha, record.df_reference)
     slopes = len(record.params) - len(record.coefficients.thresholds)
     return frame(columns, term_index(record.encoding)).iloc[:slopes]
+
+
+def changes_of(record: Record, per: Mapping[str, float] | None) -> np.ndarray:
+    """The change in each coefficient's column that its odds ratio is for."""
+    changes = np.ones(len(record.params))
+    for name, change in numbers_by_name({} if per is None else per, "per", '{"age": 10}').items():
+        if change == 0:
+            raise DataError(f"per must give a change other than zero for {name!r}")
+        changes[np.equal(record.coefficients.columns, _lone_position(record.encoding, name))] = change
+    return changes
 
 
 def _lone_position(encoding: Encoding, name: str) -> int:
@@ -150,7 +156,7 @@ def _lone_position(encoding: Encoding, name: str) -> int:
         if term is not own and set(columns_of(term)) & set(columns_of(own)):
             raise DataError(
                 f"{name!r} is also in {term_name(term)!r}, so no one odds ratio describes "
-                "a change in it; use contrast() or marginal_effects(data)"
+                f'a change in it; use compare(data, {name!r}, [a, b], scale="odds_ratio") for two of its values'
             )
     return encoding.positions[name]
 
@@ -163,7 +169,7 @@ def positions_of(encoding: Encoding, names: Sequence[Hashable]) -> list[int]:
 
 
 def contrast(record: Record, weights: Mapping[str, float], alpha: float) -> pd.Series:
-    given = _numbers_by_name(weights, "a contrast", '{"g[T.b]": 1, "g[T.c]": -1}')
+    given = numbers_by_name(weights, "a contrast", '{"g[T.b]": 1, "g[T.c]": -1}')
     pairs = [(k, w) for k, w in zip(positions_of(record.encoding, list(given)), given.values(), strict=True) if w]
     if not pairs:
         raise DataError("a contrast needs a weight other than zero")

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from typing import NoReturn
+from typing import NoReturn, get_args
 
 from .._core import VERSION
-from ..analysis.prediction import KINDS
+from ..analysis.prediction import InvalidValues, Kind, UnseenLevels
 from ..options import MODEL_OPTIONS, RESOURCE_OPTIONS, USEFUL_PATH_OPTIONS, column_names
+from ..records.record import critical
 from . import commands
 from .flags import CSV_OPTIONS, add_flags, argument_type
 
@@ -96,8 +97,9 @@ def _predict(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("output").add_argument
     add("-o", "--output", help="a .parquet, .arrow, .csv or .csv.gz file (default: CSV on stdout)")
     add("--keep", metavar="COLUMNS", type=_names, action="extend", help="columns to pass through, such as id,date")
-    add("--kind", choices=KINDS, default="probability", help="default: probability")
-    add("--unseen", choices=("error", "nan"), default="error", help="for a level new to the model (default: error)")
+    add("--kind", choices=get_args(Kind), default="probability", help="default: probability")
+    add("--unseen", choices=get_args(UnseenLevels), default="error", help="for a new level (default: error)")
+    add("--invalid", choices=get_args(InvalidValues), default="error", help="for log(0) and the like (default: error)")
     _reading(command)
 
 
@@ -125,8 +127,9 @@ def _reading(command: argparse.ArgumentParser) -> None:
 
 def _alpha(text: str) -> float:
     try:
-        if 0 < float(text) < 1:
-            return float(text)
+        critical(float(text))
     except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"must lie between 0 and 1, such as 0.05 for 95% limits, not {text!r}")
+        raise argparse.ArgumentTypeError(
+            f"must lie between 0 and 0.5, such as 0.05 for 95% limits, not {text!r}"
+        ) from None
+    return float(text)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import api
+from ..analysis.prediction import checked
 from ..errors import DataError, DataWarning
 from ..export.output import check_output, write_batches, write_csv
 from ..options import OPTIONS, USEFUL_PATH_OPTIONS
@@ -108,8 +109,9 @@ def _fit_groups(arguments: Namespace, fits: GroupFits) -> None:
 def predict(arguments: Namespace) -> None:
     """Score rows with a saved model."""
     settings = Settings(arguments.threads, arguments.memory_limit, arguments.progress)
+    tolerance = checked(arguments.kind, arguments.unseen, arguments.invalid)
     reader, files = _picked(arguments, "best")._stream(
-        _data(arguments), arguments.keep or (), arguments.kind, arguments.unseen, None, settings
+        _data(arguments), arguments.keep or (), arguments.kind, tolerance, None, settings
     )
     if arguments.output in (None, "-"):
         write_csv(reader, sys.stdout.buffer)

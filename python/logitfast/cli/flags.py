@@ -20,7 +20,7 @@ CSV_OPTIONS = {
 }
 """The keywords of `logitfast.csv`."""
 
-_NAMES = "|".join([*PATH_OPTIONS, *CSV_OPTIONS, "unseen"])
+_NAMES = "|".join([*PATH_OPTIONS, *CSV_OPTIONS, "unseen", "invalid"])
 _QUOTED = r"""'[^']*'|"[^"]*\""""
 _KEYWORD = re.compile(
     rf"(?<!\S)(?P<call>lf\.csv\(path, )?(?P<name>{_NAMES})="

@@ -25,6 +25,7 @@ class Columns(Protocol):
     spec: Spec
     roles: Mapping[str, Atom]
     lowering: Lowering
+    is_scoring: bool
 
     @property
     def frame_columns(self) -> Sequence[str]: ...
@@ -42,6 +43,14 @@ def explain(
     subject = f"{atom.name!r}" if atom else "a product of columns"
     response = layout.spec.response.name if layout.spec.response else "the response"
     remedy = "use firth=True" if layout.spec.family == "binary" else "merge rare outcomes or levels"
+    if layout.is_scoring:
+        skip_invalid = 'predict with invalid="nan"'
+        skip_unseen = 'predict with unseen="nan"'
+        mend_unseen = f'{skip_unseen} or unseen="baseline"'
+    else:
+        skip_invalid = "leave such rows out with where="
+        skip_unseen = skip_invalid
+        mend_unseen = 'pass unseen="drop"'
     match fields:
         case {"kind": "not_finite", "expr": {"column": column}}:
             name = layout.frame_columns[column]
@@ -56,7 +65,7 @@ def explain(
         case {"kind": "not_finite"}:
             return DataError(
                 f"{subject} is not a finite number in {place}, as with the log of zero or of a negative number; "
-                "change the expression, or leave such rows out with where="
+                f"change the expression, or {skip_invalid}"
             )
         case {"kind": "negative"}:
             return DataError(f"{subject} is negative in {place}; weights and trials must be zero or more")
@@ -71,12 +80,12 @@ def explain(
                 level = layout.lowering.shown(atom.source, level)
             return DataError(
                 f"{subject} has the level {level!r} in {place}, which the fit never saw; "
-                'drop such rows, or predict with unseen="nan"'
+                f"drop such rows, or {mend_unseen}"
             )
         case {"kind": "inestimable", "coefficient": position}:
             return DataError(
                 f"{place} needs {names[position]!r}, a combination of levels that the fit could not estimate; "
-                'drop such rows, or predict with unseen="nan"'
+                f"drop such rows, or {skip_unseen}"
             )
         case {"kind": "magnitude", "coefficient": position}:
             return DataError(f"the values of {names[position]!r} are beyond 1e130 or all under 1e-130; rescale them")

@@ -31,6 +31,11 @@ _MIN_TRUSTED_ROWS = 20_000
 class Layout:
     """A spec matched with the types of its columns. The predictors come first, so a design fits every layout."""
 
+    is_scoring = False
+    """Whether its job is a prediction, which has other options than a fit to mend a fault with."""
+    screening: Mapping[str, Any] = {}
+    """Fields of the core's screen, in place of the usual ones."""
+
     def __init__(
         self, spec: Spec, columns: tuple[str, ...], types: Sequence[ColumnType], roles: Mapping[str, Atom]
     ) -> None:
@@ -86,6 +91,7 @@ class Layout:
             "required": sorted({index[name] for name in self.columns if name in needed}.union(self._wide_columns)),
             "missing_where": [(index[name], self.lowering.numbers(node)) for name, node in conditions.items()],
             "weights": list(filter(None, self._weights.values())),
+            **self.screening,
         }
         return _core.Screen(fields), _core.Screen({**fields, "trusted": sorted(trusted)}) if trusted else None
 

@@ -87,20 +87,20 @@ class PublishedTerms:
         contrasted: dict[Atom, set[str]] = {}
         for part in (part for term in self._terms for part in term):
             if part.level is not None:
-                names = [name for name in (part.level, part.reference) if name is not None]
+                names = [name for name in (part.reference, part.level) if name is not None]
                 named.setdefault(part.atom, {}).update(dict.fromkeys(names))
                 if part.contrast:
                     contrasted.setdefault(part.atom, set()).add(part.level)
         self.levels = {atom: list(names) for atom, names in named.items()}
-        """The levels of each factor that the names mention."""
+        """The levels of each factor that the names mention. A baseline among them comes first."""
         self.unnamed_baselines = [atom for atom, names in named.items() if contrasted.get(atom) == set(names)]
         """The factors whose baseline is none of those."""
 
     def design(self, lowering: Lowering, baselines: Mapping[Atom, Label]) -> tuple[dict[str, Any], list[float]]:
-        """The core's blueprint and its coefficients. A factor in `baselines` has that as its last level."""
+        """The core's blueprint and its coefficients. A factor in `baselines` has that as its first level."""
         places: dict[Atom, dict[Label, int]] = {}
         for atom in self.levels:
-            labels = self._labels(lowering, atom) + ([baselines[atom]] if atom in baselines else [])
+            labels = ([baselines[atom]] if atom in baselines else []) + self._labels(lowering, atom)
             places[atom] = {label: place for place, label in enumerate(labels)}
         factor_numbers = {atom: index for index, atom in enumerate(places)}
         factors = [
@@ -146,7 +146,8 @@ class PublishedTerms:
             if len(others) > 1:
                 raise DataError(
                     f"{atom.name!r} has no coefficient for {listing(sorted(others, key=str))}; "
-                    "only the baseline can lack one: name it, as in C(g, ref='a')[T.b], or drop such rows"
+                    "only the baseline can lack one: name it, as in C(g, ref='a')[T.b], drop such rows, "
+                    'or predict with unseen="baseline"'
                 )
             if others:
                 baselines[atom] = others.pop()

@@ -277,4 +277,9 @@ def critical(alpha: float, df: float = math.inf) -> float:
     """The two-sided critical value of t on `df` degrees of freedom, or of the normal."""
     if not (is_finite(alpha) and 0 < alpha < 1):
         raise DataError(f"alpha must lie between 0 and 1, such as 0.05 for 95% limits, not {alpha!r}")
+    if alpha > 0.5:  # nobody wants limits that miss more often than not, so this is a confidence level
+        raise DataError(
+            f"alpha={alpha:g} would give {100 * (1 - alpha):g}% limits; for {100 * alpha:g}% limits, "
+            f"write alpha={1 - alpha:g}"
+        )
     return _core.student_critical(alpha, df)

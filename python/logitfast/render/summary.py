@@ -39,9 +39,9 @@ class Table(NamedTuple):
 
     def text(self) -> str:
         cells = [list(map(printable, row)) for row in (self.header, *self.rows)]
-        widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+        widths = [max(map(text_width, column)) for column in zip(*cells, strict=True)]
         lines = [
-            "  ".join([name + " " * (widths[0] - _width(name)), *map(str.rjust, rest, widths[1:])]).rstrip()
+            "  ".join([name + " " * (widths[0] - text_width(name)), *map(str.rjust, rest, widths[1:])]).rstrip()
             for name, *rest in cells
         ]
         return "\n".join([lines[0], "-" * (sum(widths) + 2 * len(widths) - 2), *lines[1:]])
@@ -68,7 +68,7 @@ class Summary(str):
         return self._html
 
 
-def _width(text: str) -> int:
+def text_width(text: str) -> int:
     """The columns that text takes on a terminal."""
     if text.isascii():
         return len(text)
@@ -333,6 +333,16 @@ def remarks(record: Record) -> list[str]:
     ]
 
 
+def cautions(record: Record) -> list[str]:
+    """How to read the tests of a fit that is sound."""
+    if not record.method.firth or record.design_based:
+        return []
+    return [
+        "The coefficients' p-values and limits are Wald's, which are poor where Firth's penalty is needed. "
+        'odds_ratios(method="profile", data=...) gives those of the penalised likelihood.'
+    ]
+
+
 def _facts_text(pairs: Iterable[tuple[str, str]]) -> str:
     return "\n".join(f"{name + ':':<18}{printable(value)}" for name, value in pairs)
 
@@ -344,7 +354,7 @@ def facts_html(pairs: Iterable[tuple[str, str]]) -> str:
 
 def summarise(record: Record, alpha: float) -> Summary:
     shown = [*coefficient_tables(record, alpha), *odds_tables(record, alpha), deviance_table(record)]
-    return composed(title(record), facts(record), shown, measures(record), remarks(record))
+    return composed(title(record), facts(record), shown, measures(record), [*remarks(record), *cautions(record)])
 
 
 def composed(heading: str, above: Facts, shown: Sequence[Table], below: Facts, closing: Sequence[str]) -> Summary:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from .. import analysis
+from ..analysis.prediction import InvalidValues, UnseenLevels, checked
 from ..records.record import Record
 from .estimated import Estimated
 from .scoring import Probabilities
@@ -36,10 +37,36 @@ class Fit(Estimated, Probabilities[Record]):
         return analysis.hypotheses.vif(self._record, self._settings)
 
     def predict_interval(
-        self, data: Any, alpha: float = 0.05, unseen: str = "error", *, offset: Any = None
+        self,
+        data: Any,
+        alpha: float = 0.05,
+        unseen: UnseenLevels = "error",
+        *,
+        invalid: InvalidValues = "error",
+        offset: Any = None,
     ) -> pd.DataFrame:
-        """Each row's `probability`, with `lower` and `upper` limits mapped back from the scale of the link."""
-        return analysis.rowwise.intervals(self._record, self._open(data, self._settings, offset), data, alpha, unseen)
+        """Each row's probability, with limits mapped back from the scale of the link.
+
+        Args:
+            data: The rows.
+            alpha: One less the confidence of the limits.
+            unseen: As for `predict`.
+            invalid: As for `predict`.
+            offset: The rows' offsets, after `fit_arrays`.
+
+        Returns:
+            `probability`, `lower` and `upper`, which are NaN where a predictor is missing.
+
+        Raises:
+            DataError: If a row cannot be scored, or `data` is a Dask or Spark frame.
+
+        Example:
+            >>> fit.predict_interval({"age": [30, 60]})  # doctest: +SKIP
+        """
+        tolerance = checked("probability", unseen, invalid)
+        return analysis.rowwise.intervals(
+            self._record, self._open(data, self._settings, offset), data, alpha, tolerance
+        )
 
     def influence(self, data: Any, *, where: Where = None, unseen: Unseen = "error") -> pd.DataFrame:
         """How badly each row is fitted, and how much it sways the fit.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _core, analysis
-from ..analysis.prediction import scorer
+from ..analysis.prediction import InvalidValues, UnseenLevels, checked, scorer
 from ..formula.coefficients import ResponseLevels
 from ..records.record import Record
 from ..sources.source import Settings
@@ -96,14 +96,21 @@ class LevelsFit(Estimated, LevelProbabilities[Record]):
     __slots__ = ()
 
     def predict_interval(
-        self, data: Any, alpha: float = 0.05, unseen: str = "error", *, offset: Any = None
+        self,
+        data: Any,
+        alpha: float = 0.05,
+        unseen: UnseenLevels = "error",
+        *,
+        invalid: InvalidValues = "error",
+        offset: Any = None,
     ) -> pd.DataFrame:
         """Each outcome's probability in each row, with limits from the delta method on its logit.
 
         Args:
             data: The rows.
             alpha: One less the confidence of the limits.
-            unseen: "nan" gives NaN for a row with a level that the fit never saw.
+            unseen: As for `predict`.
+            invalid: As for `predict`.
             offset: The rows' offsets, after `fit_arrays`.
 
         Returns:
@@ -115,7 +122,8 @@ class LevelsFit(Estimated, LevelProbabilities[Record]):
         Example:
             >>> fit.predict_interval(trips)["lower", "bus"]  # doctest: +SKIP
         """
-        return analysis.levels.intervals(self._record, self._open(data, self._settings, offset), data, alpha, unseen)
+        tolerance = checked("probability", unseen, invalid)
+        return analysis.levels.intervals(self._record, self._open(data, self._settings, offset), data, alpha, tolerance)
 
 
 class MultinomialFit(LevelsFit):

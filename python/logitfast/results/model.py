@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from .. import _core, analysis
 from ..analysis import tables
-from ..analysis.prediction import is_lenient, kept_columns, output_names
+from ..analysis.prediction import InvalidValues, Kind, Tolerance, UnseenLevels, checked, kept_columns, output_names
 from ..errors import DataError
 from ..formula.lowering import Lowering
 from ..records.record import check_link
@@ -35,6 +35,8 @@ if TYPE_CHECKING:
     from ..sources.labels import Label
 
 _BATCH_ROWS = 1 << 20
+_NO_LABEL = "\0"
+"""Stands for a baseline whose name is not known."""
 
 
 class Model(Immutable):
@@ -67,24 +69,42 @@ class Model(Immutable):
     def predict(
         self,
         data: Any,
-        kind: str = "probability",
-        unseen: str = "error",
+        kind: Kind = "probability",
+        unseen: UnseenLevels = "error",
         *,
+        invalid: InvalidValues = "error",
         offset: Any = None,
         threads: int | None = None,
         memory_limit: int | str | None = None,
         progress: bool | None = None,
     ) -> Any:
-        """An array with the "probability", "logit" or "odds" of each row, and NaN where a predictor is missing.
+        """Score each row.
 
-        A level that the fit never saw is an error, or NaN with `unseen="nan"`. `offset` is for a fit from arrays.
-        A Dask or Spark frame gives a lazy frame of the same engine: its columns, and then one named after `kind`.
-        A multinomial or ordinal model gives a column for each of its `levels`, named like `probability_bus`.
+        Args:
+            data: The rows: any source, or one record such as `{"age": 40, "plan": "pro"}`, or a list of records.
+            kind: What is predicted.
+            unseen: For a level that the fit never saw. "baseline" scores it as its factor's baseline.
+            invalid: For a row in which a number is not finite, such as the logarithm of zero.
+            offset: The rows' offsets, after `fit_arrays`.
+            threads: As for `lf.fit`, whose value is the default.
+            memory_limit: The same.
+            progress: The same.
+
+        Returns:
+            An array with a value for each row, and NaN where a predictor is missing. A Dask or Spark frame gives a lazy
+            frame of the same engine: its columns, and then one named after `kind`. A multinomial or ordinal model gives
+            a column for each of its `levels`, named like `probability_bus`.
+
+        Raises:
+            DataError: If a column is absent or of another type than in the fit, or a row cannot be scored.
+
+        Example:
+            >>> fit.predict(new_customers, unseen="baseline", invalid="nan")  # doctest: +SKIP
         """
-        lenient = is_lenient(kind, unseen)
+        tolerance = checked(kind, unseen, invalid)
         settings = self._settings.overridden(Settings(threads, memory_limit, progress))
         if (cluster := open_distributed(data, settings)) is None:
-            values = self._predict(kind, lenient, settings, data, offset)
+            values = self._predict(kind, tolerance, settings, data, offset)
             return values[0] if self._response is None else values.T
         outputs = output_names(kind, self._response)
         if taken := [name for name in cluster.names() if name in outputs]:
@@ -93,29 +113,48 @@ class Model(Immutable):
             )
         settings.thread_count()  # a bad option is refused now, and not when the frame is computed
         columns = self._open(cluster.outline(), settings, offset).layout.columns
-        return cluster.with_columns(outputs, columns, partial(_predict_piece, self, kind, lenient, settings))
+        return cluster.with_columns(outputs, columns, partial(_predict_piece, self, kind, tolerance, settings))
 
-    def _predict(self, kind: str, lenient: bool, settings: Settings, data: Any, offset: Any = None) -> np.ndarray:
+    def _predict(
+        self, kind: str, tolerance: Tolerance, settings: Settings, data: Any, offset: Any = None
+    ) -> np.ndarray:
         """An array with a row for each of `output_names`."""
-        opened = self._open(data, settings, offset)
+        opened = self._open(data, settings, offset).tolerating(tolerance)
+        outputs = output_names(kind, self._response)
         with opened.source:
-            return opened.per_row(len(output_names(kind, self._response)), self._predictor(opened, kind, lenient))
+            return opened.per_row(len(outputs), self._predictor(opened, kind, tolerance.is_lenient))
 
     def predict_batches(
         self,
         data: Any,
         keep: str | Sequence[str] = (),
-        kind: str = "probability",
-        unseen: str = "error",
+        kind: Kind = "probability",
+        unseen: UnseenLevels = "error",
         *,
+        invalid: InvalidValues = "error",
         offset: Any = None,
         threads: int | None = None,
         memory_limit: int | str | None = None,
         progress: bool | None = None,
     ) -> pa.RecordBatchReader:
-        """The predictions as a stream, in bounded memory: the columns in `keep`, and then one named after `kind`."""
+        """The predictions as a stream, in bounded memory.
+
+        Args:
+            data: The rows.
+            keep: Columns to pass through, such as an id.
+            kind: This and the other options are as for `predict`.
+
+        Returns:
+            The columns in `keep`, and then one named after `kind`, which is null where `predict` gives NaN.
+
+        Raises:
+            DataError: As `predict` does, when the stream reaches the row.
+
+        Example:
+            >>> fit.predict_batches("new/", keep="id").read_all()  # doctest: +SKIP
+        """
         settings = self._settings.overridden(Settings(threads, memory_limit, progress))
-        return self._stream(data, keep, kind, unseen, offset, settings)[0]
+        return self._stream(data, keep, kind, checked(kind, unseen, invalid), offset, settings)[0]
 
     def to_sql(self, dialect: Literal["duckdb", "sqlite", "postgres", "spark"] = "duckdb") -> str:
         """One SQL expression for each row's probability, to score a table where it lies. It needs sqlglot.
@@ -146,20 +185,19 @@ class Model(Immutable):
         raise DataError(f"to_sql cannot express a {type(self).__name__}; use predict")
 
     def _stream(
-        self, data: Any, keep: str | Sequence[str], kind: str, unseen: str, offset: Any, settings: Settings
+        self, data: Any, keep: str | Sequence[str], kind: str, tolerance: Tolerance, offset: Any, settings: Settings
     ) -> tuple[pa.RecordBatchReader, Sequence[str]]:
         """The stream of predictions, and the files that it reads."""
-        lenient = is_lenient(kind, unseen)
         outputs = output_names(kind, self._response)
         kept = kept_columns(keep, outputs)
-        opened = self._open(data, settings, offset, kept)
+        opened = self._open(data, settings, offset, kept).tolerating(tolerance)
         schema = opened.source.kept_schema(kept)
         for name in outputs:
             schema = schema.append(pa.field(name, pa.float64()))
 
         def batches() -> Iterator[pa.RecordBatch]:
             with opened.source:
-                for values, part in opened.map_parts(self._predictor(opened, kind, lenient), kept):
+                for values, part in opened.map_parts(self._predictor(opened, kind, tolerance.is_lenient), kept):
                     scores = map(_with_nulls, values.reshape(len(outputs), -1))
                     yield from pa.Table.from_arrays([*part.kept, *scores], schema=schema).to_batches(_BATCH_ROWS)
 
@@ -212,6 +250,10 @@ class Published(Model, Storable):
             blueprint, coefficients = self._terms.design(lowering, baselines)
             return _core.Scored(_core.Problem(blueprint, {}, self._link), coefficients)
 
+        if opened.layout.screening.get("unseen_as_baseline"):
+            fixed = scorer(dict.fromkeys(self._terms.unnamed_baselines, _NO_LABEL))
+            return lambda frame: fixed.predict(frame, kind, lenient)
+
         baselines: dict[Atom, Label] = {}
         scored = scorer(baselines)
 
@@ -243,8 +285,8 @@ def _with_nulls(scores: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.float64(), len(scores), [pa.py_buffer(validity), pa.py_buffer(scores)])
 
 
-def _predict_piece(model: Model, kind: str, lenient: bool, settings: Settings, piece: Piece) -> np.ndarray:
+def _predict_piece(model: Model, kind: str, tolerance: Tolerance, settings: Settings, piece: Piece) -> np.ndarray:
     """What a worker of a cluster runs."""
     from ..sources.distributed.pieces import PieceSource, on_worker
 
-    return model._predict(kind, lenient, settings, PieceSource(piece, on_worker(settings)))
+    return model._predict(kind, tolerance, settings, PieceSource(piece, on_worker(settings)))

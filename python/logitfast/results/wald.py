@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from collections.abc import Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from .. import analysis
 from ..analysis import tables
+from ..errors import DataError, listing
 from ..records.record import Record
 from .base import Fitted
 
 if TYPE_CHECKING:
     import pandas as pd
+
+LimitMethod = Literal["wald", "profile"]
 
 
 class WaldInference(Fitted[Record]):
@@ -57,9 +60,42 @@ class WaldInference(Fitted[Record]):
         record = self._record
         return tables.frame(tables.wald_columns(record.params, record.bse, alpha, record.df_reference), self._index())
 
-    def odds_ratios(self, alpha: float = 0.05, per: Mapping[str, float] | None = None) -> pd.DataFrame:
-        """Odds ratios with their limits; `per={"age": 10}` gives the ratio for a change of that size."""
-        return tables.odds_ratios(self._record, alpha, per)
+    def odds_ratios(
+        self,
+        alpha: float = 0.05,
+        per: Mapping[str, float] | None = None,
+        *,
+        method: LimitMethod = "wald",
+        data: Any = None,
+    ) -> pd.DataFrame:
+        """Odds ratios with their limits and p-values.
+
+        Args:
+            alpha: One less the confidence of the limits.
+            per: The change in a number that its ratio is for, such as `{"age": 10}`.
+            method: "profile" gives profile-likelihood limits and likelihood-ratio p-values, which are the more reliable
+                with few events, with separation and under Firth's penalty. It fits again for each coefficient.
+            data: The rows of this fit, in any order, for "profile".
+
+        Returns:
+            `odds_ratio`, `std_err`, `lower`, `upper`, `percent_change` and `p_value` of each coefficient.
+
+        Raises:
+            DataError: If the link is not the logit; or for "profile" if `data` is absent or holds other rows, or the
+                fit has clusters or sampling weights.
+
+        Example:
+            >>> fit.odds_ratios(method="profile", data=births)  # doctest: +SKIP
+        """
+        if method not in get_args(LimitMethod):
+            raise DataError(f"method must be one of {listing(get_args(LimitMethod))}, not {method!r}")
+        if method == "wald":
+            if data is not None:
+                raise DataError('Wald limits need no data=; for profile limits, add method="profile"')
+            return tables.odds_ratios(self._record, alpha, per)
+        if data is None:
+            raise DataError('method="profile" fits the model again, so it needs the rows of the fit as data=')
+        return analysis.profile.odds_ratios(self._record, data, self._settings, alpha, per)
 
     def contrast(self, weights: Mapping[str, float], alpha: float = 0.05) -> pd.Series:
         """A weighted sum of coefficients, such as `{"g[T.b]": 1, "g[T.c]": -1}`, with its test and odds ratio."""
@@ -68,3 +104,21 @@ class WaldInference(Fitted[Record]):
     def wald_tests(self) -> pd.DataFrame:
         """A type II Wald test of each term: `chi2`, `df` and `p_value`."""
         return analysis.hypotheses.wald_tests(self._record, self._settings)
+
+    def wald_test(self, terms: str | Sequence[Hashable]) -> pd.Series:
+        """One Wald test that all of some coefficients are zero.
+
+        Args:
+            terms: Names of terms, each of which stands for its own coefficients, or of coefficients. To test a variable
+                in every role, list its interactions too.
+
+        Returns:
+            `chi2`, `df` and `p_value`. Under `cluster` the p-value is from F = chi2 / df.
+
+        Raises:
+            DataError: If a name is unknown, or there are too few clusters for so many coefficients.
+
+        Example:
+            >>> fit.wald_test(["smoke", "race", "smoke:race"])  # doctest: +SKIP
+        """
+        return analysis.hypotheses.wald_test(self._record, self._settings, terms)

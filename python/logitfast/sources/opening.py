@@ -27,7 +27,6 @@ _ACCEPTED = (
     "a DuckDB relation, a Dask or Spark DataFrame, an object with __arrow_c_stream__, lf.csv(...), "
     "or a path, folder, glob or list of Parquet, Arrow or CSV files"
 )
-_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".json", ".jsonl", ".orc", ".zip", ".dta", ".sav", ".rds", ".pkl")
 
 
 def open_reader(data: object, needs: Needs) -> Reader:
@@ -53,6 +52,7 @@ def open_reader(data: object, needs: Needs) -> Reader:
 
 def _open_files(items: Sequence[str | os.PathLike[str] | Csv], needs: Needs) -> Reader:
     from .files.columnar import IpcPart, ParquetPart
+    from .files.foreign import refuse_foreign
     from .files.listing import list_files
     from .files.partitions import keys_in_paths, typed_key
     from .files.parts import FilesReader
@@ -75,11 +75,11 @@ def _open_files(items: Sequence[str | os.PathLike[str] | Csv], needs: Needs) -> 
         part: Part
         if options is None and (form := file.format()) in ("parquet", "ipc"):
             part = (ParquetPart if form == "parquet" else IpcPart)(file, needs)
-        elif options is None and file.name.lower().endswith(_OTHER_FORMATS):
-            raise DataError(f"{file.name} is not a Parquet, Arrow or CSV file; load it with pandas and pass the frame")
         else:
             from .csv.part import CsvPart
 
+            if options is None:
+                refuse_foreign(file.name)
             part = CsvPart(file, options or Csv(()), needs, text_parts)
         for name in {*needs.columns, *needs.verbatim}.intersection(key_names):
             if name not in found[index] and name not in part.names:
