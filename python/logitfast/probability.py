@@ -69,7 +69,8 @@ def odds_ratio(table: Any, alpha: float = 0.05) -> OddsRatio:
 
     The limits and the p-value are Wald's, as a logistic regression gives them; with an empty cell they are NaN.
     """
-    counts, z = _numbers(table), critical(alpha)
+    counts = _numbers(table)
+    z = critical(alpha)
     if counts.shape != (2, 2) or not (np.isfinite(counts) & (counts >= 0)).all():
         raise DataError("the table must be [[a, b], [c, d]], with counts of zero or more")
     if not (counts.sum(0).all() and counts.sum(1).all()):
@@ -77,7 +78,8 @@ def odds_ratio(table: Any, alpha: float = 0.05) -> OddsRatio:
     (a, b), (c, d) = counts.tolist()
     if not counts.all():
         return OddsRatio(math.inf if a * d else 0.0, math.nan, math.nan, math.nan)
-    log_ratio, error = math.log(a) - math.log(b) - math.log(c) + math.log(d), math.sqrt((1 / counts).sum())
+    log_ratio = math.log(a) - math.log(b) - math.log(c) + math.log(d)
+    error = math.sqrt((1 / counts).sum())
     [p_value] = _core.two_sided(np.array([log_ratio / error])).tolist()
     with np.errstate(over="ignore"):
         lower, upper = np.exp([log_ratio - z * error, log_ratio + z * error]).tolist()

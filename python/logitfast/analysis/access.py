@@ -71,7 +71,8 @@ class Opened(NamedTuple):
 
     def map_parts(self, compute: Callable[[_core.Frame], T], keep: Sequence[str] = ()) -> Iterator[tuple[T, Part]]:
         """`compute` of each part of the rows in turn."""
-        source, columns = self.source, self.layout.columns
+        source = self.source
+        columns = self.layout.columns
 
         def each(screen: _core.Screen) -> Iterator[tuple[T, Part]]:
             for part in source.frames(columns, screen, keep):
@@ -230,7 +231,8 @@ class _Candidates(NamedTuple):
 def _open_candidates(
     record: BaseRecord, data: Any, settings: Settings, selection: Selection | None, prune: bool
 ) -> _Candidates:
-    spec, encoding = record.spec, record.encoding
+    spec = record.spec
+    encoding = record.encoding
     wanted = selection or Selection()
     in_question = selection is None or (wanted.where is None and ("where" in spec.roles or record.n_missing > 0))
     needed = ("offset", *WEIGHTS, _RESPONSE) if wanted.outcomes else ("offset",)
@@ -330,7 +332,8 @@ def _ordered_labels(opened: Opened, name: str, tally: Mapping[str, Any]) -> list
 
 
 def _observe(record: BaseRecord, opened: Opened, screen: _core.Screen, drop_unseen: bool) -> tuple[Observed, Scanned]:
-    source, layout = opened.source, opened.layout
+    source = opened.source
+    layout = opened.layout
     spec = layout.spec
     groupings = [(layout.lowering.values(atom.node), _MAX_SUBGROUPS) for atom in spec.by]
     request = _core.Request.scan(groupings + (response_variables(layout) if spec.response else []))

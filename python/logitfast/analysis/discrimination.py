@@ -129,7 +129,8 @@ def classification(
     failures, successes = counts
     labels = [record.outcomes.other, record.outcomes.event]
     table = tables.frame(tables.counts(counts), labels, labels)
-    events, others = successes.sum(), failures.sum()
+    events = successes.sum()
+    others = failures.sum()
     return Classification(
         table.rename_axis(index="observed", columns="predicted"),
         accuracy=_share(successes[1] + failures[0], events + others),

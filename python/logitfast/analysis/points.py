@@ -72,8 +72,10 @@ def _groups(record: BaseRecord, asked: int | None) -> int:
 def _proportions(record: BaseRecord, x: np.ndarray, bins: np.ndarray, z: float) -> Proportions:
     """With Wilson's limits."""
     size = bins[0] + bins[1]
-    share, pull = bins[0] / size, math.nan if record.design_based else z * z / size
-    middle, margin = share + pull / 2, np.sqrt(pull * (share * (1 - share) + pull / 4))
+    share = bins[0] / size
+    pull = math.nan if record.design_based else z * z / size
+    middle = share + pull / 2
+    margin = np.sqrt(pull * (share * (1 - share) + pull / 4))
     return Proportions(x, share, (middle - margin) / (1 + pull), (middle + margin) / (1 + pull))
 
 
@@ -138,9 +140,11 @@ def curve(
     held = {other: variables.label(other, value) for other, value in values.items() if other != name}
     if levels := _levels(record, seen, name):
         return _by_level(record, seen, name, levels, held, z, outcome)
-    width, place = record.spec.sparse_width, record.spec.predictors.index(name)
+    width = record.spec.sparse_width
+    place = record.spec.predictors.index(name)
     if place < width:
-        blueprint, unit = {"sparse": width}, [float(k == place) for k in range(width)]
+        blueprint = {"sparse": width}
+        unit = [float(k == place) for k in range(width)]
     else:
         blueprint, unit = {"dense": [(0, _column(record, name))]}, [1.0]  # type: ignore[dict-item]
     scored = _core.Scored(_problem(record, seen, blueprint, seen.outcome), unit)
@@ -193,7 +197,8 @@ def _by_level(
     bins = filled(_core.Scored(_problem(record, seen, blueprint, seen.outcome), codes).bins(seen.rows, codes[1:]))
     shown = bins[:, np.sort(np.argsort(-bins[0] - bins[1], kind="stable")[:_MAX_LEVELS])]
     own = [levels[round(code)] for code in _means(shown)]
-    x, names = np.arange(len(own), dtype=float), [printed(level, record.encoding.types[name].kind) for level in own]
+    x = np.arange(len(own), dtype=float)
+    names = [printed(level, record.encoding.types[name].kind) for level in own]
     fitted = _fitted(record, name, own, held, z, outcome)
     observed = _proportions(record, x, shown, z)
     return Curve(name, x, fitted, observed, held, names, bins.shape[1] - len(own))
@@ -203,8 +208,10 @@ def _fitted(
     record: BaseRecord, name: str, x: Sequence[Label], held: Mapping[str, Label], z: float, outcome: int
 ) -> np.ndarray:
     """The probability and its limits at each `x`, and NaN where a transform is undefined."""
-    spec, encoding = record.spec, record.encoding
-    width, screen = spec.sparse_width, _core.Screen({})
+    spec = record.spec
+    encoding = record.encoding
+    width = spec.sparse_width
+    screen = _core.Screen({})
 
     def frame(x: Sequence[Label]) -> _core.Frame:
         columns = {other: x if other == name else [held[other]] * len(x) for other in spec.predictors}
@@ -216,7 +223,8 @@ def _fitted(
         starts = np.searchsorted(rows, np.arange(len(x) + 1))
         return _core.Frame(len(x), dense, screen, 1, (starts, places.copy(), matrix[rows, places], width))
 
-    whole, defined = frame(x), np.ones(len(x), dtype=bool)
+    whole = frame(x)
+    defined = np.ones(len(x), dtype=bool)
     if not spec.arrays:
         for expr in filter(None, [encoding.blueprint()["offset"], *(block.value for block in encoding.blocks)]):
             defined &= np.isfinite(whole.evaluate(expr))

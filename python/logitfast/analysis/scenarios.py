@@ -74,7 +74,8 @@ class Variables:
 
     def __init__(self, encoding: Encoding) -> None:
         self.encoding = encoding
-        spec, lowering = encoding.spec, encoding.lowering
+        spec = encoding.spec
+        lowering = encoding.lowering
         self._names = frozenset(spec.predictors)
         self._offset = lowering.numbers(spec.roles["offset"].node) if "offset" in spec.roles else None
         self._numbers: defaultdict[str, dict[int, Expr]] = defaultdict(dict)

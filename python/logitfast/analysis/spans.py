@@ -30,7 +30,9 @@ def first_outside(
     larger: Encoding, smaller: Encoding, has_constant: bool, identities: tuple[Mapping[Hashable, int], ...]
 ) -> Term | None:
     """The first of the smaller's terms that the larger does not span. `identities` renames the columns of each."""
-    big, small, space = _Expander(larger, identities[0]), _Expander(smaller, identities[1]), _Space()
+    big = _Expander(larger, identities[0])
+    small = _Expander(smaller, identities[1])
+    space = _Space()
     for polynomial in itertools.chain([_ONE] * has_constant, *(big.term(term, {}) for term in larger.spec.terms)):
         space.add(polynomial)
     # Any function of a factor's column is a combination of its levels.
@@ -59,7 +61,8 @@ class _Space:
 
 class _Expander:
     def __init__(self, encoding: Encoding, identities: Mapping[Hashable, int]) -> None:
-        self._encoding, self._identities = encoding, identities
+        self._encoding = encoding
+        self._identities = identities
 
     def term(self, term: Term, covers: Mapping[str, list[Polynomial]]) -> Iterable[Polynomial]:
         """What a term spans; or more, where `covers` has what spans every function of an atom's only column."""
@@ -70,7 +73,8 @@ class _Expander:
         return (reduce(_times, choice, _ONE) for choice in itertools.product(*parts))
 
     def atom(self, atom: Atom) -> list[Polynomial]:
-        node, levels = atom.source, self._encoding.levels.get(atom.name)
+        node = atom.source
+        levels = self._encoding.levels.get(atom.name)
         if levels is not None:
             return [_ONE, self._node(node) if len(levels) == 2 else _symbol(("levels", node))]
         if node.op not in EXPANSIONS:
@@ -82,7 +86,8 @@ class _Expander:
             return [line, *(_symbol(("natural", x, boundary, knot)) for knot in given or _quantiles(count))]
         if node.op == "rcs":
             return self._restricted_spline(node.args[0], *node.value[1:])
-        x, degree = node.args[0], node.value[1]
+        x = node.args[0]
+        degree = node.value[1]
         anchor = "mean" if node.op == "poly" else "least"
         powers = [self._shifted(Node("power", (x, Node("constant", value=k + 1))), anchor) for k in range(degree)]
         if node.op == "poly":

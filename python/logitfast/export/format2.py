@@ -174,7 +174,8 @@ def _check_learnt(spec: Spec, fields: Fields) -> None:
 
 def _check_statistics(record: Record, has_sandwich: bool) -> None:
     """Each method needs its own statistics, and totals are divided by."""
-    statistics, method = record.statistics, record.method
+    statistics = record.statistics
+    method = record.method
     needed = ["penalised", "penalised_null"] * method.firth + ["wald"] * bool(record.design_based)
     clustered = {method.cov_type == "cluster", "cluster" in record.spec.roles, statistics["clusters"] is not None}
     mismatched = len(clustered) > 1 or has_sandwich == (method.cov_type == "nonrobust")

@@ -67,7 +67,9 @@ class _Parser:
     def advance(self) -> None:
         token = _TOKEN.match(self.text, self.end)
         assert token is not None and token.lastgroup is not None
-        self.kind, self.word, self.end = token.lastgroup, token[token.lastgroup], token.end()
+        self.kind = token.lastgroup
+        self.word = token[token.lastgroup]
+        self.end = token.end()
         self.start = token.start(self.kind) - (self.kind == "quoted")
 
     def take(self, *signs: str) -> str | None:

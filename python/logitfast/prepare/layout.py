@@ -39,7 +39,9 @@ class Layout:
     def __init__(
         self, spec: Spec, columns: tuple[str, ...], types: Sequence[ColumnType], roles: Mapping[str, Atom]
     ) -> None:
-        self.spec, self.columns, self.roles = spec, columns, roles
+        self.spec = spec
+        self.columns = columns
+        self.roles = roles
         self.types = dict(zip(columns, types, strict=True))
         self.lowering = self.lowering_with({})
 
@@ -73,7 +75,8 @@ class Layout:
     @cached_property
     def screens(self) -> tuple[_core.Screen, _core.Screen | None]:
         """The screen that looks at every value, and one that leaves plain float columns for the passes to check."""
-        spec, index = self.spec, self.lowering.index
+        spec = self.spec
+        index = self.lowering.index
         others = [atom for role, atom in self.roles.items() if role != "where"]
         atoms = [*spec.atoms, *filter(None, [spec.response]), *others, *spec.by]
         needed, conditions = missing_rules(

@@ -146,8 +146,13 @@ class Record(BaseRecord):
         n_missing: int,
         missing: Mapping[str, int],
     ) -> None:
-        self.encoding, self.estimate, self.outcomes, self.method = encoding, estimate, outcomes, method
-        self.spec, self.n_missing, self.missing = encoding.spec, n_missing, missing
+        self.encoding = encoding
+        self.estimate = estimate
+        self.outcomes = outcomes
+        self.method = method
+        self.spec = encoding.spec
+        self.n_missing = n_missing
+        self.missing = missing
         self.params, self.bse = estimate.coefficients()
         self.aliased, self.separated = estimate.faults()
         self.causes: Sequence[str] = ()
@@ -241,7 +246,8 @@ class Record(BaseRecord):
         return max(2 * (self.scaled(full) - self.scaled(null)), 0.0) if self.df_model else 0.0
 
     def pseudo_r2(self) -> dict[str, float]:
-        full, null = self.scaled("log_likelihood"), self.scaled("null_log_likelihood")
+        full = self.scaled("log_likelihood")
+        null = self.scaled("null_log_likelihood")
         trials = float(self.counts.sum())
         cox_snell = -math.expm1(2 * (null - full) / trials)
         if null == 0:

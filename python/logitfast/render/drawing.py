@@ -195,7 +195,8 @@ def odds_rows(record: Record, alpha: float, per: Mapping[str, float] | None = No
     if not len(ratio_rows):
         raise DataError("the model has only an intercept, splines or polynomials, so there is no odds ratio to plot")
     shown = np.sort(ratio_rows[np.argsort(table["p_value"].to_numpy()[ratio_rows], kind="stable")[:_MAX_RATIOS]])
-    names, changes = [record.coefficients.names[k] for k in shown], per or {}
+    names = [record.coefficients.names[k] for k in shown]
+    changes = per or {}
     ratios = table[["odds_ratio", "lower", "upper"]].to_numpy()[shown].T
     words = [
         "aliased" if k in record.aliased else _separated(ratio) if k in record.separated else ""
@@ -216,7 +217,8 @@ def odds_height(rows: OddsRows) -> float:
 
 def odds_ratios(ax: Axes, rows: OddsRows, alpha: float) -> Axes:
     """A ratio that is beyond the axis is an arrow at its end."""
-    y, (ratio, lower, upper) = np.arange(len(rows.names)), np.clip(rows.ratios, 1 / _WIDEST_RATIO, _WIDEST_RATIO)
+    y = np.arange(len(rows.names))
+    (ratio, lower, upper) = np.clip(rows.ratios, 1 / _WIDEST_RATIO, _WIDEST_RATIO)
     plain = np.array([not word for word in rows.words])
     logs = np.log([1.0, *lower[plain], *upper[plain]])
     margin = 0.08 * (np.nanmax(logs) - np.nanmin(logs)) or 1.0
@@ -227,7 +229,8 @@ def odds_ratios(ax: Axes, rows: OddsRows, alpha: float) -> Axes:
     ax.hlines(y[plain], lower[plain], upper[plain], color=FITTED, linewidth=1.5)
     ax.axvline(1, color=GUIDE, linestyle="--", linewidth=1)
     for k in y[~inside]:
-        high, word = ratio[k] > 1, rows.words[k] or "off the scale"
+        high = ratio[k] > 1
+        word = rows.words[k] or "off the scale"
         if not math.isnan(ratio[k]):
             ax.plot(right if high else left, k, ">" if high else "<", color=_OBSERVED, clip_on=False)
         place, side = (0.975, "right") if high else (0.025, "left")

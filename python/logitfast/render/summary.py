@@ -317,7 +317,8 @@ def pseudo_r2(record: Record) -> list[tuple[str, str]]:
 def measures(record: Record) -> list[tuple[str, str]]:
     """The omnibus test and the measures of fit."""
     llf, llnull = (fixed(record.scaled(name, "binomial"), 3) for name in ("log_likelihood", "null_log_likelihood"))
-    aic, bic = fixed(record.criterion(2)), fixed(record.criterion(math.log(record.nobs)))
+    aic = fixed(record.criterion(2))
+    bic = fixed(record.criterion(math.log(record.nobs)))
     found = [
         ("Omnibus test", omnibus(record)),
         ("Log-likelihood", f"{llf} (null model {llnull})"),

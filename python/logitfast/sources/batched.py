@@ -24,7 +24,8 @@ from .streams import StreamReader
 class Batched(Source):
     def __init__(self, reader: Reader, settings: Settings) -> None:
         super().__init__(settings)
-        self.reader, self.files = reader, reader.files
+        self.reader = reader
+        self.files = reader.files
         self.opens_once = not (reader.rereadable or reader.files)
         self.known_rows = reader.rows or 0
         self.store: Store | None = None

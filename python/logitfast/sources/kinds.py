@@ -40,7 +40,9 @@ class ColumnType(NamedTuple):
     """Whether it comes from a model file of format 1, whose expressions take any number as a truth or as a date."""
 
 
-FLOATS, INTEGERS, BOOLEAN = ColumnType("number", floats=True), ColumnType("number"), ColumnType("boolean")
+FLOATS = ColumnType("number", floats=True)
+INTEGERS = ColumnType("number")
+BOOLEAN = ColumnType("boolean")
 
 
 @lru_cache(maxsize=4096)

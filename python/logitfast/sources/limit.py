@@ -76,9 +76,11 @@ def _cgroup_limits(root: str) -> Iterator[int]:
     for membership in memberships:
         _, controllers, path = membership.split(":", 2)
         if not controllers:
-            mount, names = "sys/fs/cgroup", ["memory.max", "memory.high"]
+            mount = "sys/fs/cgroup"
+            names = ["memory.max", "memory.high"]
         elif "memory" in controllers.split(","):
-            mount, names = "sys/fs/cgroup/memory", ["memory.limit_in_bytes"]
+            mount = "sys/fs/cgroup/memory"
+            names = ["memory.limit_in_bytes"]
         else:
             continue
         folders = [folder for folder in path.split("/") if folder]

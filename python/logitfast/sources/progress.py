@@ -16,7 +16,9 @@ def track(batches: Iterable[Batch], total_rows: int | None, label: str, progress
     if not (_watched() if progress is None else progress):
         yield from batches
         return
-    due, done, bar = time.monotonic() + DELAY_SECONDS, 0, None
+    due = time.monotonic() + DELAY_SECONDS
+    done = 0
+    bar = None
     try:
         for batch in batches:
             yield batch

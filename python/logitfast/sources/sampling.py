@@ -36,7 +36,8 @@ class Sampler:
             self._halve()
 
     def _halve(self) -> None:
-        self._pieces, self._period = [_runs(self.table(), 0, 2 * _RUN)], 2 * self._period
+        self._pieces = [_runs(self.table(), 0, 2 * _RUN)]
+        self._period = 2 * self._period
         self._nbytes = self._pieces[0].nbytes
 
     def table(self) -> pa.Table:
@@ -55,7 +56,8 @@ class Sample(Sampler):
     def merge(self, other: Sample) -> None:
         while self._period != other._period:
             (self if self._period < other._period else other)._halve()
-        own, others = self._pieces[0].schema, other._pieces[0].schema
+        own = self._pieces[0].schema
+        others = other._pieces[0].schema
         self._pieces += other._pieces
         if not own.equals(others):
             schema = common_schema(own, others)

@@ -40,7 +40,8 @@ class StreamReader:
             return delivered(self.describe(columns or self.names[:1]), columns, self.needs)
 
     def batches(self, columns: Sequence[str], batch_bytes: int, skip: int = 0) -> Iterator[Batch]:
-        schema, first = self.schema(columns), 0
+        schema = self.schema(columns)
+        first = 0
         with failures_of(self.what):
             for table in evened((batch.select(columns) for batch in self.run(columns or self.names[:1])), batch_bytes):
                 # The copy lets go of the unused columns, which a producer frees only together with the used ones.

@@ -134,7 +134,8 @@ def _cast(array: pa.Array, kind: pa.DataType) -> pa.Array:
         return array.cast(kind)
     if not pa.types.is_dictionary(array.type):
         array = array.cast(kind.value_type).dictionary_encode()
-    indices, labels = array.indices.cast(kind.index_type), array.dictionary.cast(kind.value_type)
+    indices = array.indices.cast(kind.index_type)
+    labels = array.dictionary.cast(kind.value_type)
     return pa.DictionaryArray.from_arrays(indices, labels, ordered=kind.ordered, safe=False)
 
 

@@ -169,8 +169,8 @@ impl Estimate {
         positions: Plain<Vec<CoefficientIndex>>,
         z: f64,
     ) -> PyResult<Option<Vec<[f64; 2]>>> {
-        let (values, separated) =
-            (with_workers(source.py(), 1, |workers| self.0.coefficients(workers))?, self.0.faults().1);
+        let values = with_workers(source.py(), 1, |workers| self.0.coefficients(workers))?;
+        let separated = self.0.faults().1;
         self.refit(source, outcome.0, |mut refit| {
             positions.0.iter().map(|&k| refit.profile(k, values[k.0].0, separated.contains(&k), z)).collect()
         })

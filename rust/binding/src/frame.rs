@@ -158,7 +158,8 @@ impl Sums {
     /// Adds `other` to these, and returns them.
     fn merge<'py>(mut own: PyRefMut<'py, Self>, other: &mut Self) -> PyResult<PyRefMut<'py, Self>> {
         let py = own.py();
-        let (sums, other) = (own.0.as_mut().ok_or_else(spent)?, other.take()?);
+        let sums = own.0.as_mut().ok_or_else(spent)?;
+        let other = other.take()?;
         py.detach(|| sums.merge(other)).map_err(|error| fault(py, error))?;
         Ok(own)
     }

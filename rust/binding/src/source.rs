@@ -96,7 +96,8 @@ pub fn with_source<T: Send>(
         let cycles = 4.0 * (frame.rows * (8 + frame.columns.len())) as f64;
         return with_frame(source.py(), held, |rows, workers| workers.run(cycles, || job(rows, workers)));
     }
-    let (object, rows) = (source.as_unbound(), source.getattr("rows")?.extract()?);
+    let object = source.as_unbound();
+    let rows = source.getattr("rows")?.extract()?;
     let sample: Option<Py<Frame>> = source.getattr("sample")?.extract()?;
     detached(source.py(), source.getattr("threads")?.extract()?, |workers, raised| {
         let sample = sample.as_ref().map(|sample| Local::new(&sample.get().frame, workers));

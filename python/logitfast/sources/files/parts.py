@@ -101,7 +101,8 @@ class FilesReader:
         for index, part in self._parts.items():
             if index < start[0] or part.rows == 0:
                 continue
-            stored, name = _stored(part, columns), part.file.name
+            stored = _stored(part, columns)
+            name = part.file.name
             keys = [column for column in columns if column not in stored]
             for first, table in part.tables(stored, batch_bytes, start[1] if index == start[0] else 0):
                 if (index, first) < start or table.num_rows == 0:
@@ -140,7 +141,8 @@ def _gathered(pieces: Iterable[tuple[int, Batch]], batch_bytes: int) -> Iterator
         nbytes = bytes_of(piece[1].table)
         if held and size + nbytes > batch_bytes // 2:
             yield merged()
-            held, size = [], 0
+            held = []
+            size = 0
         held.append(piece)
         size += nbytes
     if held:

@@ -20,7 +20,11 @@ pub fn sort(points: &mut [Point]) {
 pub fn weight(points: &[Point]) -> f64 {
     let (groups, rest) = points.as_chunks::<4>();
     let mut sums = [0.0; 4];
-    groups.iter().for_each(|group| sums.iter_mut().zip(group).for_each(|(sum, point)| *sum += point.1.abs()));
+    for group in groups.iter() {
+        for (sum, point) in sums.iter_mut().zip(group) {
+            *sum += point.1.abs();
+        }
+    }
     rest.iter().map(|point| point.1.abs()).chain(sums).sum()
 }
 
@@ -70,7 +74,8 @@ fn concordant_sorted(points: &[Point]) -> f64 {
 /// The weight of the pairs with the success higher, and half that of the tied ones. The points are dealt to more cells
 /// than there are points, and only the few that share a cell with the other outcome are sorted.
 pub fn concordant(mut points: Vec<Point>) -> f64 {
-    let ((low, high), count) = (extremes(&points), (2 * points.len()).min(1 << 16));
+    let (low, high) = extremes(&points);
+    let count = (2 * points.len()).min(1 << 16);
     let scale = count as f64 / (high - low);
     if points.len() <= FEW || !scale.is_normal() {
         sort(&mut points);
@@ -94,10 +99,19 @@ pub fn concordant(mut points: Vec<Point>) -> f64 {
 
 /// The least value and the greatest, in four chains that run side by side.
 fn extremes(points: &[Point]) -> (f64, f64) {
-    let ((groups, rest), mut ranges) = (points.as_chunks::<4>(), [Extent::EMPTY; 4]);
-    groups.iter().for_each(|group| ranges.iter_mut().zip(group).for_each(|(range, point)| range.include(point.0)));
+    let (groups, rest) = points.as_chunks::<4>();
+    let mut ranges = [Extent::EMPTY; 4];
+    for group in groups.iter() {
+        for (range, point) in ranges.iter_mut().zip(group) {
+            range.include(point.0);
+        }
+    }
     let [mut all, others @ ..] = ranges;
-    rest.iter().for_each(|point| all.include(point.0));
-    others.into_iter().for_each(|other| all.merge(other));
+    for point in rest.iter() {
+        all.include(point.0);
+    }
+    for other in others {
+        all.merge(other);
+    }
     (all.low, all.high)
 }

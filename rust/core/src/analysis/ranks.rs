@@ -124,7 +124,8 @@ impl Ranks<'_> {
             return self.fill(self.edges(EDGES, true)?, expected, |_, _| false);
         }
         let mut points = self.sample(SAMPLE)?;
-        let (total, count) = (weight(&points), points.len() as f64);
+        let total = weight(&points);
+        let count = points.len() as f64;
         let bracket =
             |share: &f64| [-BRACKET, BRACKET].map(|z| total * (share + z * (share * (1.0 - share) / count).sqrt()));
         let mut ends: Vec<f64> = shares.iter().flat_map(bracket).filter(|_| count > 0.0).collect();
@@ -145,7 +146,8 @@ impl Ranks<'_> {
         wanted: &[usize],
         visit: impl Fn(usize, Vec<Point>) -> T + Sync,
     ) -> Result<Vec<T>> {
-        let (mut results, mut rest) = (Vec::new(), wanted);
+        let mut results = Vec::new();
+        let mut rest = wanted;
         while !rest.is_empty() {
             let mut rows = 0;
             let fit = rest.iter().take_while(|&&k| (rows += filled.sums.counts[k], rows).1 <= self.capacity()).count();
@@ -177,7 +179,8 @@ impl Ranks<'_> {
 
     /// For ascending `targets` of weight: the value at each, and the rows above one such value and up to the next.
     fn cut(&self, mut filled: Filled, targets: &[f64]) -> Result<(Vec<f64>, Vec<Bin>)> {
-        let (edges, bins) = (filled.edges.clone(), filled.bins.clone());
+        let edges = filled.edges.clone();
+        let bins = filled.bins.clone();
         let ends = running_totals(bins.iter().map(Bin::weight));
         let last = bins.iter().rposition(|bin| bin.weight() > 0.0).unwrap_or(0);
         let homes: Vec<usize> =
@@ -197,7 +200,8 @@ impl Ranks<'_> {
             Ok((bins_of(&points, &above, link), values))
         };
         let mut found = self.visit(&mut filled, &wanted, split)?.into_iter().peekable();
-        let (mut values, mut pieces) = (Vec::new(), vec![Bin::default(); targets.len() + 1]);
+        let mut values = Vec::new();
+        let mut pieces = vec![Bin::default(); targets.len() + 1];
         for (k, &bin) in bins.iter().enumerate() {
             let (parts, own) = match found.next_if(|_| wanted.contains(&k)) {
                 Some(split) => split?,
@@ -206,7 +210,9 @@ impl Ranks<'_> {
                 }
                 None => (vec![Bin::default(), bin], vec![f64::INFINITY; within(k).len()]),
             };
-            pieces[values.len()..].iter_mut().zip(parts).for_each(|(piece, part)| piece.merge(part));
+            for (piece, part) in pieces[values.len()..].iter_mut().zip(parts) {
+                piece.merge(part);
+            }
             values.extend(own);
         }
         Ok((values, pieces))

@@ -38,11 +38,12 @@ impl Basis {
     /// `typical` has a value for each dense column and then for each block of cells. Only what comes after its constant
     /// or its dummies is centred, so each leading set of columns keeps its span.
     pub fn centred_on(design: &Design, typical: &[f64]) -> Self {
-        let (mut basis, (dense, cells)) = (Self::raw(design), typical.split_at(design.dense.len()));
+        let mut basis = Self::raw(design);
+        let (dense, cells) = typical.split_at(design.dense.len());
         if let Some(last) = design.constant.clone().map(|column| design.positions[column]).max() {
-            (0..dense.len())
-                .filter(|&column| last < design.positions[column])
-                .for_each(|column| basis.centre[column] = dense[column]);
+            for column in (0..dense.len()).filter(|&column| last < design.positions[column]) {
+                basis.centre[column] = dense[column];
+            }
         }
         for (k, (first, block)) in design.cells.iter().enumerate().filter(|&(k, _)| design.twin(k).is_some()) {
             basis.centre[*first..first + block.positions.len()].fill(cells[k]);
@@ -73,7 +74,9 @@ impl Basis {
 
     /// The same for sums over `size` columns, leaving what follows them.
     pub fn settle_in_place(&self, sums: &mut [f64], size: usize) {
-        self.replaced.iter().enumerate().for_each(|(k, (column, _))| sums[*column] = sums[size + k]);
+        for (k, (column, _)) in self.replaced.iter().enumerate() {
+            sums[*column] = sums[size + k];
+        }
     }
 
     /// The working column in `column`, as a centred combination.
@@ -92,7 +95,9 @@ impl Basis {
 
     pub fn working_to_centred(&self, working: &[f64]) -> Vec<f64> {
         let Combination { mut centred, replaced } = self.combination(working);
-        self.replaced.iter().zip(replaced).for_each(|((_, vector), x)| vector.add_to(&mut centred, x));
+        for ((_, vector), x) in self.replaced.iter().zip(replaced) {
+            vector.add_to(&mut centred, x);
+        }
         centred
     }
 
@@ -159,7 +164,8 @@ impl Shifter<'_> {
 
     /// What centring takes from the column in `column`, as columns and weights.
     pub fn taken_off(&self, column: usize) -> Vec<(usize, f64)> {
-        let (design, centre) = (self.design, self.centre[column]);
+        let design = self.design;
+        let centre = self.centre[column];
         match design.block_of(column).and_then(|k| Some((k, self.twins[k]?))) {
             _ if centre == 0.0 => Vec::new(),
             Some((k, twin)) => design.dummy(column, k, twin).into_iter().map(|(j, x)| (j, x * centre)).collect(),

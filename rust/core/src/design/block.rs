@@ -66,7 +66,8 @@ pub struct Block<'a> {
 
 impl<'a> Block<'a> {
     pub fn new(reader: &'a Reader<'a>, capacity: usize) -> Result<Self> {
-        let (design, (dense, windows)) = (&reader.problem.design, reader.dense(capacity)?);
+        let design = &reader.problem.design;
+        let (dense, windows) = reader.dense(capacity)?;
         let cells = design.cells.iter().map(|(_, cells)| {
             let len = if cells.value.is_some() { padded(capacity) } else { 0 };
             Ok(CategoricalRows { columns: Vec::new(), raw: Buffer::new(len)?, centred: Buffer::new(len)? })
@@ -108,8 +109,11 @@ impl<'a> Block<'a> {
             visit(cells.columns[i] as usize, cells.values().map_or(1.0, |values| values[i]));
         }
         if self.problem().design.sparse > 0 {
-            let ((indices, values), first) = (self.sparse.row(i), self.dense.width());
-            indices.iter().zip(values).for_each(|(&j, &x)| visit(first + j as usize, x));
+            let (indices, values) = self.sparse.row(i);
+            let first = self.dense.width();
+            for (&j, &x) in indices.iter().zip(values) {
+                visit(first + j as usize, x);
+            }
         }
     }
 
@@ -190,7 +194,8 @@ impl<'a> Block<'a> {
     fn read_levels(&mut self) -> Result<()> {
         self.list_kept();
         for (f, (codes, table)) in self.reader.factors.iter().enumerate() {
-            let (own, levels) = (&codes.codes[self.span.clone()], &mut self.levels[f]);
+            let own = &codes.codes[self.span.clone()];
+            let levels = &mut self.levels[f];
             levels.resize(self.len, 0);
             let kept: Vec<u32> = self.kept.iter().map(|&i| own[i as usize]).collect();
             let own = if self.keep.is_empty() { own } else { &kept };
@@ -208,7 +213,8 @@ impl<'a> Block<'a> {
 
     #[cold]
     fn drop_unseen(&mut self, f: usize) -> Result<()> {
-        let (codes, expr) = (&self.reader.factors[f].0, &self.problem().design.factors[f].source);
+        let codes = &self.reader.factors[f].0;
+        let expr = &self.problem().design.factors[f].source;
         let mut keep = vec![0; self.span.len().div_ceil(64)];
         for (i, &level) in self.levels[f].iter().enumerate() {
             let row = self.row(i);
@@ -236,7 +242,9 @@ impl<'a> Block<'a> {
             if let Some(expr) = &cells.value {
                 let mut raw = std::mem::take(&mut self.cells[k].raw);
                 self.evaluate(expr, &mut raw)?;
-                self.cells[k].centred.iter_mut().zip(&*raw).for_each(|(x, raw)| *x = raw - basis.centre[*first]);
+                for (x, raw) in self.cells[k].centred.iter_mut().zip(&*raw) {
+                    *x = raw - basis.centre[*first];
+                }
                 self.cells[k].raw = raw;
             }
         }
@@ -253,7 +261,8 @@ impl<'a> Block<'a> {
     pub fn derive(&mut self) {
         let design = &self.reader.problem.design;
         for ((first, cells), rows) in design.cells.iter().zip(&mut self.cells) {
-            let (reference, mut step) = ((first + cells.positions.len()) as u32, 1);
+            let reference = (first + cells.positions.len()) as u32;
+            let mut step = 1;
             rows.columns.resize(self.len, *first as u32);
             for (k, &(f, reduced)) in cells.factors.iter().enumerate() {
                 advance(

@@ -39,7 +39,9 @@ impl Directions {
     pub fn projector(&self, columns: usize) -> Projector<'_> {
         let mut by_column = vec![Vec::new(); if self.is_empty() { 0 } else { columns }];
         for (k, vector) in self.vectors.iter().enumerate() {
-            vector.iter().for_each(|(column, value)| by_column[column].push((k, value)));
+            for (column, value) in vector.iter() {
+                by_column[column].push((k, value));
+            }
         }
         Projector { directions: self, by_column }
     }
@@ -58,7 +60,8 @@ impl Projector<'_> {
         }
         let dense: Vec<usize> =
             (0..block.problem().design.dense.len()).filter(|&column| !self.by_column[column].is_empty()).collect();
-        let (mut sums, mut touched) = (vec![(0.0, 0.0); self.directions.vectors.len()], Vec::new());
+        let mut sums = vec![(0.0, 0.0); self.directions.vectors.len()];
+        let mut touched = Vec::new();
         for i in (0..block.len).filter(|&i| wanted(i)) {
             let mut add = |column: usize, x: f64| {
                 for &(k, value) in &self.by_column[column] {
@@ -66,7 +69,9 @@ impl Projector<'_> {
                     touched.push(k);
                 }
             };
-            dense.iter().for_each(|&column| add(column, block.dense.centred(column, i)));
+            for &column in dense.iter() {
+                add(column, block.dense.centred(column, i));
+            }
             block.for_each_entry(i, add);
             if touched.is_empty() {
                 continue;

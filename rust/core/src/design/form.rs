@@ -19,13 +19,18 @@ pub struct Form<'a> {
 
 impl<'a> Form<'a> {
     pub fn new(matrix: &'a Square, Problem { design, basis, .. }: &Problem) -> Self {
-        let (mut live, width) = (vec![1.0; matrix.size], design.dense.len());
-        basis.replaced.iter().for_each(|(column, _)| live[*column] = 0.0);
+        let mut live = vec![1.0; matrix.size];
+        let width = design.dense.len();
+        for (column, _) in basis.replaced.iter() {
+            live[*column] = 0.0;
+        }
         let entry = |i: usize, j: usize| matrix.row(i)[j] * live[i] * live[j] * if i == j { 0.5 } else { 1.0 };
         let dense = (0..width).flat_map(|i| (0..width).map(move |j| entry(i, j))).collect();
         let doubled = |(column, _): &(usize, _)| {
             let mut row = basis.combination(matrix.row(*column));
-            row.centred.iter_mut().for_each(|m| *m *= 2.0);
+            for m in row.centred.iter_mut() {
+                *m *= 2.0;
+            }
             row
         };
         Self { matrix, dense, live, replaced: basis.replaced.iter().map(doubled).collect() }

@@ -137,7 +137,8 @@ impl Block<'_> {
 
     /// A cell against the dense columns is a row added per code, and against other cells a weighted cross-table.
     fn add_cell_rows(&mut self, weight: &[f64], gram: &mut Gram) -> Result<()> {
-        let (weights, by_row) = (&weight[..self.len], &mut self.room.by_row);
+        let weights = &weight[..self.len];
+        let by_row = &mut self.room.by_row;
         let blocks: Vec<Indicators> =
             self.cells.iter().map(|cells| Indicators { columns: &cells.columns, values: cells.values() }).collect();
         for (k, weights) in weights.chunks(STRIP).enumerate() {
@@ -156,12 +157,15 @@ impl Block<'_> {
     }
 
     fn add_sparse_rows(&mut self, weight: &[f64], gram: &mut Gram) {
-        let (first, stride) = (self.dense.width(), gram.stride);
+        let first = self.dense.width();
+        let stride = gram.stride;
         for column in 0..first {
             let weighted: Vec<f64> = (0..self.len).map(|i| weight[i] * self.dense.centred(column, i)).collect();
             let mut sums = vec![0.0; gram.size - first];
             sparse::transposed_product(&self.sparse, &weighted, &mut sums);
-            sums.into_iter().enumerate().for_each(|(j, sum)| gram.values[(first + j) * stride + column] += sum);
+            for (j, sum) in sums.into_iter().enumerate() {
+                gram.values[(first + j) * stride + column] += sum;
+            }
         }
         let target = Target { values: &mut gram.values[first * stride + first..], stride };
         self.room.sorter.add_gram(&self.sparse, gram.size - first, weight, target);

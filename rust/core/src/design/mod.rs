@@ -169,7 +169,8 @@ impl Design {
 
     /// Columns and weights that add up to the dummy of the cell in `column`, given its block `k` and the block's `twin`.
     pub fn dummy(&self, column: usize, k: usize, twin: usize) -> Vec<(usize, f64)> {
-        let ((own_first, own), (first, other)) = (&self.cells[k], &self.cells[twin]);
+        let (own_first, own) = &self.cells[k];
+        let (first, other) = &self.cells[twin];
         let level = column - own_first + usize::from(own.factors[0].1);
         match level.checked_sub(usize::from(other.factors[0].1)) {
             Some(cell) => vec![(first + cell, 1.0)],
@@ -199,7 +200,8 @@ impl Design {
     /// About how many cycles a row costs in a pass for the score, and how many more for `X'WX`, given the entries in a
     /// row of the sparse matrix. These steer choices of method, so they depend on the shape alone.
     pub fn cycles(&self, entries: f64) -> (f64, f64) {
-        let (dense, cells) = (self.dense.len() as f64, self.cells.len() as f64);
+        let dense = self.dense.len() as f64;
+        let cells = self.cells.len() as f64;
         let reading = self.dense.iter().map(Expr::size).sum::<usize>() as f64;
         let score = 8.0 + 1.2 * reading + 4.0 * cells + 2.5 * entries;
         (score, dense * dense / 28.0 + cells * (dense / 2.0 + 2.0 + cells) + entries * (20.0 + entries))

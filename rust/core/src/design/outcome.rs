@@ -50,7 +50,8 @@ impl Block<'_> {
     }
 
     pub(super) fn read_outcome(&mut self) -> Result<()> {
-        let (problem, mut panel) = (self.problem(), std::mem::take(&mut self.outcome));
+        let problem = self.problem();
+        let mut panel = std::mem::take(&mut self.outcome);
         let outcome = &problem.outcome;
         panel.resize(self.span.len());
         let sources =
@@ -73,7 +74,9 @@ impl Block<'_> {
         }
         if outcome.sampling.is_some() || outcome.frequency.is_some() {
             let weight = if outcome.sampling.is_some() { &*weight } else { &*frequencies };
-            [success, failure].into_iter().for_each(|counts| scale(counts, weight));
+            for counts in [success, failure] {
+                scale(counts, weight);
+            }
         }
         self.single = outcome.trials.is_none() && outcome.sampling.is_none() && outcome.frequency.is_none();
         self.outcome = panel;
@@ -91,14 +94,14 @@ impl Block<'_> {
             match rule {
                 Exclusion::Columns(columns) => self.mark_entries(columns, &mut marked),
                 Exclusion::Drifting { coefficients, step } => {
-                    let (mut eta, mut moved) = (vec![0.0; padded(self.len)], vec![0.0; padded(self.len)]);
+                    let mut eta = vec![0.0; padded(self.len)];
+                    let mut moved = vec![0.0; padded(self.len)];
                     self.centred_product(coefficients, &mut eta);
                     self.add_offset(&mut eta);
                     self.centred_product(step, &mut moved);
-                    marked
-                        .iter_mut()
-                        .enumerate()
-                        .for_each(|(i, mark)| *mark |= moved[i].abs() > 1.0 || self.is_perfect(i, eta[i]));
+                    for (i, mark) in marked.iter_mut().enumerate() {
+                        *mark |= moved[i].abs() > 1.0 || self.is_perfect(i, eta[i]);
+                    }
                 }
                 Exclusion::Along(_) => {}
             }
@@ -115,7 +118,9 @@ impl Block<'_> {
     fn mark_entries(&self, columns: &[bool], marked: &mut [bool]) {
         for cells in &self.cells {
             let hits = cells.columns.iter().enumerate().filter(|entry| columns[*entry.1 as usize]);
-            hits.for_each(|(i, _)| marked[i] |= cells.raw.get(i) != Some(&0.0));
+            for (i, _) in hits {
+                marked[i] |= cells.raw.get(i) != Some(&0.0);
+            }
         }
         for (mark, (indices, values)) in marked.iter_mut().zip(self.sparse.rows()) {
             *mark |= indices.iter().zip(values).any(|(&j, &x)| columns[self.dense.width() + j as usize] && x != 0.0);

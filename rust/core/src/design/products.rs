@@ -31,10 +31,9 @@ impl Block<'_> {
         }
         gather_add(coefficients, dummies(&self.cells), &mut out[..self.len]);
         for (columns, values) in self.cells.iter().filter_map(|cells| Some((&cells.columns, cells.values()?))) {
-            out.iter_mut()
-                .zip(columns)
-                .zip(values)
-                .for_each(|((out, &column), x)| *out += coefficients[column as usize] * x);
+            for ((out, &column), x) in out.iter_mut().zip(columns).zip(values) {
+                *out += coefficients[column as usize] * x;
+            }
         }
         sparse::product(&self.sparse, others, out);
     }
@@ -46,7 +45,9 @@ impl Block<'_> {
     }
 
     fn add_replaced(&self, coefficients: &Combination, out: &mut [f64]) {
-        coefficients.replaced.iter().enumerate().for_each(|(k, &b)| add_multiple(out, b, self.replaced.column(k)));
+        for (k, &b) in coefficients.replaced.iter().enumerate() {
+            add_multiple(out, b, self.replaced.column(k));
+        }
     }
 
     pub fn add_offset(&self, eta: &mut [f64]) {
@@ -102,10 +103,14 @@ impl Block<'_> {
         let (plain, replaced) = sums.split_at_mut(self.problem().design.size());
         scatter_add(dummies(&self.cells), &v[..self.len], plain);
         for (columns, values) in self.cells.iter().filter_map(|cells| Some((&cells.columns, cells.values()?))) {
-            columns.iter().zip(v).zip(values).for_each(|((&column, v), x)| plain[column as usize] += v * x);
+            for ((&column, v), x) in columns.iter().zip(v).zip(values) {
+                plain[column as usize] += v * x;
+            }
         }
         sparse::transposed_product(&self.sparse, v, &mut plain[self.dense.width()..]);
-        replaced.iter_mut().enumerate().for_each(|(k, sum)| *sum += dot(self.replaced.column(k), v));
+        for (k, sum) in replaced.iter_mut().enumerate() {
+            *sum += dot(self.replaced.column(k), v);
+        }
     }
 
     /// Adds row `i` of the dense columns, times `v[i]`, to row `targets[i]` of a matrix. `weigh` finds `v` as for

@@ -107,7 +107,8 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(problem: &'a Problem, frame: &'a Frame, workers: &Workers) -> Result<Self> {
-        let (design, mut runs) = (&*problem.design, Vec::with_capacity(problem.design.dense.len()));
+        let design = &*problem.design;
+        let mut runs = Vec::with_capacity(problem.design.dense.len());
         for (column, expr) in design.dense.iter().enumerate() {
             if let Expr::Series { x, breaks, pieces } = expr {
                 match runs.last_mut() {
@@ -154,7 +155,9 @@ impl<'a> Reader<'a> {
                 DenseSource::Computed(expr) | DenseSource::Series(expr, _) => Some(expr),
                 _ => None,
             });
-            computed.chain(problem.other_numbers()).for_each(|expr| expr.list_columns(&mut others));
+            for expr in computed.chain(problem.other_numbers()) {
+                expr.list_columns(&mut others);
+            }
             others.sort_unstable();
             others.dedup();
         }
@@ -188,8 +191,12 @@ impl<'a> Reader<'a> {
     /// Lists where `rows` lie, in the order of their use. The `windows` are kept for this alone.
     pub(super) fn list(&self, rows: Range<usize>, windows: &mut [Window<'a>], prefetcher: &mut Prefetcher) {
         let (dense, others) = windows.split_at_mut(self.runs.len());
-        self.factors.iter().for_each(|(codes, _)| prefetcher.push(codes.codes[rows.clone()].into()));
-        self.others.iter().zip(others).for_each(|(numbers, window)| window.list(numbers, rows.clone(), prefetcher));
+        for (codes, _) in &self.factors {
+            prefetcher.push(codes.codes[rows.clone()].into());
+        }
+        for (numbers, window) in self.others.iter().zip(others) {
+            window.list(numbers, rows.clone(), prefetcher);
+        }
         for ((_, run), window) in self.runs.iter().zip(dense) {
             match run {
                 DenseSource::Plain(numbers) => window.list(numbers, rows.clone(), prefetcher),
@@ -250,7 +257,9 @@ impl<'a> Reader<'a> {
         }
         dense.own.resize(len);
         if len < padded(len) {
-            self.varying.iter().for_each(|&column| dense.own.column_mut(column)[len..].fill(0.0));
+            for &column in &self.varying {
+                dense.own.column_mut(column)[len..].fill(0.0);
+            }
         }
     }
 }

@@ -80,8 +80,9 @@ impl Partition {
             Self::Together(edges) => Rows::Span(edges[group]..edges[group + 1]),
             Self::Scattered(runs) => {
                 let mut rows = Vec::with_capacity(self.before(group + 1) - self.before(group));
-                runs.iter()
-                    .for_each(|run| rows.extend(&run.rows[run.edges[group] as usize..run.edges[group + 1] as usize]));
+                for run in runs.iter() {
+                    rows.extend(&run.rows[run.edges[group] as usize..run.edges[group + 1] as usize]);
+                }
                 Rows::Listed(rows)
             }
         }
@@ -95,7 +96,8 @@ pub fn key_of(keys: &[Arc<Codes>], row: usize) -> Option<Vec<Label>> {
 
 /// A number for each row's combination of keys, and a bound on those numbers.
 fn combine(keys: &[Arc<Codes>]) -> (Cow<'_, [u32]>, usize) {
-    let (mut ids, mut count) = (Cow::from(&keys[0].codes[..]), keys[0].labels.len() + 1);
+    let mut ids = Cow::from(&keys[0].codes[..]);
+    let mut count = keys[0].labels.len() + 1;
     for key in &keys[1..] {
         let run = (ids.len() / 64).max(1 << 16);
         let pairs = |k: usize| ids[k * run..].iter().copied().zip(key.codes[k * run..].iter().copied()).take(run);
@@ -109,7 +111,8 @@ fn combine(keys: &[Arc<Codes>]) -> (Cow<'_, [u32]>, usize) {
             }
         }
         let combined = workers::map(runs, |k| pairs(k).map(|pair| numbers[&pair]).collect::<Vec<_>>());
-        (ids, count) = (combined.concat().into(), numbers.len());
+        ids = combined.concat().into();
+        count = numbers.len();
     }
     (ids, count)
 }
@@ -119,7 +122,8 @@ fn edges(ids: &[u32], count: usize) -> Option<Vec<usize>> {
     const PIECE: usize = 32;
     let run = (ids.len() / 64).max(1 << 16);
     let changes = workers::map((1..ids.len()).step_by(run), |first| {
-        let (mut found, end) = (Vec::new(), ids.len().min(first + run));
+        let mut found = Vec::new();
+        let end = ids.len().min(first + run);
         for first in (first..end).step_by(PIECE) {
             let piece = first..end.min(first + PIECE);
             if ids[piece.clone()].iter().fold(0, |bits, id| bits | (id ^ ids[first - 1])) != 0 {
@@ -144,9 +148,13 @@ fn sort(frame: &Frame, ids: &[u32], count: usize) -> Vec<KeyRun> {
     workers::map(ids.chunks(run).enumerate(), |(k, ids)| {
         let used = || (k * run..).zip(ids).filter(|entry| frame.dropped.missing > 0 || frame.mask.keeps(entry.0));
         let mut edges = vec![0; count + 1];
-        used().for_each(|(_, &id)| edges[id as usize + 1] += 1);
+        for (_, &id) in used() {
+            edges[id as usize + 1] += 1;
+        }
         let mut rows = vec![0; counts_to_starts(&mut edges[1..])];
-        used().for_each(|(row, &id)| rows[advance(&mut edges[id as usize + 1])] = row as u32);
+        for (row, &id) in used() {
+            rows[advance(&mut edges[id as usize + 1])] = row as u32;
+        }
         KeyRun { rows, edges }
     })
 }

@@ -53,8 +53,13 @@ impl Cholesky {
             self.size,
             #[inline(always)]
             |size| {
-                let (values, lower) = (&*gram.values, &mut self.lower[..size * size]);
-                (0..size).for_each(|j| (j..size).for_each(|i| lower[j * size + i] = values[i * gram.stride + j]));
+                let values = &*gram.values;
+                let lower = &mut self.lower[..size * size];
+                for j in 0..size {
+                    for i in j..size {
+                        lower[j * size + i] = values[i * gram.stride + j];
+                    }
+                }
                 self.eliminate(size, |j| share * values[j * gram.stride + j]);
                 self.substitute(size, &mut x[..size]);
             },
@@ -63,8 +68,10 @@ impl Cholesky {
 
     #[inline(always)]
     fn eliminate(&mut self, size: usize, floor: impl Fn(usize) -> f64) {
-        let (lower, pivots) = (&mut self.lower[..size * size], &mut self.pivots[..size]);
-        let (reciprocals, skipped) = (&mut self.reciprocals[..size], &mut self.skipped[..size]);
+        let lower = &mut self.lower[..size * size];
+        let pivots = &mut self.pivots[..size];
+        let reciprocals = &mut self.reciprocals[..size];
+        let skipped = &mut self.skipped[..size];
         for first in (0..size).step_by(PANEL) {
             let end = size.min(first + PANEL);
             let (earlier, panel) = lower[..end * size].split_at_mut(first * size);
@@ -83,11 +90,16 @@ impl Cholesky {
                 // The next pivot waits only for this division, and not for the root.
                 let inverse = pivots[j].recip();
                 for k in j + 1..end {
-                    let (other, share) = (&mut others[(k - j - 1) * size..][k..end], column[k] * inverse);
-                    other.iter_mut().zip(&column[k..end]).for_each(|(x, below)| *x -= share * below);
+                    let other = &mut others[(k - j - 1) * size..][k..end];
+                    let share = column[k] * inverse;
+                    for (x, below) in other.iter_mut().zip(&column[k..end]) {
+                        *x -= share * below;
+                    }
                 }
                 reciprocals[j] = pivots[j].sqrt() * inverse;
-                column[j..end].iter_mut().for_each(|x| *x *= reciprocals[j]);
+                for x in column[j..end].iter_mut() {
+                    *x *= reciprocals[j];
+                }
             }
             if end < size {
                 finish_below(panel, size, first, &skipped[first..end]);
@@ -103,10 +115,13 @@ impl Cholesky {
     #[inline(always)]
     fn substitute(&self, size: usize, x: &mut [f64]) {
         for j in 0..size {
-            let (column, (own, later)) = (&self.lower[j * size..][..size], x.split_at_mut(j + 1));
+            let column = &self.lower[j * size..][..size];
+            let (own, later) = x.split_at_mut(j + 1);
             own[j] = if self.skipped[j] { 0.0 } else { own[j] * self.reciprocals[j] };
             if later.len() < SMALL {
-                later.iter_mut().zip(&column[j + 1..]).for_each(|(x, below)| *x -= own[j] * below);
+                for (x, below) in later.iter_mut().zip(&column[j + 1..]) {
+                    *x -= own[j] * below;
+                }
             } else {
                 add_multiple(later, -own[j], &column[j + 1..]);
             }
@@ -118,7 +133,8 @@ impl Cholesky {
     #[inline(always)]
     fn substitute_back(&self, size: usize, x: &mut [f64]) {
         for j in (0..x.len()).rev() {
-            let (later, below) = (&x[j + 1..], &self.lower[j * size..][j + 1..x.len()]);
+            let later = &x[j + 1..];
+            let below = &self.lower[j * size..][j + 1..x.len()];
             let known = if later.len() < SMALL {
                 later.iter().zip(below).rev().map(|(a, b)| a * b).sum()
             } else {
@@ -143,7 +159,9 @@ impl Cholesky {
             |size| {
                 for j in 0..size {
                     let column = &mut inverse.values[j * size..][..size];
-                    column.iter_mut().enumerate().for_each(|(i, x)| *x = f64::from(i == j));
+                    for (i, x) in column.iter_mut().enumerate() {
+                        *x = f64::from(i == j);
+                    }
                     self.substitute(size, column);
                 }
             },
@@ -181,7 +199,8 @@ fn unrolled(size: usize, work: impl FnOnce(usize)) {
 
 /// Takes the outer products of the `earlier` columns from a panel.
 fn take_off_earlier(earlier: &[f64], panel: &mut [f64], size: usize) {
-    let (first, width) = (earlier.len() / size, panel.len() / size);
+    let first = earlier.len() / size;
+    let width = panel.len() / size;
     let earlier = MatRef::from_column_major_slice(earlier, size, first).get(first.., ..);
     for_each_strip(MatMut::from_column_major_slice_mut(panel, size, width).get_mut(first.., ..), |top, strip| {
         let left = earlier.subrows(top, strip.nrows());
@@ -196,6 +215,8 @@ fn finish_below(panel: &mut [f64], size: usize, first: usize, skipped: &[bool]) 
         MatMut::from_column_major_slice_mut(panel, size, width).get_mut(first.., ..).split_at_row_mut(width);
     for_each_strip(below, |_, mut strip| {
         solve_lower_triangular_in_place(top.rb(), strip.rb_mut().transpose_mut(), Par::Seq);
-        (0..width).filter(|&j| skipped[j]).for_each(|j| strip.rb_mut().col_mut(j).fill(0.0));
+        for j in (0..width).filter(|&j| skipped[j]) {
+            strip.rb_mut().col_mut(j).fill(0.0);
+        }
     });
 }

@@ -56,7 +56,8 @@ impl Cone {
     /// Whether a short search finds `vector` inside. Keeping it does no harm, so the search is as long as the generators
     /// are a burden.
     fn is_redundant(&self, vector: &Sparse, workers: &Workers) -> Result<bool> {
-        let (target, steps) = (vector.to_dense(self.dimensions), 16 + self.generators.len() / 16);
+        let target = vector.to_dense(self.dimensions);
+        let steps = 16 + self.generators.len() / 16;
         Ok(norm(&residual(&self.generators, &target, steps, workers)?.0) <= INSIDE)
     }
 
@@ -69,10 +70,13 @@ impl Cone {
     /// If minus the sum of the generators is in the cone, they all cancel with positive weights and none is separable.
     /// Otherwise the way from there to the cone separates some, and the rest are asked again.
     pub fn split(&self, workers: &Workers) -> Result<(Vec<Sparse>, Vec<Sparse>)> {
-        let (mut separable, mut rest) = (Vec::new(), self.generators.clone());
+        let mut separable = Vec::new();
+        let mut rest = self.generators.clone();
         loop {
             let mut opposite = vec![0.0; self.dimensions];
-            rest.iter().for_each(|generator| generator.add_to(&mut opposite, -1.0));
+            for generator in rest.iter() {
+                generator.add_to(&mut opposite, -1.0);
+            }
             let gap = residual(&rest, &opposite, usize::MAX, workers)?.0;
             let distance = norm(&gap);
             let apart = |generator: &mut Sparse| distance > INSIDE && generator.dot(&gap) < -INSIDE * distance;

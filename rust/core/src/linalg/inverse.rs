@@ -71,11 +71,14 @@ impl Root {
                 for_each_strip(panel, |top, strip| {
                     let left = first + top..first + top + strip.nrows();
                     let root = root.get(start(&left).max(start(&right)).., ..);
-                    let (left, right) = (root.get(.., left).transpose(), root.get(.., right.clone()));
+                    let left = root.get(.., left).transpose();
+                    let right = root.get(.., right.clone());
                     matmul(strip, Accum::Replace, left, right, 1.0, Par::Seq);
                 });
             });
-            inverse.values.iter_mut().step_by(size + 1).zip(&self.diagonal).for_each(|(x, more)| *x += more);
+            for (x, more) in inverse.values.iter_mut().step_by(size + 1).zip(&self.diagonal) {
+                *x += more;
+            }
             inverse.mirror();
             Ok(inverse)
         })
@@ -111,7 +114,9 @@ impl Inverse {
         }
         let mut early = vec![BTreeMap::new(); size];
         for row in wanted {
-            row.iter().for_each(|(i, _)| early[i].extend(row.iter().map(|(j, _)| (j, 0.0))));
+            for (i, _) in row.iter() {
+                early[i].extend(row.iter().map(|(j, _)| (j, 0.0)));
+            }
         }
         let fill =
             |(i, row): (usize, &mut BTreeMap<usize, f64>)| row.iter_mut().for_each(|(&j, x)| *x = root.entry(i, j));
@@ -138,7 +143,9 @@ impl Inverse {
         if let Some((root, threads)) = pending {
             let mut whole = root.inverse(&Workers::uninterrupted(threads))?;
             for (row, early) in whole.values.chunks_mut(whole.size).zip(&self.early) {
-                early.iter().for_each(|(&j, &x)| row[j] = x);
+                for (&j, &x) in early.iter() {
+                    row[j] = x;
+                }
             }
             self.whole.get_or_init(|| Arc::new(whole));
             *waiting() = None;

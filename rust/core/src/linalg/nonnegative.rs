@@ -15,7 +15,9 @@ pub fn norm(a: &[f64]) -> f64 {
 /// `target` less the nearest non-negative combination of the `generators`, which have length one; and whether that was
 /// reached within so many `steps`.
 pub fn residual(generators: &[Sparse], target: &[f64], steps: usize, workers: &Workers) -> Result<(Vec<f64>, bool)> {
-    let (mut span, mut held, mut gap) = (Span::default(), Vec::new(), target.to_vec());
+    let mut span = Span::default();
+    let mut held = Vec::new();
+    let mut gap = target.to_vec();
     for _ in 0..steps.min(10 * target.len() + 100) {
         workers.check()?;
         let distance = norm(&gap);
@@ -34,7 +36,9 @@ pub fn residual(generators: &[Sparse], target: &[f64], steps: usize, workers: &W
             let blocking = held.iter().zip(&weights).enumerate().filter(|(_, (_, free))| **free < 0.0);
             let stop = blocking.map(|(k, (held, free))| (k, held / (held - free))).min_by(|a, b| a.1.total_cmp(&b.1));
             let share = stop.map_or(1.0, |stop: (usize, f64)| stop.1);
-            held.iter_mut().zip(weights).for_each(|(held, free)| *held += share * (free - *held));
+            for (held, free) in held.iter_mut().zip(weights) {
+                *held += share * (free - *held);
+            }
             let Some((k, _)) = stop else { break };
             held.remove(k);
             span.remove(k);
@@ -77,12 +81,17 @@ impl Span {
         self.r.remove(k);
         for j in k..self.r.len() {
             let length = self.r[j][j].hypot(self.r[j][j + 1]);
-            let (cos, sin) = (self.r[j][j] / length, self.r[j][j + 1] / length);
+            let cos = self.r[j][j] / length;
+            let sin = self.r[j][j + 1] / length;
             let rotated = |a: f64, b: f64| (cos * a + sin * b, cos * b - sin * a);
-            self.r[j..].iter_mut().for_each(|column| (column[j], column[j + 1]) = rotated(column[j], column[j + 1]));
+            for column in self.r[j..].iter_mut() {
+                (column[j], column[j + 1]) = rotated(column[j], column[j + 1]);
+            }
             self.r[j].pop();
             let (first, second) = self.q[j..].split_at_mut(1);
-            first[0].iter_mut().zip(&mut second[0]).for_each(|(a, b)| (*a, *b) = rotated(*a, *b));
+            for (a, b) in first[0].iter_mut().zip(&mut second[0]) {
+                (*a, *b) = rotated(*a, *b);
+            }
         }
         self.q.pop();
     }

@@ -54,7 +54,8 @@ impl Root {
 
     /// `B M B = D M D + G'W + W'G`, where `W = (G M G') G / 2 + G M D`. `B` is first multiplied by `scale`.
     fn low_rank_sandwich(&self, scale: f64, mut filling: Square) -> Result<Square> {
-        let (rows, size) = (self.rows, filling.size);
+        let rows = self.rows;
+        let size = filling.size;
         let diagonal: Vec<f64> = self.diagonal.iter().map(|x| scale * x).collect();
         let scaled: Vec<f64> = self.values.iter().map(|x| scale.sqrt() * x).collect();
         let g = MatRef::from_column_major_slice(&scaled, rows, size);

@@ -20,11 +20,15 @@ impl Sparse {
     /// Adds up the terms of each index, and drops a sum that is no more than `noise` times the size of its terms.
     pub fn sum(mut terms: Vec<(usize, f64)>, noise: f64) -> Self {
         terms.sort_by_key(|term| term.0);
-        let (mut kept, mut next) = (0, 0);
+        let mut kept = 0;
+        let mut next = 0;
         while let Some(&(index, _)) = terms.get(next) {
-            let (mut sum, mut size) = (0.0, 0.0);
+            let mut sum = 0.0;
+            let mut size = 0.0;
             while let Some(&(_, value)) = terms.get(next).filter(|term| term.0 == index) {
-                (sum, size, next) = (sum + value, size + f64::abs(value), next + 1);
+                sum += value;
+                size += f64::abs(value);
+                next += 1;
             }
             terms[kept] = (index, sum);
             kept += usize::from(sum != 0.0 && (noise == 0.0 || f64::abs(sum) > noise * size));
@@ -48,7 +52,9 @@ impl Sparse {
     }
 
     pub fn add_to(&self, values: &mut [f64], factor: f64) {
-        self.iter().for_each(|(j, value)| values[j] += factor * value);
+        for (j, value) in self.iter() {
+            values[j] += factor * value;
+        }
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (usize, f64)> + Clone + '_ {
@@ -117,7 +123,9 @@ impl Echelon {
         if vector.iter().any(|(_, value)| value.abs() > noise) {
             let pivot = choose(&vector);
             let vector = vector.divided(vector.get(pivot));
-            self.0.iter_mut().for_each(|(_, row)| row.subtract(row.get(pivot), &vector));
+            for (_, row) in &mut self.0 {
+                row.subtract(row.get(pivot), &vector);
+            }
             self.0.push((pivot, vector));
         }
     }
@@ -133,7 +141,9 @@ impl Echelon {
     /// A basis of the vectors of length `len` that are orthogonal to these.
     pub fn complement(&self, len: usize) -> Vec<Sparse> {
         let mut free = vec![true; len];
-        self.pivots().for_each(|pivot| free[pivot] = false);
+        for pivot in self.pivots() {
+            free[pivot] = false;
+        }
         let vector = |j| self.0.iter().map(|(pivot, row)| (*pivot, -row.get(j))).chain([(j, 1.0)]).collect();
         (0..len).filter(|&j| free[j]).map(vector).collect()
     }
@@ -142,7 +152,11 @@ impl Echelon {
 /// The `len` rows of the matrix with these columns.
 pub fn transposed(columns: impl Iterator<Item = Sparse>, len: usize) -> Vec<Sparse> {
     let mut rows = vec![Sparse::default(); len];
-    columns.enumerate().for_each(|(j, column)| column.iter().for_each(|(i, value)| rows[i].0.push((j, value))));
+    for (j, column) in columns.enumerate() {
+        for (i, value) in column.iter() {
+            rows[i].0.push((j, value));
+        }
+    }
     rows
 }
 

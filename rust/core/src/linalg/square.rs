@@ -26,7 +26,8 @@ pub(super) const PANEL: usize = 96;
 /// Visits panels of a square matrix's `columns`, each from its diagonal down.
 pub(super) fn for_each_panel(columns: &mut [f64], size: usize, visit: impl Fn(usize, MatMut<f64>) + Sync + Send) {
     workers::map(columns.chunks_mut((PANEL * size).max(1)).enumerate(), |(k, panel)| {
-        let (first, width) = (k * PANEL, panel.len() / size);
+        let first = k * PANEL;
+        let width = panel.len() / size;
         visit(first, MatMut::from_column_major_slice_mut(panel, size, width).get_mut(first.., ..));
     });
 }
@@ -53,7 +54,8 @@ pub(super) fn product(
     let mut out = zeros(height * b.ncols())?;
     workers::map(out.chunks_mut((PANEL * height).max(1)).enumerate(), |(k, out)| {
         let columns = k * PANEL..k * PANEL + out.len() / height;
-        let (out, rows) = (MatMut::from_column_major_slice_mut(out, height, columns.len()), rows(columns.clone()));
+        let out = MatMut::from_column_major_slice_mut(out, height, columns.len());
+        let rows = rows(columns.clone());
         matmul(out, Accum::Replace, a.get(.., rows.clone()), b.get(rows, columns), 1.0, Par::Seq);
     });
     Ok(out)
@@ -68,7 +70,9 @@ impl Square {
     pub fn from_rows(size: usize, fill: impl Fn(usize, &mut [f64]) + Sync + Send) -> Result<Self> {
         let mut square = Self::zeros(size)?;
         workers::map(square.values.chunks_mut((PANEL * size).max(1)).enumerate(), |(k, rows)| {
-            rows.chunks_mut(size).enumerate().for_each(|(i, row)| fill(k * PANEL + i, row));
+            for (i, row) in rows.chunks_mut(size).enumerate() {
+                fill(k * PANEL + i, row);
+            }
         });
         Ok(square)
     }
@@ -123,14 +127,20 @@ impl Square {
     pub fn mirror(&mut self) {
         let size = self.size;
         if size <= 32 {
-            (0..size).for_each(|i| (0..i).for_each(|j| self.values[i * size + j] = self.values[j * size + i]));
+            for i in 0..size {
+                for j in 0..i {
+                    self.values[i * size + j] = self.values[j * size + i];
+                }
+            }
             return;
         }
         let rows = self.values.chunks_mut(size).enumerate().map(|(i, row)| row.split_at_mut(i));
         let (mut lower, upper): (Vec<&mut [f64]>, Vec<&mut [f64]>) = rows.unzip();
         workers::map(lower.chunks_mut(32), |rows| {
             for (j, column) in upper.iter().enumerate().take(rows[rows.len() - 1].len()) {
-                rows.iter_mut().filter(|row| j < row.len()).for_each(|row| row[j] = column[row.len() - j]);
+                for row in rows.iter_mut().filter(|row| j < row.len()) {
+                    row[j] = column[row.len() - j];
+                }
             }
         });
     }
@@ -152,9 +162,12 @@ impl Square {
     /// `factor * B * filling * B` for `B = unit * self`, exactly symmetric. It is taken as `L (L' filling L) L'` for
     /// `B = L L'`, since the plain product would lose twice the digits on nearly dependent columns.
     pub fn sandwich(&self, unit: f64, filling: Self, factor: f64) -> Result<Self> {
-        let (size, mut values) = (self.size, filling.values);
+        let size = self.size;
+        let mut values = filling.values;
         let mut copy = zeros(size * size)?;
-        copy.iter_mut().zip(&self.values).for_each(|(to, x)| *to = unit * x);
+        for (to, x) in copy.iter_mut().zip(&self.values) {
+            *to = unit * x;
+        }
         let lower = Cholesky::new(copy, &vec![0.0; size]).into_lower();
         let root = MatRef::from_column_major_slice(&lower, size, size);
         // Transposing and multiplying twice puts the root on both sides.

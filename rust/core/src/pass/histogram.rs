@@ -98,7 +98,9 @@ impl Binned {
 
     /// `probability` is scratch. Without a `link`, nothing is expected.
     fn add(&mut self, locator: &Locator, link: Option<Link>, eta: &[f64], counts: Counts, probability: &mut [f64]) {
-        link.into_iter().for_each(|link| curve(link, Curve::Probability, eta, counts.prefetcher, probability));
+        if let Some(link) = link {
+            curve(link, Curve::Probability, eta, counts.prefetcher, probability);
+        }
         locator.locate(eta, counts.prefetcher, &mut self.places);
         tally(&self.places, counts, probability, eta, &mut self.tallies);
     }
@@ -106,7 +108,8 @@ impl Binned {
     /// Of the rows that were last added, lists those in the `listed` bins.
     fn list(&mut self, listed: &[bool], eta: &[f64], Counts { success, failure, prefetcher, .. }: Counts) {
         self.chosen.resize(self.places.len(), 0);
-        let (chosen, mut count) = (&mut self.chosen[..], 0);
+        let chosen = &mut self.chosen[..];
+        let mut count = 0;
         let prefetcher = prefetcher.share::<4>(eta.len(), 16, eta.as_ptr());
         for (first, places) in (0..).step_by(LANES).zip(self.places.as_chunks::<LANES>().0) {
             prefetcher.fetch(first);
@@ -117,7 +120,8 @@ impl Binned {
         }
         // The padding has no trials.
         for i in chosen[..count].iter().map(|&i| i as usize).filter(|&i| success[i] + failure[i] > 0.0) {
-            let (points, x) = (self.points[self.places[i] as usize].with_room(), eta[i] + 0.0);
+            let points = self.points[self.places[i] as usize].with_room();
+            let x = eta[i] + 0.0;
             if success[i] * failure[i] > 0.0 {
                 points.extend([(x, success[i]), (x, -failure[i])]);
             } else {
@@ -166,14 +170,17 @@ impl Merge for Points {
 /// The bins of some points that have been listed.
 pub fn bins_of(points: &[Point], edges: &[f64], link: Link) -> Vec<Bin> {
     const ROWS: usize = 512;
-    let (locator, mut sums) = (Locator::new(edges), Binned::zero(edges.len()));
+    let locator = Locator::new(edges);
+    let mut sums = Binned::zero(edges.len());
     let [mut eta, mut success, mut failure, mut probability] = [[0.0; ROWS]; 4];
     for points in points.chunks(ROWS) {
         for (i, &(x, weight)) in points.iter().enumerate() {
             let up = if weight > 0.0 { weight } else { 0.0 };
             (eta[i], success[i], failure[i]) = (x, up, up - weight);
         }
-        [&mut success, &mut failure].into_iter().for_each(|counts| counts[points.len()..].fill(0.0));
+        for counts in [&mut success, &mut failure] {
+            counts[points.len()..].fill(0.0);
+        }
         let counts = Counts { success: &success, failure: &failure, single: false, prefetcher: &Prefetcher::default() };
         sums.add(&locator, Some(link), &eta[..padded(points.len())], counts, &mut probability);
     }
@@ -185,8 +192,12 @@ impl Merge for Binned {
         let tallies = self.tallies.as_flattened_mut().as_flattened_mut();
         crate::workers::add(tallies, other.tallies.as_flattened().as_flattened());
         self.rows += other.rows;
-        self.counts.iter_mut().zip(other.counts).for_each(|(own, other)| *own += other);
-        self.points.iter_mut().zip(other.points).for_each(|(own, other)| own.merge(other));
+        for (own, other) in self.counts.iter_mut().zip(other.counts) {
+            *own += other;
+        }
+        for (own, other) in self.points.iter_mut().zip(other.points) {
+            own.merge(other);
+        }
     }
 }
 

@@ -72,7 +72,8 @@ impl<'a> Local<'a> {
     /// sparse `X'WX` needs many rows at once, to have many for each row of the matrix. The blocks make up a sample, so
     /// there they are short unless it is large, and the same in every pass.
     fn block_rows(&self, problem: &Problem, plan: Plan) -> usize {
-        let (design, whole) = (&problem.design, self.selection.is_all());
+        let design = &problem.design;
+        let whole = self.selection.is_all();
         if design.sparse > 0 {
             let entries = if plan.gram && whole { (design.sparse.pow(2) / 8).clamp(1 << 14, 1 << 22) } else { 1 << 11 };
             return ((entries as f64 / self.entries().max(8.0)) as usize).next_multiple_of(64).max(64);
@@ -86,13 +87,13 @@ impl<'a> Local<'a> {
     }
 
     fn schedule(&self, problem: &Problem, plan: Plan) -> Schedule {
-        let ((score, gram), design, block) = (self.cycles(problem), &problem.design, self.block_rows(problem, plan));
+        let (score, gram) = self.cycles(problem);
+        let design = &problem.design;
+        let block = self.block_rows(problem, plan);
         let (gram, entries) = if plan.gram { (gram, design.size() * design.head()) } else { (0.0, 0) };
         let per_row = score * (1 + problem.basis.replaced.len()) as f64 + gram + plan.cycles;
-        let (cycles, sums) = (
-            self.selection.count(self.frame.rows) as f64 * per_row,
-            (plan.sums + design.size() * if plan.summary { 4 } else { 1 } + entries) as f64,
-        );
+        let cycles = self.selection.count(self.frame.rows) as f64 * per_row;
+        let sums = (plan.sums + design.size() * if plan.summary { 4 } else { 1 } + entries) as f64;
         let least = MIN_TASK_CYCLES.max((8 * block * design.dense.len()) as f64);
         let first = FIRST_TASKS.map(|(tasks, cycles_per_sum)| (cycles / (cycles_per_sum * sums)).min(tasks));
         let affordable = first.into_iter().fold(cycles / (CYCLES_PER_SUM * sums), f64::max);
@@ -108,7 +109,8 @@ impl<'a> Local<'a> {
         zero: impl Fn() -> Result<T> + Sync,
         add: impl Fn(&mut Block, Scratch, &mut T) -> Result<()> + Sync,
     ) -> Result<T> {
-        let (reader, schedule) = (Reader::new(problem, self.frame, self.workers)?, self.schedule(problem, plan));
+        let reader = Reader::new(problem, self.frame, self.workers)?;
+        let schedule = self.schedule(problem, plan);
         let rooms = Rooms::default();
         let task = |runs| {
             let mut sums = zero()?;
@@ -127,15 +129,21 @@ impl<'a> Local<'a> {
         outputs: Vec<&mut [f64]>,
         compute: impl Fn(&mut Block, &mut Scratch) -> Result<()> + Sync,
     ) -> Result<()> {
-        let (schedule, rooms) = (self.schedule(reader.problem, plan), Rooms::default());
+        let schedule = self.schedule(reader.problem, plan);
+        let rooms = Rooms::default();
         let run = schedule.runs.div_ceil(schedule.tasks).max(1);
         let mut parts: Vec<Vec<&mut [f64]>> = (0..schedule.runs.div_ceil(run)).map(|_| Vec::new()).collect();
         for output in outputs {
-            parts.iter_mut().zip(output.chunks_mut(run * schedule.block)).for_each(|(part, own)| part.push(own));
+            for (part, own) in parts.iter_mut().zip(output.chunks_mut(run * schedule.block)) {
+                part.push(own);
+            }
         }
         let task = |(k, mut outputs): (usize, Vec<&mut [f64]>)| {
-            let (first, gaps) = (k * run * schedule.block, reader.lenient || self.frame.dropped.total() > 0);
-            outputs.iter_mut().filter(|_| gaps).for_each(|output| output.fill(f64::NAN));
+            let first = k * run * schedule.block;
+            let gaps = reader.lenient || self.frame.dropped.total() > 0;
+            for output in outputs.iter_mut().filter(|_| gaps) {
+                output.fill(f64::NAN);
+            }
             self.visit(
                 (reader, &rooms),
                 &schedule,
@@ -146,7 +154,9 @@ impl<'a> Local<'a> {
                         if block.kept.is_empty() {
                             output[block.span.start - first..][..block.len].copy_from_slice(&values[..block.len]);
                         } else {
-                            (0..block.len).for_each(|i| output[block.row(i) - first] = values[i]);
+                            for i in 0..block.len {
+                                output[block.row(i) - first] = values[i];
+                            }
                         }
                     }
                     Ok(())
@@ -163,19 +173,21 @@ impl<'a> Local<'a> {
         runs: Range<usize>,
         visit: &mut dyn FnMut(&mut Block, Scratch) -> Result<()>,
     ) -> Result<()> {
-        let (capacity, rooms) =
-            (schedule.block.min(self.frame.rows), || rooms.lock().unwrap_or_else(PoisonError::into_inner));
+        let capacity = schedule.block.min(self.frame.rows);
+        let rooms = || rooms.lock().unwrap_or_else(PoisonError::into_inner);
         let left = rooms().pop();
         let (mut block, mut scratch) = match left {
             Some(room) => room,
             None => (Block::new(reader, capacity)?, Panel::new(capacity, 4)?),
         };
         // Runs that touch are taken as one.
-        let (run, joined) =
-            (|k| self.selection.run(k, schedule.block), if self.selection.is_all() { runs.len().max(1) } else { 1 });
+        let run = |k| self.selection.run(k, schedule.block);
+        let joined = if self.selection.is_all() { runs.len().max(1) } else { 1 };
         for k in runs.step_by(joined) {
-            let (Range { mut start, end }, following) = (run(k).start..run(k + joined - 1).end, run(k + joined).start);
-            let (stride, last) = (schedule.block.min(end - start), end.min(self.frame.rows));
+            let Range { mut start, end } = run(k).start..run(k + joined - 1).end;
+            let following = run(k + joined).start;
+            let stride = schedule.block.min(end - start);
+            let last = end.min(self.frame.rows);
             while start < last {
                 self.workers.check()?;
                 let span = start..reader.end_of_block(start..last.min(start + stride));

@@ -211,7 +211,9 @@ impl Pass for Cross {
                     _ => weight.fill(1.0),
                 }
                 weight[block.len..].fill(0.0);
-                block.excluded.iter().for_each(|row| weight[row.0] = 0.0);
+                for row in block.excluded.iter() {
+                    weight[row.0] = 0.0;
+                }
                 return block.add_gram(weight, &mut sums.gram, weight, &mut unused);
             };
             leverage.iter().try_for_each(|(inverse, _)| block.predictor_and_form(coefficients, eta, inverse, form))?;
@@ -227,9 +229,13 @@ impl Pass for Cross {
                         score[i] /= if *power == 2 { room } else { room.sqrt() };
                     }
                 }
-                weight.iter_mut().zip(&*score).for_each(|(w, score)| *w = (score * scale).powi(2));
+                for (w, score) in weight.iter_mut().zip(&*score) {
+                    *w = (score * scale).powi(2);
+                }
                 if problem.outcome.frequency.is_some() {
-                    weight.iter_mut().zip(frequencies).for_each(|(w, frequencies)| *w /= frequencies);
+                    for (w, frequencies) in weight.iter_mut().zip(frequencies) {
+                        *w /= frequencies;
+                    }
                 }
             };
             block.add_gram_at(coefficients, [eta, score, weight], (&mut sums.gram, &mut unused), None, square)?;

@@ -84,11 +84,15 @@ impl Pass for Probe {
                 return Ok(());
             }
             block.product(&coefficients, eta);
-            (0..block.len).filter(|_| self.margin).for_each(|i| sums.margins.include(block.margin(i, eta[i])));
+            for i in (0..block.len).filter(|_| self.margin) {
+                sums.margins.include(block.margin(i, eta[i]));
+            }
             block.add_offset(eta);
             sums.perfect |= self.margin && (0..block.len).any(|i| block.is_perfect(i, eta[i]));
             derivatives(problem.link, Information::Observed, eta, block.counts(), score, weight);
-            (0..block.len).filter(|&i| weight[i] > 0.0 || score[i] != 0.0).for_each(|i| sums.moves.include(moved[i]));
+            for i in (0..block.len).filter(|&i| weight[i] > 0.0 || score[i] != 0.0) {
+                sums.moves.include(moved[i]);
+            }
             Ok(())
         })
     }
@@ -121,14 +125,17 @@ impl Pass for Project {
     type Sums = Projected;
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<Projected> {
-        let (projector, dimensions) = (self.0.projector(problem.design.size()), self.0.vectors.len());
+        let projector = self.0.projector(problem.design.size());
+        let dimensions = self.0.vectors.len();
         let zero =
             || Ok(Projected { cone: Cone::new(dimensions, Vec::new()), kept: 0, unmoved: 0, seen: HashSet::default() });
         rows.fold(problem, Plan { sums: 20 * dimensions * dimensions, ..plan() }, zero, |block, _, sums| {
             sums.kept += block.len - block.excluded.len();
             sums.unmoved += block.excluded.len();
             let mut counts = vec![[0.0; 2]; block.len];
-            block.excluded.iter().for_each(|&(i, success, failure)| counts[i] = [success, failure]);
+            for &(i, success, failure) in block.excluded.iter() {
+                counts[i] = [success, failure];
+            }
             let mut units = Vec::new();
             projector.for_each_moved(
                 block,
@@ -155,7 +162,9 @@ pub struct Ranges;
 
 impl Merge for Vec<[Extent; 2]> {
     fn merge(&mut self, other: Self) {
-        self.iter_mut().flatten().zip(other.into_iter().flatten()).for_each(|(own, other)| own.merge(other));
+        for (own, other) in self.iter_mut().flatten().zip(other.into_iter().flatten()) {
+            own.merge(other);
+        }
     }
 }
 
@@ -170,13 +179,9 @@ impl Pass for Ranges {
             |block, _, ranges| {
                 for (j, ranges) in ranges.iter_mut().enumerate() {
                     for (range, counts) in ranges.iter_mut().zip([block.counts().success, block.counts().failure]) {
-                        block
-                            .dense
-                            .raw(j)
-                            .iter()
-                            .zip(counts)
-                            .filter(|row| *row.1 > 0.0)
-                            .for_each(|(&x, _)| range.include(x));
+                        for (&x, _) in block.dense.raw(j).iter().zip(counts).filter(|row| *row.1 > 0.0) {
+                            range.include(x);
+                        }
                     }
                 }
                 Ok(())

@@ -35,7 +35,8 @@ impl PerRow<'_> {
         rows: &Local,
         out: &mut [f64],
     ) -> Result<()> {
-        let (scorer, link) = (predictor.scorer(problem, lenient, rows.workers), problem.link);
+        let scorer = predictor.scorer(problem, lenient, rows.workers);
+        let link = problem.link;
         let mut reader = Reader::new(problem, rows.frame, rows.workers)?;
         reader.lenient = lenient;
         let form = match self {
@@ -65,14 +66,16 @@ impl PerRow<'_> {
                     curve(link, Curve::LogProbability, eta, prefetcher, &mut ln_p);
                     curve(link, Curve::LogComplement, eta, prefetcher, &mut ln_q);
                     for i in 0..block.len {
-                        let (success, failure, frequencies) =
-                            (counts.success[i], counts.failure[i], block.frequencies()[i]);
+                        let success = counts.success[i];
+                        let failure = counts.failure[i];
+                        let frequencies = block.frequencies()[i];
                         let part = |count: f64, other: f64, ln: f64| match (count > 0.0, other > 0.0) {
                             (true, true) => count * ((count / (count + other)).ln() - ln),
                             (true, false) => -count * ln,
                             (false, _) => 0.0,
                         };
-                        let (scale, finite) = (frequencies * mean_weight, eta[i].is_finite());
+                        let scale = frequencies * mean_weight;
+                        let finite = eta[i].is_finite();
                         let deviance =
                             2.0 * (part(success, failure, ln_p[i]) + part(failure, success, ln_q[i])) / scale;
                         let fitted = deviance == 0.0 || score[i] == 0.0;

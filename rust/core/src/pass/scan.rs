@@ -83,7 +83,9 @@ impl Merge for Scanned {
     fn merge(&mut self, other: Self) {
         self.rows += other.rows;
         self.dropped.merge(other.dropped);
-        self.tallies.iter_mut().zip(other.tallies).for_each(|(own, other)| own.merge(other));
+        for (own, other) in self.tallies.iter_mut().zip(other.tallies) {
+            own.merge(other);
+        }
         for (own, other) in self.spellings.iter_mut().zip(other.spellings) {
             own.merge(other);
         }
@@ -155,18 +157,23 @@ struct Present(Vec<bool>);
 
 impl Merge for Present {
     fn merge(&mut self, other: Self) {
-        self.0.iter_mut().zip(other.0).for_each(|(own, other)| *own |= other);
+        for (own, other) in self.0.iter_mut().zip(other.0) {
+            *own |= other;
+        }
     }
 }
 
 fn coded(expr: &Expr, most: usize, rows: &Local) -> Result<Tally> {
-    let (frame, codes) = (rows.frame, rows.frame.codes(expr, rows.workers)?);
+    let frame = rows.frame;
+    let codes = rows.frame.codes(expr, rows.workers)?;
     let present = if frame.dropped.total() == 0 && !codes.has_missing {
         Present(vec![true; codes.labels.len() + 1])
     } else {
         over_runs(rows, |span| {
             let mut present = vec![false; codes.labels.len() + 1];
-            span.clone().for_each(|row| present[codes.codes[row] as usize] |= frame.mask.keeps(row));
+            for row in span.clone() {
+                present[codes.codes[row] as usize] |= frame.mask.keeps(row);
+            }
             match span.filter(|_| present[0]).find(|&row| codes.codes[row] == 0 && frame.mask.keeps(row)) {
                 Some(row) => Err(Error::NotFinite { expr: expr.clone(), row }),
                 None => Ok(Present(present)),
@@ -231,7 +238,8 @@ fn too_many_numbers(expr: &Expr, most: usize, frame: &Frame) -> Result<Option<Ta
 fn few_numbers(expr: &Expr, most: usize, rows: &Local) -> Result<Tally> {
     let Frame { columns, mask, .. } = rows.frame;
     over_runs(rows, |span| {
-        let (mut found, mut values) = (Vec::new(), vec![0.0; padded(RUN.min(span.len()))]);
+        let mut found = Vec::new();
+        let mut values = vec![0.0; padded(RUN.min(span.len()))];
         for first in span.clone().step_by(RUN) {
             let run = first..span.end.min(first + RUN);
             expr.evaluate(columns, run.clone(), &mut values);

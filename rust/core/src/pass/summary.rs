@@ -147,7 +147,9 @@ impl DataSummary {
         let (keys, hashes) = self.room.split_at_mut(block.len);
         inspect::keys(success, failure, keys);
         hashes.copy_from_slice(keys);
-        block.offset().into_iter().for_each(|offset| fold(hashes, offset));
+        if let Some(offset) = block.offset() {
+            fold(hashes, offset);
+        }
         self.outcome_hash = self.outcome_hash.wrapping_add(inspect::sum_mixed(hashes));
         Watch { keys, hashes, digests: &mut self.digests }
     }
@@ -159,7 +161,9 @@ impl DataSummary {
         for ((levels, table), sum) in block.levels.iter().zip(level_keys).zip(&mut self.factor_hashes) {
             *sum = sum.wrapping_add(inspect::digest_levels(levels, table, keys, hashes));
         }
-        block.cells.iter().for_each(|cells| fold(hashes, &cells.raw));
+        for cells in block.cells.iter() {
+            fold(hashes, &cells.raw);
+        }
         self.add_sparse(block, hashes);
         self.fingerprint = self.fingerprint.wrapping_add(inspect::sum_mixed(hashes));
         self.room = room;
@@ -172,7 +176,8 @@ impl DataSummary {
     }
 
     fn add_cells(&mut self, block: &Block) {
-        let (Counts { success, failure, .. }, first) = (block.counts(), self.digests.len());
+        let Counts { success, failure, .. } = block.counts();
+        let first = self.digests.len();
         let mut both = false;
         let side = |(success, failure): (&f64, &f64)| (both |= success * failure > 0.0, u8::from(*success > 0.0)).1;
         let sides: Vec<u8> = success.iter().zip(failure).map(side).collect();
@@ -181,9 +186,13 @@ impl DataSummary {
             let places =
                 cells.columns.iter().zip(&sides).map(|(&column, &side)| (column as usize - first, usize::from(side)));
             if cells.values().is_some() {
-                places.zip(&*cells.raw).for_each(|((other, side), &x)| extents[other][side].include(x));
+                for ((other, side), &x) in places.zip(&*cells.raw) {
+                    extents[other][side].include(x);
+                }
             } else {
-                places.for_each(|(other, side)| extents[other][side] = Extent { low: 1.0, high: 1.0 });
+                for (other, side) in places {
+                    extents[other][side] = Extent { low: 1.0, high: 1.0 };
+                }
             }
             for i in (0..if both { block.len } else { 0 }).filter(|&i| success[i] * failure[i] > 0.0) {
                 extents[cells.columns[i] as usize - first][0].include(cells.raw.get(i).copied().unwrap_or(1.0));
@@ -205,13 +214,15 @@ impl DataSummary {
             if success[i] * failure[i] > 0.0 {
                 for_each_entry(row, |j, x| extents[j][0].include(x));
             }
-            (*hash, self.longest) = (own, self.longest.max(row.0.len()));
+            *hash = own;
+            self.longest = self.longest.max(row.0.len());
         }
     }
 
     fn add_totals(&mut self, block: &Block) {
-        let (Counts { success, failure, .. }, weights, outcome) =
-            (block.counts(), block.weights(), &block.problem().outcome);
+        let Counts { success, failure, .. } = block.counts();
+        let weights = block.weights();
+        let outcome = &block.problem().outcome;
         let weighted = outcome.frequency.is_some() || outcome.sampling.is_some();
         self.rows += block.len;
         self.frequencies += if outcome.frequency.is_some() { sum(block.frequencies()) } else { block.len as f64 };
@@ -239,7 +250,9 @@ impl DataSummary {
 
 /// Folds a value into each row's hash.
 fn fold(hashes: &mut [u64], values: &[f64]) {
-    hashes.iter_mut().zip(values).for_each(|(hash, x)| *hash = folded(*hash, (x + 0.0).to_bits()));
+    for (hash, x) in hashes.iter_mut().zip(values) {
+        *hash = folded(*hash, (x + 0.0).to_bits());
+    }
 }
 
 /// A middling value to centre a column on: the median of nine of its `values`, rounded to a multiple of a power of two
@@ -266,7 +279,8 @@ fn binomial_terms(a: usize, b: usize) -> (f64, f64) {
     if let Some(all) = SMALL.get(a + b) {
         return (SMALL[a].0 + SMALL[b].0 - all.0, all.1 - SMALL[a].1 - SMALL[b].1);
     }
-    let (few, many) = (a.min(b) as f64, a.max(b) as f64);
+    let few = a.min(b) as f64;
+    let many = a.max(b) as f64;
     let share = few / (few + many);
     let saturated = if few == 0.0 { 0.0 } else { few * share.ln() + many * (-share).ln_1p() };
     // Stirling's series for the two large factorials, whose leading terms would otherwise cancel.
@@ -292,7 +306,9 @@ impl Merge for DataSummary {
         self.binomial += other.binomial;
         self.grouped |= other.grouped;
         self.binary.merge(other.binary);
-        self.digests.iter_mut().zip(other.digests).for_each(|(own, other)| own.add(other));
+        for (own, other) in self.digests.iter_mut().zip(other.digests) {
+            own.add(other);
+        }
         self.extents.merge(other.extents);
         self.longest = self.longest.max(other.longest);
         self.fingerprint = self.fingerprint.wrapping_add(other.fingerprint);
@@ -301,7 +317,9 @@ impl Merge for DataSummary {
         for (own, other) in self.placed_hashes.iter_mut().zip(other.placed_hashes) {
             *own = own.wrapping_add(other);
         }
-        self.factor_hashes.iter_mut().zip(other.factor_hashes).for_each(|(own, other)| *own = own.wrapping_add(other));
+        for (own, other) in self.factor_hashes.iter_mut().zip(other.factor_hashes) {
+            *own = own.wrapping_add(other);
+        }
         self.middles.extend(other.middles);
         if self.middles.len() > MAX_MIDDLES {
             self.middles = take(&mut self.middles).into_iter().step_by(2).collect();

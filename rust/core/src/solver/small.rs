@@ -72,8 +72,8 @@ impl SmallFit {
         problem.basis.centre = self.centre;
         let coverage = Coverage::all(&problem, &Echelon::default());
         let inference = Inference { coverage, inverse: self.inverse.into(), sandwich: None };
-        let (predictor, dropped) =
-            (Predictor { coefficients: self.coefficients, ..Predictor::default() }, problem.design.reference_columns());
+        let predictor = Predictor { coefficients: self.coefficients, ..Predictor::default() };
+        let dropped = problem.design.reference_columns();
         let mut estimate =
             Estimate::new(problem, predictor, Echelon::default(), dropped, Some(inference), self.statistics);
         estimate.trace = self.trace;
@@ -173,7 +173,9 @@ impl<'a> SmallSolver<'a> {
                 stretch_to_discriminant(step, gradient, summary);
             }
             let moved: f64 = step.iter().zip(&self.max_abs).map(|(x, max_abs)| x.abs() * max_abs).sum();
-            settled.coefficients.iter_mut().zip(&*step).for_each(|(x, step)| *x += step);
+            for (x, step) in settled.coefficients.iter_mut().zip(&*step) {
+                *x += step;
+            }
             settled.trace.push(Step { kind: "newton".into(), rows: summary.rows, seconds: 0.0, decrement });
             if is_last_step(moved, TOLERANCE, polishing) {
                 return Some(Ok(self.settle(value + decrement / 2.0, null, began)));
@@ -235,7 +237,9 @@ impl<'a> SmallSolver<'a> {
             inverse.values[column * design.size() + column] = 0.0;
         }
         let seconds = began.elapsed().as_secs_f64() / trace.len() as f64;
-        trace.iter_mut().for_each(|step| step.seconds = seconds);
+        for step in trace.iter_mut() {
+            step.seconds = seconds;
+        }
         &self.settled
     }
 

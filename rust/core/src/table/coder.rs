@@ -72,7 +72,8 @@ impl<'a> Coder<'a> {
     ) -> Result<()> {
         let data = array.value_data();
         for (code, ends) in out.iter_mut().zip(array.value_offsets()[skip..].windows(2)) {
-            let (start, end) = (ends[0].as_usize(), ends[1].as_usize());
+            let start = ends[0].as_usize();
+            let end = ends[1].as_usize();
             if start > end || end > data.len() {
                 return Err(Error::malformed("a string lies outside its buffer"));
             }
@@ -90,7 +91,8 @@ impl<'a> Coder<'a> {
         out: &mut [u32],
     ) -> Result<()> {
         for (row, code) in (skip..).zip(out) {
-            let (view, len) = (views[row], views[row] as u32 as usize);
+            let view = views[row];
+            let len = views[row] as u32 as usize;
             *code = if len <= 12 {
                 let word = view >> 32 & ((1 << (8 * len)) - 1);
                 self.word(word | (len as u128) << 120, || Label::text(&word.to_le_bytes()[..len]))
@@ -113,10 +115,13 @@ impl<'a> Coder<'a> {
         let keys = Numbers::from_arrow(&keys.slice(skip, out.len())).ok_or_else(|| unsupported(keys.data_type()))?;
         let numbers = Numbers::from_arrow(values);
         // Each row first gets one more than its entry, or zero for a null. The table marks those, and then codes them.
-        let (mut table, mut used) = (zeros::<u32>(values.len() + 1)?, Vec::new());
+        let mut table = zeros::<u32>(values.len() + 1)?;
+        let mut used = Vec::new();
         for (first, out) in (0..).step_by(PIECE).zip(out.chunks_mut(PIECE)) {
             keys.read_indices(first, out);
-            out.iter_mut().for_each(|place| *place = place.saturating_add(1));
+            for place in out.iter_mut() {
+                *place = place.saturating_add(1);
+            }
             keys.for_each_null(first..first + out.len(), |i| out[i] = 0);
             if extremes(out).1 as usize > values.len() {
                 return Err(Error::malformed("a dictionary code lies outside its dictionary"));
@@ -171,7 +176,9 @@ impl<'a> Coder<'a> {
             other => return Err(unsupported(other)),
         }
         if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
-            (skip..).zip(out).for_each(|(row, code)| *code *= u32::from(nulls.is_valid(row)));
+            for (row, code) in (skip..).zip(out) {
+                *code *= u32::from(nulls.is_valid(row));
+            }
         }
         Ok(())
     }

@@ -67,7 +67,8 @@ impl Codes {
     pub(super) fn of_numbers(expr: &Expr, columns: &[Column], rows: usize, workers: &Workers) -> Result<Self> {
         let integers = exact_integers(expr, columns);
         Self::build(rows, workers, |coder, first, out| {
-            let (mut whole, mut real) = ([0; PIECE], [0.0; PIECE]);
+            let mut whole = [0; PIECE];
+            let mut real = [0.0; PIECE];
             // Most integer levels lie close together, and a table by their low bits is quicker than a hash.
             let size = out.len().next_power_of_two().min(RECENT);
             let mut recent = vec![(0, 0); if integers.is_some() { size } else { 0 }];
@@ -100,9 +101,13 @@ impl Codes {
         let codes = &self.codes[first..first + out.len()];
         if self.labels.len() < out.len() {
             let table: Vec<f64> = (0..=self.labels.len()).map(value).collect();
-            out.iter_mut().zip(codes).for_each(|(x, &code)| *x = table[code as usize]);
+            for (x, &code) in out.iter_mut().zip(codes) {
+                *x = table[code as usize];
+            }
         } else {
-            out.iter_mut().zip(codes).for_each(|(x, &code)| *x = value(code as usize));
+            for (x, &code) in out.iter_mut().zip(codes) {
+                *x = value(code as usize);
+            }
         }
     }
 
@@ -131,7 +136,9 @@ fn merged(dictionaries: &[Vec<Label>], workers: &Workers) -> Result<(Vec<Label>,
         labels.sort_unstable_by_key(|entry| entry.1);
     }
     let mut ranks = vec![0; labels.len() + 1];
-    labels.iter().zip(1..).for_each(|(entry, rank)| ranks[entry.1 as usize] = rank);
+    for (entry, rank) in labels.iter().zip(1..) {
+        ranks[entry.1 as usize] = rank;
+    }
     let ranked = |table: Vec<u32>| std::iter::once(0).chain(table).map(|code| ranks[code as usize]).collect();
     Ok((labels.into_iter().map(|entry| entry.0.clone()).collect(), workers::map(tables, ranked)))
 }

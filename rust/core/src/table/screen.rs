@@ -239,7 +239,8 @@ impl Screening<'_> {
             expr.evaluate(self.columns, rows.clone(), values);
             let odd = both(&keep, &bits_where(&values[..len], |x| !(x > 0.0 && x < f64::INFINITY)));
             if let Some(i) = first(&odd).and_then(|_| first(&both(&odd, &bits_where(&values[..len], |x| x != 0.0)))) {
-                let (expr, row) = (expr.clone(), rows.start + i);
+                let expr = expr.clone();
+                let row = rows.start + i;
                 return Err(if values[i].is_finite() {
                     Error::Negative { expr, row }
                 } else {

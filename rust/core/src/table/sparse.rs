@@ -46,12 +46,16 @@ impl Csr {
         out.starts.resize(rows.len() + 1, 0);
         self.starts.read_integers(rows.start, &mut out.starts);
         self.starts.prefetch(rows.end..rows.end + rows.len().min(1024));
-        let (first, end) = (out.starts[0], out.starts[rows.len()]);
+        let first = out.starts[0];
+        let end = out.starts[rows.len()];
         if first < 0 || end < first || end as usize > self.values.len().min(self.columns.len()) {
             return Err(Error::SparseIndices { row: rows.start });
         }
-        out.starts.iter_mut().for_each(|start| *start = start.wrapping_sub(first));
-        let (entries, columns) = (first as usize..end as usize, &self.columns);
+        for start in out.starts.iter_mut() {
+            *start = start.wrapping_sub(first);
+        }
+        let entries = first as usize..end as usize;
+        let columns = &self.columns;
         load(&mut out.columns, columns.as_indices(), entries.clone(), |first, out| columns.read_indices(first, out));
         Ok(entries)
     }
