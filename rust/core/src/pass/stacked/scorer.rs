@@ -1,0 +1,147 @@
+//! The predictors and the probabilities of rows under a stacked model, with the limits that separation leaves.
+
+use std::collections::hash_map::Entry;
+
+use foldhash::HashMap;
+
+use super::directions::PredictorDirections;
+use crate::design::{Block, Problem, Stack};
+use crate::family::levels::{Difference, Kind};
+use crate::family::probabilities::Probabilities;
+use crate::kernel::Panel;
+use crate::kernel::dense::add_multiple;
+use crate::kernel::inspect::all_finite;
+use crate::linalg::Sparse;
+use crate::linalg::cone::Membership;
+use crate::predictor::{Limits, Predictor};
+use crate::workers::Workers;
+use crate::{Error, Result};
+
+pub struct LevelScorer<'a> {
+    pub stack: &'a Stack,
+    /// For each predictor, the centred coefficients of the base columns.
+    pub coefficients: Vec<Vec<f64>>,
+    limits: &'a Limits,
+    separation: PredictorDirections,
+    inestimable: PredictorDirections,
+    lenient: bool,
+    workers: &'a Workers<'a>,
+}
+
+/// The products of a block of the base design with each vector of centred `coefficients`.
+pub fn products(block: &Block, coefficients: &[Vec<f64>]) -> Result<Panel> {
+    let mut products = Panel::new(block.len, coefficients.len())?;
+    for (column, own) in coefficients.iter().enumerate() {
+        block.centred_product(own, products.column_mut(column));
+    }
+    Ok(products)
+}
+
+impl<'a> LevelScorer<'a> {
+    /// If `lenient`, a row that the fit cannot estimate gets NaN. Otherwise it is an error.
+    pub fn new(problem: &'a Problem, predictor: &'a Predictor, lenient: bool, workers: &'a Workers) -> Result<Self> {
+        let stack = problem.stack()?;
+        let limits = &predictor.limits;
+        Ok(Self {
+            stack,
+            coefficients: stack.by_predictor(&problem.basis.working_to_centred(&predictor.coefficients)),
+            limits,
+            separation: PredictorDirections::new(stack, &limits.separation),
+            inestimable: PredictorDirections::new(stack, &limits.inestimable),
+            lenient,
+            workers,
+        })
+    }
+
+    /// The predictors that the finite coefficients give, or NaN in a row that the fit cannot estimate.
+    pub fn finite_predictors(&self, block: &Block) -> Result<Panel> {
+        let mut predictors = products(block, &self.coefficients)?;
+        if !all_finite(predictors.column(0)) {
+            block.check()?;
+        }
+        if let Some(offset) = block.offset() {
+            self.add_offset(offset, &mut predictors);
+        }
+        for (i, products) in self.inestimable.moved_rows(block, |_| true) {
+            if let Some(direction) = self.inestimable.last_direction(&products).filter(|_| !self.lenient) {
+                return Err(Error::Inestimable { coefficient: self.limits.blamed[direction], row: block.row(i) });
+            }
+            self.undefine(i, &mut predictors);
+        }
+        Ok(predictors)
+    }
+
+    pub fn add_offset(&self, offset: &[f64], predictors: &mut Panel) {
+        for predictor in 0..self.coefficients.len() {
+            add_multiple(predictors.column_mut(predictor), self.stack.sign(), offset);
+        }
+    }
+
+    pub fn undefine(&self, row: usize, predictors: &mut Panel) {
+        for predictor in 0..self.coefficients.len() {
+            predictors.column_mut(predictor)[row] = f64::NAN;
+        }
+    }
+
+    /// Takes each predictor to its own limit: infinite, or NaN where that depends on the path.
+    pub fn take_limits(&self, block: &Block, predictors: &mut Panel) -> Result<()> {
+        self.add_limits(block, predictors, |products, cone| {
+            (0..self.coefficients.len()).map(|own| self.limit(products, Difference::predictor(own), cone)).collect()
+        })
+    }
+
+    /// The limits of the probabilities, from [`Self::finite_predictors`].
+    pub fn probabilities(&self, block: &Block, mut predictors: Panel) -> Result<Probabilities> {
+        let family = self.stack.family;
+        if family.kind == Kind::Ordinal {
+            self.take_limits(block, &mut predictors)?;
+            return Probabilities::ordinal(family, block.problem().link, predictors);
+        }
+        let mut by_level = Panel::new(block.len, family.levels)?;
+        for predictor in 0..family.predictors() {
+            by_level.column_mut(predictor + 1).copy_from_slice(predictors.column(predictor));
+        }
+        self.add_limits(block, &mut by_level, |products, cone| self.level_limits(products, cone))?;
+        Ok(Probabilities::multinomial(family, by_level))
+    }
+
+    /// Adds to each separated row what `limits` gives for its products, which the rows of a level all share.
+    fn add_limits(
+        &self,
+        block: &Block,
+        panel: &mut Panel,
+        limits: impl Fn(&Sparse, &mut Membership) -> Result<Vec<f64>>,
+    ) -> Result<()> {
+        let mut cone = self.limits.cone.membership(self.workers);
+        let mut known = HashMap::default();
+        for (i, products) in self.separation.moved_rows(block, |_| true) {
+            let own = match known.entry(products.bits()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(place) => place.insert(limits(&products, &mut cone)?),
+            };
+            for (column, limit) in own.iter().enumerate() {
+                panel.column_mut(column)[i] += limit;
+            }
+        }
+        Ok(())
+    }
+
+    /// What separation adds to a difference of predictors: zero, an infinity or NaN.
+    fn limit(&self, products: &Sparse, difference: Difference, cone: &mut Membership) -> Result<f64> {
+        let along = self.separation.along(products, difference);
+        if along.is_empty() { Ok(0.0) } else { cone.limit(&along) }
+    }
+
+    /// What separation adds to each multinomial level's predictor, against the level that rises fastest. If there is
+    /// none that surely does, the probabilities depend on the path.
+    fn level_limits(&self, products: &Sparse, cone: &mut Membership) -> Result<Vec<f64>> {
+        let levels = 0..self.stack.family.levels;
+        let mut fastest = 0;
+        for level in levels.clone() {
+            if self.limit(products, Difference::log_odds(level, fastest), cone)? == f64::INFINITY {
+                fastest = level;
+            }
+        }
+        levels.map(|level| self.limit(products, Difference::log_odds(level, fastest), cone)).collect()
+    }
+}
