@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use logitfast_core::analysis::averages::{Answers, average};
+use logitfast_core::analysis::averages::average;
+use logitfast_core::analysis::delta::Answers;
 use logitfast_core::analysis::query::Query;
 use logitfast_core::design::Outcome;
 use logitfast_core::estimate;
@@ -38,7 +39,7 @@ impl Averages {
     ) -> PyResult<Self> {
         let estimate = estimate.0.clone();
         let problem = estimate.problem_for(outcome.0);
-        let query = query.0.in_columns(&problem.design);
+        let query = query.0.in_columns(problem.design.base());
         let answers = with_source(source, |source, workers| {
             average(source, &problem, &estimate.predictor, &estimate.aliased, query, budget, workers)
         })?;

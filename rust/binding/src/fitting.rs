@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use logitfast_core::analysis::moments;
-use logitfast_core::design::{self, Blueprint, Outcome};
+use logitfast_core::design::{self, Blueprint, Design, Outcome};
+use logitfast_core::family::levels::Family;
 use logitfast_core::fit::{Options, fit};
 use logitfast_core::format::format1::Saved;
 use logitfast_core::groups::fit_groups;
@@ -25,8 +26,20 @@ pub struct Problem(pub Arc<design::Problem>);
 #[pymethods]
 impl Problem {
     #[new]
-    fn new(blueprint: Plain<Blueprint>, outcome: Plain<Outcome>, link: Plain<Link>) -> Self {
-        Self(Arc::new(design::Problem::new(Arc::new(blueprint.0.into()), Arc::new(outcome.0), link.0)))
+    #[pyo3(signature = (blueprint, outcome, link, family = None))]
+    fn new(
+        py: Python,
+        blueprint: Plain<Blueprint>,
+        outcome: Plain<Outcome>,
+        link: Plain<Link>,
+        family: Option<Plain<Family>>,
+    ) -> PyResult<Self> {
+        let mut design = Design::from(blueprint.0);
+        if let Some(Plain(family)) = family {
+            let stacked = family.require_link(link.0).and_then(|()| Design::stacked(design, family));
+            design = stacked.map_err(|error| fault(py, error))?;
+        }
+        Ok(Self(Arc::new(design::Problem::new(Arc::new(design), Arc::new(outcome.0), link.0))))
     }
 
     fn fit(&self, source: &Bound<PyAny>, options: Plain<Options>) -> PyResult<Estimate> {

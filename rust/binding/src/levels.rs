@@ -40,7 +40,12 @@ struct Scores {
 impl Levels {
     fn bare(py: Python, problem: &design::Problem, predictor: Arc<Predictor>) -> PyResult<Self> {
         let family = problem.stack().map_err(|error| fault(py, error))?.family;
-        Ok(Self { family, problem: design::Problem { outcome: Arc::default(), ..problem.clone() }, predictor, estimate: None })
+        Ok(Self {
+            family,
+            problem: design::Problem { outcome: Arc::default(), ..problem.clone() },
+            predictor,
+            estimate: None,
+        })
     }
 
     fn compare(&self, source: &Bound<PyAny>, outcome: Outcome) -> PyResult<ConfusionSums> {

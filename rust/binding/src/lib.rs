@@ -7,6 +7,7 @@ mod fitting;
 mod frame;
 mod groups;
 mod input;
+mod levels;
 mod scored;
 mod source;
 
@@ -30,6 +31,8 @@ mod _core {
     use crate::frame::{Frame, Request, Screen, Sums};
     #[pymodule_export]
     use crate::groups::Groups;
+    #[pymodule_export]
+    use crate::levels::Levels;
     #[pymodule_export]
     use crate::scored::Scored;
 

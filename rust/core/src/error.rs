@@ -57,6 +57,10 @@ pub enum Error {
     OneOutcome {
         event: bool,
     },
+    /// A level of the response has no rows, and the model cannot do without it.
+    EmptyLevel {
+        level: usize,
+    },
     /// Complete separation, with the variable that does it alone if there is one.
     Separation {
         expr: Option<Expr>,

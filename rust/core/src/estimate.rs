@@ -55,6 +55,9 @@ pub struct Statistics {
     pub mean_weight: f64,
     pub successes: f64,
     pub failures: f64,
+    /// In place of those, the weight of each level of a multinomial or an ordinal response.
+    #[serde(default)]
+    pub levels: Vec<f64>,
     pub grouped: bool,
     pub log_likelihood: f64,
     pub null_log_likelihood: f64,
@@ -86,6 +89,7 @@ impl Statistics {
             mean_weight: summary.weight / summary.frequencies,
             successes: summary.successes,
             failures: summary.failures,
+            levels: summary.levels.totals.clone(),
             grouped: summary.grouped,
             saturated: summary.saturated,
             binomial: summary.binomial,

@@ -4,7 +4,8 @@
 
 use std::sync::Arc;
 
-use super::delta::Subgroup;
+use super::delta::{Answers, Subgroup};
+use super::level_averages;
 use super::planner::Planner;
 use super::query::Query;
 use super::recipe::{Coefficients, Recipe};
@@ -16,15 +17,6 @@ use crate::pass::subgroups::Total;
 use crate::predictor::Predictor;
 use crate::workers::Workers;
 use crate::{Error, Result};
-
-pub struct Answers {
-    /// How many were averaged over.
-    pub rows: usize,
-    /// Those that hold any rows, each with an average for every question.
-    pub subgroups: Vec<Subgroup>,
-    /// The number of aliased directions.
-    pub aliased: usize,
-}
 
 /// Answers `query` on the rows of `source`. Its sums may take `budget` bytes.
 pub fn average(
@@ -41,6 +33,9 @@ pub fn average(
     design.factors.extend(query.by.iter().cloned());
     let scales: Vec<f64> = (0..design.size()).map(|column| f64::from(design.is_indicator(column))).collect();
     let aliased = Directions::new(aliased.vectors().cloned().collect(), &scales, &problem.basis.centre);
+    if design.stack.is_some() {
+        return level_averages::average(source, problem, predictor, aliased, query, budget);
+    }
     let problem = Arc::new(Problem { design: Arc::new(design), ..problem.clone() });
     let coefficients = Coefficients {
         problem: &problem,

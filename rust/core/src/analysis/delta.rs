@@ -33,6 +33,15 @@ impl Average {
     }
 }
 
+pub struct Answers {
+    /// How many were averaged over.
+    pub rows: usize,
+    /// Those that hold any rows, each with an average for every question.
+    pub subgroups: Vec<Subgroup>,
+    /// The number of aliased directions.
+    pub aliased: usize,
+}
+
 /// The answers for one subgroup.
 pub struct Subgroup {
     /// Its place among the combinations of the grouping factors' levels.

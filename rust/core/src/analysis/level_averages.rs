@@ -64,7 +64,8 @@ pub fn average(
         }
         for gradient in &mut gradients {
             let replaced = problem.basis.replaced.iter();
-            let products: Vec<(usize, f64)> = replaced.map(|(column, vector)| (*column, vector.dot(gradient))).collect();
+            let products: Vec<(usize, f64)> =
+                replaced.map(|(column, vector)| (*column, vector.dot(gradient))).collect();
             for (column, product) in products {
                 gradient[column] = product;
             }

@@ -1,9 +1,11 @@
 //! What is asked of the rows besides the fit. Each of these is a few passes.
 
 pub mod averages;
+pub mod brant;
 pub mod delta;
 pub mod evaluation;
 mod interpolation;
+mod level_averages;
 pub mod moments;
 mod planner;
 mod points;

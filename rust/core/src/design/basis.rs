@@ -38,6 +38,11 @@ impl Basis {
     /// `typical` has a value for each dense column and then for each block of cells. Only what comes after its constant
     /// or its dummies is centred, so each leading set of columns keeps its span.
     pub fn centred_on(design: &Design, typical: &[f64]) -> Self {
+        if let Some(stack) = &design.stack {
+            let base = Self::centred_on(&stack.base, typical);
+            let centre = stack.sources.iter().map(|&source| base.centre[source]).collect();
+            return Self { centre, replaced: Vec::new() };
+        }
         let mut basis = Self::raw(design);
         let (dense, cells) = typical.split_at(design.dense.len());
         if let Some(last) = design.constant.clone().map(|column| design.positions[column]).max() {
@@ -112,7 +117,7 @@ impl Basis {
 
     /// Converts between raw and centred coordinates, given the centred directions that are `aliased`.
     pub fn shifter<'a>(&'a self, design: &'a Design, aliased: &Echelon) -> Shifter<'a> {
-        let twins = (0..design.cells.len()).map(|k| design.twin(k)).collect();
+        let twins = (0..design.base().cells.len()).map(|k| design.base().twin(k)).collect();
         let mut shifter = Shifter { design, centre: &self.centre, twins, aliased: BTreeMap::new() };
         let raw = aliased.0.iter().map(|(pivot, vector)| (*pivot, shifter.shifted(vector, -1.0, CANCELLED)));
         shifter.aliased = raw.collect();
@@ -146,7 +151,7 @@ impl Shifter<'_> {
         let latest = |raw: &Sparse| {
             raw.iter()
                 .filter(|entry| self.aliased.contains_key(&entry.0))
-                .max_by_key(|entry| self.design.positions[entry.0])
+                .max_by_key(|entry| self.design.precedence(entry.0))
         };
         for _ in 0..self.aliased.len() {
             let Some((pivot, value)) = latest(&raw) else { break };
@@ -164,12 +169,19 @@ impl Shifter<'_> {
 
     /// What centring takes from the column in `column`, as columns and weights.
     pub fn taken_off(&self, column: usize) -> Vec<(usize, f64)> {
-        let design = self.design;
         let centre = self.centre[column];
-        match design.block_of(column).and_then(|k| Some((k, self.twins[k]?))) {
-            _ if centre == 0.0 => Vec::new(),
-            Some((k, twin)) => design.dummy(column, k, twin).into_iter().map(|(j, x)| (j, x * centre)).collect(),
-            None => design.constant.clone().map(|j| (j, centre)).collect(),
+        if centre == 0.0 {
+            return Vec::new();
+        }
+        let base = self.design.base();
+        let source = self.design.source(column);
+        let entries: Vec<(usize, f64)> = match base.block_of(source).and_then(|k| Some((k, self.twins[k]?))) {
+            Some((k, twin)) => base.dummy(source, k, twin).into_iter().map(|(j, x)| (j, x * centre)).collect(),
+            None => base.constant.clone().map(|j| (j, centre)).collect(),
+        };
+        match &self.design.stack {
+            Some(stack) => stack.beside(column, &entries),
+            None => entries,
         }
     }
 }

@@ -36,6 +36,11 @@ impl GramSums {
         &mut self.gram
     }
 
+    /// The products of each replaced column in turn.
+    pub fn replaced_mut(&mut self) -> &mut [f64] {
+        &mut self.replaced
+    }
+
     fn target(&mut self) -> Target<'_> {
         Target { values: &mut self.gram.values, stride: self.gram.stride }
     }

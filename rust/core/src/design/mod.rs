@@ -15,8 +15,10 @@ mod problem;
 mod products;
 mod reader;
 mod scenario;
+mod stack;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 pub use basis::{Basis, Combination, Shifter};
 pub use block::Block;
@@ -27,6 +29,7 @@ pub use problem::{Exclusion, Outcome, Problem};
 pub use reader::Reader;
 pub use scenario::{Adjustment, Level, Scenario};
 use serde::{Deserialize, Serialize};
+pub use stack::Stack;
 
 use crate::linalg::Sparse;
 pub use crate::names::CoefficientIndex;
@@ -78,6 +81,8 @@ pub struct Design {
     pub columns: Vec<usize>,
     /// Columns whose columns add up to one: the intercept, or a full set of dummies. May be empty.
     pub constant: Range<usize>,
+    /// For a model with several linear predictors. Its constants are those of the base design.
+    pub stack: Option<Arc<Stack>>,
 }
 
 impl From<Blueprint> for Design {
@@ -105,7 +110,7 @@ impl From<Blueprint> for Design {
             .min_by_key(|(_, block)| block.positions.last())
             .map(|(first, block)| *first..first + block.positions.len());
         let constant = intercept.or(dummies).unwrap_or(0..0);
-        Self { dense, cells, sparse, factors, offset, anonymous, positions, columns, constant }
+        Self { dense, cells, sparse, factors, offset, anonymous, positions, columns, constant, stack: None }
     }
 }
 
@@ -150,6 +155,9 @@ impl Design {
 
     /// Whether the column holds only zeros and ones by construction.
     pub fn is_indicator(&self, column: usize) -> bool {
+        if let Some(stack) = &self.stack {
+            return stack.base.is_indicator(stack.sources[column]);
+        }
         self.constant.contains(&column) || self.block_of(column).is_some_and(|k| self.cells[k].1.value.is_none())
     }
 
@@ -200,6 +208,9 @@ impl Design {
     /// About how many cycles a row costs in a pass for the score, and how many more for `X'WX`, given the entries in a
     /// row of the sparse matrix. These steer choices of method, so they depend on the shape alone.
     pub fn cycles(&self, entries: f64) -> (f64, f64) {
+        if let Some(stack) = &self.stack {
+            return stack.cycles(entries);
+        }
         let dense = self.dense.len() as f64;
         let cells = self.cells.len() as f64;
         let reading = self.dense.iter().map(Expr::size).sum::<usize>() as f64;

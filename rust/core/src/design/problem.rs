@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Basis, Design, Directions};
+use super::{Basis, Design, Directions, Factor, Stack};
 use crate::kernel::link::Link;
 use crate::table::Expr;
+use crate::{Error, Result};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -14,6 +15,8 @@ pub struct Outcome {
     /// Without `trials`, zero or one. With none, every row is a failure.
     pub successes: Option<Expr>,
     pub trials: Option<Expr>,
+    /// The response of a stacked design, in place of successes and trials.
+    pub levels: Option<Factor>,
     /// How many times each row is repeated.
     pub frequency: Option<Expr>,
     pub sampling: Option<Expr>,
@@ -24,7 +27,7 @@ pub struct Outcome {
 /// A rule that gives some rows no weight, because they are separated or may be.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Exclusion {
-    /// Rows with an entry in a marked column.
+    /// Rows with an entry in a marked column. A stacked design has a mark for each base column and margin.
     Columns(Vec<bool>),
     /// Rows that the centred `step` moves by more than one, or that the centred `coefficients` fit all but perfectly.
     Drifting { coefficients: Vec<f64>, step: Vec<f64> },
@@ -51,6 +54,30 @@ impl Problem {
         let Outcome { successes, trials, frequency, sampling, .. } = &*self.outcome;
         let roles = [successes, trials, frequency, sampling, &self.design.offset];
         self.design.cells.iter().map(|block| &block.1.value).chain(roles).flatten()
+    }
+
+    pub fn stack(&self) -> Result<&Stack> {
+        self.design.stack.as_deref().ok_or_else(|| Error::malformed("this model has only two outcomes"))
+    }
+
+    /// Fails unless the outcome has the levels of the stacked design.
+    pub fn require_response(&self) -> Result<()> {
+        let levels = self.outcome.levels.as_ref().map(|response| response.levels.len());
+        if levels != Some(self.stack()?.family.levels) || self.outcome.successes.is_some() {
+            return Err(Error::malformed("the outcome does not have the family's levels"));
+        }
+        Ok(())
+    }
+
+    /// What the blocks of a stacked design are read by: the centred base columns, with any response as a last factor.
+    pub fn base(&self) -> Self {
+        let mut design = self.design.base().clone();
+        design.factors.extend(self.outcome.levels.clone());
+        let mut base = Self::new(Arc::new(design), self.outcome.clone(), self.link);
+        for (column, &centre) in self.basis.centre.iter().enumerate() {
+            base.basis.centre[self.design.source(column)] = centre;
+        }
+        base
     }
 
     /// A problem with no columns, for passes that only need the rows.

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::{Exclusion, Problem, Projector};
-use crate::Result;
 use crate::kernel::compact::compact_columns;
 use crate::kernel::strided::{RowMajor, Strided};
 use crate::kernel::{Columns, Prefetcher, padded};
 use crate::table::{Codes, Column, Expr, Frame, Label, Numbers, Series};
 use crate::workers::Workers;
+use crate::{Error, Result};
 
 /// In place of a level: the label is missing, or not among the design's.
 pub(super) const UNSEEN: u32 = u32::MAX;
@@ -107,6 +107,9 @@ pub struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     pub fn new(problem: &'a Problem, frame: &'a Frame, workers: &Workers) -> Result<Self> {
+        if problem.design.stack.is_some() {
+            return Err(Error::malformed("this needs a model of two outcomes"));
+        }
         let design = &*problem.design;
         let mut runs = Vec::with_capacity(problem.design.dense.len());
         for (column, expr) in design.dense.iter().enumerate() {

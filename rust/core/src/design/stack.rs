@@ -159,7 +159,8 @@ impl Design {
             stack.owners.push(Some(threshold));
             positions.push(Some(CoefficientIndex(per_equation + threshold)));
         }
-        let position = |equation: usize, own: CoefficientIndex| CoefficientIndex(equation * per_equation + own.0 - omitted);
+        let position =
+            |equation: usize, own: CoefficientIndex| CoefficientIndex(equation * per_equation + own.0 - omitted);
         let mut append = |equation: usize, source: usize| {
             stack.columns[equation][source] = Some(positions.len());
             stack.sources.push(source);

@@ -16,10 +16,10 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::Link;
-use crate::{Error, Result};
 use crate::kernel::Panel;
 use crate::kernel::levels::{RowMatrices, multinomial_derivatives, ordinal_derivatives};
 use crate::kernel::link::Totals;
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

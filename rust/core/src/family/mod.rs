@@ -4,6 +4,8 @@
 //! is in [`crate::kernel`].
 
 pub mod binary;
+pub mod levels;
 mod link;
+pub mod probabilities;
 
 pub use crate::kernel::link::Link;

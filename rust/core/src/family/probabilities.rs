@@ -88,7 +88,9 @@ impl Jacobian<'_> {
         let Probabilities { family, values, .. } = self.probabilities;
         let own = values.column(level).iter();
         match family.kind {
-            Kind::Multinomial if level == predictor + 1 => own.zip(self.complement(level)).map(|(p, q)| p * q).collect(),
+            Kind::Multinomial if level == predictor + 1 => {
+                own.zip(self.complement(level)).map(|(p, q)| p * q).collect()
+            }
             Kind::Multinomial => own.zip(values.column(predictor + 1)).map(|(p, other)| -p * other).collect(),
             Kind::Ordinal => self.densities[predictor].iter().map(|density| side(level, predictor) * density).collect(),
         }

@@ -62,7 +62,7 @@ pub fn redacted(estimate: &Estimate, workers: &Workers) -> Result<Redacted> {
     for vector in &old {
         echelon.insert(vector.clone(), |vector| {
             let columns = vector.iter().map(|(column, _)| column);
-            columns.max_by_key(|&column| (estimate.dropped[column], design.positions[column])).unwrap_or(0)
+            columns.max_by_key(|&column| (estimate.dropped[column], design.precedence(column))).unwrap_or(0)
         });
     }
 

@@ -135,7 +135,7 @@ impl<'a> Fitter<'a> {
         options: &'a Options,
     ) -> Result<Self> {
         let keys = by.iter().map(|expr| frame.codes(expr, workers)).collect::<Result<_>>()?;
-        let sources = problem.design.factors.iter().map(|factor| &factor.source);
+        let sources = problem.design.factors.iter().chain(&problem.outcome.levels).map(|factor| &factor.source);
         let factors =
             sources.clone().map(|expr| Ok((expr.clone(), frame.codes(expr, workers)?))).collect::<Result<_>>()?;
         let ways = if let Covariance::Clustered(ways) = &options.covariance { &ways[..] } else { &[] };

@@ -39,17 +39,22 @@ pub fn chi_square(
     let working = inference.covariance()?;
     let coefficients = coverage.gather(coefficients);
     workers.run((restrictions.len() as f64).powi(3) / 30.0, || {
-        let rows = working_restrictions(&restrictions, coverage.back_transform()).0;
-        let covariance = Square::from_rows(rows.len(), |i, out| {
-            for (entry, (_, other)) in out.iter_mut().zip(&rows).skip(i) {
-                *entry = working.between(&rows[i].1, other);
-            }
-        })?;
-        let floors: Vec<f64> = (0..rows.len()).map(|i| SINGULAR * covariance.row(i)[i]).collect();
-        let factor = Cholesky::new(covariance.values, &floors);
-        let values: Vec<f64> = rows.iter().map(|(_, row)| row.dot(&coefficients)).collect();
-        let mut solved = values.clone();
-        factor.solve(&mut solved);
-        Ok(if factor.skipped.contains(&true) { f64::NAN } else { dot(&values, &solved) })
+        let rows = working_restrictions(&restrictions, coverage.back_transform());
+        quadratic_form(&rows.vectors().collect::<Vec<_>>(), &coefficients, working)
     })
+}
+
+/// The chi-square for the `rows` of `R`, or NaN if `R V R'` is singular.
+pub fn quadratic_form(rows: &[&Sparse], coefficients: &[f64], covariance: &Square) -> Result<f64> {
+    let restricted = Square::from_rows(rows.len(), |i, out| {
+        for (entry, other) in out.iter_mut().zip(rows).skip(i) {
+            *entry = covariance.between(rows[i], other);
+        }
+    })?;
+    let floors: Vec<f64> = (0..rows.len()).map(|i| SINGULAR * restricted.row(i)[i]).collect();
+    let factor = Cholesky::new(restricted.values, &floors);
+    let values: Vec<f64> = rows.iter().map(|row| row.dot(coefficients)).collect();
+    let mut solved = values.clone();
+    factor.solve(&mut solved);
+    Ok(if factor.skipped.contains(&true) { f64::NAN } else { dot(&values, &solved) })
 }

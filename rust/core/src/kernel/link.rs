@@ -28,10 +28,10 @@ pub enum Information {
 }
 
 /// One outcome: its probability, the logarithm of that, and the density divided by it.
-struct Tail<S: Simd> {
-    mass: S::f64s,
-    ln_mass: S::f64s,
-    hazard: S::f64s,
+pub(super) struct Tail<S: Simd> {
+    pub mass: S::f64s,
+    pub ln_mass: S::f64s,
+    pub hazard: S::f64s,
 }
 
 /// Writes the exponential that each row's tails rest on. Its long chain of operations gets a loop to itself, so that
@@ -48,7 +48,7 @@ fn decays<S: Simd, const PROBIT: bool>(simd: S, eta: &[f64], prefetcher: &Prefet
 
 /// The likelier and the rarer outcome at `a = |eta|`.
 #[inline(always)]
-fn tails<S: Simd, const PROBIT: bool>(simd: S, a: S::f64s, decay: S::f64s) -> (Tail<S>, Tail<S>) {
+pub(super) fn tails<S: Simd, const PROBIT: bool>(simd: S, a: S::f64s, decay: S::f64s) -> (Tail<S>, Tail<S>) {
     if !PROBIT {
         let odds = decay;
         let likely = splat(simd, 1.0) / (odds + 1.0);

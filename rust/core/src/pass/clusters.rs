@@ -86,42 +86,55 @@ fn add_other_columns(problem: &Problem, block: &Block, v: &[f64], targets: &[u32
     }
 }
 
-impl Pass for ClusterScores {
-    type Sums = ClusterSums;
-
-    fn run(&self, problem: &Problem, rows: &Local) -> Result<ClusterSums> {
-        let coefficients = problem.basis.combination(&self.coefficients);
-        let direction = self.direction.as_ref().map(|direction| problem.basis.combination(direction));
+impl ClusterScores {
+    /// Makes the sums ready, has `fold` add the rows to them, given the keys, a plan and empty sums, and settles them.
+    pub(super) fn sum(
+        &self,
+        problem: &Problem,
+        rows: &Local,
+        fold: impl FnOnce(&Keys, Plan, &(dyn Fn() -> Result<ClusterSums> + Sync)) -> Result<ClusterSums>,
+    ) -> Result<ClusterSums> {
         let keys = Keys::combined(self.variables.iter().map(|variable| rows.frame.keys(variable)).collect());
         // Several tasks hold sums at once, and regrouping them takes a copy.
         let max_bytes = self.budget / 8;
         let Layout { width, plan } = Layout::new(problem, rows, &keys, max_bytes);
-        let zero = || ClusterSums::new(self.range, max_bytes, width);
-        let mut sums = rows.fold(problem, plan, zero, |block, [eta, v, weight, along], sums| {
-            if let Some(direction) = &direction {
-                block.product(direction, along);
-            }
-            let weigh = |block: &Block, first: usize, eta: &[f64], v: &mut [f64]| {
-                derivatives(problem.link, Information::Expected, eta, block.counts().from(first), v, weight);
-                if direction.is_some() {
-                    for (i, v) in v.iter_mut().enumerate() {
-                        *v = weight[i] * along[first + i];
-                    }
-                }
-            };
-            sums.add(&cluster_ids(&keys, rows, block)?, &keys, |table, targets| {
-                let stride = table.stride();
-                let target = Target { values: table.dense_mut(), stride };
-                block.scatter_at(&coefficients, [eta, v], targets, target, weigh)?;
-                add_other_columns(problem, block, v, targets, table);
-                Ok(())
-            })
-        })?;
+        let mut sums = fold(&keys, plan, &|| ClusterSums::new(self.range, max_bytes, width))?;
         let replaced: Vec<usize> = problem.basis.replaced.iter().map(|(column, _)| *column).collect();
         rows.workers.run(sums.bytes() as f64, || {
             sums.settle(problem.design.size(), &replaced);
             sums.consolidate()
         })?;
         Ok(sums)
+    }
+}
+
+impl Pass for ClusterScores {
+    type Sums = ClusterSums;
+
+    fn run(&self, problem: &Problem, rows: &Local) -> Result<ClusterSums> {
+        let coefficients = problem.basis.combination(&self.coefficients);
+        let direction = self.direction.as_ref().map(|direction| problem.basis.combination(direction));
+        self.sum(problem, rows, |keys, plan, zero| {
+            rows.fold(problem, plan, zero, |block, [eta, v, weight, along], sums| {
+                if let Some(direction) = &direction {
+                    block.product(direction, along);
+                }
+                let weigh = |block: &Block, first: usize, eta: &[f64], v: &mut [f64]| {
+                    derivatives(problem.link, Information::Expected, eta, block.counts().from(first), v, weight);
+                    if direction.is_some() {
+                        for (i, v) in v.iter_mut().enumerate() {
+                            *v = weight[i] * along[first + i];
+                        }
+                    }
+                };
+                sums.add(&cluster_ids(keys, rows, block)?, keys, |table, targets| {
+                    let stride = table.stride();
+                    let target = Target { values: table.dense_mut(), stride };
+                    block.scatter_at(&coefficients, [eta, v], targets, target, weigh)?;
+                    add_other_columns(problem, block, v, targets, table);
+                    Ok(())
+                })
+            })
+        })
     }
 }

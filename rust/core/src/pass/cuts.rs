@@ -34,7 +34,8 @@ impl Pass for CutCovariances {
         let Problem { design, basis, link, .. } = problem;
         let cuts: Vec<_> = self.coefficients.iter().map(|own| basis.combination(own)).collect();
         let pairs = cuts.len() * (cuts.len() + 1) / 2;
-        let zero = || (0..pairs).map(|_| GramSums::zeros(problem, Precision::Exact)).collect::<Result<_>>().map(CutSums);
+        let zero =
+            || (0..pairs).map(|_| GramSums::zeros(problem, Precision::Exact)).collect::<Result<_>>().map(CutSums);
         let (score_cycles, gram_cycles) = rows.cycles(problem);
         let cycles = cuts.len() as f64 * score_cycles + pairs as f64 * gram_cycles;
         let plan = Plan { gram: true, cycles, sums: pairs * design.size() * design.head(), ..Plan::default() };

@@ -46,6 +46,27 @@ pub type Scratch<'a> = [&'a mut [f64]; 4];
 /// The blocks and scratch that finished tasks have left for later ones.
 type Rooms<'a> = Mutex<Vec<(Block<'a>, Panel)>>;
 
+/// One task's stretch of each output that has a value for every row of the frame.
+pub struct RowWriter<'a> {
+    /// The row that the stretches begin at.
+    first: usize,
+    outputs: Vec<&'a mut [f64]>,
+}
+
+impl RowWriter<'_> {
+    /// Puts the values of a block's rows in one output.
+    pub fn write(&mut self, block: &Block, output: usize, values: &[f64]) {
+        let output = &mut self.outputs[output];
+        if block.kept.is_empty() {
+            output[block.span.start - self.first..][..block.len].copy_from_slice(&values[..block.len]);
+            return;
+        }
+        for (i, &value) in values[..block.len].iter().enumerate() {
+            output[block.row(i) - self.first] = value;
+        }
+    }
+}
+
 /// How a pass is cut up.
 struct Schedule {
     block: usize,
@@ -129,6 +150,24 @@ impl<'a> Local<'a> {
         outputs: Vec<&mut [f64]>,
         compute: impl Fn(&mut Block, &mut Scratch) -> Result<()> + Sync,
     ) -> Result<()> {
+        let count = outputs.len();
+        self.write_rows(reader, plan, outputs, |block, mut scratch, writer| {
+            compute(block, &mut scratch)?;
+            for (output, values) in scratch.iter().enumerate().take(count) {
+                writer.write(block, output, values);
+            }
+            Ok(())
+        })
+    }
+
+    /// The same for any number of outputs, which `write` fills itself.
+    pub fn write_rows(
+        &self,
+        reader: &Reader,
+        plan: Plan,
+        outputs: Vec<&mut [f64]>,
+        write: impl Fn(&mut Block, Scratch, &mut RowWriter) -> Result<()> + Sync,
+    ) -> Result<()> {
         let schedule = self.schedule(reader.problem, plan);
         let rooms = Rooms::default();
         let run = schedule.runs.div_ceil(schedule.tasks).max(1);
@@ -138,30 +177,15 @@ impl<'a> Local<'a> {
                 part.push(own);
             }
         }
-        let task = |(k, mut outputs): (usize, Vec<&mut [f64]>)| {
-            let first = k * run * schedule.block;
-            let gaps = reader.lenient || self.frame.dropped.total() > 0;
-            for output in outputs.iter_mut().filter(|_| gaps) {
-                output.fill(f64::NAN);
+        let task = |(k, outputs): (usize, Vec<&mut [f64]>)| {
+            let mut writer = RowWriter { first: k * run * schedule.block, outputs };
+            if reader.lenient || self.frame.dropped.total() > 0 {
+                for output in &mut writer.outputs {
+                    output.fill(f64::NAN);
+                }
             }
-            self.visit(
-                (reader, &rooms),
-                &schedule,
-                k * run..schedule.runs.min((k + 1) * run),
-                &mut |block, mut scratch| {
-                    compute(block, &mut scratch)?;
-                    for (output, values) in outputs.iter_mut().zip(scratch) {
-                        if block.kept.is_empty() {
-                            output[block.span.start - first..][..block.len].copy_from_slice(&values[..block.len]);
-                        } else {
-                            for i in 0..block.len {
-                                output[block.row(i) - first] = values[i];
-                            }
-                        }
-                    }
-                    Ok(())
-                },
-            )
+            let runs = k * run..schedule.runs.min((k + 1) * run);
+            self.visit((reader, &rooms), &schedule, runs, &mut |block, scratch| write(block, scratch, &mut writer))
         };
         self.workers.run(schedule.cycles, || workers::map(parts.into_iter().enumerate(), task).into_iter().collect())
     }

@@ -4,7 +4,9 @@ pub mod averages;
 pub mod binary;
 pub mod cluster_sums;
 pub mod clusters;
+pub mod cuts;
 pub mod histogram;
+mod level_summary;
 mod local;
 pub mod newton;
 mod placed;
@@ -15,6 +17,7 @@ mod runner;
 pub mod scan;
 pub mod scores;
 mod selection;
+pub mod stacked;
 pub mod subgroups;
 pub mod summary;
 
@@ -25,6 +28,7 @@ pub use runner::{Runner, Step};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use self::stacked::{averages as level_averages, confusion};
 use crate::design::Problem;
 use crate::workers::Merge;
 use crate::{Error, Result};
@@ -82,6 +86,11 @@ macro_rules! passes {
 
         impl Request {
             pub fn execute(&self, rows: &Local) -> Result<Sums> {
+                if self.problem.design.stack.is_some()
+                    && let Some(sums) = stacked::execute(&self.task, &self.problem, rows)?
+                {
+                    return Ok(sums);
+                }
                 match &self.task {
                     $(Task::$name(pass) => pass.run(&self.problem, rows).map(Sums::$name)),*
                 }
@@ -123,6 +132,9 @@ passes! {
     probe::Ranges,
     clusters::ClusterScores,
     histogram::Histogram,
+    level_averages::LevelAverages,
+    confusion::Confusion,
+    cuts::CutCovariances,
     averages::Averages,
     scores::Scores,
 }

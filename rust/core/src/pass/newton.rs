@@ -28,6 +28,17 @@ pub enum HessianKind {
     Exact,
 }
 
+impl HessianKind {
+    /// That of `X'WX`, if it is summed.
+    pub fn precision(self) -> Option<Precision> {
+        match self {
+            Self::None | Self::Diagonal => None,
+            Self::Single => Some(Precision::Rough),
+            Self::Exact => Some(Precision::Exact),
+        }
+    }
+}
+
 /// The log-likelihood and its derivatives at some working coefficients.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Newton {
@@ -42,7 +53,7 @@ pub struct Newton {
     pub penalty: Option<Arc<Square>>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct NewtonSums {
     pub log_likelihood: f64,
     /// The sum of the rows' information.
@@ -90,11 +101,7 @@ impl Pass for Newton {
     fn run(&self, problem: &Problem, rows: &Local) -> Result<NewtonSums> {
         let coefficients = problem.basis.combination(&self.coefficients);
         let len = problem.basis.sums_len(&problem.design);
-        let precision = match self.hessian {
-            HessianKind::None | HessianKind::Diagonal => None,
-            HessianKind::Single => Some(Precision::Rough),
-            HessianKind::Exact => Some(Precision::Exact),
-        };
+        let precision = self.hessian.precision();
         let zero = || {
             Ok(NewtonSums {
                 log_likelihood: 0.0,

@@ -10,8 +10,9 @@ use crate::Result;
 use crate::design::{Directions, Problem};
 use crate::kernel::inspect::range;
 use crate::kernel::link::{Information, derivatives};
+use crate::linalg::Sparse;
 use crate::linalg::cone::Cone;
-use crate::workers::Merge;
+use crate::workers::{Merge, Workers};
 
 fn plan() -> Plan {
     Plan { cycles: 4.0, ..Plan::default() }
@@ -113,6 +114,23 @@ pub struct Projected {
     seen: HashSet<Vec<(usize, u64)>>,
 }
 
+impl Projected {
+    /// Beyond so many vectors, few are met twice.
+    const MAX_SEEN: usize = 1 << 16;
+
+    pub fn new(dimensions: usize) -> Self {
+        Self { cone: Cone::new(dimensions, Vec::new()), kept: 0, unmoved: 0, seen: HashSet::default() }
+    }
+
+    /// Widens the cone to hold a vector of length one.
+    pub fn insert(&mut self, unit: Sparse, workers: &Workers) -> Result<()> {
+        if self.seen.len() > Self::MAX_SEEN || self.seen.insert(unit.bits()) {
+            self.cone.insert(unit, workers)?;
+        }
+        Ok(())
+    }
+}
+
 impl Merge for Projected {
     fn merge(&mut self, other: Self) {
         self.cone.merge(other.cone);
@@ -127,8 +145,7 @@ impl Pass for Project {
     fn run(&self, problem: &Problem, rows: &Local) -> Result<Projected> {
         let projector = self.0.projector(problem.design.size());
         let dimensions = self.0.vectors.len();
-        let zero =
-            || Ok(Projected { cone: Cone::new(dimensions, Vec::new()), kept: 0, unmoved: 0, seen: HashSet::default() });
+        let zero = || Ok(Projected::new(dimensions));
         rows.fold(problem, Plan { sums: 20 * dimensions * dimensions, ..plan() }, zero, |block, _, sums| {
             sums.kept += block.len - block.excluded.len();
             sums.unmoved += block.excluded.len();
@@ -147,20 +164,18 @@ impl Pass for Project {
                 },
             );
             for unit in units {
-                if sums.seen.len() > 1 << 16 || sums.seen.insert(unit.bits()) {
-                    sums.cone.insert(unit, rows.workers)?;
-                }
+                sums.insert(unit, rows.workers)?;
             }
             Ok(())
         })
     }
 }
 
-/// The range of each dense column among the successes, and then among the failures.
+/// The range of each dense column at each outcome.
 #[derive(Serialize, Deserialize)]
 pub struct Ranges;
 
-impl Merge for Vec<[Extent; 2]> {
+impl Merge for Vec<Vec<Extent>> {
     fn merge(&mut self, other: Self) {
         for (own, other) in self.iter_mut().flatten().zip(other.into_iter().flatten()) {
             own.merge(other);
@@ -169,23 +184,22 @@ impl Merge for Vec<[Extent; 2]> {
 }
 
 impl Pass for Ranges {
-    type Sums = Vec<[Extent; 2]>;
+    type Sums = Vec<Vec<Extent>>;
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<Self::Sums> {
-        rows.fold(
-            problem,
-            plan(),
-            || Ok(vec![[Extent::EMPTY; 2]; problem.design.dense.len()]),
-            |block, _, ranges| {
-                for (j, ranges) in ranges.iter_mut().enumerate() {
-                    for (range, counts) in ranges.iter_mut().zip([block.counts().success, block.counts().failure]) {
-                        for (&x, _) in block.dense.raw(j).iter().zip(counts).filter(|row| *row.1 > 0.0) {
-                            range.include(x);
-                        }
+        let response = problem.outcome.levels.as_ref();
+        let outcomes = response.map_or(2, |response| response.levels.len());
+        let zero = || Ok(vec![vec![Extent::EMPTY; outcomes]; problem.design.dense.len()]);
+        rows.fold(problem, plan(), zero, |block, _, ranges| {
+            let levels = response.and(block.levels.last());
+            for (column, ranges) in ranges.iter_mut().enumerate() {
+                for (side, counts) in [block.counts().failure, block.counts().success].into_iter().enumerate() {
+                    for i in (0..block.len).filter(|&i| counts[i] > 0.0) {
+                        ranges[levels.map_or(side, |levels| levels[i] as usize)].include(block.dense.raw(column)[i]);
                     }
                 }
-                Ok(())
-            },
-        )
+            }
+            Ok(())
+        })
     }
 }

@@ -6,12 +6,14 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 
 use super::binary::BinaryColumns;
+use super::level_summary::LevelSummary;
 use super::placed::add_placed_hashes;
 use super::probe::Extent;
 use super::{Local, Pass, Plan};
 use crate::Result;
-use crate::design::{Block, Design, Problem};
+use crate::design::{Block, Design, Problem, Stack};
 use crate::family::binary::Totals;
+use crate::family::{Link, levels};
 use crate::kernel::combine::combine_watched;
 use crate::kernel::dense::sum;
 use crate::kernel::inspect::{self, folded};
@@ -43,6 +45,8 @@ pub struct DataSummary {
     pub least_weight: f64,
     pub successes: f64,
     pub failures: f64,
+    /// In place of those, for a response with several levels.
+    pub levels: LevelSummary,
     /// The log-likelihood of the saturated model, and the binomial coefficients that no log-likelihood here includes.
     pub saturated: f64,
     pub binomial: f64,
@@ -75,7 +79,35 @@ impl DataSummary {
             digests: vec![Digest::EMPTY; design.dense.len()],
             extents: vec![[Extent::EMPTY; 2]; design.size() - design.dense.len()],
             factor_hashes: vec![0; design.factors.len()],
+            levels: LevelSummary::zero(problem),
             ..Self::default()
+        }
+    }
+
+    /// Turns the summary of a base problem into that of the stacked one. No column is one-sided there, since
+    /// [`LevelSummary`] tells that by margin.
+    pub fn stacked(mut self, stack: &Stack) -> Self {
+        let dense = self.digests.len();
+        let sources = stack.sources.iter();
+        self.digests = sources.clone().filter_map(|&source| self.digests.get(source).cloned()).collect();
+        self.extents = sources.filter_map(|source| Some([self.extents[source.checked_sub(dense)?][0]; 2])).collect();
+        self.longest *= stack.equations();
+        self.outcome_hash = self.outcome_hash.wrapping_add(self.factor_hashes.pop().unwrap_or(0));
+        self
+    }
+
+    pub fn has_every_outcome(&self) -> bool {
+        match &self.levels.totals[..] {
+            [] => self.successes > 0.0 && self.failures > 0.0,
+            totals => !totals.contains(&0.0),
+        }
+    }
+
+    /// The log-likelihood of the null model without an offset.
+    pub fn null_log_likelihood(&self, link: Link, has_constant: bool) -> f64 {
+        match &self.levels.totals[..] {
+            [] => self.totals().null_log_likelihood(link, has_constant),
+            totals => levels::null_log_likelihood(totals, has_constant),
         }
     }
 
@@ -90,7 +122,7 @@ impl DataSummary {
     /// A rough median of each dense column and of each block of cells. One wild value would ruin a mean.
     pub fn medians(&self, design: &Design) -> Vec<f64> {
         let of = |j| median(&mut self.middles.iter().map(|middles: &Vec<f64>| middles[j]).collect::<Vec<_>>());
-        (0..design.dense.len() + design.cells.len()).map(of).collect()
+        (0..design.base().dense.len() + design.base().cells.len()).map(of).collect()
     }
 
     /// The range of a column's raw entries.
@@ -142,6 +174,7 @@ impl DataSummary {
     pub fn open<'a>(&'a mut self, block: &Block) -> Watch<'a> {
         self.add_totals(block);
         self.binary.add(block);
+        self.levels.add(block);
         let Counts { success, failure, .. } = block.counts();
         self.room.resize(2 * block.len, 0);
         let (keys, hashes) = self.room.split_at_mut(block.len);
@@ -306,10 +339,13 @@ impl Merge for DataSummary {
         self.binomial += other.binomial;
         self.grouped |= other.grouped;
         self.binary.merge(other.binary);
+        self.levels.merge(other.levels);
         for (own, other) in self.digests.iter_mut().zip(other.digests) {
             own.add(other);
         }
-        self.extents.merge(other.extents);
+        for (own, other) in self.extents.iter_mut().flatten().zip(other.extents.into_iter().flatten()) {
+            own.merge(other);
+        }
         self.longest = self.longest.max(other.longest);
         self.fingerprint = self.fingerprint.wrapping_add(other.fingerprint);
         self.outcome_hash = self.outcome_hash.wrapping_add(other.outcome_hash);

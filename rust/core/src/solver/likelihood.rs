@@ -54,7 +54,8 @@ impl<'a> Likelihood<'a> {
             dropped: problem.design.reference_columns(),
             rank_known: false,
             column_rms: vec![0.0; problem.design.size()],
-            tolerance: TOLERANCE,
+            // Two margins of a row can move apart by twice as much as either moves.
+            tolerance: if problem.design.stack.is_some() { TOLERANCE / 2.0 } else { TOLERANCE },
             accelerated: true,
             steps: Cell::new(0),
             problem,
@@ -179,9 +180,12 @@ impl<'a> Likelihood<'a> {
 
 /// The centred coefficients of the model that gives every row the overall odds, or zeros if it has no constant.
 pub fn overall_odds(problem: &Problem, summary: &DataSummary) -> Vec<f64> {
-    let mut coefficients = vec![0.0; problem.design.size()];
-    coefficients[problem.design.constant.clone()].fill(summary.totals().intercept(problem.link));
-    coefficients
+    let constant = problem.design.base().constant.clone().map(|column| (column, 1.0)).collect();
+    let coefficients = match &problem.design.stack {
+        Some(stack) => stack.constant(&constant, &stack.family.intercepts(problem.link, &summary.levels.totals)),
+        None => constant.iter().map(|(column, _)| (column, summary.totals().intercept(problem.link))).collect(),
+    };
+    coefficients.to_dense(problem.design.size())
 }
 
 /// The least curvature at which the `gradient` of a column with this `max_abs` moves no row by more than `max_move`.

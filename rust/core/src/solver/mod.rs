@@ -83,7 +83,8 @@ pub fn solve<'a>(runner: &'a Runner<'a>, problem: Problem, settings: &Settings) 
 
     let constant = null::constant(&likelihood, &point, &information)?;
     let mut information = information.factorization;
-    if !likelihood.problem.link.is_canonical() {
+    // An ordinal model keeps the observed information, as R and Stata do.
+    if !likelihood.problem.link.is_canonical() && likelihood.problem.design.stack.is_none() {
         let (_, expected) = likelihood.evaluate_exactly(point.coefficients.clone(), Information::Expected)?;
         information = likelihood.factor_strictly(&expected)?.ok_or(Error::Convergence)?;
     }

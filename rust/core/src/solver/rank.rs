@@ -183,7 +183,7 @@ pub fn insert_null(likelihood: &mut Likelihood, vector: Sparse, preferred: &[boo
         let largest = vector.iter().map(size).fold(0.0, f64::max);
         let candidates =
             vector.iter().filter(|&(column, x)| preferred[column] || size((column, x)) >= REAL_PART * largest);
-        candidates.map(|(column, _)| column).max_by_key(|&column| problem.design.positions[column]).unwrap_or(0)
+        candidates.map(|(column, _)| column).max_by_key(|&column| problem.design.precedence(column)).unwrap_or(0)
     });
     if let Some(pivot) = null.pivots().last() {
         dropped[pivot] = true;

@@ -15,7 +15,7 @@ use crate::design::Exclusion;
 use crate::linalg::Sparse;
 use crate::linalg::cone::Cone;
 use crate::linalg::sparse::{CANCELLED, Echelon, combined, largest};
-use crate::pass::probe::{Project, Ranges};
+use crate::pass::probe::{Extent, Project, Ranges};
 use crate::pass::summary::Support;
 use crate::predictor::Limits;
 use crate::{Error, Result};
@@ -102,7 +102,11 @@ fn exclude_one_sided_columns(likelihood: &mut Likelihood, mut start: Start) -> R
         likelihood.problem_mut().exclusions.push(Exclusion::Columns(one_sided));
         start = start.coefficients.into();
     }
-    if baseline_is_one_sided || rank::has_flat_column(likelihood) {
+    let margins = design.stack.as_ref().map(|stack| likelihood.summary.levels.separated_margins(stack));
+    let margins = margins.filter(|margins| margins.contains(&true));
+    let needs_survey = baseline_is_one_sided || margins.is_some();
+    likelihood.problem_mut().exclusions.extend(margins.map(Exclusion::Columns));
+    if needs_survey || rank::has_flat_column(likelihood) {
         rank::survey(likelihood)?;
         start = start.coefficients.into();
     }
@@ -197,17 +201,25 @@ fn limits(likelihood: &mut Likelihood, null: &[Sparse], separated: &[Sparse], si
 /// The error for complete separation, naming a variable that does it alone if there is one.
 fn complete_separation(likelihood: &mut Likelihood) -> Result<Error> {
     likelihood.problem_mut().exclusions.clear();
-    let design = &likelihood.problem.design;
+    let design = likelihood.problem.design.base();
+    let summary = &likelihood.summary;
+    let has_one_outcome = |column: usize| match summary.levels.occurring(column - design.dense.len()) {
+        Some(levels) => levels <= 1,
+        None => summary.support(column) != Support::TwoSided,
+    };
 
-    let ranges = likelihood.ask("separation", Ranges)?;
-    let apart =
-        ranges.iter().position(|[successes, failures]| successes.low > failures.high || successes.high < failures.low);
+    let are_apart = |mut ranges: Vec<Extent>| {
+        ranges.retain(|range| range.low <= range.high);
+        ranges.sort_by(|a, b| a.low.total_cmp(&b.low));
+        ranges.windows(2).all(|pair| pair[0].high < pair[1].low)
+    };
+    let apart = likelihood.ask("separation", Ranges)?.into_iter().position(are_apart);
     let number = apart.map(|column| &design.dense[column]);
 
     let pure = design.cells.iter().find(|(first, block)| {
         let is_main_effect = block.value.is_none() && block.factors.len() == 1;
         let mut levels = *first..=first + block.positions.len();
-        is_main_effect && levels.all(|column| likelihood.summary.support(column) != Support::TwoSided)
+        is_main_effect && levels.all(has_one_outcome)
     });
     let factor = pure.map(|(_, block)| &design.factors[block.factors[0].0].source);
     Ok(Error::Separation { expr: number.or(factor).cloned() })

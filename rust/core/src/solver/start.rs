@@ -127,7 +127,7 @@ fn centred_coefficients(problem: &Problem, raw: &[f64]) -> Vec<f64> {
 fn is_poor(likelihood: &Likelihood, value: f64) -> Result<bool> {
     let Problem { design, link, .. } = &*likelihood.problem;
     let is_worse_than = |cold: f64| value.is_nan() || value < POOR_START * cold;
-    let without_offset = likelihood.summary.totals().null_log_likelihood(*link, !design.constant.is_empty());
+    let without_offset = likelihood.summary.null_log_likelihood(*link, !design.base().constant.is_empty());
     if design.offset.is_none() || !is_worse_than(without_offset) {
         return Ok(is_worse_than(without_offset));
     }
@@ -141,7 +141,11 @@ fn checked(likelihood: Likelihood) -> Result<Likelihood> {
     if summary.rows == 0 {
         return Err(Error::NoRows);
     }
-    if summary.successes == 0.0 || summary.failures == 0.0 {
+    if let Some(stack) = &likelihood.problem.design.stack {
+        if let Some(level) = stack.family.fatal_empty_level(&summary.levels.totals) {
+            return Err(Error::EmptyLevel { level });
+        }
+    } else if !summary.has_every_outcome() {
         return Err(Error::OneOutcome { event: summary.successes > 0.0 });
     }
     for coefficient in likelihood.problem.design.indices() {

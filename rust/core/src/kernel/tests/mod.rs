@@ -1,6 +1,7 @@
 //! Each kernel against a naive twin, at lengths across every lane and block edge, on each instruction set here.
 
 mod indexed;
+mod levels;
 mod links;
 mod products;
 mod reading;

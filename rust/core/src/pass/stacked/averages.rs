@@ -120,7 +120,12 @@ struct Model<'a> {
 impl Model<'_> {
     /// NaN in a row that the scenario takes along an aliased direction, where the prediction would depend on which of
     /// the aliased columns the fit left out. `own` has the rows' products with those directions as they were.
-    fn probabilities(&self, block: &Block, change: &Adjustment, own: &BTreeMap<usize, Sparse>) -> Result<Probabilities> {
+    fn probabilities(
+        &self,
+        block: &Block,
+        change: &Adjustment,
+        own: &BTreeMap<usize, Sparse>,
+    ) -> Result<Probabilities> {
         let scorer = &self.scorer;
         let mut predictors = scorer.finite_predictors(block)?;
         scorer.add_offset(&change.offset, &mut predictors);
@@ -213,7 +218,8 @@ impl Adder<'_, '_> {
         for ((level, predictor), totals) in terms(self.family()).zip(totals.chunks_mut(self.groups.count())) {
             self.add(slopes.value(level), slopes.derivative(level, predictor), totals);
             let rows = jacobian.derivative(level, predictor).into_iter().zip(&self.groups.trials);
-            let weighted: Vec<f64> = rows.map(|(rise, trials)| if rise.is_nan() { 0.0 } else { rise * trials }).collect();
+            let weighted: Vec<f64> =
+                rows.map(|(rise, trials)| if rise.is_nan() { 0.0 } else { rise * trials }).collect();
             for (first, derivative) in &derivatives {
                 if let [total] = totals
                     && self.block.problem().design.block_of(*first).is_none()

@@ -56,7 +56,14 @@ fn add_dense(block: &Block, margins: &Margins, by_equation: &Panel, targets: &[u
 }
 
 /// The thresholds, the categorical and sparse columns, and the replacements.
-fn add_others(block: &Block, margins: &Margins, values: &Panel, by_equation: &Panel, targets: &[u32], table: &mut Table) {
+fn add_others(
+    block: &Block,
+    margins: &Margins,
+    values: &Panel,
+    by_equation: &Panel,
+    targets: &[u32],
+    table: &mut Table,
+) {
     let stack = margins.stack;
     for (i, &target) in targets.iter().enumerate() {
         let level = response(block)[i] as usize;

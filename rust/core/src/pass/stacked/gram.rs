@@ -96,7 +96,13 @@ impl StackedGram {
     /// The equation raises the upper margin and lowers the lower one, and each threshold does as it does in its own.
     /// So with `W` the row's matrix, the thresholds meet it in `W00 - W01` and `W11 - W01`, and it meets itself in
     /// their sum.
-    fn add_ordinal(&mut self, block: &mut Block, matrices: RowMatrices, room: &mut Panel, own: &mut [f64]) -> Result<()> {
+    fn add_ordinal(
+        &mut self,
+        block: &mut Block,
+        matrices: RowMatrices,
+        room: &mut Panel,
+        own: &mut [f64],
+    ) -> Result<()> {
         let RowMatrices { diagonal, vector, factors } = matrices;
         let [upper, lower] = room.split();
         let len = own.len();

@@ -3,6 +3,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use super::directions::PredictorDirections;
+use crate::Result;
 use crate::design::{Block, Exclusion, Problem, Stack};
 use crate::family::levels::{Derivatives, Kind};
 use crate::kernel::dense::{add_multiple, dot};
@@ -12,7 +13,6 @@ use crate::kernel::link::Totals;
 use crate::kernel::{Panel, padded};
 use crate::pass::{Local, Plan};
 use crate::workers::Merge;
-use crate::Result;
 
 /// Stacked coefficients, laid out for blocks of the base design.
 pub struct Coefficients {
@@ -42,7 +42,10 @@ impl Coefficients {
 enum Rule<'a> {
     /// For each base column in turn, the margins that its rows lose.
     Columns(&'a [bool]),
-    Drifting { coefficients: Coefficients, step: Coefficients },
+    Drifting {
+        coefficients: Coefficients,
+        step: Coefficients,
+    },
     Along(PredictorDirections),
 }
 

@@ -32,7 +32,14 @@ impl PerLevel<'_> {
     }
 
     /// Fills `out` with one output after another.
-    pub fn fill(self, problem: &Problem, model: &Predictor, lenient: bool, rows: &Local, out: &mut [f64]) -> Result<()> {
+    pub fn fill(
+        self,
+        problem: &Problem,
+        model: &Predictor,
+        lenient: bool,
+        rows: &Local,
+        out: &mut [f64],
+    ) -> Result<()> {
         let scorer = LevelScorer::new(problem, model, lenient, rows.workers)?;
         let family = scorer.stack.family;
         let base = problem.base();

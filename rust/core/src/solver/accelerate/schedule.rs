@@ -25,7 +25,7 @@ pub fn cheapest_kind(source: &dyn Source, problem: &Problem) -> HessianKind {
     let is_sparse =
         design.sparse > 0 && design.dense.len() == design.constant.len() && problem.basis.replaced.is_empty();
     let is_tall = source.rows() >= MIN_LARGE_ROWS.max(MIN_ROWS_PER_SPARSE_COLUMN * design.sparse);
-    if is_sparse && is_tall && cost >= COSTLY {
+    if is_sparse && design.stack.is_none() && is_tall && cost >= COSTLY {
         HessianKind::Diagonal
     } else if design.is_dense() && design.size() >= MIN_SINGLE_COLUMNS && cost > 0.0 {
         HessianKind::Single

@@ -28,7 +28,7 @@ const COSTLY_LAST_SHARE: usize = 4;
 const LAST_GROWTH: usize = 4;
 const EARLY_GROWTH: usize = 12;
 
-/// Samples from all over the input, smallest first, each with both outcomes.
+/// Samples from all over the input, smallest first, each with every outcome.
 pub struct Samples<'a> {
     samples: Vec<Local<'a>>,
     /// Of the first.
@@ -57,7 +57,7 @@ impl<'a> Samples<'a> {
             sizes(source, problem).into_iter().filter_map(|rows| source.sample(rows)).collect();
         while let Some(first) = samples.first() {
             let Some(summary) = unless_faulty(runner.ask_sample(first, problem, Summarise))? else { break };
-            if summary.successes > 0.0 && summary.failures > 0.0 {
+            if summary.has_every_outcome() {
                 return Ok(Some(Self { samples, summary }));
             }
             samples.remove(0);
