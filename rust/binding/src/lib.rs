@@ -9,6 +9,7 @@ mod groups;
 mod input;
 mod levels;
 mod scored;
+mod sets;
 mod source;
 
 #[pyo3::pymodule]
@@ -35,6 +36,8 @@ mod _core {
     use crate::levels::Levels;
     #[pymodule_export]
     use crate::scored::Scored;
+    #[pymodule_export]
+    use crate::source::Sets;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

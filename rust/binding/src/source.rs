@@ -2,6 +2,7 @@
 
 use std::sync::{Mutex, PoisonError};
 
+use logitfast_core::pass::sets::{self, Matching};
 use logitfast_core::pass::{self, Local, Source};
 use logitfast_core::workers::Workers;
 use logitfast_core::{Error, Result};
@@ -85,7 +86,23 @@ impl Source for Foreign<'_> {
     }
 }
 
+/// Other rows as matched sets. Passes over them are those of the conditional likelihood.
+#[pyclass(frozen, module = "logitfast._core")]
+pub struct Sets {
+    pub rows: Py<PyAny>,
+    pub matching: Matching,
+}
+
 pub fn with_source<T: Send>(
+    source: &Bound<PyAny>,
+    job: impl FnOnce(&dyn Source, &Workers) -> Result<T> + Send,
+) -> PyResult<T> {
+    let Ok(sets) = source.cast::<Sets>() else { return with_rows(source, job) };
+    let Sets { rows, matching } = sets.get();
+    with_rows(rows.bind(source.py()), |rows, workers| job(&sets::Sets::new(rows, matching), workers))
+}
+
+fn with_rows<T: Send>(
     source: &Bound<PyAny>,
     job: impl FnOnce(&dyn Source, &Workers) -> Result<T> + Send,
 ) -> PyResult<T> {

@@ -66,6 +66,9 @@ pub enum Error {
         expr: Option<Expr>,
     },
     Convergence,
+    Sets {
+        fault: SetFault,
+    },
     OneCluster,
     NoResidualFreedom,
     /// HC2 and HC3 divide by one minus the leverage.
@@ -77,6 +80,22 @@ pub enum Error {
     },
     /// The caller, or a source that it implements, asked to stop.
     Interrupted,
+}
+
+/// Why matched sets cannot be fitted.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum SetFault {
+    /// No set has both outcomes.
+    NoMixedSet,
+    /// No column varies within those that do.
+    NoVariation,
+    SplitByClusters,
+    /// The sampling weights differ within a set.
+    UnequalWeights,
+    FractionalFrequency,
+    /// The frequencies or trials of a set add up to more than the recursion takes.
+    TooManyCopies,
 }
 
 impl Error {

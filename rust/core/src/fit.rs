@@ -10,9 +10,11 @@ use crate::estimate::{Estimate, Statistics};
 use crate::inference::covariance::Covariance;
 use crate::inference::sandwich::{self, Scores};
 use crate::inference::variances::{Coverage, Inference};
-use crate::linalg::Inverse;
+use crate::inference::wald::Restriction;
+use crate::linalg::{Factorization, Inverse};
 use crate::pass::{Runner, Source};
 use crate::predictor::Predictor;
+use crate::solver::likelihood::Likelihood;
 use crate::solver::{self, Solution, null, small};
 use crate::workers::Workers;
 
@@ -30,7 +32,12 @@ pub struct Options {
 }
 
 impl Options {
-    fn has_sandwich(&self) -> bool {
+    /// Likelihood ratios do not hold under clusters or sampling weights, so the omnibus test is Wald's there.
+    fn tests_by_wald(&self, problem: &Problem) -> bool {
+        matches!(self.covariance, Covariance::Clustered(_)) || problem.outcome.sampling.is_some()
+    }
+
+    pub fn has_sandwich(&self) -> bool {
         !matches!(self.covariance, Covariance::Nonrobust)
     }
 
@@ -70,23 +77,8 @@ pub fn fit_by_passes(source: &dyn Source, workers: &Workers, problem: Problem, o
         iterations,
     } = solver::solve(&runner, problem, &settings)?;
 
-    let root = { information }.root(workers)?;
-    let scores = Scores {
-        runner: &runner,
-        problem: &likelihood.problem,
-        summary: &likelihood.summary,
-        rank: likelihood.rank(),
-        aliased: &likelihood.null,
-        coefficients: &coefficients,
-    };
-    let (sandwich, clustering) = sandwich::covariance(&scores, &root, &options.covariance, options.budget)?;
-    let clusters = clustering.counts.iter().copied().min();
-    let coverage = Coverage::all(&likelihood.problem, &likelihood.null);
-    let inverse = Inverse::new(root, coverage.back_transform(), workers)?;
-
     let null = null::fit(&likelihood, constant.as_ref())?;
-    // Likelihood ratios do not hold under clusters or sampling weights, so the omnibus test is Wald's there.
-    let by_wald = clusters.is_some() || likelihood.problem.outcome.sampling.is_some();
+    let by_wald = options.tests_by_wald(&likelihood.problem);
     let restrictions =
         if by_wald || options.firth { null::restrictions(&likelihood, constant.as_ref()) } else { Vec::new() };
     let penalised_null = match penalised {
@@ -95,7 +87,6 @@ pub fn fit_by_passes(source: &dyn Source, workers: &Workers, problem: Problem, o
     };
 
     let statistics = Statistics {
-        rank: likelihood.rank(),
         has_constant: constant.is_some(),
         iterations,
         separated_rows: Some(separated_rows),
@@ -103,18 +94,45 @@ pub fn fit_by_passes(source: &dyn Source, workers: &Workers, problem: Problem, o
         null_log_likelihood: null.log_likelihood,
         penalised,
         penalised_null,
-        clusters,
-        clustering,
         ..Statistics::of_rows(&likelihood.problem.design, &likelihood.summary)
     };
+    infer(likelihood, Predictor { coefficients, limits }, information, statistics, &restrictions, options)
+}
+
+/// Completes an optimum with its rank and covariances, and with Wald's test of the `omnibus` hypothesis if that is due.
+pub fn infer(
+    likelihood: Likelihood,
+    predictor: Predictor,
+    information: Factorization,
+    statistics: Statistics,
+    omnibus: &[Restriction],
+    options: &Options,
+) -> Result<Estimate> {
+    let runner = likelihood.runner;
+    let workers = runner.workers;
+    let root = { information }.root(workers)?;
+    let scores = Scores {
+        runner,
+        problem: &likelihood.problem,
+        summary: &likelihood.summary,
+        rank: likelihood.rank(),
+        aliased: &likelihood.null,
+        coefficients: &predictor.coefficients,
+    };
+    let (sandwich, clustering) = sandwich::covariance(&scores, &root, &options.covariance, options.budget)?;
+    let coverage = Coverage::all(&likelihood.problem, &likelihood.null);
+    let inverse = Inverse::new(root, coverage.back_transform(), workers)?;
+
+    let clusters = clustering.counts.iter().copied().min();
+    let statistics = Statistics { rank: likelihood.rank(), clusters, clustering, ..statistics };
+    let by_wald = options.tests_by_wald(&likelihood.problem);
     let problem = Arc::unwrap_or_clone(likelihood.problem);
-    let predictor = Predictor { coefficients, limits };
     let inference = Inference { coverage, inverse, sandwich };
     let mut estimate =
         Estimate::new(problem, predictor, likelihood.null, likelihood.dropped, Some(inference), statistics);
     estimate.trace = runner.take_trace();
     if by_wald {
-        estimate.statistics.wald = Some(estimate.wald(&restrictions, workers)?);
+        estimate.statistics.wald = Some(estimate.wald(omnibus, workers)?);
     }
     Ok(estimate)
 }

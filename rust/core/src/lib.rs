@@ -22,6 +22,7 @@ pub mod inference;
 #[allow(unsafe_code)]
 pub mod kernel;
 pub mod linalg;
+pub mod matched;
 pub mod names;
 pub mod pass;
 pub mod predictor;

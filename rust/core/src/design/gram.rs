@@ -31,6 +31,17 @@ impl GramSums {
         })
     }
 
+    /// From the whole lower triangle of the columns and then their replacements. No block of it need be diagonal.
+    pub fn of_extended(Problem { design, .. }: &Problem, extended: &Gram) -> Result<Self> {
+        let size = design.size();
+        let mut gram = Gram::zeros(size, size)?;
+        for i in 0..size {
+            gram.values[i * gram.stride..][..=i].copy_from_slice(&extended.values[i * extended.stride..][..=i]);
+        }
+        let row = |i: usize| (0..extended.size).map(move |j| extended.get(i, j));
+        Ok(Self { gram, replaced: (size..extended.size).flat_map(row).collect(), precision: Precision::Exact })
+    }
+
     /// The sums so far, which are `X'WX` itself if all columns are dense and none is replaced.
     pub fn gram_mut(&mut self) -> &mut Gram {
         &mut self.gram

@@ -4,6 +4,7 @@
 //! is in [`crate::kernel`].
 
 pub mod binary;
+pub mod conditional;
 pub mod levels;
 mod link;
 pub mod probabilities;

@@ -34,6 +34,7 @@ pub mod narrow;
 mod prefetcher;
 pub mod quadratic;
 pub mod scatter;
+pub mod sets;
 pub mod sparse;
 pub mod sparse_gram;
 mod sparse_rows;

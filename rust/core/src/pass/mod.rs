@@ -17,6 +17,7 @@ mod runner;
 pub mod scan;
 pub mod scores;
 mod selection;
+pub mod sets;
 pub mod stacked;
 pub mod subgroups;
 pub mod summary;
@@ -131,6 +132,8 @@ passes! {
     probe::Project,
     probe::Ranges,
     clusters::ClusterScores,
+    sets::DescribeSets,
+    sets::OnSets,
     histogram::Histogram,
     level_averages::LevelAverages,
     confusion::Confusion,

@@ -37,6 +37,8 @@ pub struct Likelihood<'a> {
     pub column_rms: Vec<f64>,
     /// The largest absolute value in each centred column.
     pub max_abs: Vec<f64>,
+    /// For passes that take differences of rows, the size of each column before that, which sets its rounding.
+    pub cancelled: Vec<f64>,
     /// [`TOLERANCE`], or less.
     pub tolerance: f64,
     /// Whether accelerators may be used.
@@ -53,6 +55,7 @@ impl<'a> Likelihood<'a> {
             null: Echelon::default(),
             dropped: problem.design.reference_columns(),
             rank_known: false,
+            cancelled: vec![0.0; problem.design.size()],
             column_rms: vec![0.0; problem.design.size()],
             // Two margins of a row can move apart by twice as much as either moves.
             tolerance: if problem.design.stack.is_some() { TOLERANCE / 2.0 } else { TOLERANCE },

@@ -7,7 +7,7 @@
 use super::likelihood::Likelihood;
 use crate::design::Shifter;
 use crate::linalg::sparse::{CANCELLED, Echelon};
-use crate::linalg::{Factorization, Gram, Pivoting, Sparse};
+use crate::linalg::{Factorization, Gram, Pivoting, Sparse, plus};
 use crate::pass::newton::Cross;
 use crate::pass::summary::DataSummary;
 use crate::predictor::Limits;
@@ -72,7 +72,8 @@ fn replace(likelihood: &mut Likelihood, factorization: &Factorization, columns: 
 /// Whether some column varies so little beside its size that centring may have left only its rounding.
 pub fn has_flat_column(likelihood: &Likelihood) -> bool {
     let centre = &likelihood.problem.basis.centre;
-    let is_flat = |column: usize| likelihood.max_abs[column] < REAL_PART * centre[column].abs();
+    let size = |column: usize| centre[column].abs() + likelihood.cancelled[column];
+    let is_flat = |column: usize| likelihood.max_abs[column] < REAL_PART * size(column);
     (0..centre.len()).any(|column| !likelihood.dropped[column] && is_flat(column))
 }
 
@@ -125,8 +126,9 @@ fn survey_once(likelihood: &mut Likelihood) -> Result<bool> {
     let sums = likelihood.ask("rank", Cross::Unit)?;
     let problem = likelihood.problem.clone();
     let gram = sums.gram.settle(&problem);
-    let norms = Norms::new(problem.basis.shifter(&problem.design, &Echelon::default()), &gram);
+    let mut norms = Norms::new(problem.basis.shifter(&problem.design, &Echelon::default()), &gram);
     let root_rows = (sums.rows as f64).sqrt().max(1.0);
+    norms.raw = plus(&norms.raw, root_rows, &likelihood.cancelled);
     likelihood.column_rms = norms.centred.iter().map(|norm| norm / root_rows).collect();
 
     let squared_rounding = |vector: &Sparse| norms.rounding(vector).powi(2);

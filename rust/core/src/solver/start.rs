@@ -136,7 +136,7 @@ fn is_poor(likelihood: &Likelihood, value: f64) -> Result<bool> {
 }
 
 /// Refuses rows that no model can be fitted to.
-fn checked(likelihood: Likelihood) -> Result<Likelihood> {
+pub fn checked(likelihood: Likelihood) -> Result<Likelihood> {
     let summary = &likelihood.summary;
     if summary.rows == 0 {
         return Err(Error::NoRows);
