@@ -26,6 +26,7 @@ from .results.model import Model
 
 if TYPE_CHECKING:
     from .probability import expit, logit, odds, odds_ratio
+    from .results.conditional import ConditionalFit
     from .results.groups import GroupFits
     from .results.path import FitPath
     from .results.penalised import PenalisedFit
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "AliasWarning",
+    "ConditionalFit",
     "ConvergenceError",
     "DataError",
     "DataWarning",
@@ -68,6 +70,7 @@ __all__ = [
 ]
 
 _ON_FIRST_USE = {
+    "ConditionalFit": ".results.conditional",
     "FitPath": ".results.path",
     "PenalisedFit": ".results.penalised",
     "GroupFits": ".results.groups",

@@ -17,6 +17,7 @@ __all__ = [
     "Request",
     "Scored",
     "Screen",
+    "Sets",
     "Sums",
     "chi_square",
     "cpus",
@@ -80,6 +81,11 @@ class Sums:
     def __new__(cls, encoded: bytes) -> Self: ...
     def merge(self, other: Sums) -> Self: ...
     def scanned(self) -> dict[str, Any]: ...
+
+@final
+class Sets:
+    def __new__(cls, rows: Rows, matching: _Plain) -> Self: ...
+    def fit(self, problem: Problem, options: _Plain) -> tuple[Estimate, dict[str, Any]]: ...
 
 @final
 class Problem:

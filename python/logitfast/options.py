@@ -14,7 +14,7 @@ from . import penalty_checks
 from .declaration import Option, declared
 from .errors import DataError
 from .records.record import Link
-from .results.model import Model
+from .results.base import Immutable
 
 Column = TypeVar("Column")
 """A value for each row: a column's name or an expression beside a formula, and an array beside arrays."""
@@ -43,8 +43,8 @@ def _folds(text: str) -> int | str | None:
     return int(text) if text.isdecimal() else text
 
 
-def _earlier_fit(name: str, value: Any) -> Model:
-    if not isinstance(value, Model):
+def _earlier_fit(name: str, value: Any) -> Immutable:
+    if not isinstance(value, Immutable):
         raise DataError(f"{name} must be an earlier fit, not {type(value).__name__}")
     return value
 
@@ -63,6 +63,10 @@ class ModelOptions(TypedDict, Generic[Column], total=False):
     sampling_weights: Annotated[Column | None, Option("Survey weights, which imply robust errors.", metavar="EXPR")]
     offset: Annotated[
         Column | None, Option("A term whose coefficient is fixed at 1, such as 'log(exposure)'.", metavar="EXPR")
+    ]
+    strata: Annotated[
+        Column | Sequence[Column] | None,
+        Option("The ids of matched sets, for conditional logit. 'centre:pair' is the combinations.", metavar="COLUMN"),
     ]
     link: Annotated[Link, Option("The link function.", default="logit")]
     firth: Annotated[bool, Option("Firth's penalty, which gives finite estimates under separation.", default=False)]
@@ -106,7 +110,8 @@ class ModelOptions(TypedDict, Generic[Column], total=False):
         Option("The ids for clustered errors. 'firm + year' clusters two ways, 'firm:year' by pairs.", metavar="EXPR"),
     ]
     start: Annotated[
-        Model | None, Option("An earlier fit, whose coefficients are the start.", check=_earlier_fit, metavar="MODEL")
+        Immutable | None,
+        Option("An earlier fit, whose coefficients are the start.", check=_earlier_fit, metavar="MODEL"),
     ]
 
 

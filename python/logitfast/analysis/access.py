@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -24,6 +24,7 @@ from ..prepare.layout import Layout, needs_of
 from ..prepare.learning import require_rows, response_variables
 from ..prepare.levels import check_known, level_outcome
 from ..prepare.scoring import scoring_layout, tolerant
+from ..prepare.sets import matched_sets
 from ..sources.dispatch import open_distributed, open_source
 from ..sources.kinds import ColumnType
 from ..sources.labels import Label, untagged
@@ -235,7 +236,7 @@ def _open_candidates(
     encoding = record.encoding
     wanted = selection or Selection()
     in_question = selection is None or (wanted.where is None and ("where" in spec.roles or record.n_missing > 0))
-    needed = ("offset", *WEIGHTS, _RESPONSE) if wanted.outcomes else ("offset",)
+    needed = ("offset", *WEIGHTS, "strata", _RESPONSE) if wanted.outcomes else ("offset",)
     useful = (*needed, *WEIGHTS, *((_RESPONSE, *_SCREENING) if in_question else ()))
     assert spec.response is not None
     atoms = {role: atom for role, atom in {_RESPONSE: spec.response, **spec.roles}.items() if role in useful}
@@ -423,6 +424,10 @@ def with_outcomes(
         def run(screen: _core.Screen) -> T:
             seen, scanned = _observe(record, opened, screen, drop_unseen)
             require_rows(opened.layout, scanned)
-            return job(seen)
+            if not record.spec.is_conditional:
+                return job(seen)
+            problem = record.encoding.problem(seen.outcome, record.method.link)
+            with matched_sets(opened.layout, opened.source, seen.rows, problem) as sets:
+                return job(seen._replace(rows=cast("Rows", sets)))
 
         return opened.run(run)

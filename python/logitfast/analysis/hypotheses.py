@@ -131,9 +131,9 @@ def lr_tests(record: Record, data: Any, settings: Settings) -> pd.DataFrame:
     def job(observed: Observed) -> pd.DataFrame:
         hypotheses = _hypotheses(record)
         omitted = [terms for terms in dict.fromkeys(terms for pair in hypotheses.values() for terms in pair) if terms]
-        # Firth's penalty stays that of the full model, and a sparse matrix stays whole, so there the coefficients are
-        # held at zero instead of left out.
-        holding = record.method.firth or record.spec.sparse
+        # Firth's penalty stays that of the full model, a sparse matrix stays whole, and matched sets are arranged once,
+        # so there the coefficients are held at zero instead of left out.
+        holding = record.method.firth or record.spec.sparse or record.spec.is_conditional
         held = {terms: _estimated(record, terms) for terms in omitted if holding}
         maxima = _same_rows(record.estimate.maxima_without(observed.rows, observed.outcome, list(held.values())))
         restricted = dict(zip(held, maxima, strict=True))

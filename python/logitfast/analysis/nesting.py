@@ -26,6 +26,8 @@ def lr_test(larger: Record, smaller: Record | None) -> pd.Series:
         record.require_likelihood("lr_test()")
         if record.method.firth:
             raise DataError("two Firth fits have different penalties and cannot be compared; use lr_tests(data)")
+    if larger.sets != smaller.sets:
+        raise DataError("the fits used different matched sets, or only one has strata=, so they cannot be compared")
     if larger.spec.family != smaller.spec.family:
         raise DataError("the fits are of different families, so neither is nested in the other")
     if larger.method.link != smaller.method.link:
@@ -41,7 +43,8 @@ def lr_test(larger: Record, smaller: Record | None) -> pd.Series:
             "drop rows with missing values first, or use lr_tests(data)"
         )
     identities = (_placed_hashes(larger), _placed_hashes(smaller)) if by_value and smaller.spec.atoms else ({}, {})
-    outside = first_outside(larger.encoding, smaller.encoding, larger.statistics["has_constant"], identities)
+    spans_constant = larger.statistics["has_constant"] or larger.spec.is_conditional
+    outside = first_outside(larger.encoding, smaller.encoding, spans_constant, identities)
     if outside is not None and by_value:
         raise DataError(
             f"the fits are not nested: the larger has no column like the smaller's {term_name(outside)!r}; "

@@ -34,6 +34,8 @@ def fit(arguments: Namespace) -> None:
         raise DataError("--report takes one model, but --by makes many; choose a group with --where")
     if arguments.report and arguments.penalty is not None:
         raise DataError("--report is built on standard errors and tests, which a fit with --penalty does not have")
+    if arguments.report and arguments.strata is not None:
+        raise DataError("--report is built on probabilities, which a fit with --strata does not have")
     named = [os.path.expanduser(name) for name in (*arguments.files, arguments.start) if name]
     _check_outputs(outputs, named)
     if arguments.report:

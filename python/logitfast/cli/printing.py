@@ -15,7 +15,7 @@ from ..analysis import tables
 from ..export.output import write_csv
 from ..records.record import BaseRecord, Record, whole
 from ..render import summary
-from ..results.estimated import Estimated
+from ..results.estimated import MaximumLikelihood
 
 if TYPE_CHECKING:
     from ..results.groups import GroupFits
@@ -26,7 +26,7 @@ _FIGURES = (
 )
 
 
-def print_fit(fit: Estimated, form: str, alpha: float) -> None:
+def print_fit(fit: MaximumLikelihood, form: str, alpha: float) -> None:
     if form == "text":
         print(fit.summary(alpha))
         return
@@ -40,6 +40,7 @@ def print_fit(fit: Estimated, form: str, alpha: float) -> None:
         {
             **what_was_fitted(record),
             **{name: getattr(fit, name) for name in _FIGURES},
+            **({"sets": record.sets._asdict()} if record.sets else {}),
             "firth": record.method.firth,
             "missing": dict(record.missing),
             "pseudo_r2": record.pseudo_r2(),

@@ -13,14 +13,12 @@ import numpy as np
 
 from .. import _core
 from ..errors import out_of_memory
-from ..formula.clustering import parse_clustering
 from ..formula.encoding import Encoding, numeric_width
-from ..formula.expression import parse_expression
 from ..formula.penalised import penalised
-from ..formula.spec import ROLES, Family, Spec, array_spec, assemble, with_family
+from ..formula.spec import ROLES, Family, Spec, array_spec, assemble, parse_role, with_family
 from ..formula.tree import EXPANSIONS, Atom
 from ..prepare.response import Outcomes
-from ..records.record import Method, Record
+from ..records.record import Method, Record, SetCounts
 from ..sources.kinds import ColumnType, Kind
 from .model_file import Fields
 
@@ -101,8 +99,10 @@ def read_estimate(fields: Fields, encoding: Encoding, threads: int) -> _core.Est
 def record_fields(record: Record) -> Fields:
     """All of a record but its encoding, which several records may share."""
     causes = {"separation_causes": list(record.causes)} if record.causes else {}
+    sets = {"sets": record.sets._asdict()} if record.sets else {}
     return {
         **causes,
+        **sets,
         "firth": record.method.firth,
         "cov_type": record.method.cov_type,
         "outcomes": record.outcomes,
@@ -124,6 +124,9 @@ def record_around(estimate: _core.Estimate, fields: Fields, encoding: Encoding) 
     missing = {str(name): int(count) for name, count in fields["missing"]}
     record = Record(encoding, estimate, Outcomes(*fields["outcomes"]), method, int(fields["n_missing"]), missing)
     record.causes = list(map(str, fields.get("separation_causes", ())))
+    if encoding.spec.is_conditional:
+        sets = fields["sets"]
+        record.sets = SetCounts(int(sets["used"]), int(sets["dropped"]), float(sets["dropped_rows"]))
     _check_statistics(record, has_sandwich="sandwich" in fields["estimate"])
     return record
 
@@ -149,7 +152,7 @@ def _read_spec(fields: Fields) -> Spec:
             roles[role] = Atom.column(option["column"])
         else:
             written[role] = option["expression"]
-            roles[role] = parse_clustering(written[role]) if role == "cluster" else parse_expression(written[role])
+            roles[role] = parse_role(role, written[role])
     return assemble(fields["formula"], written, roles, (), lambda _: tuple(fields["others"]))
 
 

@@ -17,6 +17,7 @@ _KINDS = {
     "penalised groups": "penalised_groups",
     "a penalty": "penalised",
     "fit_groups": "groups",
+    "strata=": "conditional",
 }
 """For a feature (see `features_of`), the module of this package whose `fit(job)` gives the result. The first that a
 call has is taken, and `plain` if it has none. Each is imported on first use."""

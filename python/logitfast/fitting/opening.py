@@ -9,7 +9,7 @@ from typing import Any
 from ..errors import DataError, FormulaError, TooLargeError
 from ..formula.parser import MAX_COEFFICIENTS
 from ..formula.penalised import penalised
-from ..formula.spec import MAX_PENALISED, ROLES, RoleText, Spec, array_spec, provisional, specify, with_family
+from ..formula.spec import MAX_PENALISED, ROLES, RoleText, Spec, array_spec, provisional, quoted, specify, with_family
 from ..formula.tree import Atom
 from ..prepare.arrays import array_source, cluster_vectors
 from ..prepare.layout import needs_of
@@ -55,6 +55,7 @@ def open_arrays(
 ) -> tuple[Spec, Source]:
     settings = _settings(chosen)
     matrix = Matrix(X, settings)
+    intercept = intercept and "strata" not in chosen
     y, given = split_counts(y, {role: chosen[role] for role in ROLES if role in chosen})
     _check_width(matrix.width, bool(intercept), _is_penalised(chosen))
     labels = matrix.names if names is None else tuple(map(str, names))
@@ -103,8 +104,11 @@ def _check_width(width: int, intercept: bool, is_penalised: bool) -> None:
 def _role_text(role: str, given: object) -> RoleText:
     if given is None or isinstance(given, str):
         return given
-    if role == "cluster" and isinstance(given, list | tuple) and given and all(isinstance(way, str) for way in given):
-        return tuple(given)
+    if isinstance(given, list | tuple) and given and all(isinstance(text, str) for text in given):
+        if role == "cluster":
+            return tuple(given)
+        if role == "strata":
+            return ":".join(map(quoted, given))
     raise DataError(f"{role} must be a column's name or an expression, as text; lf.fit_arrays takes arrays")
 
 

@@ -47,6 +47,29 @@ _RULES = (
         Requirement(option, ("a penalty",), f"{option} describes a penalty, so it needs one, such as penalty=0.01")
         for option in ("l1_ratio=", "standardize=", "unpenalized=")
     ),
+    Refusal(
+        "strata=",
+        ("link=",),
+        "strata= needs the logit link: under no other does a set's number of events remove its intercept",
+    ),
+    Refusal(
+        "strata=",
+        ("absorbed effects",),
+        "strata= cannot go with effects after |; it removes the effects of the sets, and others go in as factors",
+    ),
+    Refusal(
+        "strata=",
+        ("firth=True", "family="),
+        "strata= cannot go with {other}: conditional logit is for two outcomes, with no penalty",
+    ),
+    Refusal(
+        "strata=",
+        ("cov_type='HC2'", "cov_type='HC3'"),
+        "strata= cannot go with {other}, since a row of a matched set has no leverage of its own; use 'HC1'",
+    ),
+    Refusal(
+        "strata=", ("fit_groups",), "fit_groups takes no strata=; choose each group with where=, or use an interaction"
+    ),
     Refusal("event=", ("trials=",), "event= has no meaning with trials=, where the response counts the successes"),
     Refusal("firth=True", ("link=", "sampling_weights="), "firth=True needs the logit link and no sampling_weights"),
     Refusal(

@@ -73,7 +73,10 @@ def code_terms(spec: Spec, levels: Mapping[str, int]) -> list[list[Piece]]:
     """The pieces of each term, given each factor's number of levels. Too many coefficients are refused at once."""
     terms = spec.terms
     limit = spec.max_coefficients
-    if spec.free is None:
+    coding: Iterable[list[Piece]]
+    if spec.is_conditional:
+        coding = itertools.islice(full_rank([(), *terms], levels), 1, None)
+    elif spec.free is None:
         coding = full_rank(terms, levels)
     else:
         coding = with_every_level(terms, levels, {term for term in terms if spec.is_free(term)})

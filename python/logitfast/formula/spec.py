@@ -14,9 +14,10 @@ from .clustering import clustering, is_sum_of_ways, parse_clustering, ways_of
 from .expression import NAME, Atom, parse_expression, pointing
 from .names import numbered
 from .parser import MAX_COEFFICIENTS, Term, parse_formula
+from .strata import parse_strata
 from .tree import Node
 
-ROLES = ("offset", "trials", "freq_weights", "sampling_weights", "cluster", "where")
+ROLES = ("offset", "trials", "freq_weights", "sampling_weights", "strata", "cluster", "where")
 """The options that name a column or give an expression."""
 
 WEIGHTS = ("trials", "freq_weights", "sampling_weights")
@@ -54,6 +55,11 @@ class Spec:
     family: Family = "binary"
     free: frozenset[str] | None = None
     """Under a penalty, the names of the terms that it spares, beside the intercept. None without a penalty."""
+
+    @property
+    def is_conditional(self) -> bool:
+        """Whether the rows are matched sets. The terms then have no intercept, but are coded as if they had one."""
+        return "strata" in self.roles
 
     @property
     def is_penalised(self) -> bool:
@@ -107,10 +113,11 @@ class Spec:
     @cached_property
     def categories(self) -> frozenset[str]:
         """The columns that are only ever used as categories."""
-        groupings = [*self.by, *(atom for way in self.cluster_ways for atom in way)]
+        sets = ways_of(self.roles["strata"]) if self.is_conditional else ()
+        groupings = [*self.by, *(atom for way in (*self.cluster_ways, *sets) for atom in way)]
         coded = [atom for atom in self.atoms if atom.node.op == "C"] + groupings
         plain = [atom for atom in coded if atom.source.op == "column"]
-        options = [atom for role, atom in self.roles.items() if role != "cluster"]
+        options = [atom for role, atom in self.roles.items() if role not in ("cluster", "strata")]
         rest = [atom for atom in (*self.atoms, *options, *groupings) if atom not in plain]
         return frozenset(columns_of(plain)) - set(columns_of(rest))
 
@@ -212,6 +219,12 @@ def assemble(
         written = {**written, **implied}
         every = {**roles, **{role: _expression(role, text) for role, text in implied.items()}}
         roles = {role: every[role] for role in ROLES if role in every}
+    if "strata" in roles:
+        terms = tuple(term for term in terms if term)
+        if not terms:
+            raise FormulaError(
+                "with strata= there is no intercept, so the formula needs a term that varies within sets"
+            )
     if not terms:
         raise FormulaError("the formula has no terms left; write y ~ 1 for an intercept alone")
     if response.node.is_stateful():
@@ -227,6 +240,13 @@ def _role(role: str, text: str, names: Callable[[], Sequence[str]]) -> Atom:
         return Atom.column(text)
     if role == "cluster" and text.lstrip().startswith("~"):
         raise FormulaError(f"cluster={text!r} starts with ~, which means not; write the columns without it")
+    return parse_role(role, text)
+
+
+def parse_role(role: str, text: str) -> Atom:
+    """Read an option that is not simply the name of a column."""
+    if role == "strata":
+        return parse_strata(text)
     return parse_clustering(text) if role == "cluster" else _expression(role, text)
 
 

@@ -12,6 +12,7 @@ from ..formula.lowering import Expr, Lowering, State, unary
 from ..formula.tree import EXPANSIONS
 from ..sources.labels import untagged
 from ..sources.memory.arrays import Arrays
+from .sets import set_error
 
 if TYPE_CHECKING:
     from ..formula.expression import Atom
@@ -51,7 +52,11 @@ def explain(
         skip_invalid = "leave such rows out with where="
         skip_unseen = skip_invalid
         mend_unseen = 'pass unseen="drop"'
+    if layout.spec.is_conditional:
+        remedy = "use fewer terms"
     match fields:
+        case {"kind": "sets", "fault": about_sets}:
+            return set_error(about_sets, layout.spec)
         case {"kind": "not_finite", "expr": {"column": column}}:
             name = layout.frame_columns[column]
             if isinstance(source, Arrays) and column == len(layout.frame_columns) - 1:

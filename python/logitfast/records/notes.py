@@ -13,7 +13,10 @@ def warnings_of(record: Record) -> list[tuple[type[Warning], str]]:
     names = record.coefficients.names
     if record.aliased:
         aliased = listing([names[k] for k in record.aliased], 30)
-        message = f"no coefficient for {aliased}: each is a combination of earlier columns in the rows used"
+        cause = "a combination of earlier columns in the rows used"
+        if record.spec.is_conditional:
+            cause = "constant within every set, or differs from a combination of earlier columns by such a constant"
+        message = f"no coefficient for {aliased}: each is {cause}"
         found.append((AliasWarning, f"{message}, and the rest is the fit without them"))
     if record.separated:
         separated = listing([names[k] for k in record.separated], 30)
@@ -27,6 +30,8 @@ def warnings_of(record: Record) -> list[tuple[type[Warning], str]]:
 
 
 def _separation_mend(record: Record) -> str:
+    if record.spec.is_conditional:
+        return "Within sets, these terms never favour a control over a case; profile_conf_int(data) gives finite bounds"
     if record.encoding.response is None:
         return f"{_baseline_mend(record)}firth=True gives finite estimates"
     mend = "Merging rare outcomes or levels may give finite estimates"

@@ -29,6 +29,14 @@ class Method(NamedTuple):
     """ "nonrobust", "HC0" to "HC3", or "cluster"."""
 
 
+class SetCounts(NamedTuple):
+    """The matched sets with both outcomes, those with one, and the rows of the latter."""
+
+    used: int
+    dropped: int
+    dropped_rows: float
+
+
 class BaseRecord(ABC):
     """What every fit that scores rows has, with or without a covariance.
 
@@ -157,6 +165,8 @@ class Record(BaseRecord):
         self.aliased, self.separated = estimate.faults()
         self.causes: Sequence[str] = ()
         """Of separation among several outcomes, such as "'bus' never occurs where plan = pro"."""
+        self.sets: SetCounts | None = None
+        """Of a conditional fit."""
 
     @cached_property
     def statistics(self) -> Mapping[str, Any]:

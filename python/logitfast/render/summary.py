@@ -111,6 +111,8 @@ def title(record: BaseRecord) -> str:
     kind = _TITLES[record.method.link]
     if record.encoding.response is not None:
         kind = f"{record.spec.family.capitalize()} {kind.lower()}"
+    if record.spec.is_conditional:
+        kind = f"Conditional {kind.lower()}"
     formula = shortened(" ".join(record.spec.formula.split()), 400)
     return f"{kind} with Firth penalty: {formula}" if record.method.firth else f"{kind}: {formula}"
 
@@ -164,8 +166,16 @@ def row_facts(record: BaseRecord) -> list[tuple[str, str]]:
         *_outcome_facts(record),
         ("Observations" if "freq_weights" in spec.roles else "Rows used", count(record.nobs)),
         ("Rows dropped", f"{record.n_missing:,} with missing values ({by_column})" if record.n_missing else "0"),
+        *_set_facts(record),
         *((role.replace("_", " ").capitalize(), atom.name) for role, atom in spec.roles.items() if role != "cluster"),
     ]
+
+
+def _set_facts(record: Record) -> list[tuple[str, str]]:
+    if (sets := record.sets) is None:
+        return []
+    dropped = f"{sets.dropped:,} with one outcome ({count(sets.dropped_rows)} rows)" if sets.dropped else "0"
+    return [("Sets used", f"{sets.used:,}"), ("Sets dropped", dropped)]
 
 
 def facts(record: Record) -> list[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""What the binary, multinomial and ordinal models share: all that follows from an estimate of the core."""
+"""What the binary, multinomial, ordinal and conditional models share: all that follows from an estimate of the core."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from ..render.summary import Summary
 
 
-class Estimated(WaldInference, Likelihood, Margins[Record], Storable):
+class MaximumLikelihood(WaldInference, Likelihood, Storable):
     """A fit by maximum likelihood, with a covariance of all its coefficients."""
 
     __slots__ = ()
@@ -67,6 +67,12 @@ class Estimated(WaldInference, Likelihood, Margins[Record], Storable):
     ) -> pd.DataFrame:
         """Profile-likelihood limits of all coefficients or of `terms`. `data` must hold the rows of this fit."""
         return analysis.hypotheses.profile_limits(self._record, data, self._settings, alpha, terms)
+
+
+class Estimated(MaximumLikelihood, Margins[Record]):
+    """Such a fit that gives each row's probabilities."""
+
+    __slots__ = ()
 
     def report(
         self,

@@ -9,6 +9,7 @@ from typing import Any
 from ..errors import DataError
 from ..export.model_file import read, reporting_damage
 from ..sources.source import Settings
+from .conditional import ConditionalFit
 from .fit import Fit
 from .groups import GroupFits
 from .levels import MultinomialFit, OrdinalFit
@@ -19,6 +20,7 @@ from .penalised_groups import PenalisedGroupFits
 from .storable import Storable, from_pickle
 
 KINDS: list[type[Storable]] = [
+    ConditionalFit,
     Fit,
     GroupFits,
     MultinomialFit,
