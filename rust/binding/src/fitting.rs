@@ -9,8 +9,8 @@ use logitfast_core::fit::{Options, fit};
 use logitfast_core::format::format1::Saved;
 use logitfast_core::groups::fit_groups;
 use logitfast_core::kernel::link::Link;
-use logitfast_core::solver;
 use logitfast_core::table::Expr;
+use logitfast_core::{penalised, solver};
 use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 
@@ -18,6 +18,7 @@ use crate::convert::{Plain, fault};
 use crate::estimate::Estimate;
 use crate::frame::Frame;
 use crate::groups::Groups;
+use crate::path::Path;
 use crate::source::{with_source, with_workers};
 
 #[pyclass(frozen, module = "logitfast._core")]
@@ -45,6 +46,12 @@ impl Problem {
     fn fit(&self, source: &Bound<PyAny>, options: Plain<Options>) -> PyResult<Estimate> {
         let estimate = with_source(source, |source, workers| fit(source, workers, (*self.0).clone(), &options.0))?;
         Ok(Estimate(Arc::new(estimate)))
+    }
+
+    /// Penalised fits, for one penalty or many.
+    fn fit_path(&self, source: &Bound<PyAny>, options: Plain<penalised::Options>) -> PyResult<Path> {
+        with_source(source, |source, workers| penalised::fit_path(source, workers, (*self.0).clone(), &options.0))
+            .map(Path)
     }
 
     /// The largest log-likelihood, and the rank.

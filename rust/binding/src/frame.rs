@@ -69,9 +69,9 @@ type Array<'py> = Bound<'py, PyUntypedArray>;
 #[pymethods]
 impl Frame {
     /// Each part is a NumPy array or an Arrow column, and supplies the next columns. A `sparse` matrix is its row starts,
-    /// column indices, values and width.
+    /// column indices, values and width. `first_row` counts the rows of the source before these.
     #[new]
-    #[pyo3(signature = (rows, parts, screen, threads, sparse = None))]
+    #[pyo3(signature = (rows, parts, screen, threads, sparse = None, first_row = 0))]
     fn new(
         py: Python,
         rows: usize,
@@ -79,6 +79,7 @@ impl Frame {
         screen: &Screen,
         threads: usize,
         sparse: Option<(Array, Array, Array, usize)>,
+        first_row: u64,
     ) -> PyResult<Self> {
         let mut inputs = Vec::new();
         parts.iter().try_for_each(|part| columns(part).map(|columns| inputs.extend(columns)))?;
@@ -88,8 +89,9 @@ impl Frame {
             PyResult::Ok(Csr { starts: vector(starts)?, columns: vector(columns)?, values: vector(values)?, width })
         };
         let sparse = sparse.map(matrix).transpose()?;
-        let frame =
+        let mut frame =
             with_workers(py, threads, |workers| table::Frame::new(rows, inputs, sparse, screen.0.clone(), workers))?;
+        frame.first_row = first_row;
         Ok(Self { frame, threads })
     }
 

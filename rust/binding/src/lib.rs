@@ -8,6 +8,7 @@ mod frame;
 mod groups;
 mod input;
 mod levels;
+mod path;
 mod scored;
 mod sets;
 mod source;
@@ -34,6 +35,8 @@ mod _core {
     use crate::groups::Groups;
     #[pymodule_export]
     use crate::levels::Levels;
+    #[pymodule_export]
+    use crate::path::Path;
     #[pymodule_export]
     use crate::scored::Scored;
     #[pymodule_export]

@@ -10,7 +10,7 @@ use logitfast_core::pass::Local;
 use logitfast_core::pass::histogram::Bin;
 use logitfast_core::pass::rows::PerRow;
 use logitfast_core::predictor::Predictor;
-use numpy::PyArray1;
+use numpy::{PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
 use crate::convert::{Plain, filled, to_python};
@@ -61,6 +61,13 @@ impl Scored {
     #[new]
     fn new(problem: &Problem, coefficients: Vec<f64>) -> Self {
         Self { predictor: Predictor::finite(problem.0.design.to_columns(&coefficients)), problem: problem.0.clone() }
+    }
+
+    /// With coefficients under which an unseen level of a fully coded factor adds nothing.
+    #[staticmethod]
+    fn penalised(problem: &Problem, values: PyReadonlyArray1<f64>) -> PyResult<Self> {
+        let predictor = Predictor::finite(problem.0.design.to_columns(values.as_slice()?));
+        Ok(Self { predictor, problem: Arc::new(design::Problem { unseen_adds_nothing: true, ..(*problem.0).clone() }) })
     }
 
     fn predict<'py>(

@@ -69,6 +69,13 @@ pub enum Error {
     Sets {
         fault: SetFault,
     },
+    /// Without this fold, every row is an event or none is.
+    FoldOutcome {
+        fold: usize,
+        event: bool,
+    },
+    /// Fewer than two folds have any weight.
+    TooFewFolds,
     OneCluster,
     NoResidualFreedom,
     /// HC2 and HC3 divide by one minus the leverage.

@@ -25,6 +25,7 @@ pub mod linalg;
 pub mod matched;
 pub mod names;
 pub mod pass;
+pub mod penalised;
 pub mod predictor;
 pub mod solver;
 pub mod table;

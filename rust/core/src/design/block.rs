@@ -275,6 +275,12 @@ impl<'a> Block<'a> {
                 );
                 step *= design.factors[f].levels.len() as u32 - u32::from(reduced);
             }
+            for &(f, _) in cells.factors.iter().filter(|factor| self.reader.problem.admits_unseen(factor.0)) {
+                let unseen = design.factors[f].levels.len() as u32;
+                for (column, &level) in rows.columns.iter_mut().zip(&self.levels[f]) {
+                    *column = if level == unseen { reference } else { *column };
+                }
+            }
         }
         if !self.reader.replacements.is_empty() {
             let mut replaced = std::mem::take(&mut self.replaced);

@@ -10,6 +10,7 @@ mod block;
 mod directions;
 mod form;
 mod gram;
+mod matrix_products;
 mod outcome;
 mod problem;
 mod products;

@@ -42,11 +42,19 @@ pub struct Problem {
     pub link: Link,
     pub basis: Basis,
     pub exclusions: Vec<Exclusion>,
+    /// Whether an unseen level of a factor that has a column for every level is in none of them, as under a penalty.
+    pub unseen_adds_nothing: bool,
 }
 
 impl Problem {
     pub fn new(design: Arc<Design>, outcome: Arc<Outcome>, link: Link) -> Self {
-        Self { basis: Basis::raw(&design), design, outcome, link, exclusions: Vec::new() }
+        Self { basis: Basis::raw(&design), design, outcome, link, exclusions: Vec::new(), unseen_adds_nothing: false }
+    }
+
+    /// Whether rows may have a level of this factor that is not among the design's. It is then one past the last.
+    pub fn admits_unseen(&self, factor: usize) -> bool {
+        let uses = || self.design.cells.iter().flat_map(|(_, block)| &block.factors).filter(|used| used.0 == factor);
+        self.unseen_adds_nothing && uses().next().is_some() && uses().all(|&(_, reduced)| !reduced)
     }
 
     /// The numbers that are read beside the dense columns.

@@ -24,7 +24,7 @@ impl Block<'_> {
     }
 
     /// Adds the part of that product that is not dense.
-    fn add_entries(&self, coefficients: &[f64], out: &mut [f64]) {
+    pub(super) fn add_entries(&self, coefficients: &[f64], out: &mut [f64]) {
         let others = &coefficients[self.dense.width()..];
         if others.is_empty() {
             return;

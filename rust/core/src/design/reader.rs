@@ -137,13 +137,14 @@ impl<'a> Reader<'a> {
                 _ => runs.push((column, DenseSource::Plain(numbers))),
             }
         }
-        let factors = design.factors.iter().map(|factor| {
+        let factors = design.factors.iter().enumerate().map(|(f, factor)| {
             let codes = frame.codes(&factor.source, workers)?;
             if *codes.labels == *factor.levels {
                 return Ok((codes, None));
             }
             let levels: HashMap<&Label, u32> = factor.levels.iter().zip(0..).collect();
             let unlisted = if frame.reads_unseen_as_baseline() { 0 } else { UNSEEN };
+            let unlisted = if problem.admits_unseen(f) { factor.levels.len() as u32 } else { unlisted };
             let known = codes.labels.iter().map(|label| *levels.get(label).unwrap_or(&unlisted));
             let table = std::iter::once(UNSEEN).chain(known).collect();
             Ok((codes, Some(table)))

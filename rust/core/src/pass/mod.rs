@@ -9,6 +9,7 @@ pub mod histogram;
 mod level_summary;
 mod local;
 pub mod newton;
+pub mod penalised;
 mod placed;
 pub mod probe;
 pub mod remainder;
@@ -140,6 +141,10 @@ passes! {
     cuts::CutCovariances,
     averages::Averages,
     scores::Scores,
+    penalised::Moments,
+    penalised::BatchScores,
+    penalised::Margins,
+    penalised::HessianProduct,
 }
 
 fn mismatch() -> Error {

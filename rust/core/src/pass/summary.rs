@@ -252,7 +252,7 @@ impl DataSummary {
         }
     }
 
-    fn add_totals(&mut self, block: &Block) {
+    pub(super) fn add_totals(&mut self, block: &Block) {
         let Counts { success, failure, .. } = block.counts();
         let weights = block.weights();
         let outcome = &block.problem().outcome;

@@ -40,7 +40,7 @@ pub fn line_search<T>(
 
 /// Whether a trial step from `from` to `to` may be taken. It `promised` a first-order gain, has `slope_at_end` in the
 /// same units, and moves no row by more than `bound`.
-fn is_acceptable(from: &Point, to: &Point, promised: f64, slope_at_end: f64, bound: f64) -> bool {
+pub fn is_acceptable(from: &Point, to: &Point, promised: f64, slope_at_end: f64, bound: f64) -> bool {
     if !to.value.is_finite() {
         return false;
     }

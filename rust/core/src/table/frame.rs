@@ -9,6 +9,8 @@ use crate::{Error, Result};
 
 pub struct Frame {
     pub rows: usize,
+    /// How many rows of the source come before these. Drawn folds depend on it.
+    pub first_row: u64,
     pub columns: Vec<Column>,
     /// Its entries count as one more column, after the others.
     pub sparse: Option<Csr>,
@@ -35,7 +37,7 @@ impl Frame {
         }
         sparse.iter().try_for_each(|matrix| matrix.check(workers))?;
         let (mask, dropped) = screen.apply(&columns, sparse.as_ref(), rows, workers)?;
-        Ok(Self { rows, columns, sparse, mask, dropped, screen, coded: Mutex::default() })
+        Ok(Self { rows, first_row: 0, columns, sparse, mask, dropped, screen, coded: Mutex::default() })
     }
 
     /// How many chunks each column has.
@@ -118,6 +120,7 @@ impl Frame {
         };
         Self {
             rows: rows.len(),
+            first_row: 0,
             columns: self.columns.iter().enumerate().map(take).collect(),
             sparse: None,
             mask: Mask::default(),

@@ -1,0 +1,70 @@
+//! The penalised fits of one call.
+
+use logitfast_core::penalised::{self, Solution};
+use numpy::{IntoPyArray, PyArray1};
+use pyo3::exceptions::PyIndexError;
+use pyo3::prelude::*;
+
+use crate::convert::{Vector, to_python};
+
+#[pyclass(frozen, module = "logitfast._core")]
+pub struct Path(pub penalised::Path);
+
+/// Compressed sparse rows: the start of each, the positions and the values.
+type Rows<'py> = (Bound<'py, PyArray1<i64>>, Bound<'py, PyArray1<u32>>, Vector<'py>);
+
+fn rows<'py>(py: Python<'py>, solutions: &[Solution]) -> Rows<'py> {
+    let mut starts = vec![0];
+    let mut positions = Vec::new();
+    let mut values = Vec::new();
+    for solution in solutions {
+        positions.extend(&solution.positions);
+        values.extend(&solution.values);
+        starts.push(values.len() as i64);
+    }
+    (starts.into_pyarray(py), positions.into_pyarray(py), values.into_pyarray(py))
+}
+
+#[pymethods]
+impl Path {
+    fn __len__(&self) -> usize {
+        self.0.penalties.len()
+    }
+
+    fn penalties<'py>(&self, py: Python<'py>) -> Vector<'py> {
+        PyArray1::from_slice(py, &self.0.penalties)
+    }
+
+    /// A row for each penalty, with the coefficients that are not zero.
+    fn coefficients<'py>(&self, py: Python<'py>) -> Rows<'py> {
+        rows(py, &self.0.solutions)
+    }
+
+    /// The same for the fits without one of the folds that have any weight.
+    fn fold_coefficients<'py>(&self, py: Python<'py>, fold: usize) -> PyResult<Rows<'py>> {
+        let solutions = self.0.folds.get(fold).ok_or_else(|| PyIndexError::new_err("there is no such fold"))?;
+        Ok(rows(py, solutions))
+    }
+
+    /// Facts about the rows, and lists with an entry for each penalty.
+    fn statistics<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let penalised::Path { statistics, solutions, rows, trace, .. } = &self.0;
+        let fields = to_python(py, statistics)?;
+        fields.set_item("rows", rows)?;
+        fields.set_item("weight", statistics.successes + statistics.failures)?;
+        fields.set_item("events", statistics.successes)?;
+        fields.set_item("passes", trace.len())?;
+        fields.set_item("loglik", solutions.iter().map(|fit| fit.log_likelihood).collect::<Vec<_>>())?;
+        fields.set_item("objective", solutions.iter().map(|fit| fit.objective).collect::<Vec<_>>())?;
+        fields.set_item("nonzero", solutions.iter().map(|fit| fit.nonzero).collect::<Vec<_>>())?;
+        Ok(fields)
+    }
+
+    fn validation<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.0.validation)
+    }
+
+    fn trace<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.0.trace)
+    }
+}

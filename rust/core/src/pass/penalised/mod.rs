@@ -1,0 +1,11 @@
+//! The passes of penalised fits. Each can leave out a fold, and one pass serves many penalties and folds.
+
+mod folds;
+mod moments;
+mod products;
+mod scores;
+
+pub use folds::{Folds, Split, TrainingSet};
+pub use moments::{ColumnMoments, MomentSums, Moments, SetMoments};
+pub use products::{HessianProduct, MAX_SMALL_GRAM, MarginSums, Margins};
+pub use scores::{Batch, BatchScores, BatchSums, Query, QuerySums};

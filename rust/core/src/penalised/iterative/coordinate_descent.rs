@@ -1,0 +1,74 @@
+//! Coordinate descent on columns, with each row's residual kept up to date (Friedman, Hastie and Tibshirani, 2010).
+
+use super::on_columns::OnColumns;
+use super::subproblem::Subproblem;
+use crate::Result;
+use crate::kernel::dense::dot;
+use crate::kernel::margins::add_weighted;
+
+/// Once a sweep gains more than this share of what the one before did, conjugate gradients are faster.
+const SLOW: f64 = 0.3;
+const MAX_SWEEPS: usize = 10;
+
+/// See [`super::likelihood::Likelihood::descend`].
+pub fn descend(subproblem: &Subproblem<OnColumns>, coefficients: &mut [f64], goal: f64) -> Result<bool> {
+    let mut residuals = Residuals { rows: subproblem.state.score.clone(), total: subproblem.intercept_score };
+    let mut last_gain = f64::INFINITY;
+    for _ in 0..MAX_SWEEPS {
+        subproblem.likelihood.workers.check()?;
+        let gain = sweep(subproblem, coefficients, &mut residuals);
+        if gain > SLOW * last_gain {
+            break;
+        }
+        // If gains keep falling at this rate or at the slow one, this much is left.
+        let rate = if last_gain.is_finite() { gain / last_gain } else { SLOW };
+        if gain * rate / (1.0 - rate) <= goal {
+            return Ok(true);
+        }
+        last_gain = gain;
+    }
+    Ok(false)
+}
+
+/// Each row's score in the quadratic model while the intercept stays where it was, and their sum.
+struct Residuals {
+    rows: Vec<f64>,
+    total: f64,
+}
+
+/// Moves each coefficient in turn to its best value, and returns the gain.
+fn sweep(subproblem: &Subproblem<OnColumns>, coefficients: &mut [f64], residuals: &mut Residuals) -> f64 {
+    let copy = subproblem.likelihood.copy;
+    let weight = &subproblem.state.weight[..];
+    let mut gain = 0.0;
+    for k in subproblem.movable() {
+        let column = subproblem.columns[k] as usize;
+        let product = if column < copy.width {
+            dot(copy.dense(column), &residuals.rows)
+        } else {
+            copy.parts.iter().map(|part| part.dot(column, &residuals.rows[part.rows.clone()])).sum()
+        };
+        let score = product - subproblem.means[k] * residuals.total;
+        let strength = subproblem.strengths[k];
+        let curvature = subproblem.diagonal[k];
+        let old = coefficients[k];
+        let new = strength.best(old, score, curvature);
+        let change = new - old;
+        if change == 0.0 {
+            continue;
+        }
+        coefficients[k] = new;
+        gain += strength.gain(old, new, score - 0.5 * curvature * change);
+        residuals.total -= change * subproblem.means[k] * subproblem.weight;
+        if column < copy.width {
+            add_weighted(&mut residuals.rows, -change, weight, copy.dense(column));
+            continue;
+        }
+        for part in &copy.parts {
+            let rows = &mut residuals.rows[part.rows.clone()];
+            let weight = &weight[part.rows.clone()];
+            part.for_each(column, |i, x| rows[i] -= change * x * weight[i]);
+        }
+    }
+    gain
+}

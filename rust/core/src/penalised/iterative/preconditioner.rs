@@ -1,0 +1,95 @@
+//! The blocks of the Hessian that are cheap to invert: a few dense columns, each factor, and otherwise the diagonal.
+
+use std::ops::Range;
+
+use super::likelihood::Likelihood;
+use super::subproblem::{Face, Subproblem};
+use crate::kernel::dense::{add_multiple, dot};
+use crate::linalg::cholesky::Cholesky;
+
+/// No block is taken to be nearer to singular than this, so that rounding is not magnified into a step.
+const MIN_PIVOT: f64 = 1e-10;
+
+pub struct Preconditioner {
+    inverse_diagonal: Vec<f64>,
+    /// Over the first columns of the face.
+    dense: Cholesky,
+    /// The inverse of a factor's block is its part of the diagonal, plus the outer product of this vector.
+    factors: Vec<(Range<usize>, Vec<f64>)>,
+}
+
+impl Preconditioner {
+    pub fn new<L: Likelihood>(subproblem: &Subproblem<L>, face: &Face) -> Self {
+        let design = subproblem.design;
+        let place = |column: usize| face.columns.partition_point(|&j| (j as usize) < column);
+        let inverses =
+            face.diagonal.iter().zip(&face.strengths).map(|(diagonal, strength)| (diagonal + strength.l2).recip());
+        let mut preconditioner = Self {
+            inverse_diagonal: inverses.collect(),
+            dense: dense_block(
+                subproblem,
+                face,
+                if subproblem.dense_gram.is_empty() { 0 } else { place(design.dense.len()) },
+            ),
+            factors: Vec::new(),
+        };
+        if design.has_intercept() {
+            for (first, block) in design.cells.iter().filter(|(_, block)| block.value.is_none()) {
+                preconditioner.add_factor(face, place(*first)..place(first + block.positions.len()), subproblem.weight);
+            }
+        }
+        preconditioner
+    }
+
+    /// Centred dummies with the weights `w` have the block `D - w w' / weight`, where `D` is `w` plus the ridge. All the
+    /// levels together almost repeat the intercept, which would stall conjugate gradients. Sherman and Morrison's formula
+    /// inverts the block exactly.
+    fn add_factor(&mut self, face: &Face, levels: Range<usize>, weight: f64) {
+        let mut vector = Vec::with_capacity(levels.len());
+        let mut pivot = weight;
+        for k in levels.clone() {
+            let level_weight = face.means[k] * weight;
+            let inverse = (level_weight.max(face.diagonal[k]) + face.strengths[k].l2).recip();
+            self.inverse_diagonal[k] = inverse;
+            vector.push(level_weight * inverse);
+            pivot -= level_weight * level_weight * inverse;
+        }
+        let scale = pivot.max(MIN_PIVOT * weight).sqrt().recip();
+        for entry in &mut vector {
+            *entry *= scale;
+        }
+        self.factors.push((levels, vector));
+    }
+
+    pub fn solve(&self, right: &[f64], out: &mut [f64]) {
+        for ((out, right), inverse) in out.iter_mut().zip(right).zip(&self.inverse_diagonal) {
+            *out = right * inverse;
+        }
+        let dense = &mut out[..self.dense.size];
+        dense.copy_from_slice(&right[..self.dense.size]);
+        self.dense.solve(dense);
+        for (levels, vector) in &self.factors {
+            add_multiple(&mut out[levels.clone()], dot(vector, &right[levels.clone()]), vector);
+        }
+    }
+}
+
+/// The factor of the centred block of the first `size` columns of the face. A column that depends on earlier ones stays
+/// where it is if it is free. With a lasso penalty it must still move, so its pivot is raised.
+fn dense_block<L: Likelihood>(subproblem: &Subproblem<L>, face: &Face, size: usize) -> Cholesky {
+    let width = subproblem.design.dense.len();
+    let mut lower = vec![0.0; size * size];
+    let mut floors = Vec::with_capacity(size);
+    for k in 0..size {
+        for i in k + 1..size {
+            let product = subproblem.dense_gram[face.columns[i] as usize * width + face.columns[k] as usize];
+            lower[k * size + i] = product - subproblem.weight * face.means[i] * face.means[k];
+        }
+        let strength = face.strengths[k];
+        let floor = MIN_PIVOT * face.diagonal[k];
+        let is_free = strength.l1 == 0.0 && strength.l2 == 0.0;
+        lower[k * size + k] = face.diagonal[k] + strength.l2 + if is_free { 0.0 } else { floor };
+        floors.push(if is_free { 0.01 * floor } else { 0.0 });
+    }
+    Cholesky::new(lower, &floors)
+}

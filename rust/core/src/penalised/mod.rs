@@ -1,0 +1,318 @@
+//! Ridge, lasso and elastic net: one penalty or a path of them, with cross-validation.
+//!
+//! Every fit is by proximal Newton steps, and there are two ways to find a step. [`direct`] holds `X'WX`, and lets all
+//! penalties and folds share their passes. [`iterative`] holds nothing but vectors, and serves designs of any width.
+
+mod direct;
+mod iterative;
+mod penalty;
+mod solution;
+#[cfg(test)]
+mod tests;
+mod tolerance;
+mod training;
+mod validation;
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+use solution::Finisher;
+pub use solution::Solution;
+use tolerance::Tolerance;
+use training::Training;
+pub use validation::Validation;
+
+use crate::design::{Blueprint, CoefficientIndex, Factor, Problem};
+use crate::estimate::Statistics;
+use crate::pass::penalised::{Folds, MomentSums, Moments, SetMoments, TrainingSet};
+use crate::pass::{Runner, Source, Step};
+use crate::table::Expr;
+use crate::workers::Workers;
+use crate::{Error, Result};
+
+/// The default penalties are glmnet's. They start where an `l1_ratio` of at least this zeroes every coefficient...
+const MIN_L1_RATIO: f64 = 1e-3;
+/// ...and end at this share of that, or at the next if there are fewer rows than columns.
+const LAST_PENALTY: f64 = 1e-4;
+const LAST_PENALTY_IF_WIDE: f64 = 1e-2;
+/// A design with no more entries is fitted as exactly as rounding allows, which then takes milliseconds more.
+const SMALL_DATA: f64 = (1 << 18) as f64;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    pub l1_ratio: f64,
+    /// In any order. Without them, `count` of the default sequence.
+    pub penalties: Option<Vec<f64>>,
+    pub count: usize,
+    pub standardize: bool,
+    /// The positions of the free coefficients, apart from the intercept.
+    pub unpenalized: Vec<CoefficientIndex>,
+    pub folds: Option<FoldRule>,
+    /// The bytes that matrices, or a copy of the columns, may take.
+    pub budget: usize,
+    /// Whether a penalty stands against the mean log-likelihood. Otherwise it stands against the sum.
+    pub per_weight: bool,
+    /// Whether to keep the coefficients of the fits that leave out a fold.
+    pub keep_folds: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            l1_ratio: 0.0,
+            penalties: None,
+            count: 100,
+            standardize: true,
+            unpenalized: Vec::new(),
+            folds: None,
+            budget: 1 << 30,
+            per_weight: true,
+            keep_folds: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FoldRule {
+    Drawn { count: u32, seed: u64 },
+    Column(Factor),
+}
+
+pub struct Path {
+    pub penalties: Vec<f64>,
+    /// The fit on all the rows at each penalty.
+    pub solutions: Vec<Solution>,
+    /// The same without each fold that has any weight.
+    pub folds: Vec<Vec<Solution>>,
+    pub validation: Option<Validation>,
+    pub rows: usize,
+    /// What the rows settle, and the null model's log-likelihood. There is no fingerprint.
+    pub statistics: Statistics,
+    pub trace: Vec<Step>,
+}
+
+/// What both solvers work with.
+#[derive(Clone, Copy)]
+struct Context<'a> {
+    runner: &'a Runner<'a>,
+    problem: &'a Arc<Problem>,
+    finisher: Finisher<'a>,
+    tolerance: Tolerance,
+    budget: usize,
+}
+
+/// Fits some training sets. It begins with the null model of each, which has only the free coefficients.
+trait Solver {
+    /// The score of every column at the null model of the first training set.
+    fn null_scores(&self) -> &[f64];
+
+    fn null_log_likelihood(&self) -> f64;
+
+    /// For each training set, its solution at each of the `penalties`, which fall.
+    fn paths(&mut self, penalties: &[f64]) -> Result<Vec<Vec<Solution>>>;
+}
+
+pub fn fit_path(source: &dyn Source, workers: &Workers, mut problem: Problem, options: &Options) -> Result<Path> {
+    let runner = Runner::new(source, workers);
+    let sets = training_sets(&mut problem, options.folds.as_ref());
+    let route = Route::choose(source, &problem, options);
+    let mut groups = sets.chunks(route.sets_at_once(&problem, options));
+
+    let first_group = groups.next().unwrap_or_default();
+    let MomentSums { sets: moments, summary } =
+        runner.ask("moments", &Arc::new(problem.clone()), Moments { sets: first_group.to_vec() })?;
+    training::require_outcomes(sets[0], &moments[0])?;
+    problem.basis.centre = training::centres(&problem, &moments[0]);
+    let problem = Arc::new(problem);
+    let mut trainings = standardise(&problem, options, first_group, moments)?;
+
+    let is_small = source.rows() as f64 * entries_per_row(source, &problem) <= SMALL_DATA;
+    let context = Context {
+        runner: &runner,
+        problem: &problem,
+        finisher: Finisher { problem: &problem, keep_folds: options.keep_folds },
+        tolerance: if is_small { Tolerance::Rounding } else { Tolerance::Promised },
+        budget: options.budget,
+    };
+    let copy = match (route, source.resident()) {
+        (Route::Copied, Some(rows)) => {
+            Some(iterative::ColumnCopy::new(&problem, &rows, &sets, options.l1_ratio > 0.0)?)
+        }
+        _ => None,
+    };
+
+    let mut statistics = Statistics::of_rows(&problem.design, &summary);
+    statistics.has_constant = problem.design.has_intercept();
+    let mut penalties = options.penalties.clone();
+    let mut paths = Vec::new();
+    let mut validation = Validation::default();
+    loop {
+        let mut solver: Box<dyn Solver> = match &copy {
+            Some(copy) => Box::new(iterative::OnCopy::new(context, copy, &trainings)?),
+            None if route == Route::Direct => Box::new(direct::Direct::new(context, &trainings)?),
+            None => Box::new(iterative::OnSource::new(context, &trainings)?),
+        };
+        if paths.is_empty() {
+            statistics.null_log_likelihood = null_log_likelihood(context, options, &trainings[0], &*solver)?;
+        }
+        let penalties = penalties.get_or_insert_with(|| {
+            default_penalties(trainings[0].greatest_penalty(solver.null_scores()), source.rows(), &problem, options)
+        });
+        for (training, path) in trainings.iter().zip(paths_in_order(&mut *solver, penalties)?) {
+            if training.set.held_out.is_some() {
+                validation.add_fold(training, &path);
+            }
+            paths.push(path);
+        }
+        drop(solver);
+        let Some(group) = groups.next() else { break };
+        let moments = runner.ask("moments", &problem, Moments { sets: group.to_vec() })?;
+        trainings = standardise(&problem, options, group, moments.sets)?;
+    }
+
+    let folds = paths.split_off(1);
+    if options.folds.is_some() {
+        if folds.len() < 2 {
+            return Err(Error::TooFewFolds);
+        }
+        validation.conclude();
+    }
+    Ok(Path {
+        penalties: penalties.unwrap_or_default(),
+        solutions: paths.swap_remove(0),
+        folds,
+        validation: options.folds.is_some().then_some(validation),
+        rows: summary.rows,
+        statistics,
+        trace: runner.take_trace(),
+    })
+}
+
+/// That of the intercept, if there is one, and the offset.
+fn null_log_likelihood(context: Context, options: &Options, training: &Training, solver: &dyn Solver) -> Result<f64> {
+    let Problem { design, outcome, link, .. } = &**context.problem;
+    if design.offset.is_none() {
+        return Ok(training.totals.null_log_likelihood(*link, design.has_intercept()));
+    }
+    if options.unpenalized.is_empty() {
+        return Ok(solver.null_log_likelihood());
+    }
+    let constant = (CoefficientIndex(0), Expr::Number(f64::from(design.has_intercept())));
+    let design = Blueprint { dense: vec![constant], offset: design.offset.clone(), ..Blueprint::default() };
+    let problem = Problem::new(Arc::new(design.into()), outcome.clone(), *link);
+    let options = Options { penalties: Some(Vec::new()), ..Options::default() };
+    Ok(fit_path(context.runner.source, context.runner.workers, problem, &options)?.statistics.null_log_likelihood)
+}
+
+/// All the rows, and then all but each fold. A column of folds joins the design's factors, so that blocks read it.
+fn training_sets(problem: &mut Problem, rule: Option<&FoldRule>) -> Vec<TrainingSet> {
+    let mut sets = vec![TrainingSet::default()];
+    let (folds, count) = match rule {
+        None => return sets,
+        Some(&FoldRule::Drawn { count, seed }) => (Folds::Drawn { count, seed }, count),
+        Some(FoldRule::Column(factor)) => {
+            let factors = &mut Arc::make_mut(&mut problem.design).factors;
+            factors.push(factor.clone());
+            (Folds::Levels(factors.len() - 1), factor.levels.len() as u32)
+        }
+    };
+    sets.extend((0..count).map(|fold| TrainingSet { held_out: Some((folds, fold)) }));
+    sets
+}
+
+/// Passes over the sets whose fold has no weight.
+fn standardise(
+    problem: &Problem,
+    options: &Options,
+    sets: &[TrainingSet],
+    moments: Vec<SetMoments>,
+) -> Result<Vec<Training>> {
+    let mut trainings = Vec::new();
+    for (&set, moments) in sets.iter().zip(moments) {
+        if set.held_out.is_none() || moments.held_weight > 0.0 {
+            training::require_outcomes(set, &moments)?;
+            trainings.push(Training::new(problem, options, set, &moments)?);
+        }
+    }
+    Ok(trainings)
+}
+
+fn default_penalties(greatest_lasso: f64, rows: usize, problem: &Problem, options: &Options) -> Vec<f64> {
+    let first = greatest_lasso / options.l1_ratio.max(MIN_L1_RATIO);
+    let columns = problem.design.columns.len() - usize::from(problem.design.has_intercept());
+    let last_share = if rows < columns { LAST_PENALTY_IF_WIDE } else { LAST_PENALTY };
+    let steps = options.count.max(2) - 1;
+    (0..options.count).map(|k| first * last_share.powf(k as f64 / steps as f64)).collect()
+}
+
+/// The solutions for `penalties` in any order, and with any repeats.
+fn paths_in_order(solver: &mut dyn Solver, penalties: &[f64]) -> Result<Vec<Vec<Solution>>> {
+    let mut falling = penalties.to_vec();
+    falling.sort_by(|a, b| b.total_cmp(a));
+    falling.dedup();
+    let paths = solver.paths(&falling)?;
+    if falling == penalties {
+        return Ok(paths);
+    }
+    let place = |penalty: &f64| falling.partition_point(|other| other > penalty);
+    Ok(paths.into_iter().map(|path| penalties.iter().map(|penalty| path[place(penalty)].clone()).collect()).collect())
+}
+
+/// For a source that is not in memory, a sparse matrix is taken to be full.
+fn entries_per_row(source: &dyn Source, problem: &Problem) -> f64 {
+    let design = &problem.design;
+    let matrix = source.resident().and_then(|rows| rows.frame.sparse.as_ref());
+    let sparse = matrix.map_or(design.sparse as f64, |matrix| matrix.entries_per_row());
+    (design.dense.len() + design.cells.len()) as f64 + sparse
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Route {
+    Direct,
+    /// Iterative, on a copy of the columns.
+    Copied,
+    /// Iterative, with a pass for each product.
+    Streamed,
+}
+
+impl Route {
+    /// So few columns are factored in well under a millisecond.
+    const FEW_COLUMNS: usize = 160;
+    /// One `X'WX` of so many takes 32 MB.
+    const MAX_DIRECT_COLUMNS: usize = 2048;
+    /// A direct fit takes some `p^3` operations in its factorisations, and an iterative one about this many for each
+    /// entry of the design.
+    const OPERATIONS_PER_ENTRY: f64 = 200.0;
+
+    fn choose(source: &dyn Source, problem: &Problem, options: &Options) -> Self {
+        let size = problem.design.size();
+        let entries = source.rows() as f64 * entries_per_row(source, problem);
+        let can_copy = source.resident().is_some()
+            && iterative::ColumnCopy::bytes(problem, source.rows(), entries)
+                .is_some_and(|bytes| bytes <= options.budget);
+        let can_hold = size <= Self::MAX_DIRECT_COLUMNS && direct::fits_at_once(size, options.budget) > 0;
+        let is_cheap = (size as f64).powi(3) <= Self::OPERATIONS_PER_ENTRY * entries;
+        if size <= Self::FEW_COLUMNS || can_hold && (is_cheap || !can_copy) {
+            Self::Direct
+        } else if can_copy {
+            Self::Copied
+        } else {
+            Self::Streamed
+        }
+    }
+
+    /// How many training sets are fitted side by side.
+    fn sets_at_once(self, problem: &Problem, options: &Options) -> usize {
+        /// An iterative fit has some thirty vectors over the columns, counting the moments of its training set.
+        const BYTES_PER_COLUMN: usize = 256;
+        let size = problem.design.size();
+        let penalties = options.penalties.as_ref().map_or(options.count, Vec::len);
+        let affordable = match self {
+            Self::Direct => direct::fits_at_once(size, options.budget) / penalties.max(1),
+            Self::Copied | Self::Streamed => options.budget / (BYTES_PER_COLUMN * size),
+        };
+        affordable.max(1)
+    }
+}
