@@ -14,6 +14,7 @@ import statsmodels.formula.api as smf
 from conftest import make_table
 from logitfast import plot
 from matplotlib.figure import Figure
+from scipy import stats
 from sklearn.metrics import roc_auc_score
 from statsmodels.stats.proportion import proportion_confint
 
@@ -34,18 +35,102 @@ def labels(texts):
     return [text.get_text() for text in texts]
 
 
+def band(ax, which=0):
+    return pd.DataFrame(ax.collections[which].get_paths()[0].vertices).groupby(0)[1].agg(["min", "max"])
+
+
 def test_the_curve_and_band_follow_the_formula_and_say_what_is_held(table):
     formula = "y ~ np.log(u) * g + I(u ** 2) + z"
     want = smf.glm(formula, table, family=sm.families.Binomial(), offset=table.x).fit(tol=1e-12)
-    ax = plot.curve(lf.fit(formula, table, offset="x"), table, "u", ax=axes(), at={"g": "b"})
+    ax = plot.curve(lf.fit(formula, table, offset="x"), table, "u", ax=axes(), at={"g": "b", "z": 45, "x": 0.5})
     u, line = ax.lines[0].get_data()
-    rows = pd.DataFrame({"u": u, "g": "b", "z": table.z.mean()})
-    expected = want.get_prediction(rows, offset=np.full(len(u), table.x.mean())).summary_frame()
+    rows = pd.DataFrame({"u": u, "g": "b", "z": 45})
+    expected = want.get_prediction(rows, offset=np.full(len(u), 0.5)).summary_frame()
     assert (u[0], u[-1]) == (table.u.min(), table.u.max())
     np.testing.assert_allclose(line, expected["mean"], rtol=1e-6)
-    band = pd.DataFrame(ax.collections[0].get_paths()[0].vertices).groupby(0)[1].agg(["min", "max"])
-    np.testing.assert_allclose(band, expected[["mean_ci_lower", "mean_ci_upper"]], rtol=1e-6)
-    assert ax.get_title("left").startswith(f"Fitted at g = b, z = {table.z.mean():.3g}, x = ")
+    np.testing.assert_allclose(band(ax), expected[["mean_ci_lower", "mean_ci_upper"]], rtol=1e-6)
+    assert ax.get_title("left") == "Fitted at g = b, z = 45, x = 0.5."
+
+
+def test_the_curve_averages_over_the_rows(table):
+    want = smf.logit("y ~ x * g + z", table).fit(disp=0)
+    ax = plot.curve(lf.fit("y ~ x * g + z", table), table, "x", ax=axes())
+    x, line = ax.lines[0].get_data()
+    np.testing.assert_allclose(line[::10], [want.predict(table.assign(x=value)).mean() for value in x[::10]])
+    assert ax.get_title("left") == "Averaged over the other predictors."
+
+
+def test_each_subgroup_has_a_curve_over_its_own_rows(table):
+    want = smf.logit("y ~ x * h + z", table).fit(disp=0)
+    ax = plot.curve(lf.fit("y ~ x * h + z", table), table, "x", ax=axes(), by="h", groups=4)
+    assert labels(ax.get_legend().get_texts())[:2] == ["h = p", "h = q"]
+    for (_, own), line, rings in zip(table.groupby("h"), ax.lines[:2], ax.lines[2:], strict=True):
+        x, fitted = line.get_xydata()[[0, -1]].T
+        assert list(x) == [own.x.min(), own.x.max()]
+        np.testing.assert_allclose(fitted, [want.predict(own.assign(x=value)).mean() for value in x])
+        quartiles = own.groupby(pd.qcut(own.x, 4), observed=True)[["x", "y"]].mean()
+        np.testing.assert_allclose(rings.get_xydata(), quartiles)
+
+
+def test_a_subgroup_shows_only_the_levels_that_it_has(table):
+    table = table[(table.g != "b") | (table.w != 1)]
+    ax = plot.curve(lf.fit("y ~ g", table), table, "g", ax=axes(), by=["w"])
+    rings = [line.get_ydata() for line in ax.lines if line.get_markerfacecolor() == "none"]
+    np.testing.assert_allclose(np.concatenate(rings), table.groupby(["w", "g"]).y.mean())
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, scipy.sparse.csr_array])
+def test_a_variable_of_zeros_and_ones_is_two_points(table, form):
+    X = form(pd.DataFrame({"x1": (table.h == "q") * 1.0}))
+    ax = plot.curve(lf.fit_arrays(X, table.y), (X, table.y), "x1", ax=axes())
+    shares = table.groupby("h").y.mean()
+    assert labels(ax.get_xticklabels()) == ["0", "1"]
+    np.testing.assert_allclose([dots(ax, 0)[:, 1], dots(ax, 1)[:, 1]], [shares, shares])
+
+
+@pytest.mark.parametrize("reference", [None, 45.5])
+def test_the_odds_ratio_curve_is_a_contrast_with_the_reference(table, reference):
+    want = smf.logit("y ~ z + I(z ** 2) + x", table).fit(disp=0)
+    ax = plot.odds_ratio_curve(lf.fit("y ~ poly(z, 2) + x", table), table, "z", axes(), reference=reference)
+    z, line = ax.lines[0].get_data()
+    centre = reference or table.z.median()
+    weights = np.column_stack([0 * z, z - centre, z**2 - centre**2, 0 * z])
+    np.testing.assert_allclose(line, np.exp(weights @ want.params), rtol=1e-6)
+    errors = np.sqrt(np.einsum("ij,jk,ik->i", weights, want.cov_params(), weights))
+    np.testing.assert_allclose(band(ax)["max"], line * np.exp(stats.norm.ppf(0.975) * errors), rtol=1e-6)
+    assert ax.get_title("left").startswith(f"Against z = {centre:.4g}.")
+
+
+def test_odds_ratios_of_levels_within_subgroups(table):
+    ax = plot.odds_ratio_curve(lf.fit("y ~ g * h", table), table, "g", axes(), reference="b", by="h")
+    shares = table.groupby(["h", "g"]).y.mean().unstack()
+    odds = shares / (1 - shares)
+    np.testing.assert_allclose([dots(ax, 0)[:, 1], dots(ax, 1)[:, 1]], odds.div(odds["b"], axis=0))
+
+
+def test_every_limit_comes_from_t_under_clusters(table):
+    fit = lf.fit("y ~ x + h", table, cluster="w")
+    want = smf.logit("y ~ x + h", table).fit(disp=0, cov_type="cluster", cov_kwds={"groups": table.w})
+    t = stats.t.ppf(0.975, 2)
+    slope = want.params["x"] + t * want.bse["x"]
+    at_zero = lf.expit(want.params["Intercept"] + t * want.bse["Intercept"])
+    assert fit.predict_interval({"x": 0, "h": "p"}).upper[0] == pytest.approx(at_zero)
+    assert fit.adjusted(table, {"x": 0, "h": "p"}).upper.iloc[0] == pytest.approx(at_zero)
+    assert bars(plot.curve(fit, table, "h", axes(), at={"x": 0}), 0)[0, 1] == pytest.approx(at_zero)
+    assert fit.compare(table, "x", [0, 1], "odds_ratio").upper.iloc[0] == pytest.approx(np.exp(slope))
+    assert plot.odds_ratios(fit, axes()).collections[0].get_segments()[0][1, 0] == pytest.approx(np.exp(slope))
+    upper = band(plot.odds_ratio_curve(fit, table, "x", axes(), reference=0))["max"]
+    assert upper.iloc[-1] == pytest.approx(np.exp(slope * table.x.max()))
+    for margins in fit.marginal_effects(table), fit.compare(table, "h"):
+        np.testing.assert_allclose((margins.upper - margins.iloc[:, 0]) / margins.std_err, t)
+    assert f">{np.exp(slope):.3f}<" in fit.report(table)._repr_html_()
+
+
+@pytest.mark.parametrize("term", ["C(w * 2)", "cut(w, [0, 1, 3])", "C(w // 2, Sum)"])
+def test_a_computed_factor_has_the_fitted_value_wherever_there_are_rows(table, term):
+    fit = lf.fit(f"y ~ {term}", table)
+    line = dict(plot.curve(fit, table, "w", axes()).lines[0].get_xydata())
+    np.testing.assert_allclose([line[w] for w in (1, 2, 3)], fit.predict({"w": [1, 2, 3]}))
 
 
 def test_observed_proportions_are_those_of_deciles_with_wilson_limits(table):
@@ -164,6 +249,7 @@ def test_without_axes_a_plot_opens_a_figure(table):
         ("x", {"g": "d"}, "no level 'd'"),
         ("g", {"x": "high"}, "must give a number"),
         ("x", {"x": 1}, "cannot hold it fixed"),
+        ("x", {"g": ["a", "b"]}, "use by="),
     ],
 )
 def test_a_curve_refuses_what_the_model_does_not_have(table, x, at, message):

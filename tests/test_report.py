@@ -2,6 +2,7 @@
 
 import base64
 import re
+import warnings
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -117,3 +118,52 @@ def test_a_report_replaces_neither_its_data_nor_that_of_the_fit(table, tmp_path)
         with pytest.raises(lf.DataError, match="is an input"):
             lf.fit("y ~ 1", fitted).report(data, path)
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
+
+
+def test_terms_have_tests_and_inflation_factors(report, table):
+    want = smf.logit("y ~ x + g", table).fit(disp=0).wald_test_terms(scalar=True).table.loc["g"]
+    fit = lf.fit("y ~ x + g", table)
+    page = report(fit, table)
+    assert ["g", f"{want.statistic:.3f}", "2", f"{want.pvalue:.4f}", f"{fit.vif()['g']:.2f}"] in page.rows
+    assert f"Hosmer-Lemeshow test:</b> chi-square {fit.hosmer_lemeshow(table).chi2:.3f} on 8 df" in page.source
+
+
+def test_a_separated_term_has_a_likelihood_ratio_test(report, table):
+    table = table.assign(y=table.y.mask(table.g == "c", 1))
+    with pytest.warns(lf.SeparationWarning):
+        fit = lf.fit("y ~ g", table)
+    assert ["g", f"{fit.llr:.3f}", "2"] in [row[:3] for row in report(fit, table).rows]
+
+
+def test_a_term_with_too_many_coefficients_for_the_clusters_has_no_test(report, table):
+    assert ["g", "", "2", ""] in report(lf.fit("y ~ g", table, cluster="h"), table).rows
+
+
+def test_a_long_table_is_folded_and_loses_no_row(report, table):
+    table = table.assign(site=table.index % 40)
+    with warnings.catch_warnings(action="ignore"):
+        fit = lf.fit("y ~ C(site)", table)
+    page = report(fit, table)
+    assert "<summary>25 more rows</summary>" in page.source
+    assert set(fit.params.index) <= {row[0] for row in page.rows}
+    assert "<details>" in fit._repr_html_()
+
+
+def test_without_a_path_the_report_shows_inline_and_styles_only_itself(report, table, tmp_path):
+    fit = lf.fit("y ~ 1", table)
+    inline = fit.report(table)
+    style, body = re.fullmatch(r"<style>(.*)</style>(.*)", inline._repr_html_(), re.DOTALL).groups()
+    selectors = ",".join(re.findall(r"([^{}]+)\{[^{}]*\}", style)).split(",")
+    assert all(selector.strip().startswith("div.logitfast-report") for selector in selectors)
+    inline.save(tmp_path / "saved.html")
+    assert body in Page(tmp_path / "saved.html").source == report(fit, table).source
+
+
+def test_levels_without_a_baseline_have_no_odds_ratio(table):
+    assert str(lf.fit("y ~ 0 + g + x", table)).count("g[b]") == 1
+
+
+def test_grouped_fits_show_their_status_in_a_notebook(table):
+    shown = lf.fit_groups("y ~ x", table.assign(h=table.h.replace("q", "<q>")), by="h")._repr_html_()
+    assert "2 of 2 groups fitted" in shown
+    assert "&lt;q&gt;" in shown

@@ -198,21 +198,21 @@ def hosmer_lemeshow(record: BaseRecord, data: Any, settings: Settings, selection
         raise DataError(
             f"the Hosmer-Lemeshow test does not hold under {record.design_based}=; look at calibration(data)"
         )
+    return annotated(*judged(record, data, settings, selection, partial(hosmer_lemeshow_test, record, groups)))
 
-    def job(seen: Observed) -> pd.Series:
-        table = _calibration_table(record, groups, seen)
-        gap = (table["events"] - table["expected"]).to_numpy()
-        variance = (table["expected"] * (1 - table["predicted"])).to_numpy()
-        with np.errstate(all="ignore"):
-            chi2 = float(np.where(gap == 0, 0, gap**2 / variance).sum())
-        # Fitting costs two degrees of freedom, but only on the rows that were fitted (Hosmer and Lemeshow, 1980).
-        are_fitted = seen.are_fitted(record)
-        if are_fitted and record.spec.is_penalised:
-            raise DataError(
-                "the Hosmer-Lemeshow test does not hold on the rows that a penalised model was fitted to; "
-                "pass other rows, or look at calibration(data)"
-            )
-        df = max(len(table) - 2, 0) if are_fitted else len(table)
-        return tables.series(chi_square_row(chi2, df))
 
-    return annotated(*judged(record, data, settings, selection, job))
+def hosmer_lemeshow_test(record: BaseRecord, groups: int, seen: Observed) -> pd.Series:
+    table = _calibration_table(record, groups, seen)
+    gap = (table["events"] - table["expected"]).to_numpy()
+    variance = (table["expected"] * (1 - table["predicted"])).to_numpy()
+    with np.errstate(all="ignore"):
+        chi2 = float(np.where(gap == 0, 0, gap**2 / variance).sum())
+    # Fitting costs two degrees of freedom, but only on the rows that were fitted (Hosmer and Lemeshow, 1980).
+    are_fitted = seen.are_fitted(record)
+    if are_fitted and record.spec.is_penalised:
+        raise DataError(
+            "the Hosmer-Lemeshow test does not hold on the rows that a penalised model was fitted to; "
+            "pass other rows, or look at calibration(data)"
+        )
+    df = max(len(table) - 2, 0) if are_fitted else len(table)
+    return tables.series(chi_square_row(chi2, df))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -55,8 +55,11 @@ def _table(rows: dict[str, dict[str, float]]) -> pd.DataFrame:
     return chi_square_table(rows, rows.values())
 
 
-def wald_tests(record: Record, settings: Settings) -> pd.DataFrame:
-    """The statistic of a term and those that contain it, less that of the latter alone."""
+def wald_tests(record: Record, settings: Settings, *, refuse_untestable: bool = True) -> pd.DataFrame:
+    """The statistic of a term and those that contain it, less that of the latter alone.
+
+    A term is untestable if it has too many coefficients for the clusters. Unless it is refused, it has NaN.
+    """
     rows = {}
     for name, pair in _hypotheses(record).items():
         fewer, more = ([k for term in sorted(terms) for k in record.coefficients.spans[term]] for terms in pair)
@@ -66,7 +69,9 @@ def wald_tests(record: Record, settings: Settings) -> pd.DataFrame:
         if df == 0 or record.without_error.intersection(more):
             together = math.nan
         elif more_df > record.df_reference:
-            raise _too_few_clusters(record, repr(name), more_df)
+            if refuse_untestable:
+                raise _too_few_clusters(record, repr(name), more_df)
+            together = math.nan
         rows[name] = chi_square_row(together - without, df, record.df_reference)
     return _table(rows)
 
@@ -125,34 +130,34 @@ def _same_rows(result: T | None) -> T:
 
 def lr_tests(record: Record, data: Any, settings: Settings) -> pd.DataFrame:
     record.require_likelihood("lr_tests()")
+    return with_outcomes(record, data, settings, partial(lr_table, record))
+
+
+def lr_table(record: Record, observed: Observed) -> pd.DataFrame:
     statistics = record.statistics
     every = frozenset(range(len(record.spec.terms)))
+    hypotheses = _hypotheses(record)
+    omitted = [terms for terms in dict.fromkeys(terms for pair in hypotheses.values() for terms in pair) if terms]
+    # Firth's penalty stays that of the full model, a sparse matrix stays whole, and matched sets are arranged once,
+    # so there the coefficients are held at zero instead of left out.
+    holding = record.method.firth or record.spec.sparse or record.spec.is_conditional
+    held = {terms: _estimated(record, terms) for terms in omitted if holding}
+    maxima = _same_rows(record.estimate.maxima_without(observed.rows, observed.outcome, list(held.values())))
+    restricted = dict(zip(held, maxima, strict=True))
 
-    def job(observed: Observed) -> pd.DataFrame:
-        hypotheses = _hypotheses(record)
-        omitted = [terms for terms in dict.fromkeys(terms for pair in hypotheses.values() for terms in pair) if terms]
-        # Firth's penalty stays that of the full model, a sparse matrix stays whole, and matched sets are arranged once,
-        # so there the coefficients are held at zero instead of left out.
-        holding = record.method.firth or record.spec.sparse or record.spec.is_conditional
-        held = {terms: _estimated(record, terms) for terms in omitted if holding}
-        maxima = _same_rows(record.estimate.maxima_without(observed.rows, observed.outcome, list(held.values())))
-        restricted = dict(zip(held, maxima, strict=True))
+    @cache
+    def without(terms: frozenset[int]) -> tuple[float, int]:
+        if not terms:
+            return statistics["penalised" if record.method.firth else "log_likelihood"], statistics["rank"]
+        if holding:
+            return restricted[terms], statistics["rank"] - len(held[terms])
+        problem = record.encoding.problem(observed.outcome, record.method.link, every - terms)
+        return problem.maximum(observed.rows)
 
-        @cache
-        def without(terms: frozenset[int]) -> tuple[float, int]:
-            if not terms:
-                return statistics["penalised" if record.method.firth else "log_likelihood"], statistics["rank"]
-            if holding:
-                return restricted[terms], statistics["rank"] - len(held[terms])
-            problem = record.encoding.problem(observed.outcome, record.method.link, every - terms)
-            return problem.maximum(observed.rows)
-
-        fits = {name: (without(fewer), without(more)) for name, (fewer, more) in hypotheses.items()}
-        return _table(
-            {name: chi_square_row(2 * (big[0] - small[0]), big[1] - small[1]) for name, (big, small) in fits.items()}
-        )
-
-    return with_outcomes(record, data, settings, job)
+    fits = {name: (without(fewer), without(more)) for name, (fewer, more) in hypotheses.items()}
+    return _table(
+        {name: chi_square_row(2 * (big[0] - small[0]), big[1] - small[1]) for name, (big, small) in fits.items()}
+    )
 
 
 def profile_limits(

@@ -34,16 +34,21 @@ def adjusted(
     critical(alpha)
     questions = Questions(Variables(record.encoding))
     grid = questions.variables.grid(at)
-    sums = [[(questions.ask(setting, "probability"), 1.0)] for setting in grid]
+    asked = [questions.ask(setting, "probability") for setting in grid]
     averages = with_outcomes(record, data, settings, lambda seen: Averages(record, seen, questions), selection)
-    means, errors = averages.combine(sums)
+    return margin_table(record, averages, grid, risk_columns(record, averages, asked, alpha))
+
+
+def risk_columns(record: BaseRecord, averages: Averages, asked: Sequence[int], alpha: float) -> dict[str, np.ndarray]:
+    """The mean probabilities that these questions ask for, with limits that are set on their logits."""
+    means, errors = averages.combine([[(question, 1.0)] for question in asked])
     means = means.clip(0, 1)
     if record.without_error:
         errors[:] = np.nan
     with np.errstate(all="ignore"):
         on_logit = wald_columns(record, np.log(means / (1 - means)), errors / (means * (1 - means)), alpha)
     limits = {end: expit(on_logit[end]) for end in ("lower", "upper")}
-    return margin_table(record, averages, grid, {"probability": means, "std_err": errors, **limits})
+    return {"probability": means, "std_err": errors, **limits}
 
 
 def compare(
@@ -82,9 +87,8 @@ def compare(
         chosen = list(itertools.combinations(range(len(labels)), 2))
     else:
         chosen = [(0, other) for other in range(1, len(labels))]
-    columns = _comparisons(record, averages, [(own[a], own[b]) for own in asked for a, b in chosen], scale, alpha)
-    if _lacks_errors(record, variable):
-        columns = {name: own if name == "estimate" else np.full_like(own, np.nan) for name, own in columns.items()}
+    asked_pairs = [(own[a], own[b]) for own in asked for a, b in chosen]
+    columns = comparisons(record, averages, variable, asked_pairs, scale, alpha)
     names = [shown(record.encoding.lowering, variable, label) for label in labels]
     return margin_table(record, averages, grid, columns, (variable, [f"{names[b]} vs {names[a]}" for a, b in chosen]))
 
@@ -109,10 +113,19 @@ def _check_options(record: BaseRecord, scale: str, pairs: str) -> None:
         raise DataError(f'a {record.method.link} model has no constant odds ratios; use scale="difference" or "ratio"')
 
 
-def _comparisons(
+def comparisons(
+    record: BaseRecord, averages: Averages, variable: str, pairs: Sequence[tuple[int, int]], scale: Scale, alpha: float
+) -> dict[str, np.ndarray]:
+    """The second question of each pair against the first, where they differ in `variable`."""
+    columns = _on_scale(record, averages, pairs, scale, alpha)
+    if _lacks_errors(record, variable):
+        return {name: own if name == "estimate" else np.full_like(own, np.nan) for name, own in columns.items()}
+    return columns
+
+
+def _on_scale(
     record: BaseRecord, averages: Averages, pairs: Sequence[tuple[int, int]], scale: Scale, alpha: float
 ) -> dict[str, np.ndarray]:
-    """The second question of each pair against the first."""
     with np.errstate(all="ignore"):
         if scale == "ratio":
             risks = list(averages.values())

@@ -180,10 +180,6 @@ class PenalisedRecord(BaseRecord):
     def _scored(self, outcome: Mapping[str, Any]) -> _core.Scored:
         return _core.Scored.penalised(self.encoding.problem(outcome, self.method.link), self.params)
 
-    def intervals(self, frame: _core.Frame, z: float) -> np.ndarray:
-        probabilities = self._predictor.predict(frame, "probability", True)
-        return np.vstack([probabilities, np.full((2, len(probabilities)), math.nan)])
-
     def averages(self, rows: Rows, outcome: Mapping[str, Any], query: Mapping[str, Any], budget: int) -> _core.Averages:
         return _core.Averages.of_scored(self.scored(outcome), rows, query, budget)
 

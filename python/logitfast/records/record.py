@@ -71,10 +71,6 @@ class BaseRecord(ABC):
         """The linear predictor, for rows whose outcome is read in this way."""
 
     @abstractmethod
-    def intervals(self, frame: _core.Frame, z: float) -> np.ndarray:
-        """Rows of the probability and of its lower and upper limit, for each outcome in turn. NaN if not known."""
-
-    @abstractmethod
     def averages(self, rows: Rows, outcome: Mapping[str, Any], query: Mapping[str, Any], budget: int) -> _core.Averages:
         """Predictions averaged over the rows, under the query's scenarios."""
 
@@ -181,10 +177,6 @@ class Record(BaseRecord):
 
     def scored_levels(self) -> _core.Levels:
         return _core.Levels(self.estimate)
-
-    def intervals(self, frame: _core.Frame, z: float) -> np.ndarray:
-        scorer = self.estimate if self.encoding.response is None else _core.Levels(self.completed)
-        return scorer.intervals(frame, z, True).reshape(3, -1)
 
     def averages(self, rows: Rows, outcome: Mapping[str, Any], query: Mapping[str, Any], budget: int) -> _core.Averages:
         return _core.Averages(self.completed, rows, outcome, query, budget)

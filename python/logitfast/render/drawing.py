@@ -4,38 +4,33 @@ from __future__ import annotations
 
 import math
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..analysis import points, tables
-from ..analysis.access import Observed
-from ..analysis.points import Curve, Proportions, Roc
+from ..analysis import tables
+from ..analysis.points import Proportions, Roc
 from ..errors import DataError, MissingExtraError
-from ..records.record import BaseRecord, Record
-from ..sources.labels import Label, printed
-from .summary import event_of, printable, ratio_positions, shortened
+from ..records.record import Record
+from .summary import printable, ratio_positions, shortened
 
 try:
-    from matplotlib import dates, ticker
+    from matplotlib import ticker
     from matplotlib.axes import Axes
-    from matplotlib.lines import Line2D
+    from matplotlib.axis import Axis
 except ModuleNotFoundError as error:
     raise MissingExtraError(
         "plots and reports need matplotlib (the extra logitfast[plot]); run pip install matplotlib"
     ) from error
 
-Drawing = Callable[[Axes], Axes]
 
 FITTED = "#1f63a8"
-_OBSERVED = "#c8551b"
+OBSERVED = "#c8551b"
 GUIDE = "#8a8f98"
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
-_RING: dict[str, Any] = {"linestyle": "", "marker": "o", "markersize": 4.5, "markerfacecolor": "none"}
 _MAX_RATIOS = 40
-_MAX_HELD = 5
-_WIDEST_RATIO = 1e6
+WIDEST_RATIO = 1e6
 
 
 def short_name(text: str, width: int = 44) -> str:
@@ -53,112 +48,21 @@ def finish(ax: Axes, x: str, y: str, note: str = "") -> Axes:
     return ax
 
 
-def _dots(ax: Axes, x: Any, y: np.ndarray, lower: np.ndarray, upper: np.ndarray, label: str, color: str) -> None:
+def dots(ax: Axes, x: Any, y: np.ndarray, lower: np.ndarray, upper: np.ndarray, label: str, color: str) -> None:
     reach = np.maximum([y - lower, upper - y], 0)
     bars = reach if np.isfinite(reach).any() else None
-    marker = "o" if color == _OBSERVED else "s"
+    marker = "o" if color == OBSERVED else "s"
     ax.errorbar(x, y, bars, fmt=marker, color=color, markersize=5, elinewidth=0.9, label=label, zorder=3)
 
 
-def _limits(label: str, limits: np.ndarray, alpha: float, word: str = "limits") -> str:
+def with_limits(label: str, limits: np.ndarray, alpha: float, word: str = "limits") -> str:
     return f"{label}, {100 * (1 - alpha):g}% {word}" if np.isfinite(limits).any() else label
 
 
-def _top(*values: np.ndarray) -> float:
+def top_of(*values: np.ndarray) -> float:
     """The end of an axis of probabilities: one, unless the event is rare."""
     highest = float(np.nanmax(np.concatenate([[0.0], *(np.ravel(own) for own in values)])))
     return 1.15 * highest if 0 < highest < 0.4 else 1.0
-
-
-def _value(record: BaseRecord, name: str, value: Label) -> str:
-    kind = record.encoding.types[name].kind
-    if isinstance(value, float) and kind == "number":
-        return f"{value:,.0f}" if 1e3 <= abs(value) < 1e12 else f"{value:.3g}"
-    return short_name(printed(value, kind)[: 10 if kind == "date" else None], 24)
-
-
-def _note(record: BaseRecord, found: Curve) -> str:
-    held = [f"{short_name(name, 24)} = {_value(record, name, value)}" for name, value in found.held.items()]
-    rest = "zero" if record.spec.sparse else "their means or baselines"
-    more = f", and {len(held) - _MAX_HELD:,} more at {rest}" * (len(held) > _MAX_HELD)
-    fixed = f"Fitted at {', '.join(held[:_MAX_HELD])}{more}. " * bool(held)
-    return fixed + f"The {found.omitted:,} rarest levels are not shown." * bool(found.omitted)
-
-
-def _horizontal(ax: Axes, record: BaseRecord, found: Curve) -> tuple[np.ndarray, np.ndarray]:
-    """Sets up the horizontal axis, and gives the places on it of the fitted and of the observed values."""
-    if found.levels:
-        names = [short_name(level, 20) for level in found.levels]
-        slant: dict[str, Any] = {"rotation": 60, "ha": "right", "rotation_mode": "anchor", "fontsize": "small"}
-        ax.set_xticks(found.x, names, **LITERAL, **(slant if len(names) * max(map(len, names)) > 45 else {}))
-        ax.set_xlim(-0.5, len(names) - 0.5)
-    elif record.encoding.types[found.name].kind == "date":
-        epoch = dates.date2num(np.datetime64("1970-01-01"))  # type: ignore[no-untyped-call]
-        ax.xaxis_date()
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(ax.xaxis.get_major_locator()))  # type: ignore[no-untyped-call]
-        return found.x + epoch, found.observed.x + epoch
-    return found.x, found.observed.x
-
-
-def curve(ax: Axes, record: BaseRecord, found: Curve, alpha: float) -> Axes:
-    fitted, lower, upper = found.fitted
-    observed = found.observed[1:]
-    grid, x = _horizontal(ax, record, found)
-    if found.levels:
-        _dots(ax, grid - 0.08, fitted, lower, upper, _limits("Fitted", lower, alpha), FITTED)
-        x = x + 0.08
-    else:
-        ax.plot(grid, fitted, color=FITTED, linewidth=2, label=_limits("Fitted", lower, alpha, "band"))
-        ax.fill_between(grid, lower, upper, color=FITTED, alpha=0.15, linewidth=0)
-    label = _limits("Observed (unadjusted)" if found.held else "Observed", observed[1], alpha)
-    _dots(ax, x, observed[0], observed[1], observed[2], label, _OBSERVED)
-    top = _top(found.fitted, *observed)
-    ax.set_ylim(-0.03 * top, 1.03 * top)
-    ax.legend(fontsize="small", edgecolor="none")
-    event = short_name(event_of(record), 32)
-    return finish(ax, short_name(found.name), f"Probability of {event}", _note(record, found))
-
-
-def outcome_curves(ax: Axes, record: BaseRecord, curves: Mapping[str, Curve], alpha: float) -> Axes:
-    """A colour for each outcome. Rings mark the observed proportions."""
-    first = next(iter(curves.values()))
-    grid, x = _horizontal(ax, record, first)
-    handles = []
-    for place, found in enumerate(curves.values()):
-        color = f"C{place}"
-        fitted, lower, upper = found.fitted
-        shift = 0.0
-        if found.levels:
-            shift = 0.6 * ((place + 0.5) / len(curves) - 0.5)  # side by side, within the level's own width
-            _dots(ax, grid + shift, fitted, lower, upper, "", color)
-        else:
-            ax.plot(grid, fitted, color=color, linewidth=2)
-            ax.fill_between(grid, lower, upper, color=color, alpha=0.15, linewidth=0)
-        ax.plot(x + shift, found.observed.share, color=color, **_RING)
-        handles.append(Line2D([], [], color=color, linewidth=2))
-    handles.append(Line2D([], [], color=GUIDE, **_RING))
-    labels = [*(short_name(name, 18) for name in curves), "Observed\n(unadjusted)" if first.held else "Observed"]
-    legend = ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small", edgecolor="none")
-    for text in legend.get_texts():
-        text.update(LITERAL)
-    top = _top(*(values for found in curves.values() for values in (found.fitted, found.observed.share)))
-    ax.set_ylim(-0.03 * top, 1.03 * top)
-    note = _note(record, first)
-    if omitted := len(record.response.labels) - len(curves):
-        note += f" The {omitted:,} rarest outcomes are not shown."
-    return finish(ax, short_name(first.name), _limits("Probability", first.fitted[1], alpha), note.strip())
-
-
-def curves_along(
-    record: BaseRecord, seen: Observed, name: str, held: Mapping[str, Any], groups: int | None, alpha: float
-) -> Drawing:
-    """Reads the rows now, for a drawing of the probability, or of each outcome's, along a column."""
-    z = record.prediction_critical(alpha)
-    if record.encoding.response is None:
-        found = points.curve(record, seen, name, held, groups, z)
-        return lambda ax: curve(ax, record, found, alpha)
-    curves = points.outcome_curves(record, seen, name, held, groups, z)
-    return lambda ax: outcome_curves(ax, record, curves, alpha)
 
 
 def roc(ax: Axes, found: Roc) -> Axes:
@@ -170,8 +74,8 @@ def roc(ax: Axes, found: Roc) -> Axes:
 
 
 def calibration(ax: Axes, found: Proportions, alpha: float) -> Axes:
-    top = _top(*found)
-    _dots(ax, *found, _limits("Observed", found.lower, alpha), _OBSERVED)
+    top = top_of(*found)
+    dots(ax, *found, with_limits("Observed", found.lower, alpha), OBSERVED)
     ax.plot([0, top], [0, top], color=GUIDE, linestyle="--", linewidth=1, label="Perfect calibration")
     ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.02 * top, 1.02 * top))
     ax.legend(fontsize="small", edgecolor="none")
@@ -215,10 +119,20 @@ def odds_height(rows: OddsRows) -> float:
     return max(1.2 + 0.28 * len(rows.names), 2.0)
 
 
+def ratio_ticks(axis: Axis, span: float) -> None:
+    """Round numbers on a log axis whose ends are in the ratio `span`."""
+    if span < 8:
+        axis.set_major_locator(ticker.MaxNLocator(6, steps=(1, 2, 5, 10)))
+    else:
+        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if span < 500 else (1,), numticks=7))
+    axis.set_major_formatter(ticker.StrMethodFormatter("{x:.10g}"))
+    axis.set_minor_locator(ticker.NullLocator())
+
+
 def odds_ratios(ax: Axes, rows: OddsRows, alpha: float) -> Axes:
     """A ratio that is beyond the axis is an arrow at its end."""
     y = np.arange(len(rows.names))
-    (ratio, lower, upper) = np.clip(rows.ratios, 1 / _WIDEST_RATIO, _WIDEST_RATIO)
+    (ratio, lower, upper) = np.clip(rows.ratios, 1 / WIDEST_RATIO, WIDEST_RATIO)
     plain = np.array([not word for word in rows.words])
     logs = np.log([1.0, *lower[plain], *upper[plain]])
     margin = 0.08 * (np.nanmax(logs) - np.nanmin(logs)) or 1.0
@@ -232,18 +146,10 @@ def odds_ratios(ax: Axes, rows: OddsRows, alpha: float) -> Axes:
         high = ratio[k] > 1
         word = rows.words[k] or "off the scale"
         if not math.isnan(ratio[k]):
-            ax.plot(right if high else left, k, ">" if high else "<", color=_OBSERVED, clip_on=False)
+            ax.plot(right if high else left, k, ">" if high else "<", color=OBSERVED, clip_on=False)
         place, side = (0.975, "right") if high else (0.025, "left")
         ax.text(place, k, word, transform=ax.get_yaxis_transform(), ha=side, va="center", fontsize="small")
-    span = right / left
-    ticks = (
-        ticker.MaxNLocator(6, steps=(1, 2, 5, 10))
-        if span < 8
-        else ticker.LogLocator(subs=(1, 2, 5) if span < 500 else (1,), numticks=7)
-    )
-    ax.xaxis.set_major_locator(ticks)
-    ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:.10g}"))
-    ax.xaxis.set_minor_locator(ticker.NullLocator())
+    ratio_ticks(ax.xaxis, right / left)
     ax.set_yticks(y, rows.names, **LITERAL)
-    note = f"The {len(y)} of {rows.total:,} ratios with the smallest p-values" * (rows.total > len(y))
-    return finish(ax, _limits("Odds ratio", lower, alpha) + " (log scale)", "", note)
+    note = f"The {len(y)} of {rows.total:,} ratios with the smallest p-values" if rows.total > len(y) else ""
+    return finish(ax, with_limits("Odds ratio", lower, alpha) + " (log scale)", "", note)

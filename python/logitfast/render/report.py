@@ -9,91 +9,159 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from .. import _core
-from ..analysis import levels, points
+from ..analysis import curves, hypotheses, levels, points
 from ..analysis.access import Observed
-from ..analysis.discrimination import confusion, judged
+from ..analysis.discrimination import confusion, hosmer_lemeshow_test, judged
 from ..analysis.selection import RowCount, Selection
-from ..export.output import atomic_write, check_output
+from ..export.output import atomic_write
 from ..formula.spec import columns_of
 from ..records.record import Record
 from ..sources.source import Settings
-from . import drawing, summary
+from . import curve_drawing, drawing, summary
 from .summary import Table, count, escaped, fixed
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _MAX_CURVES = 4
+_MAX_TESTED = 2000
+"""The tests and inflation factors of more coefficients than this would take longer than all the rest of the page."""
 _STYLE = """
-body{font:15px/1.5 system-ui,sans-serif;color:#1c2330;background:#fff;max-width:1040px;margin:0 auto;padding:24px}
-h1{font-size:1.45em;line-height:1.3;margin:0 0 .6em}h1,p,td,th{overflow-wrap:break-word}
-h2{font-size:1.15em;color:#1f63a8;border-bottom:2px solid #dfe7f1;margin:1.5em 0 .5em}
-h3{font-size:1em;margin:.4em 0}section,.pair>div{overflow-x:auto}
-table+table{margin-top:1em}table{border-collapse:collapse;font-variant-numeric:tabular-nums}
-th,td{padding:3px 0 3px 22px;border-bottom:1px solid #e8ebf0;vertical-align:top}
-th:first-child{padding-left:0}tbody th{font-weight:500}thead th{border-bottom-color:#8a8f98}
-table:has(thead){width:100%}table:has(thead) td,thead th{white-space:nowrap}
-.pair{display:grid;grid-template-columns:repeat(auto-fit,minmax(min(420px,100%),1fr));gap:10px 40px;align-items:start}
-img{width:100%;max-width:520px;display:block;margin:0 auto}.note{color:#566070;font-size:.88em;margin:.5em 0}
-.warning{background:#fdf3ea;border-left:4px solid #c8551b;padding:8px 12px}
-@media print{h2{break-after:avoid}img,tr{break-inside:avoid}}
-"""
+&{font:15px/1.5 system-ui,sans-serif;color:#1c2330;background:#fff;max-width:1040px;margin:0 auto;padding:16px}
+& h1{font-size:1.45em;font-weight:700;line-height:1.3;margin:0 0 .6em}& h1,& p,& td,& th{overflow-wrap:break-word}
+& h2{font-size:1.15em;font-weight:700;color:#1f63a8;border-bottom:2px solid #dfe7f1;margin:1.5em 0 .5em}
+& h3{font-size:1em;font-weight:700;margin:.4em 0}& section,& .pair>div{overflow-x:auto}
+& table{border-collapse:collapse;table-layout:auto;margin:0;font:inherit;color:inherit}
+& td{font-variant-numeric:tabular-nums}
+& table+table,& details+table{margin-top:1em}& table tbody tr:nth-child(n){background:none}
+& th,& td{padding:3px 0 3px 22px;border-bottom:1px solid #e8ebf0;vertical-align:top}
+& th:first-child{padding-left:0}& tbody th{font-weight:500}& thead th{border-bottom-color:#8a8f98}
+& table:has(thead){width:100%}& table:has(thead) td,& thead th{white-space:nowrap}
+& summary{color:#1f63a8;cursor:pointer;padding:4px 0}
+& .pair{display:grid;grid-template-columns:repeat(auto-fit,minmax(min(420px,100%),1fr));gap:10px 40px;align-items:start}
+& img{width:100%;max-width:520px;display:block;margin:0 auto}& .note{color:#566070;font-size:.88em;margin:.5em 0}
+& .warning{background:#fdf3ea;border-left:4px solid #c8551b;padding:8px 12px;margin:1em 0}
+@media print{& h2{break-after:avoid}& img,& tr{break-inside:avoid}}
+""".replace("&", "div.logitfast-report")
+"""Every rule is confined to the report, which may stand inside a notebook."""
 
 
-def write_report(
-    record: Record,
-    data: Any,
-    settings: Settings,
-    selection: Selection,
-    path: str | os.PathLike[str],
-    inputs: Sequence[str],
-    alpha: float,
-) -> None:
-    record.critical(alpha)
-    files = list(inputs)
-    check_output(path, files)
+class Report:
+    """The result of `fit.report` without a path. A notebook shows it inline.
 
-    def gather(seen: Observed) -> dict[str, str]:
-        files.extend(seen.opened.source.files)
-        checks = _binary_checks if record.encoding.response is None else _level_checks
-        return {"Fitted probabilities": _curves(record, seen, alpha), **checks(record, seen, alpha)}
+    Example:
+        >>> fit.report(customers)  # doctest: +SKIP
+    """
 
-    from_rows, used = judged(record, data, settings, selection, gather)
-    page = _page(record, from_rows, used, alpha)
-    with atomic_write(path, files) as file:
-        file.write(page.encode())
+    __slots__ = ("_body", "_inputs", "_title")
 
+    def __init__(self, title: str, body: str, inputs: Sequence[str]) -> None:
+        self._title = summary.printable(title)
+        self._body = body
+        self._inputs = inputs
 
-def _page(record: Record, from_rows: dict[str, str], used: RowCount, alpha: float) -> str:
-    """`from_rows` are the sections that read the data."""
-    omnibus = summary.omnibus(record)
-    sections = {
-        "Baseline and fitted model": _pair(
-            _comparison(record).html() + _note(_null_model(record)),
-            Table(["Pseudo R-squared", ""], summary.pseudo_r2(record)).html()
-            + f"<p><b>Omnibus test:</b> {escaped(omnibus)}</p>" * bool(omnibus),
-        ),
-        "Coefficients": "".join(table.html() for table in summary.coefficient_tables(record, alpha)),
-        "Odds ratios": _odds(record, alpha),
-        **from_rows,
-        "Deviance": _pair(summary.deviance_table(record).html(), ""),
-    }
-    heading = summary.title(record)
-    return "\n".join(
-        [
+    def __repr__(self) -> str:
+        return f"<logitfast report on {self._title!r}: a notebook shows it, and save(path) writes it>"
+
+    def _repr_html_(self) -> str:
+        return f"<style>{_STYLE}</style>{self._body}"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it as one HTML page that needs no other file.
+
+        Args:
+            path: The file to write or replace.
+
+        Raises:
+            DataError: If the file cannot be written, or is one that the rows were read from.
+
+        Example:
+            >>> fit.report(customers).save("churn.html")  # doctest: +SKIP
+        """
+        lines = [
             '<!doctype html><html lang="en"><head><meta charset="utf-8">',
             '<meta name="viewport" content="width=device-width,initial-scale=1">',
-            f"<title>{html.escape(summary.printable(heading))}</title><style>{_STYLE}</style></head><body>",
-            f"<h1>{escaped(heading)}</h1><section>{summary.facts_html(summary.facts(record))}</section>",
+            f"<title>{html.escape(self._title)}</title><style>{_STYLE}</style></head>",
+            f"<body>{self._body}</body></html>\n",
+        ]
+        with atomic_write(path, self._inputs) as file:
+            file.write("\n".join(lines).encode())
+
+
+def make_report(
+    record: Record, data: Any, settings: Settings, selection: Selection, inputs: Sequence[str], alpha: float
+) -> Report:
+    record.critical(alpha)
+    files = list(inputs)
+
+    def gather(seen: Observed) -> tuple[str, dict[str, str]]:
+        files.extend(seen.opened.source.files)
+        checks = _binary_checks if record.encoding.response is None else _level_checks
+        judging = {"Fitted probabilities": _curves(record, seen, alpha), **checks(record, seen, alpha)}
+        return _terms(record, seen, settings), judging
+
+    (terms, judging), used = judged(record, data, settings, selection, gather)
+    return Report(summary.title(record), _body(record, terms, judging, used, alpha), files)
+
+
+def _body(record: Record, terms: str, judging: dict[str, str], used: RowCount, alpha: float) -> str:
+    """`judging` are the sections that rest on the `used` rows."""
+    measures = Table(["Pseudo R-squared", ""], summary.pseudo_r2(record)).html()
+    if omnibus := summary.omnibus(record):
+        measures += f"<p><b>Omnibus test:</b> {escaped(omnibus)}</p>"
+    coefficients = [table.html() for table in summary.coefficient_tables(record, alpha)]
+    sections = {
+        "Baseline and fitted model": _pair(_comparison(record).html() + _note(_null_model(record)), measures),
+        "Coefficients": "".join([*coefficients, *map(_note, summary.cautions(record))]),
+        "Tests of terms": terms,
+        "Odds ratios": _odds(record, alpha),
+        **judging,
+        "Deviance": _pair(summary.deviance_table(record).html(), ""),
+    }
+    return "\n".join(
+        [
+            f'<div class="logitfast-report"><h1>{escaped(summary.title(record))}</h1>',
+            f"<section>{summary.facts_html(summary.facts(record))}</section>",
             *(f'<p class="warning">{escaped(remark)}</p>' for remark in summary.remarks(record)),
             *(f"<h2>{name}</h2><section>{body}</section>" for name, body in sections.items() if body),
-            _note(f"For the {_in_words([name.lower() for name, body in from_rows.items() if body])}: {used}."),
+            _note(f"For the {_in_words([name.lower() for name, body in judging.items() if body])}: {used}."),
             _note(f"Made by logitfast {_core.VERSION}."),
-            "</body></html>\n",
+            "</div>",
         ]
     )
+
+
+def _terms(record: Record, seen: Observed, settings: Settings) -> str:
+    """Wald tests need no new fits. Where they are poor or undefined, likelihood ratios are used if they can be."""
+    if not record.spec.atoms:
+        return ""
+    if len(record.params) > _MAX_TESTED:
+        return _note(f"Left out for more than {_MAX_TESTED:,} coefficients; wald_tests() and vif() give them.")
+    if (record.method.firth or record.separated) and not record.design_based and seen.are_fitted(record):
+        method = "Penalised likelihood-ratio" if record.method.firth else "Likelihood-ratio"
+        tests = hypotheses.lr_table(record, seen)
+    else:
+        method = "Wald"
+        tests = hypotheses.wald_tests(record, settings, refuse_untestable=False)
+    table = _tests_table(tests)
+    meaning = f"{method} tests of each term, given all others that do not contain it."
+    if record.spec.cluster_ways:
+        meaning += f" The p-values are from F, for at most {record.df_reference:,.0f} coefficients at a time."
+    if len(tests) > 1 and record.encoding.response is None:
+        factors = hypotheses.vif(record, settings)
+        table = Table([*table.header, "VIF"], [[*row, fixed(factors[row[0]])] for row in table.rows])
+        meaning += " VIF is the generalised variance inflation factor: 1 for a term that the others say nothing about."
+    return table.html() + _note(meaning)
+
+
+def _tests_table(tests: pd.DataFrame) -> Table:
+    rows = [[name, fixed(chi2, 3), count(df), summary.p_value(p)] for name, chi2, df, p in tests.itertuples()]
+    return Table(["Term", "chi-square", "df", "p"], rows)
 
 
 def _pair(*parts: str) -> str:
@@ -111,7 +179,8 @@ def _in_words(names: Sequence[str]) -> str:
 def _null_model(record: Record) -> str:
     constants = {"binary": "an intercept", "multinomial": "intercepts", "ordinal": "thresholds"}[record.spec.family]
     terms = f"only {constants}" if record.statistics["has_constant"] else "no coefficients"
-    return f"The baseline model has {terms}{', and the offset' * ('offset' in record.spec.roles)}."
+    offset = ", and the offset" if "offset" in record.spec.roles else ""
+    return f"The baseline model has {terms}{offset}."
 
 
 def _comparison(record: Record) -> Table:
@@ -158,11 +227,12 @@ def _curves(record: Record, seen: Observed, alpha: float) -> str:
     names = columns_of(record.spec.atoms)
     if not names:
         return ""
-    held = points.typical(record, seen)
-    pictures = [
-        _picture(f"Probability by {name}", drawing.curves_along(record, seen, name, held, None, alpha))
-        for name in names[:_MAX_CURVES]
-    ]
+
+    def picture(name: str) -> str:
+        found = curves.risk_curves(record, seen, name, {}, None, alpha)
+        return _picture(f"Probability by {name}", lambda ax: curve_drawing.risks(ax, record, found, alpha))
+
+    pictures = list(map(picture, names[:_MAX_CURVES]))
     if len(names) <= _MAX_CURVES:
         return _pair(*pictures)
     rest = _note(f"The first {_MAX_CURVES} of {len(names):,} predictors. logitfast.plot.curve draws any other.")
@@ -180,7 +250,7 @@ def _binary_checks(record: Record, seen: Observed, alpha: float) -> dict[str, st
         ranking = _picture(f"ROC curve, AUC {roc.area:.3f}", lambda ax: drawing.roc(ax, roc))
     else:
         ranking = _note("These rows have only one outcome, so there is no ROC curve.")
-    proportions = points.calibration(record, seen, None, record.prediction_critical(alpha))
+    proportions = points.calibration(record, seen, None, alpha)
     match = _picture("Calibration", lambda ax: drawing.calibration(ax, proportions, alpha))
     caution = _note("On the rows that were fitted, these plots and the classification flatter the model.")
     return {
@@ -188,8 +258,19 @@ def _binary_checks(record: Record, seen: Observed, alpha: float) -> dict[str, st
             _classification(labels, "Baseline: always the commoner outcome", baseline, "predicted "),
             _classification(labels, "Fitted model: the event from a probability of 0.5", counts, "predicted "),
         ),
-        "Discrimination and calibration": _pair(ranking, match) + caution,
+        "Discrimination and calibration": _pair(ranking, match) + _hosmer_lemeshow(record, seen) + caution,
     }
+
+
+def _hosmer_lemeshow(record: Record, seen: Observed) -> str:
+    """On the groups of the calibration plot. Nothing where the test does not hold, or the groups are too few."""
+    if record.design_based:
+        return ""
+    chi2, df, p = hosmer_lemeshow_test(record, points.bin_count(record, None), seen)
+    if not df:
+        return ""
+    result = f"chi-square {fixed(chi2, 3)} on {count(df)} df, p {summary.p_value(p)}"
+    return f"<p><b>Hosmer-Lemeshow test:</b> {escaped(result)}. A small p-value speaks against the calibration.</p>"
 
 
 def _level_checks(record: Record, seen: Observed, alpha: float) -> dict[str, str]:
@@ -207,10 +288,8 @@ def _brant(record: Record, seen: Observed) -> str:
     """Nothing where the test does not apply, as on other rows than the fit's."""
     if record.spec.family != "ordinal" or levels.brant_refusal(record) or not seen.are_fitted(record):
         return ""
-    tests = levels.brant_tests(record, seen)
-    rows = [[name, fixed(chi2, 3), count(df), summary.p_value(p)] for name, chi2, df, p in tests.itertuples()]
     meaning = "Brant's test. A small p-value says that the term's odds ratio differs between thresholds."
-    return _pair(Table(["Term", "chi-square", "df", "p"], rows).html() + _note(meaning), "")
+    return _pair(_tests_table(levels.brant_tests(record, seen)).html() + _note(meaning), "")
 
 
 def _picture(description: str, draw: Callable[[Any], object], height: float = 3.7) -> str:

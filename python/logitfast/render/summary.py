@@ -25,6 +25,9 @@ _TITLES = {
 _COVARIANCES = {"nonrobust": "model-based (inverse information)", "cluster": "cluster-robust"}
 _MAX_OUTCOMES = 12
 """The counts of more would not fit in a line or two."""
+_MAX_UNFOLDED = 30
+"""The rows of a table that fit on a screen."""
+_SHOWN_ABOVE_FOLD = 15
 _BASES = ("poly", "bs", "ns", "rcs")
 """The transforms that expand a variable into the columns of a curve."""
 
@@ -47,11 +50,19 @@ class Table(NamedTuple):
         return "\n".join([lines[0], "-" * (sum(widths) + 2 * len(widths) - 2), *lines[1:]])
 
     def html(self) -> str:
+        """A long table shows its first rows, and the rest at a click."""
+        if len(self.rows) <= _MAX_UNFOLDED:
+            return self._element(self.rows)
+        rest = self.rows[_SHOWN_ABOVE_FOLD:]
+        folded = f"<details><summary>{len(rest):,} more rows</summary>{self._element(rest)}</details>"
+        return self._element(self.rows[:_SHOWN_ABOVE_FOLD]) + folded
+
+    def _element(self, rows: Sequence[Sequence[str]]) -> str:
         def row(cells: Sequence[str], tag: str) -> str:
             rest = "".join(f'<{tag} style="text-align:right">{escaped(cell)}</{tag}>' for cell in cells[1:])
             return f'<tr><th style="text-align:left">{escaped(cells[0])}</th>{rest}</tr>'
 
-        body = "".join(row(cells, "td") for cells in self.rows)
+        body = "".join(row(cells, "td") for cells in rows)
         return f"<table><thead>{row(self.header, 'th')}</thead><tbody>{body}</tbody></table>"
 
 
@@ -259,18 +270,26 @@ def coefficient_tables(record: Record, alpha: float) -> list[Table]:
 def ratio_positions(record: Record) -> tuple[list[int], list[int]]:
     """The coefficients whose exponentials are odds ratios, and those whose are ratios of odds ratios.
 
-    The intercept's is odds, and a spline's or a polynomial's column cannot change on its own, so these are in neither.
+    An intercept's is odds, as is a level's in `0 + g`, and a spline's or a polynomial's column cannot change on
+    its own, so these are in neither.
     """
     odds_ratios: list[int] = []
     interactions: list[int] = []
     terms = set(map(frozenset, record.spec.terms))
+    constants = {
+        column
+        for block in record.encoding.blocks
+        if block.value is None and not any(has_baseline for _, has_baseline in block.factors)
+        for column in block.positions
+    }
     for term, span in zip(record.spec.terms, record.coefficients.spans, strict=True):
         if not term or any(atom.node.op in _BASES for atom in term):
             continue
         # In `g + g:x`, the coefficients of `g:x` are the slopes of x themselves, and not differences between slopes.
         margins = [frozenset(term) - {atom} for atom in term]
         is_interaction = len(term) > 1 and sum(margin in terms for margin in margins) > 1
-        (interactions if is_interaction else odds_ratios).extend(span)
+        ratios = [k for k in span if record.coefficients.columns[k] not in constants]
+        (interactions if is_interaction else odds_ratios).extend(ratios)
     return sorted(odds_ratios), sorted(interactions)
 
 

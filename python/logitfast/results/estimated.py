@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from ..analysis.selection import Unseen, Where
     from ..export.model_file import Document, Fields
+    from ..render.report import Report
     from ..render.summary import Summary
 
 
@@ -77,13 +78,13 @@ class Estimated(MaximumLikelihood, Margins[Record]):
     def report(
         self,
         data: Any,
-        path: str | os.PathLike[str],
+        path: str | os.PathLike[str] | None = None,
         alpha: float = 0.05,
         *,
         where: Where = None,
         unseen: Unseen = "error",
-    ) -> None:
-        """Write one self-contained HTML page of tables and plots. It needs matplotlib.
+    ) -> Report | None:
+        """One self-contained HTML page of tables and plots. It needs matplotlib.
 
         Args:
             data: The rows, with their outcomes.
@@ -92,13 +93,23 @@ class Estimated(MaximumLikelihood, Margins[Record]):
             where: An expression that selects rows, or True for all. By default the fit's rows, if `data` holds them.
             unseen: "drop" leaves out rows with a level that the fit never saw.
 
+        Returns:
+            Nothing, if there is a `path`. Otherwise the report, which a notebook shows inline and which has `save`.
+
         Raises:
             DataError: If `path` is an input file, or it is unclear which rows are meant.
 
         Example:
             >>> fit.report(customers, "churn.html")  # doctest: +SKIP
         """
-        from ..render.report import write_report
+        from ..export.output import check_output
+        from ..render.report import make_report
 
         selection = analysis.selection.Selection(where, unseen)
-        write_report(self._record, data, self._settings, selection, path, self._files, alpha)
+        if path is not None:
+            check_output(path, self._files)
+        report = make_report(self._record, data, self._settings, selection, self._files, alpha)
+        if path is None:
+            return report
+        report.save(path)
+        return None

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from ..export.model_file import Document, Fields
     from ..formula.coefficients import ResponseLevels
 
+_SHOWN_GROUPS = 20
+
 
 class GroupFits(Mapping[Any, Any], Model, Storable):
     """Each group's `Fit` by its key, which is a tuple for several `by` columns.
@@ -77,6 +79,12 @@ class GroupFits(Mapping[Any, Any], Model, Storable):
     def __repr__(self) -> str:
         groups = self._groups
         return f"<logitfast.GroupFits by {printable(', '.join(groups.names))}: {len(self):,} of {len(groups):,} fitted>"
+
+    def _repr_html_(self) -> str:
+        from ..render.summary import escaped
+
+        heading = f"{self._groups.encoding.spec.formula[:200]}: {len(self):,} of {len(self._groups):,} groups fitted"
+        return f"<p><b>{escaped(heading)}</b></p>{self.status().fillna({'reason': ''}).to_html(max_rows=_SHOWN_GROUPS)}"
 
     @cached_property
     def _places(self) -> dict[Any, int]:
