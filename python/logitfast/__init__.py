@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from .probability import expit, logit, odds, odds_ratio
     from .results.conditional import ConditionalFit
     from .results.groups import GroupFits
+    from .results.levels import MultinomialFit, OrdinalFit
     from .results.path import FitPath
     from .results.penalised import PenalisedFit
     from .results.saving import load
@@ -47,7 +48,9 @@ __all__ = [
     "LogitfastError",
     "MissingExtraError",
     "Model",
+    "MultinomialFit",
     "NoInferenceError",
+    "OrdinalFit",
     "PenalisedFit",
     "SeparationError",
     "SeparationWarning",
@@ -76,6 +79,8 @@ _ON_FIRST_USE = {
     "GroupFits": ".results.groups",
     "Table": ".results.table",
     "table": ".results.table",
+    "MultinomialFit": ".results.levels",
+    "OrdinalFit": ".results.levels",
     "csv": ".sources.csv.options",
     "load": ".results.saving",
     **dict.fromkeys(("expit", "logit", "odds", "odds_ratio"), ".probability"),

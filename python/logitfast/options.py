@@ -13,6 +13,7 @@ from typing import Annotated, Any, Generic, Literal, TypedDict, TypeVar
 from . import penalty_checks
 from .declaration import Option, declared
 from .errors import DataError
+from .formula.spec import Family
 from .records.record import Link
 from .results.base import Immutable
 
@@ -67,6 +68,9 @@ class ModelOptions(TypedDict, Generic[Column], total=False):
     strata: Annotated[
         Column | Sequence[Column] | None,
         Option("The ids of matched sets, for conditional logit. 'centre:pair' is the combinations.", metavar="COLUMN"),
+    ]
+    family: Annotated[
+        Family, Option("For more than two outcomes: multinomial, or ordinal if they have an order.", default="binary")
     ]
     link: Annotated[Link, Option("The link function.", default="logit")]
     firth: Annotated[bool, Option("Firth's penalty, which gives finite estimates under separation.", default=False)]

@@ -18,6 +18,7 @@ _KINDS = {
     "a penalty": "penalised",
     "fit_groups": "groups",
     "strata=": "conditional",
+    "family=": "levels",
 }
 """For a feature (see `features_of`), the module of this package whose `fit(job)` gives the result. The first that a
 call has is taken, and `plain` if it has none. Each is imported on first use."""

@@ -71,6 +71,27 @@ _RULES = (
         "strata=", ("fit_groups",), "fit_groups takes no strata=; choose each group with where=, or use an interaction"
     ),
     Refusal("event=", ("trials=",), "event= has no meaning with trials=, where the response counts the successes"),
+    Refusal(
+        "family=",
+        ("event=",),
+        "event= has no meaning with family=, which models every outcome; C(y, ref=...) sets a multinomial's baseline",
+    ),
+    Refusal(
+        "family=",
+        ("trials=",),
+        "trials count the successes among two outcomes; with family=, give each outcome a row and use freq_weights=",
+    ),
+    Refusal(
+        "family=",
+        ("firth=True", "link='cloglog'", "cov_type='HC2'", "cov_type='HC3'"),
+        "{other} is only for the binary model, and cannot go with family=",
+    ),
+    Refusal("family='multinomial'", ("link=",), "family='multinomial' has only the logit link"),
+    Refusal(
+        "family='multinomial'",
+        ("offset=",),
+        "an offset has no meaning with family='multinomial', where each outcome has a linear predictor of its own",
+    ),
     Refusal("firth=True", ("link=", "sampling_weights="), "firth=True needs the logit link and no sampling_weights"),
     Refusal(
         "cluster=",
@@ -108,6 +129,7 @@ def features_of(function: str, chosen: Mapping[str, Any], spec: Spec) -> frozens
         features.add("a path")
     if spec.is_penalised and function == "fit_groups":
         features.add("penalised groups")
+    features.update(f"{role}=" for role in spec.roles)  # the formula gives some itself
     if spec.sparse:
         features.add("a sparse matrix")
     return frozenset(features)
