@@ -55,6 +55,14 @@ def test_a_file_of_format_1_can_be_saved_again(kind):
     assert repr(figures(pickle.loads(pickle.dumps(old)), rows)) == repr(figures(old, rows))
 
 
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("sampled", "clustered", "group")])
+def test_a_file_of_format_1_knows_its_rows(kind):
+    data = (rows_for(kind, TABLE), TABLE.y, {"freq_weights": TABLE.w}) if kind in ("arrays", "sparse") else TABLE
+    old = lf.load(MODELS / f"{kind}.json")
+    for fit in old, pickle.loads(pickle.dumps(old)):
+        np.testing.assert_allclose(fit.lr_tests(data), fit_of(kind, TABLE).lr_tests(data), atol=1e-5)
+
+
 def test_pickles_of_format_1_still_open():
     old = pickle.loads((MODELS / "format1.pickle").read_bytes())
     np.testing.assert_allclose(old["fit"].params, [-1.0097690506806938, -0.07908353572368149], rtol=1e-12)

@@ -127,6 +127,8 @@ def record_around(estimate: _core.Estimate, fields: Fields, encoding: Encoding) 
     if encoding.spec.is_conditional:
         sets = fields["sets"]
         record.sets = SetCounts(int(sets["used"]), int(sets["dropped"]), float(sets["dropped_rows"]))
+    if np.isfinite(record.params).any() and not estimate.covered():
+        raise ValueError("the fit has no covariance")
     _check_statistics(record, has_sandwich="sandwich" in fields["estimate"])
     return record
 

@@ -42,8 +42,9 @@ def choice(condition: Expr, yes: Expr, no: Expr) -> Expr:
     return binary("add", binary("when", condition, yes), binary("when", unary("not", condition), no))
 
 
-def series(x: Expr, breaks: Sequence[float], pieces: Sequence[Sequence[float]]) -> Expr:
-    return {"series": {"x": x, "breaks": list(breaks), "pieces": [list(piece) for piece in pieces]}}
+def series(x: Expr, breaks: Sequence[float], pieces: Sequence[Sequence[float]], by_clenshaw: bool = False) -> Expr:
+    coefficients = [list(piece) for piece in pieces]
+    return {"series": {"x": x, "breaks": list(breaks), "pieces": coefficients, "by_clenshaw": by_clenshaw}}
 
 
 def folded(op: str, exprs: Sequence[Expr]) -> Expr:
@@ -133,7 +134,7 @@ class Lowering:
             return [self.numbers(node)]
         x = self.numbers(node.args[0])
         state = self.state[node.value[0]]
-        return [series(x, state["breaks"], pieces) for pieces in state["columns"]]
+        return [series(x, state["breaks"], pieces, by_clenshaw=self._is_format_1) for pieces in state["columns"]]
 
     def numbers(self, node: Node) -> Expr:
         if self.kind(node) == "label":

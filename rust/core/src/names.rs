@@ -32,6 +32,9 @@ pub enum Expr {
         x: Box<Expr>,
         breaks: Vec<f64>,
         pieces: Vec<Vec<f64>>,
+        /// Whether to round as format 1 did, whose models know their rows by a hash of these values.
+        #[serde(default)]
+        by_clenshaw: bool,
     },
 }
 

@@ -113,7 +113,7 @@ impl<'a> Reader<'a> {
         let design = &*problem.design;
         let mut runs = Vec::with_capacity(problem.design.dense.len());
         for (column, expr) in design.dense.iter().enumerate() {
-            if let Expr::Series { x, breaks, pieces } = expr {
+            if let Expr::Series { x, breaks, pieces, by_clenshaw: false } = expr {
                 match runs.last_mut() {
                     Some((_, DenseSource::Series(argument, run))) if **argument == **x && run.has_breaks(breaks) => {
                         run.push(pieces)

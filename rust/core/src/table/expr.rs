@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::codes::exact_integers;
 use super::numbers::integer_label;
+use super::series::clenshaw;
 use super::{Column, Label, Numbers, Series};
 use crate::kernel::math::ln_in_place;
 use crate::kernel::strided::Scalar;
@@ -137,7 +138,13 @@ impl Expr {
                 op.apply(out, &right);
             }
             Self::Compare(op, j, label) => compare(*op, columns, *j, label, rows, out),
-            Self::Series { x, breaks, pieces } => {
+            Self::Series { x, breaks, pieces, by_clenshaw: true } => {
+                x.evaluate(columns, rows, out);
+                for value in out {
+                    *value = clenshaw(*value, breaks, pieces);
+                }
+            }
+            Self::Series { x, breaks, pieces, by_clenshaw: false } => {
                 x.evaluate(columns, rows, out);
                 let x = out.to_vec();
                 Series::new(breaks, pieces).evaluate(&x, out, x.len());
