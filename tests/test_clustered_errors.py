@@ -184,3 +184,35 @@ def test_numbers_that_span_the_clusters_have_no_errors():
 def test_fewer_clusters_than_coefficients_keep_their_errors():
     table = panel(levels=12).assign(site=lambda own: own.firm % 4)
     assert_textbook(lf.fit("y ~ g + x + z", table, cluster="site"), design(table), table, [["site"]])
+
+
+@pytest.mark.parametrize("rare", ["00", "9"])
+def test_a_rare_level_within_one_cluster_keeps_its_error_with_a_warning(rare):
+    table = panel()
+    table.loc[table[table.firm == 5].groupby("y").head(3).index, "g"] = rare
+    with pytest.warns(lf.DataWarning, match=rf"error of 'g\[T.{rare}\]' is too small"):
+        fit = lf.fit("y ~ g + x + z", table, cluster="firm")
+    assert_textbook(fit, design(table), table, [["firm"]])
+    assert fit.predict_interval(table).notna().all(axis=None)
+    assert fit.marginal_effects(table).notna().all(axis=None)
+
+
+def test_a_few_treated_clusters_and_a_trait_of_the_clusters_keep_their_errors():
+    table = panel().assign(g=lambda own: own.firm < 2, z=lambda own: np.sqrt(own.firm))
+    assert_textbook(lf.fit("y ~ g + x + z", table, cluster="firm"), design(table), table, [["firm"]])
+
+
+@pytest.mark.parametrize("term", ["I(firm == 5)", "I(firm != 5)", "treated"])
+def test_a_single_treated_cluster_has_no_error(term):
+    table = panel().assign(treated=lambda own: (own.firm == 5) * 1.0)
+    with pytest.warns(lf.DataWarning, match="no clustered error"):
+        fit = lf.fit(f"y ~ x + {term}", table, cluster="firm")
+    assert np.isnan(fit.bse.iloc[2])
+    assert fit.bse["x"] > 0
+
+
+@pytest.mark.parametrize("limit", [None, "1MB"])
+def test_two_ways_on_a_stream(limit):
+    table = panel(40_000, firms=3_000)
+    fit = lf.fit("y ~ g + x + z", pa.table(table).to_reader(3_000), cluster="firm + region", memory_limit=limit)
+    assert_textbook(fit, design(table), table, [["firm"], ["region"]])

@@ -26,6 +26,9 @@ def warnings_of(record: Record) -> list[tuple[type[Warning], str]]:
         withheld = listing([names[k] for k in sorted(record.without_error)])
         message = f"no clustered error for {withheld}: each rests on single clusters, as the clusters' own dummies do"
         found.append((DataWarning, f"{message}, so the clusters cannot show its variance. The other errors hold"))
+    if record.method.cov_type == "cluster" and (understated := _understated(record)):
+        message = f"the clustered error of {listing(understated)} is too small: each rests on rows of a single cluster"
+        found.append((DataWarning, f"{message}. Merge rare levels before you test them. The other errors hold"))
     return found
 
 
@@ -33,9 +36,15 @@ def _separation_mend(record: Record) -> str:
     if record.spec.is_conditional:
         return "Within sets, these terms never favour a control over a case; profile_conf_int(data) gives finite bounds"
     if record.encoding.response is None:
-        return f"{_baseline_mend(record)}firth=True gives finite estimates"
+        link = "" if record.method.link == "logit" else ", with the logit link,"
+        return f"{_baseline_mend(record)}firth=True{link} gives finite estimates"
     mend = "Merging rare outcomes or levels may give finite estimates"
     return f"In these rows {'; '.join(record.causes)}. {mend}" if record.causes else mend
+
+
+def _understated(record: Record) -> list[str]:
+    positions = sorted(record.statistics["clustering"]["understated"])
+    return [record.encoding.names[k] for k in positions if math.isfinite(record.bse[k])]
 
 
 def _baseline_mend(record: Record) -> str:

@@ -3,6 +3,9 @@
 //! Suppose that `X v` is zero outside one cluster, as it is for that cluster's dummy. The scores add up to zero, so
 //! along `v` every cluster's score is zero, whatever the outcomes, and the sandwich finds no variance there. A
 //! coefficient that depends on such directions would get an error that is far too small.
+//!
+//! If the design spans some cluster's dummy, such errors are withheld. Otherwise, as with a rare level among the other
+//! rows of its cluster, they are given as R's `sandwich` gives them, and pointed out.
 
 use super::clustered::{SumWithin, Support, for_each_range};
 use crate::Result;
@@ -12,7 +15,7 @@ use crate::pass::cluster_sums::Table;
 use crate::table::Expr;
 use crate::workers::{self, Workers};
 
-/// An error is withheld if more than this share of the model-based variance lies in such directions.
+/// An error is too small if more than this share of the model-based variance lies in such directions.
 const MAX_UNSEEN_SHARE: f64 = 0.01;
 /// A column counts as spanned if the design leaves this share of its sum of squares. The information has six digits.
 const SPANNED: f64 = 1e-4;
@@ -43,7 +46,7 @@ impl<'a> UnseenVariance<'a> {
         }
     }
 
-    /// Adds each cluster's own part `f` of the column `X z`, where the design spans it.
+    /// Adds each cluster's own part `f` of the column `X z`, where the design spans it, and says if it spans any.
     ///
     /// `information_along` gives `u = X'W f` for each cluster. With `B` the inverse information, `f` is spanned if
     /// `u'B u = f'W f = u'z`, and its direction is then `v = B u`. Those of different clusters are orthogonal.
@@ -51,53 +54,75 @@ impl<'a> UnseenVariance<'a> {
         &mut self,
         direction: &[f64],
         variables: &[Expr],
+        support: &Support,
         workers: &Workers,
         information_along: impl SumWithin,
-    ) -> Result<()> {
+    ) -> Result<bool> {
+        let mut spans_any = false;
         for_each_range(variables, workers, &information_along, |tables| {
             let sums: Vec<_> = tables.iter().flat_map(Table::clusters).collect();
             let parts = workers::map(sums.chunks(TASK_CLUSTERS), |sums| {
                 let mut variances = vec![0.0; self.functionals.len()];
+                let mut is_spanned = false;
                 for sum in sums {
+                    let has_own_column = sum.nonzero().any(|(column, _)| support.by_column[column] == 1);
+                    if !has_own_column && !may_span_all(support) {
+                        continue;
+                    }
                     let products: Sparse = sum.nonzero().collect();
                     let square = products.dot(direction);
                     if square > 0.0 && self.root.variance(&products) >= (1.0 - SPANNED) * square {
+                        is_spanned = true;
                         let unit_direction = self.root.times(&products.divided(square.sqrt()));
                         for (variance, functional) in variances.iter_mut().zip(self.functionals) {
                             *variance += functional.dot(&unit_direction).powi(2);
                         }
                     }
                 }
-                variances
+                (variances, is_spanned)
             });
-            for part in parts {
-                workers::add(&mut self.variances, &part);
+            for (variances, is_spanned) in parts {
+                workers::add(&mut self.variances, &variances);
+                spans_any |= is_spanned;
             }
             Ok(())
-        })
+        })?;
+        Ok(spans_any)
     }
 
-    /// Whether functional `k` has no error. `clustered` is its variance, on the scale of the inverse information.
-    pub fn withholds(&self, k: usize, clustered: f64) -> bool {
+    /// Whether the clustered variance of functional `k` leaves out a part that matters.
+    pub fn matters(&self, k: usize) -> bool {
+        self.variances[k] > 0.0 && self.variances[k] > MAX_UNSEEN_SHARE * self.root.variance(self.functionals[k])
+    }
+
+    /// Whether functional `k` has none at all. `clustered` is its variance, on the scale of the inverse information.
+    pub fn is_zero(&self, k: usize, clustered: f64) -> bool {
         let model_based = self.root.variance(self.functionals[k]);
-        model_based > 0.0 && (self.variances[k] > MAX_UNSEEN_SHARE * model_based || clustered < ROUNDING * model_based)
+        model_based > 0.0 && clustered < ROUNDING * model_based
     }
 }
 
-/// The working directions for [`UnseenVariance::add_parts`]. A design can span the clusters' dummies only if it has as
-/// many columns as there are clusters; and a baseline within one cluster has no column that would show it.
-pub fn suspect_directions(problem: &Problem, support: &Support) -> Vec<Vec<f64>> {
+/// A design can span the dummies of all clusters only if it has as many columns.
+fn may_span_all(support: &Support) -> bool {
+    support.clusters <= support.by_column.len()
+}
+
+/// The working direction of the constant, whose parts are the clusters' dummies, if the design might span any of them.
+pub fn constant_direction(problem: &Problem, support: &Support) -> Option<Vec<f64>> {
     let design = &problem.design;
-    let mut directions = Vec::new();
-    if support.clusters <= design.size() && !design.constant.is_empty() {
-        let constant = (0..design.size()).map(|column| f64::from(design.constant.contains(&column)));
-        directions.push(problem.basis.centred_to_working(constant.collect()));
+    if design.constant.is_empty() || !(may_span_all(support) || support.by_column.contains(&1)) {
+        return None;
     }
-    for (first, block) in &design.cells {
-        let reference = first + block.positions.len();
-        if support.by_column[reference] == 1 {
-            directions.push(Sparse::unit(reference).to_dense(design.size()));
-        }
-    }
-    directions
+    let constant = (0..design.size()).map(|column| f64::from(design.constant.contains(&column)));
+    Some(problem.basis.centred_to_working(constant.collect()))
+}
+
+/// The working directions of baselines that lie within one cluster, which have no coefficient that would show it.
+pub fn baseline_directions(problem: &Problem, support: &Support) -> Vec<Vec<f64>> {
+    let design = &problem.design;
+    let references = design.cells.iter().map(|(first, block)| first + block.positions.len());
+    references
+        .filter(|&reference| support.by_column[reference] == 1)
+        .map(|reference| Sparse::unit(reference).to_dense(design.size()))
+        .collect()
 }

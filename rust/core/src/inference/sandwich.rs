@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::cluster_dummies::{UnseenVariance, suspect_directions};
+use super::cluster_dummies::{UnseenVariance, baseline_directions, constant_direction};
 use super::clustered::{self, Filling, Way};
 use super::covariance::Covariance;
-use crate::design::Problem;
+use crate::design::{CoefficientIndex, Problem};
 use crate::linalg::sparse::Echelon;
 use crate::linalg::{Root, Sparse, Square};
 use crate::pass::Runner;
@@ -27,6 +27,9 @@ pub struct Clustering {
     pub repaired: bool,
     /// The columns, ascending, whose coefficients have a variance that the clusters' scores cannot show.
     pub without_error: Vec<usize>,
+    /// The other coefficients that rest on rows of one cluster, so that their errors are too small.
+    #[serde(default)]
+    pub understated: Vec<CoefficientIndex>,
 }
 
 /// The rows of a fit, and the working coefficients at which their scores are taken.
@@ -115,18 +118,32 @@ impl Scores<'_> {
         }
 
         let mut unseen = UnseenVariance::new(root, &functionals);
+        let mut has_cluster_dummy = false;
         for (way, support) in ways.iter().zip(&filling.ways) {
             unseen.add_columns(support);
-            for direction in suspect_directions(self.problem, support) {
-                unseen.add_parts(&direction, way, workers, self.summer(Some(direction.clone()), budget))?;
+            let mut add_parts = |direction: Vec<f64>| {
+                unseen.add_parts(&direction, way, support, workers, self.summer(Some(direction.clone()), budget))
+            };
+            if let Some(constant) = constant_direction(self.problem, support) {
+                has_cluster_dummy |= add_parts(constant)?;
+            }
+            for baseline in baseline_directions(self.problem, support) {
+                add_parts(baseline)?;
             }
         }
         // The inverse information shrinks with the sampling weights, and the sandwich does not.
         let mean_weight = self.summary.weight / self.summary.frequencies;
         let variance = |k: usize| covariance.between(functionals[k], functionals[k]) / mean_weight;
-        let without_error =
-            (0..columns.len()).filter(|&k| unseen.withholds(k, variance(k))).map(|k| columns[k]).collect();
+        let mut without_error = Vec::new();
+        let mut understated = Vec::new();
+        for (k, &column) in columns.iter().enumerate() {
+            if unseen.is_zero(k, variance(k)) || (has_cluster_dummy && unseen.matters(k)) {
+                without_error.push(column);
+            } else if unseen.matters(k) {
+                understated.extend(design.positions[column]);
+            }
+        }
         let counts = filling.ways.iter().map(|way| way.clusters).collect();
-        Ok((covariance, Clustering { counts, repaired, without_error }))
+        Ok((covariance, Clustering { counts, repaired, without_error, understated }))
     }
 }
