@@ -125,3 +125,13 @@ def test_separation_is_found_on_either_side(rows, outcome):
 def test_each_group_has_its_own_fit(table):
     fits = lf.fit_groups("y ~ x", table, by="h", link="cloglog")
     assert_equal_fits(fits["p"], lf.fit("y ~ x", table[table.h == "p"], link="cloglog"))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_profile_limits_beside_a_far_row(seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"x": np.r_[999, rng.normal(size=59)], "y": np.r_[0, rng.random(59) < 0.3]})
+    fit = lf.fit("y ~ x", table, link="cloglog")
+    for limit in fit.profile_conf_int(table).loc["x"]:
+        held = lf.fit("y ~ 1", table.assign(shift=limit * table.x), link="cloglog", offset="shift")
+        assert 2 * (fit.llf - held.llf) == pytest.approx(3.841459, rel=1e-4)

@@ -115,3 +115,15 @@ def test_sparse_rows_with_a_constant_total_give_the_dense_fit(seed):
     with pytest.warns(lf.AliasWarning):
         fits = [lf.fit_arrays(matrix, y, firth=True) for matrix in (sparse.csr_array(X), X)]
     assert_equal_fits(*fits)
+
+
+@pytest.mark.parametrize("code", [99, 999, 9999])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_missing_code_does_not_flatten_the_slope_of_separated_data(seed, code):
+    X = np.random.default_rng(seed).normal(size=(80, 2))
+    X[0, 0] = code
+    y = (X @ [1, 0.5] > 0.3) * 1
+    design = np.c_[np.ones(80), X]
+    without_code = lf.fit_arrays(X[1:], y[1:], firth=True).params.to_numpy()
+    found = lf.fit_arrays(X, y, firth=True).params.to_numpy()
+    assert penalised(design, y, found) >= penalised(design, y, without_code) - 1e-9

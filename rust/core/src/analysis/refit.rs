@@ -16,6 +16,8 @@ use crate::{Error, Result};
 const MAX_TRIALS: usize = 100;
 /// The search ends within this share of `z`. A last Newton step follows, which about squares the error.
 const ROOT_TOLERANCE: f64 = 2e-4;
+/// How often one search may halve a move that went too far. This many reach a thousandth of a standard error.
+const MAX_RETREATS: usize = 12;
 
 pub struct Refit<'a> {
     estimate: &'a Estimate,
@@ -121,9 +123,19 @@ impl Profile<'_> {
         let mut outside = side * f64::INFINITY;
         let mut stride = self.first_stride;
         let mut value = if inside.is_finite() { inside + side * stride } else { 0.0 };
+        let mut retreats = 0;
         for _ in 0..MAX_TRIALS {
             let distance = (value - self.functional.dot(&coefficients)) / self.functional.dot(&self.guide);
-            let maximum = self.restricted.maximise(plus(&coefficients, distance, &self.guide))?;
+            let maximum = match self.restricted.maximise(plus(&coefficients, distance, &self.guide)) {
+                // Far beyond the limit, the weights of a complementary log-log or probit fit overflow or vanish.
+                Err(Error::Convergence) if retreats < MAX_RETREATS => {
+                    retreats += 1;
+                    value = (value + self.functional.dot(&coefficients)) / 2.0;
+                    stride /= 2.0;
+                    continue;
+                }
+                outcome => outcome?,
+            };
 
             // root = sqrt(2 (top - maximum)) has the slope -multiplier / root.
             let root = (2.0 * (self.top - maximum.value)).max(0.0).sqrt();

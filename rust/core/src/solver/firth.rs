@@ -27,6 +27,8 @@ use crate::{Error, Result};
 const PROMISING_VARIANCE: f64 = 0.5;
 /// Two climbs have reached one peak if their values differ by less than this share.
 const SAME_PEAK: f64 = 1e-11;
+/// Enough halvings to bring any separating coefficients down to rounding.
+const MAX_HALVINGS: usize = 60;
 
 /// A local maximum.
 pub struct Peak {
@@ -37,8 +39,9 @@ pub struct Peak {
     variances: Variances,
 }
 
-/// The higher of the peaks that are reached from zero and from the plain estimate. A climb is spared where a peak is
-/// proved to be the highest of all, so the `start` changes only the time.
+/// The higher of the peaks that are reached from zero and from the plain estimate or, under complete separation, from
+/// the way to it. A climb is spared where a peak is proved to be the highest of all, so the `start` changes only the
+/// time.
 pub fn maximise(likelihood: &mut Likelihood, start: Start) -> Result<Peak> {
     rank::drop_zero_columns(likelihood, |summary, column| summary.support(column) == Support::Empty);
     if rank::has_flat_column(likelihood) {
@@ -60,8 +63,13 @@ pub fn maximise(likelihood: &mut Likelihood, start: Start) -> Result<Peak> {
 
     // A climb may change the basis, so the second has a likelihood of its own.
     let mut other = likelihood.clone();
-    let Some(plain_estimate) = plain_estimate(likelihood)? else { return from_zero.ok_or(Error::Convergence) };
-    let first = evaluate(&other, other.working_from_centred(plain_estimate))?;
+    let first = if let Some(estimate) = plain_estimate(likelihood)? {
+        evaluate(&other, other.working_from_centred(estimate))?
+    } else if let Some(diverged) = diverged_estimate(likelihood)? {
+        shrink(&other, other.working_from_centred(diverged))?
+    } else {
+        return from_zero.ok_or(Error::Convergence);
+    };
     let floor = first.0.value;
     let is_below = |peak: &Peak, value: f64| peak.penalised < value - SAME_PEAK * value.abs();
     match climb(&mut other, first)? {
@@ -82,6 +90,31 @@ fn plain_estimate(likelihood: &Likelihood) -> Result<Option<Vec<f64>>> {
         Overlap::Fitted(optimum) => Some(plain.problem.basis.working_to_centred(&optimum.coefficients())),
         Overlap::Empty | Overlap::Undecided => None,
     })
+}
+
+/// The centred coefficients at which the plain fit is seen to diverge.
+fn diverged_estimate(likelihood: &Likelihood) -> Result<Option<Vec<f64>>> {
+    let mut plain = likelihood.clone();
+    plain.problem_mut().basis.replaced.clear();
+    let start = plain.cold_start().into();
+    Ok(match plain::maximise(&mut plain, start, false)? {
+        Ending::Diverging(last, _) => Some(plain.problem.basis.working_to_centred(&last.at.point.coefficients)),
+        Ending::Converged(_) | Ending::Stalled => None,
+    })
+}
+
+/// Halves separating coefficients for as long as the penalised likelihood gains. Coming from afar, this stops before
+/// the peak near zero that a far-out row makes.
+fn shrink(likelihood: &Likelihood, coefficients: Vec<f64>) -> Result<(Point, FirthHessian)> {
+    let mut best = evaluate(likelihood, coefficients)?;
+    for _ in 0..MAX_HALVINGS {
+        let halved = evaluate(likelihood, best.0.coefficients.iter().map(|x| x / 2.0).collect())?;
+        if best.0.value.is_finite() && halved.0.value <= best.0.value {
+            break;
+        }
+        best = halved;
+    }
+    Ok(best)
 }
 
 fn climb_if_promising(likelihood: &mut Likelihood, mut start: Start) -> Result<Option<Peak>> {
