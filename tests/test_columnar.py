@@ -36,8 +36,32 @@ def test_int96_timestamps_do_not_wrap(tmp_path):
     pq.write_table(table, tmp_path / "t.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
     for data in tmp_path, ds.dataset(tmp_path):
         assert_same_fit("y ~ x", data, table, where="end < '2024-01-01'")
+    dataset = ds.dataset(tmp_path)
+    retyped = ds.dataset(tmp_path, schema=table.schema)
+    for data in filtered(tmp_path), dataset.scanner(), retyped:
+        with pytest.raises(lf.DataError, match=r"misread column 'end'|would lose data"):
+            lf.fit("y ~ x", data, where="end < '2024-01-01'")
     with pytest.raises(lf.DataError, match="misread column 'end'"):
-        lf.fit("y ~ x", filtered(tmp_path), where="end < '2024-01-01'")
+        lf.fit("y ~ x", dataset.filter(ds.field("end") > dt.datetime(2000, 1, 1)))
+    assert_same_fit("y ~ x", dataset.scanner(), table)
+
+
+def test_scanners_read_timestamps_that_cannot_wrap(tmp_path):
+    table = pa.table({"y": Y, "x": X, "end": [dt.datetime(2020 + k, 12, 31) for k in K]})
+    pq.write_table(table, tmp_path / "t.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    from_batches = ds.Scanner.from_batches(table.to_reader())
+    for data in filtered(tmp_path), ds.dataset(tmp_path).scanner(), ds.dataset(table).scanner(), from_batches:
+        assert_same_fit("y ~ x", data, table, where="end < '2022-01-01'")
+
+
+def test_a_named_index_is_no_part_of_the_dot(tmp_path):
+    frame = pd.DataFrame({"y": Y, "x": X, "site id": K}).set_index("site id")
+    frame.to_parquet(tmp_path / "t.parquet")
+    table = pa.table(frame)
+    for data in tmp_path, table, table.to_reader(), ds.dataset(tmp_path), filtered(tmp_path):
+        assert_same_fit("y ~ .", data, frame)
+    assert list(lf.fit("y ~ . + `site id`", tmp_path).params.index) == ["Intercept", "x", "site id"]
+    assert_same_fit("y ~ .", tmp_path, frame.reset_index(), cluster="site id")
 
 
 def test_an_order_that_parquet_did_not_store_is_not_invented(tmp_path):

@@ -126,3 +126,9 @@ def test_awkward_published_names_go_in_backticks():
 def test_bad_published_coefficients_are_refused(params):
     with pytest.raises(lf.LogitfastError):
         lf.Model.from_params(params)
+
+
+def test_numbers_are_refused_where_dates_were_fitted(table):
+    fit = lf.fit("y ~ day", table.assign(day=np.datetime64("2020-01-01") + np.arange(len(table))))
+    with pytest.raises(lf.DataError, match="'day' holds numbers, but held dates"):
+        fit.predict({"day": [20200131]})

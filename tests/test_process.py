@@ -138,3 +138,21 @@ def test_omp_num_threads_is_the_default(monkeypatch):
 
     monkeypatch.setitem(os.environ, "OMP_NUM_THREADS", "1")
     assert (Settings().thread_count(), Settings(threads=3).thread_count()) == (1, 3)
+
+
+@posix
+def test_an_id_column_is_refused_before_it_is_coded():
+    script = """
+        import pyarrow as pa
+        def peak():
+            return int(next(line for line in open("/proc/self/status") if "VmHWM" in line).split()[1]) // 1000
+        rows = np.arange(2_000_000)
+        data = pa.table({"y": rows % 2, "id": pa.array(rows).cast(pa.string())})
+        lf.fit("y ~ id", data.slice(0, 8), firth=True)
+        before = peak()
+        try:
+            lf.fit("y ~ id", data)
+        except lf.TooLargeError:
+            print(peak() - before < 50)
+    """
+    assert run_script(script) == ["True"]

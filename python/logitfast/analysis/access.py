@@ -177,6 +177,8 @@ def _checked_types(
         for name, own in zip(spec.predictors, types, strict=False):
             was = fitted.get(name, own)
             differs = (own.kind == "label") != (was.kind == "label") or (own.kind == "date" and was.kind != "date")
+            # Nothing tells whether numbers in place of dates are days, seconds, years or 20200131.
+            differs |= was.kind == "date" and own.kind != "date" and not was.format_1
             if differs and not own.empty and not (own.floats and was.kind == "label"):
                 words = {"label": "text", "date": "dates", "number": "numbers", "boolean": "booleans"}
                 raise DataError(

@@ -41,7 +41,11 @@ def open_formula(
 
     def names() -> Sequence[str]:
         peeked.append(open_source(data, first_needs, settings))
-        return peeked[0].names()
+        source = peeked[0]
+        # A stored index stays out of the dot, but an option may name it.
+        texts = [text for role in roles for text in (role if isinstance(role, tuple) else [role])]
+        hidden = set(source.index_names()).difference(texts)
+        return [name for name in source.names() if name not in hidden]
 
     spec = with_family(specify(formula, roles, by, names), family)
     spec = _with_penalty(spec, chosen)

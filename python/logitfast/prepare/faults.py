@@ -43,7 +43,7 @@ def explain(
     atom = _atom(fields["expr"], layout, state) if fields.get("expr") else None
     subject = f"{atom.name!r}" if atom else "a product of columns"
     response = layout.spec.response.name if layout.spec.response else "the response"
-    remedy = "use firth=True" if layout.spec.family == "binary" else "merge rare outcomes or levels"
+    remedy = "use firth=True (logit link only)" if layout.spec.family == "binary" else "merge rare outcomes or levels"
     if layout.is_scoring:
         skip_invalid = 'predict with invalid="nan"'
         skip_unseen = 'predict with unseen="nan"'

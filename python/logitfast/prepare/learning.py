@@ -24,6 +24,9 @@ from .spelling import QuotedLabels, folded, refuse_numbers_as_text
 
 Levels = tuple[tuple[str, tuple[Label, ...]], ...]
 
+_HEAD_DIVISOR = 32
+"""A first look at one row in so many adds 3% to the scan."""
+
 
 class Learnt(NamedTuple):
     rows: Rows
@@ -36,6 +39,7 @@ class Learnt(NamedTuple):
 def learn(layout: Layout, source: Source, screen: _core.Screen, event: Any, link: str, state: dict[str, Any]) -> Learnt:
     """Scan the source. The transforms' `state` is filled as it is learnt."""
     early, late, stateful, quoted, request = _plan(layout)
+    _refuse_ids_early(layout, source, screen)
     rows, scanned = source.scan(layout.columns, screen, request)
     quoted.check(source, scanned["spellings"])
     require_rows(layout, scanned)
@@ -67,6 +71,20 @@ def learn(layout: Layout, source: Source, screen: _core.Screen, event: Any, link
         levels = _levels(layout, source, tallies | dict(zip(late, more["tallies"], strict=True)))
     encoding, problem = _compile(layout, levels, labels, events, link, state)
     return Learnt(rows, scanned["dropped"], encoding, outcomes, problem)
+
+
+def _refuse_ids_early(layout: Layout, source: Source, screen: _core.Screen) -> None:
+    """Refuse a factor whose first rows already have too many labels. Coding all would take over 100 bytes a label."""
+    rows = source.known_rows // _HEAD_DIVISOR
+    if rows <= layout.spec.max_coefficients or not isinstance(source, Held) or layout.spec.arrays:
+        return
+    plan = _plan(layout)
+    if not any(atom.source.op == "column" and layout.types[atom.source.value].kind == "label" for atom in plan.early):
+        return
+    scanned = source.scan_head(rows, layout.columns, screen, plan.request)
+    tallies = dict(zip(plan.early, scanned["tallies"], strict=False))
+    if any(tally["count"] > layout.spec.max_coefficients for tally in tallies.values()):
+        _refuse_unusable(layout, source, tallies)
 
 
 def _variables(layout: Layout, factors: Sequence[Atom], state: State) -> list[tuple[Any, int]]:
@@ -124,17 +142,20 @@ def missing_by_column(layout: Layout, dropped: Mapping[str, Any]) -> dict[str, i
     return {name: count for name, count in zip(layout.frame_columns, dropped["by_column"], strict=False) if count}
 
 
-def _levels(layout: Layout, source: Source, tallies: Mapping[Atom, Mapping[str, Any]]) -> Levels:
-    if not tallies:
-        return ()
-    found = {atom: [untagged(label) for label in tally["labels"]] for atom, tally in tallies.items()}
-    for atom, labels in found.items():
+def _refuse_unusable(layout: Layout, source: Source, tallies: Mapping[Atom, Mapping[str, Any]]) -> None:
+    """Refuse factors that are measurements, or that have too many levels."""
+    for atom, tally in tallies.items():
         if _is_plain_text(layout, source, atom):
-            refuse_numbers_as_text(atom.node.value, labels)
+            refuse_numbers_as_text(atom.node.value, [untagged(label) for label in tally["labels"]])
     if any(tally["count"] > layout.spec.max_coefficients for tally in tallies.values()):
         code_terms(layout.spec, {atom.name: tally["count"] for atom, tally in tallies.items()})
+
+
+def _levels(layout: Layout, source: Source, tallies: Mapping[Atom, Mapping[str, Any]]) -> Levels:
+    _refuse_unusable(layout, source, tallies)
     levels = []
-    for atom, labels in found.items():
+    for atom, tally in tallies.items():
+        labels = [untagged(label) for label in tally["labels"]]
         node = atom.source
         if len(labels) == 1 and any(atom in term and layout.spec.is_free(term) for term in layout.spec.terms):
             raise DataError(f"the factor {atom.name!r} has one level in the rows used; take it out of the formula")

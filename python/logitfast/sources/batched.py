@@ -43,6 +43,9 @@ class Batched(Source):
     def names(self) -> Sequence[str]:
         return self.reader.names
 
+    def index_names(self) -> Sequence[str]:
+        return self.reader.index_names
+
     def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
         return tuple(map(column_type, columns, self.reader.schema(columns).types))
 

@@ -48,6 +48,10 @@ class Reader(Protocol):
         """Every column, partition keys included."""
 
     @property
+    def index_names(self) -> Sequence[str]:
+        """Those of the columns that hold a stored pandas index."""
+
+    @property
     def rereadable(self) -> bool:
         """Whether `batches` may be called again, and costs no more than reading a spilled copy."""
 

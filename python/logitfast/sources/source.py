@@ -89,6 +89,10 @@ class Source(ABC):
     def names(self) -> Sequence[str]:
         """Every column."""
 
+    def index_names(self) -> Sequence[str]:
+        """Those of the columns that hold a stored pandas index. As in a frame, they are no part of `y ~ .`."""
+        return ()
+
     @abstractmethod
     def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
         """Raises if a column is unknown or unusable."""

@@ -13,7 +13,7 @@ import pyarrow as pa
 from ..errors import DataError, LogitfastError
 from .memory.vectors import beyond_arrow
 from .reader import Batch, Needs
-from .tables import check_names, conform, delivered, evened, joined, visible_names
+from .tables import check_names, conform, delivered, evened, index_names, joined, visible_names
 
 # Fixed, so that the cuts do not depend on how many threads a query engine has.
 _QUERY_ROWS = 1 << 15
@@ -33,6 +33,7 @@ class StreamReader:
     rereadable: bool = False
     interruptible: bool = False
     """Whether the caller's own code, run between two batches, could end the rows early with no error."""
+    index_names: Sequence[str] = ()
 
     def schema(self, columns: Sequence[str]) -> pa.Schema:
         check_names(columns, self.names)
@@ -75,7 +76,19 @@ def arrow_stream(data: Any, needs: Needs) -> StreamReader:
         del first
         yield from batches
 
-    return StreamReader(what, visible_names(stream.schema), lambda _: stream.schema, run, needs)
+    return schema_reader(what, stream.schema, run, needs)
+
+
+def schema_reader(
+    what: str,
+    schema: pa.Schema,
+    run: Callable[[Sequence[str]], Iterable[pa.RecordBatch]],
+    needs: Needs,
+    files: Sequence[str] = (),
+) -> StreamReader:
+    """A stream whose Arrow schema is known in advance."""
+    names = visible_names(schema)
+    return StreamReader(what, names, lambda _: schema, run, needs, files, index_names=index_names(schema))
 
 
 def polars_query(frame: Any, polars: Any, needs: Needs) -> StreamReader:

@@ -31,6 +31,11 @@ def visible_names(schema: pa.Schema) -> list[str]:
     return [name for name in schema.names if not name.startswith(("__index_level_", "__null_dask_index__"))]
 
 
+def index_names(schema: pa.Schema) -> list[str]:
+    """The columns that hold a pandas index. A range is described instead of stored."""
+    return [name for name in (schema.pandas_metadata or {}).get("index_columns", []) if isinstance(name, str)]
+
+
 def check_names(columns: Iterable[str], names: Sequence[str], where: str = "") -> None:
     """Refuse a column that is not among `names` exactly once."""
     counts = Counter(names)

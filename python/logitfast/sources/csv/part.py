@@ -31,6 +31,7 @@ class CsvPart:
     """Files with the same options find each other in `siblings`, and are typed together as if they were one."""
 
     rereadable = False
+    index_names: Sequence[str] = ()
     rows: int | None = None
 
     def __init__(self, file: File, options: Csv, needs: Needs, siblings: list[CsvPart]) -> None:

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from ...errors import DataError
 from ..reader import Needs
-from ..tables import LABELS, delivered, evened, is_text, joined, value_type, visible_names
+from ..tables import LABELS, delivered, evened, index_names, is_text, joined, value_type, visible_names
 from .formats import FEATHER_V1_MAGIC, IPC_FILE_MAGIC
 from .listing import File
 
 _INT96_UNIT = "us"
 """Spark and Hive store timestamps as INT96. In Arrow's default of nanoseconds, years outside 1677 to 2262 wrap."""
+_MAX_MICROSECONDS = 2**63 // 1000
+"""The distance from 1970 at which nanoseconds wrap."""
 
 
 class ParquetPart:
@@ -32,6 +34,7 @@ class ParquetPart:
             self._categories = _categories(parquet.metadata, self.stored)
             self.rows: int | None = _declared_rows(parquet.metadata)
             self.names = visible_names(self.stored)
+            self.index_names: Sequence[str] = index_names(self.stored)
             self._text_bytes = _text_bytes(parquet.metadata, self.stored)
             needed = set(needs.columns)
             labels = {field.name for field in self.stored if field.name in needed and is_text(value_type(field.type))}
@@ -92,6 +95,24 @@ class ParquetPart:
             return max(1, int(self.stored.field(name).type.bit_width) // 8)
         except ValueError:
             return 24 + int(self._text_bytes.get(name, 40))
+
+
+def wrapping_columns(fragment: Any, columns: Collection[str]) -> Iterator[str]:
+    """Those of the columns in a dataset's Parquet fragment that hold an INT96 time which its scanner would wrap."""
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+    stored = fragment.metadata.schema
+    for field in fragment.physical_schema:
+        if field.type != pa.timestamp("ns") or field.name not in columns:
+            continue
+        if not any(column.path == field.name and column.physical_type == "INT96" for column in stored):
+            continue
+        with fragment.open() as handle:
+            batches = pq.ParquetFile(handle, coerce_int96_timestamp_unit=_INT96_UNIT).iter_batches(columns=[field.name])
+            largest = (pc.max(pc.abs(batch.column(0).cast(pa.int64()))).as_py() or 0 for batch in batches)
+            if max(largest, default=0) >= _MAX_MICROSECONDS:
+                yield field.name
 
 
 def _declared_rows(metadata: Any) -> int:
@@ -181,6 +202,7 @@ class IpcPart:
             self._is_stream = head != IPC_FILE_MAGIC
             self.stored = self._open(handle, []).schema
             self.names = visible_names(self.stored)
+            self.index_names: Sequence[str] = index_names(self.stored)
             # A stream that is cut between two batches reads without complaint.
             if self._is_stream and handle.read_at(8, handle.size() - 8) != b"\xff\xff\xff\xff\0\0\0\0":
                 raise DataError(f"{file.name} is truncated: the Arrow stream has no end marker")

@@ -7,7 +7,7 @@ dataset with a filter, and a file that it would bend is then refused.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,9 +16,9 @@ import pyarrow.dataset as ds
 
 from ...errors import DataError
 from ..reader import Needs, Reader
-from ..streams import StreamReader, failures_of
-from ..tables import check_names, delivered, is_text, value_type, visible_names, widen
-from .columnar import IpcPart, ParquetPart
+from ..streams import failures_of, schema_reader
+from ..tables import check_names, delivered, is_text, value_type, widen
+from .columnar import IpcPart, ParquetPart, wrapping_columns
 from .listing import File
 from .parts import FilesReader
 
@@ -27,8 +27,30 @@ _READ_AHEAD = {"batch_readahead": 2, "fragment_readahead": 1}
 
 
 def scanner_reader(scanner: Any, needs: Needs) -> Reader:
+    return schema_reader(_WHAT, scanner.projected_schema, lambda columns: _scanned(scanner, columns), needs)
+
+
+def _scanned(scanner: Any, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    """A scanner's batches. Timestamps among the columns are checked in each file."""
     schema = scanner.projected_schema
-    return StreamReader(_WHAT, visible_names(schema), lambda _: schema, lambda _: scanner.to_batches(), needs)
+    times = {name for name in columns if pa.types.is_timestamp(schema.field(name).type)}
+    if not times:
+        yield from scanner.to_batches()
+        return
+    checked: set[str] = set()
+    for batch, fragment in scanner.scan_batches():
+        if isinstance(fragment, ds.ParquetFileFragment) and fragment.path not in checked:
+            _refuse_wrapping(fragment, times)
+            checked.add(fragment.path)
+        yield batch
+
+
+def _refuse_wrapping(fragment: Any, columns: Collection[str]) -> None:
+    for name in wrapping_columns(fragment, columns):
+        raise DataError(
+            f"pyarrow's scanner would misread column {name!r} of {fragment.path}, which has times outside the years "
+            "1677 to 2262; pass the path, and select the rows with where="
+        )
 
 
 def dataset_reader(dataset: Any, needs: Needs) -> Reader:
@@ -44,9 +66,9 @@ def dataset_reader(dataset: Any, needs: Needs) -> Reader:
             return _read_directly(dataset, files, fragments, needs)
 
     def run(columns: Sequence[str]) -> Any:
-        return dataset.to_batches(columns=list(columns), **_READ_AHEAD)
+        return _scanned(dataset.scanner(columns=list(columns), **_READ_AHEAD), columns)
 
-    return StreamReader(_WHAT, visible_names(dataset.schema), lambda _: dataset.schema, run, needs, _local(files))
+    return schema_reader(_WHAT, dataset.schema, run, needs, _local(files))
 
 
 def _local(files: Sequence[File]) -> list[str]:
@@ -107,13 +129,14 @@ def _scan_checked(dataset: Any, files: list[File], needs: Needs) -> Reader:
                 stored = [name for name in columns if name not in keys]
                 _check_types(fragment.path, fragment.physical_schema, stored, schema)
                 if isinstance(fragment, ds.ParquetFileFragment):
-                    _check_parquet(ParquetPart(by_path[fragment.path], needs), fragment, stored, needs)
+                    _refuse_wrapping(fragment, stored)
+                    _check_order(ParquetPart(by_path[fragment.path], needs), fragment, stored, needs)
                 checked.add(fragment.path)
             yield batch
         for path in checked:
             by_path[path].check_unchanged()
 
-    return StreamReader(_WHAT, visible_names(schema), lambda _: schema, run, needs, _local(files))
+    return schema_reader(_WHAT, schema, run, needs, _local(files))
 
 
 def _check_filter(dataset: Any, files: list[File]) -> None:
@@ -123,6 +146,12 @@ def _check_filter(dataset: Any, files: list[File]) -> None:
     columns = [name for name in first.names if name not in keys]
     if not _is_filtered_on(dataset, columns):
         return
+    times = {name for name in columns if pa.types.is_timestamp(first.field(name).type)}
+    filtered_times = {name for name in times if _is_filtered_on(dataset, [name])}
+    if filtered_times and isinstance(dataset.format, ds.ParquetFileFormat):
+        for file in files:
+            with suppress(OSError, pa.ArrowException):  # as below
+                _refuse_wrapping(dataset.format.make_fragment(file.name, file.filesystem), filtered_times)
     for file in files[1:]:
         # The filter may rule out a file that cannot be read. If it does not, the scanner fails on that file.
         with suppress(OSError, pa.ArrowException):
@@ -157,13 +186,11 @@ def _check_types(path: str, stored: pa.Schema, columns: Sequence[str], schema: p
             )
 
 
-def _check_parquet(part: ParquetPart, fragment: Any, columns: Sequence[str], needs: Needs) -> None:
-    """Refuse what the scanner misreads: INT96 timestamps as nanoseconds, and an order of levels that was not stored."""
+def _check_order(part: ParquetPart, fragment: Any, columns: Sequence[str], needs: Needs) -> None:
+    """Refuse a file for which the scanner would report an order of levels that was not stored."""
     scanned = delivered(fragment.physical_schema, columns, needs)
     for own, read in zip(part.schema(columns), scanned, strict=True):
-        may_wrap = pa.types.is_timestamp(read.type) and read.type.unit == "ns" and own.type != read.type
-        invents_order = pa.types.is_dictionary(read.type) and read.type.ordered and not own.type.ordered
-        if may_wrap or invents_order:
+        if pa.types.is_dictionary(read.type) and read.type.ordered and not own.type.ordered:
             raise DataError(
                 f"pyarrow's scanner can misread column {own.name!r} of {fragment.path}; "
                 "pass the dataset without its filter, and select the rows with where="

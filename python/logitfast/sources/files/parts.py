@@ -22,6 +22,7 @@ class Part(Protocol):
 
     file: File
     names: list[str]
+    index_names: Sequence[str]
     rows: int | None
     rereadable: bool
 
@@ -46,6 +47,7 @@ class FilesReader:
         self._starts: dict[tuple[object, ...], list[tuple[int, int]]] = {}
         self.files = [path for file in files if (path := file.local_path)]
         self.names = list(dict.fromkeys([*(name for part in self._described for name in part.names), *keys]))
+        self.index_names = list({name for part in self._described for name in part.index_names})
         self.rereadable = all(part.rereadable for part in self._described)
         counts = [part.rows for part in self._parts.values()]
         self.rows = None if None in counts else sum(filter(None, counts))

@@ -17,7 +17,7 @@ from ..kinds import ColumnType, DeclaredOrder, column_type, readable, readable_c
 from ..periods import with_starts
 from ..reader import Needs
 from ..source import Part, Rows, Scanned, Settings, Source
-from ..tables import check_names, delivered, visible_names
+from ..tables import check_names, delivered, index_names, visible_names
 from ..versions import require_supported
 from .indexes import index_of, shared_index
 from .vectors import NUMPY_TYPES, Column, as_column
@@ -58,6 +58,11 @@ class Held(Source):
         frame = self.frame(columns, screen)
         return frame, frame.run(request).scanned()
 
+    def scan_head(self, rows: int, columns: tuple[str, ...], screen: _core.Screen, request: _core.Request) -> Scanned:
+        """A scan of so many first rows alone."""
+        parts = [part[:rows] for part in self.parts(columns)]
+        return _core.Frame(rows, parts, screen, self.settings.thread_count()).run(request).scanned()
+
     def order(self, column: str) -> DeclaredOrder:
         return DeclaredOrder(dictionaries(self.arrow([column]), column))
 
@@ -76,6 +81,9 @@ class ArrowTable(Held):
 
     def names(self) -> Sequence[str]:
         return visible_names(self.table.schema)
+
+    def index_names(self) -> Sequence[str]:
+        return index_names(self.table.schema)
 
     def arrow(self, columns: Sequence[str]) -> pa.Table:
         try:
