@@ -16,6 +16,7 @@ from engines import Dask
 from logitfast.sources.distributed import engine as cluster
 from logitfast.sources.distributed import pieces
 from logitfast.sources.source import Settings
+from outcome_tables import FAMILIES, make_outcomes
 
 pytestmark = [pytest.mark.cluster, pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")]
 
@@ -55,6 +56,19 @@ def test_fit_equals_the_local_fit_with_empty_partitions_and_a_level_in_one(engin
     got = lf.fit(formula, engine.frame(cut(table, [0, 100, 450, 450])), **options)
     assert_equal_fits(got, lf.fit(formula, table, **options))
     assert got.missing.to_dict() == {"x": 2, "h": 100}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_several_outcomes_are_fitted_and_predicted_as_in_memory(engine, family):
+    table = make_outcomes(600).sort_values("y", ignore_index=True)
+    frame = engine.frame(cut(table, [100, 400]))
+    got = lf.fit("y ~ x + g", frame, family=family, cluster="site")
+    want = lf.fit("y ~ x + g", table, family=family, cluster="site")
+    assert_equal_fits(got, want)
+    scored = engine.collect(got.predict(frame))
+    assert list(scored) == [*table, *(f"probability_{level}" for level in want.levels)]
+    np.testing.assert_allclose(scored.iloc[:, -4:], want.predict(table), rtol=1e-6)
+    np.testing.assert_allclose(got.evaluate(frame), want.evaluate(table), rtol=1e-6)
 
 
 def test_aliasing_and_separation_are_found_under_robust_errors(engine, table):

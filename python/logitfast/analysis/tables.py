@@ -154,9 +154,10 @@ def _lone_position(encoding: Encoding, name: str) -> int:
         raise DataError(f"per names {name!r}, which is not a numeric term; those are {listing(numeric) or 'none'}")
     for term in terms:
         if term is not own and set(columns_of(term)) & set(columns_of(own)):
+            scale = "odds_ratio" if encoding.response is None else "ratio"
             raise DataError(
                 f"{name!r} is also in {term_name(term)!r}, so no one odds ratio describes "
-                f'a change in it; use compare(data, {name!r}, [a, b], scale="odds_ratio") for two of its values'
+                f'a change in it; use compare(data, {name!r}, [a, b], scale="{scale}") for two of its values'
             )
     return encoding.positions[name]
 

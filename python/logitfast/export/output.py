@@ -150,8 +150,10 @@ def _write_csv(reader: pa.RecordBatchReader, file: BinaryIO, name: str) -> None:
 
     def inert(table: Any) -> pa.Table:
         columns = [inert_text(column) for column in table.columns]
-        # The last column holds the scores. Were it alone, a null would make a blank line, which readers skip.
-        if pa.types.is_floating(columns[-1].type):
+        # A null in a lone column would make a blank line, which readers skip. So a row's one score is never null.
+        if pa.types.is_floating(columns[-1].type) and (
+            len(names) == 1 or names[-1] in ("probability", "logit", "odds")
+        ):
             columns[-1] = columns[-1].fill_null(math.nan)
         return pa.table(columns, names=names)
 

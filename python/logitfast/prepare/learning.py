@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from .. import _core
 from ..errors import DataError, DataWarning, listing
@@ -196,12 +196,18 @@ def _remembered(
 
 def warn_of_lookalikes(encoding: Encoding, stacklevel: int) -> None:
     """Point out levels that differ only in letter case or in the spaces around them."""
-    for factor in encoding.factors:
-        labels = factor.names if factor.atom.source.labels() else factor.levels
-        if isinstance(labels[0], str) and len(set(map(folded, map(str, labels)))) < len(labels):
+    texts = {
+        factor.atom.name: factor.names if factor.atom.source.labels() else cast("Sequence[str]", factor.levels)
+        for factor in encoding.factors
+        if factor.atom.source.labels() or isinstance(factor.levels[0], str)
+    }
+    if encoding.response is not None and encoding.spec.response is not None:
+        texts[encoding.spec.response.name] = encoding.response.names
+    for variable, names in texts.items():
+        if len(set(map(folded, names))) < len(names):
             groups: dict[str, list[str]] = {}
-            for name in factor.names:
+            for name in names:
                 groups.setdefault(folded(name), []).append(name)
             alike = [name for group in groups.values() if len(group) > 1 for name in group]
-            message = f"{factor.atom.name!r} has levels that differ only in letter case or spacing: {listing(alike)}"
+            message = f"{variable!r} has levels that differ only in letter case or spacing: {listing(alike)}"
             warnings.warn(f"{message}; each has its own coefficient", DataWarning, stacklevel=stacklevel + 1)

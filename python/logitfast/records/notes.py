@@ -39,7 +39,10 @@ def _separation_mend(record: Record) -> str:
         link = "" if record.method.link == "logit" else ", with the logit link,"
         return f"{_baseline_mend(record)}firth=True{link} gives finite estimates"
     mend = "Merging rare outcomes or levels may give finite estimates"
-    return f"In these rows {'; '.join(record.causes)}. {mend}" if record.causes else mend
+    # Only a group can lack one of the outcomes altogether.
+    absent = [value for value, count in zip(record.response.values, record.counts, strict=True) if not count]
+    causes = [*(f"{value!r} never occurs" for value in absent), *record.causes]
+    return f"In these rows {'; '.join(causes)}. {mend}" if causes else mend
 
 
 def _understated(record: Record) -> list[str]:
