@@ -74,7 +74,7 @@ class Batched(Source):
 
     def part(self, table: pa.Table, screen: _core.Screen, first_row: int) -> Part:
         try:
-            return Part(table_frame(table, screen, self.settings.thread_count()), first_row)
+            return Part(table_frame(table, screen, self.settings.thread_count(), first_row), first_row)
         except _core.Fault as fault:
             raise shifted(fault, first_row) from None
 

@@ -104,6 +104,7 @@ class Distributed(Source):
         rows = answer.sample.table()
         self._orders = list(answer.orders)
         sample = table_frame(rows, screen, threads) if rows.num_rows >= _MIN_SAMPLE_ROWS else None
+        question = replace(question, starts=_starts(answer.results))
         if scanned["dropped"]["missing"] == 0:
             question = replace(question, screen=screen.trusting())
         return Rounds(self, question, scanned["rows"], threads, sample), scanned
@@ -137,6 +138,16 @@ class Distributed(Source):
 
     def kept_schema(self, keep: Sequence[str]) -> pa.Schema:
         self.refuse_rows()
+
+
+def _starts(lengths: Sequence[tuple[int, int]]) -> dict[int, int]:
+    """The rows before each partition, from the partition and the length of each piece, in order."""
+    starts: dict[int, int] = {}
+    rows = 0
+    for partition, length in lengths:
+        starts.setdefault(partition, rows)
+        rows += length
+    return starts
 
 
 class Rounds:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
@@ -148,7 +148,7 @@ def survey(piece: Piece) -> Answer:
 
 @dataclass(frozen=True)
 class Pass:
-    """A request as a question. The scan also asks for the declared orders and for a sample of up to `sample_bytes`."""
+    """A request as a question. The scan also asks for lengths, declared orders and a sample of up to `sample_bytes`."""
 
     schema: pa.Schema
     screen: _core.Screen
@@ -157,6 +157,8 @@ class Pass:
     sample_bytes: int | None = None
     select: Callable[[pa.Table], pa.Table] | None = None
     """Keeps the rows that are asked, if not all are."""
+    starts: Mapping[int, int] = field(default_factory=dict)
+    """For each partition, how many rows the earlier ones have. The scan finds that out."""
 
     def checked_table(self, piece: Piece) -> pa.Table:
         table = piece.table
@@ -166,13 +168,15 @@ class Pass:
                 table = table.set_column(position, expected, pa.nulls(table.num_rows, expected.type))
         return table if self.select is None else self.select(table)
 
-    def frame(self, table: pa.Table) -> _core.Frame:
-        return table_frame(table, self.screen, on_worker(self.settings).thread_count())
+    def frame(self, table: pa.Table, first_row: int = 0) -> _core.Frame:
+        return table_frame(table, self.screen, on_worker(self.settings).thread_count(), first_row)
 
     def __call__(self, piece: Piece) -> Answer:
         table = self.checked_table(piece)
-        answer = Answer(sums=self.frame(table).run(self.request))
+        first_row = self.starts.get(piece.partition, 0) + piece.first_row
+        answer = Answer(sums=self.frame(table, first_row).run(self.request))
         if self.sample_bytes is not None:
+            answer.results = [(piece.partition, table.num_rows)]
             answer.sample = Sample(table, self.sample_bytes)
             for name, column in zip(table.column_names, table.columns, strict=True):
                 if getattr(column.type, "ordered", False):

@@ -110,8 +110,9 @@ class ArrowTable(Held):
         return with_starts(self.arrow(columns))
 
 
-def table_frame(table: pa.Table, screen: _core.Screen, threads: int) -> _core.Frame:
-    return _core.Frame(table.num_rows, readable(table).columns, screen, threads)
+def table_frame(table: pa.Table, screen: _core.Screen, threads: int, first_row: int = 0) -> _core.Frame:
+    """`first_row` is the table's position in its source, by which folds are drawn."""
+    return _core.Frame(table.num_rows, readable(table).columns, screen, threads, first_row=first_row)
 
 
 class Columns(Held):
