@@ -37,7 +37,7 @@ def test_an_aliased_coefficient_adds_nothing_and_a_separated_one_has_no_test(tab
 
 
 @pytest.mark.parametrize(
-    ("names", "message"), [([], "name the terms"), (["u"], "the terms are"), (["x", "z"], "2 clusters")]
+    ("names", "message"), [([], "name the terms"), (["u"], "the terms are"), (3, "by name"), (["x", "z"], "2 clusters")]
 )
 def test_a_joint_test_refuses(table, names, message):
     with pytest.raises(lf.DataError, match=message):
@@ -94,3 +94,15 @@ def test_profile_odds_ratios_refuse(table):
             fit.odds_ratios(**options)
     with pytest.raises(lf.DataError, match="do not hold under cluster"):
         lf.fit("y ~ x", table, cluster="site").odds_ratios(method="profile", data=table)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [("g ~ x", {"family": "multinomial"}), ("w ~ x", {"family": "ordinal"}), ("y ~ x", {"strata": "site"})],
+)
+def test_other_kinds_of_model_have_both(table, formula, options):
+    fit = lf.fit(formula, table, **options)
+    assert_allclose(fit.wald_test("x"), fit.wald_tests().loc["x"])
+    got = fit.odds_ratios(method="profile", data=table)
+    assert_allclose(got[["lower", "upper"]], np.exp(fit.profile_conf_int(table).loc[got.index]))
+    assert_allclose(np.log(got.p_value), np.log(fit.pvalues[got.index]), rtol=0.2)

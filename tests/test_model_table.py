@@ -6,6 +6,7 @@ from html.parser import HTMLParser
 import logitfast as lf
 import numpy as np
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from markdown_it import MarkdownIt
 from scipy import stats
@@ -166,3 +167,26 @@ def test_text_stays_text_in_latex(awkward):
         assert line in source
     rows = [line for line in source.splitlines() if line.endswith(r" \\")]
     assert [len(re.findall(r"(?<!\\)&", row)) for row in rows] == [1] * 10
+
+
+def test_a_multinomial_fit_has_a_column_for_each_outcome(table):
+    want = sm.MNLogit(table.g, sm.add_constant(table[["x"]])).fit(disp=0)
+    got = lf.table({"M": lf.fit("g ~ x", table, family="multinomial")}).to_frame()
+    assert list(got) == ["M: b vs a", "M: c vs a"]
+    assert [text.split()[0] for text in got.loc["x"]] == [f"{ratio:.2f}" for ratio in np.exp(want.params.loc["x"])]
+    curved = lf.fit("g ~ ns(z, 2)", table, family="multinomial")
+    p_value = curved.wald_test([("c", "ns(z, 2)[1]"), ("c", "ns(z, 2)[2]")]).p_value
+    assert lf.table(curved, p_values=True).to_frame().iloc[0, -1] == f"{p_value:.3f}"
+
+
+def test_thresholds_are_coefficients_but_no_odds_ratios(table):
+    fit = lf.fit("w ~ x", table, family="ordinal")
+    assert list(lf.table(fit).to_frame().index) == ["x", "n"]
+    assert list(lf.table(fit, scale="coef").to_frame().index) == ["x", "Thresholds: 1|2", "Thresholds: 2|3", "n"]
+
+
+def test_a_conditional_fit_names_its_sets(table):
+    fit = lf.fit("y ~ x + h", table, strata="site")
+    got = lf.table({"Plain": lf.fit("y ~ x", table), "Matched": fit}).to_frame()
+    assert got.loc[["h: p", "Matched on", "Sets"]].to_numpy().tolist() == [["", "reference"], ["", "site"], ["", "25"]]
+    assert got.loc["x", "Matched"].startswith(f"{np.exp(fit.params['x']):.2f} (")

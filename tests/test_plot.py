@@ -88,6 +88,12 @@ def test_a_variable_of_zeros_and_ones_is_two_points(table, form):
     np.testing.assert_allclose([dots(ax, 0)[:, 1], dots(ax, 1)[:, 1]], [shares, shares])
 
 
+def test_it_is_a_line_if_these_rows_have_other_values(table):
+    fit = lf.fit("y ~ share", table.assign(share=table.w // 2))
+    ax = plot.curve(fit, table.assign(share=table.w / 3), "share", ax=axes())
+    np.testing.assert_allclose(dots(ax)[:, 1], table.groupby("w").y.mean())
+
+
 @pytest.mark.parametrize("reference", [None, 45.5])
 def test_the_odds_ratio_curve_is_a_contrast_with_the_reference(table, reference):
     want = smf.logit("y ~ z + I(z ** 2) + x", table).fit(disp=0)

@@ -142,9 +142,9 @@ def test_a_term_with_too_many_coefficients_for_the_clusters_has_no_test(report, 
 def test_a_long_table_is_folded_and_loses_no_row(report, table):
     table = table.assign(site=table.index % 40)
     with warnings.catch_warnings(action="ignore"):
-        fit = lf.fit("y ~ C(site)", table)
+        fit = lf.fit("y ~ C(site) + x", table)
     page = report(fit, table)
-    assert "<summary>25 more rows</summary>" in page.source
+    assert page.source.index(">x</th>") < page.source.index("<summary>More rows (33)</summary>")
     assert set(fit.params.index) <= {row[0] for row in page.rows}
     assert "<details>" in fit._repr_html_()
 

@@ -108,6 +108,16 @@ def test_advice_on_an_unseen_level_works(table, method):
         call(new, **option)
 
 
+@pytest.mark.parametrize("method", ["predict", "auc"])
+def test_advice_on_an_empty_cell_works(table, method):
+    with pytest.warns(lf.AliasWarning):
+        call = getattr(lf.fit("y ~ g * h", table[(table.g != "c") | (table.h != "q")]), method)
+    with pytest.raises(lf.DataError, match="could not estimate") as caught:
+        call(table)
+    [option] = advised(caught.value)
+    call(table, **option)
+
+
 def test_advice_on_the_log_of_zero_works(table):
     fit = lf.fit("y ~ log(u)", table)
     new = table.assign(u=table.u.mask(table.index == 3, 0))
@@ -159,3 +169,13 @@ def test_a_confidence_level_is_not_taken_for_alpha(table):
         with pytest.raises(lf.DataError, match=r"for 95% limits, write alpha=0\.05$"):
             call(0.95)
     assert_allclose(fit.conf_int(0.5).upper, fit.params + 0.6744897501960817 * fit.bse)
+
+
+@pytest.mark.parametrize("family", ["multinomial", "ordinal"])
+def test_several_outcomes_take_both_options(table, family):
+    fit = lf.fit("w ~ log(u) + g", table, family=family)
+    options = {"unseen": "baseline", "invalid": "nan"}
+    got = fit.predict(NEW, **options)
+    assert_array_equal(got[2:3], fit.predict({"u": 1.0, "g": "a"}))
+    assert np.isnan(got[1]).all()
+    assert_allclose(fit.predict_interval(NEW, **options)["probability"], got)

@@ -82,7 +82,7 @@ class _Axis:
         self._record = record
         self._name = name
         self.variables = Variables(record.encoding)
-        self._all_levels = discrete_values(record, seen, self.variables, name) or []
+        self._all_levels = _levels(record, seen, self.variables, name)
         if math.prod(map(len, seen.by.values())) > _MAX_CURVES:
             raise DataError(f"by= makes more than {_MAX_CURVES} subgroups, too many to tell apart; use adjusted()")
         subgroups = [key for key in itertools.product(*seen.by.values()) if self._scored(seen, key).count(seen.rows)]
@@ -167,6 +167,15 @@ class _Axis:
             blueprint["factors"] += encoding.blueprint()["factors"]
         problem = _core.Problem(blueprint, {**seen.outcome, "drop_unseen": True}, "logit")
         return _core.Scored(problem, coefficients)
+
+
+def _levels(record: BaseRecord, seen: Observed, variables: Variables, name: str) -> list[Label]:
+    """Of a factor or a 0/1 variable. One that has other values in these rows is drawn as a number, and has none."""
+    levels = discrete_values(record, seen, variables, name) or []
+    is_number = record.encoding.types[name].kind == "number" and variables.factor(name) is None
+    if levels and is_number and not record.spec.sparse and not set(seen.labels(name, most=3)) <= {0, 1}:
+        return []
+    return levels
 
 
 def _factor(source: Mapping[str, Any], levels: Sequence[Label]) -> dict[str, Any]:

@@ -98,7 +98,9 @@ def _positions(record: Record, names: str | Sequence[Hashable]) -> list[int]:
         spans[term_name(term[::-1])] = span
         spans[term_name(term)] = span
     positions: list[int] = []
-    for name in [names] if isinstance(names, str) else names:
+    for name in names if isinstance(names, Iterable) and not isinstance(names, str) else [names]:
+        if not isinstance(name, str | tuple):
+            raise DataError(f'terms are given by name, as in ["smoke", "arm"], and not as {name!r:.80}')
         if name in spans:
             positions += spans[name]
         elif name in coefficients.positions:

@@ -155,9 +155,11 @@ def _lone_position(encoding: Encoding, name: str) -> int:
     for term in terms:
         if term is not own and set(columns_of(term)) & set(columns_of(own)):
             scale = "odds_ratio" if encoding.response is None else "ratio"
+            mend = "contrast()"
+            if encoding.response is None and not encoding.spec.is_conditional:
+                mend = f'compare(data, {columns_of(own)[0]!r}, [a, b], scale="odds_ratio") for two values a and b'
             raise DataError(
-                f"{name!r} is also in {term_name(term)!r}, so no one odds ratio describes "
-                f'a change in it; use compare(data, {name!r}, [a, b], scale="{scale}") for two of its values'
+                f"{name!r} is also in {term_name(term)!r}, so no one odds ratio describes a change in it; use {mend}"
             )
     return encoding.positions[name]
 

@@ -50,8 +50,8 @@ def explain(
         mend_unseen = f'{skip_unseen} or unseen="baseline"'
     else:
         skip_invalid = "leave such rows out with where="
-        skip_unseen = skip_invalid
-        mend_unseen = 'pass unseen="drop"'
+        skip_unseen = 'pass unseen="drop"'
+        mend_unseen = skip_unseen
     if layout.spec.is_conditional:
         remedy = "use fewer terms"
     match fields:

@@ -109,7 +109,7 @@ def _with_p_values(cells: Sequence[str], p_values: Sequence[str], style: Style) 
 def _entries(source: Source, style: Style) -> Iterator[_Entry]:
     encoding = source.record.encoding
     known = meanings(encoding)
-    levels = {variable_of(factor.atom): factor.names for factor in encoding.factors}
+    levels = {variable_of(factor.atom): [factor.names[k] for k in factor.order] for factor in encoding.factors}
     groups: dict[Meaning, dict[str, Meaning]] = {}
     for name in source.estimates:
         if name in known:
@@ -222,12 +222,18 @@ def _footer(columns: Sequence[tuple[str, Sequence[Source]]], style: Style) -> li
     if any(source.record.method.link != "logit" for source in sources):
         add_text("Link", lambda source: source.record.method.link)
     add_text("Penalty", lambda source: "Firth" if source.record.method.firth else "")
+    add_text("Matched on", lambda source: _strata(source.record))
     add_text("Errors", lambda source: _errors(source.record))
     add("n", lambda own: _span([source.record.nobs for source in own]))
+    add("Sets", lambda own: _span([source.record.sets.used for source in own if source.record.sets]))
     if any("trials" in source.record.spec.roles for source in sources):
         add("Trials", lambda own: _span([source.record.counts.sum() for source in own]))
     add("Events", lambda own: _span([source.record.counts[1] for source in own if _counts_events(source.record)]))
     return rows
+
+
+def _strata(record: Record) -> str:
+    return record.spec.roles["strata"].name if record.spec.is_conditional else ""
 
 
 def _errors(record: Record) -> str:

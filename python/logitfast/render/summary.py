@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import itertools
 import math
 import textwrap
 import unicodedata
@@ -27,7 +28,7 @@ _MAX_OUTCOMES = 12
 """The counts of more would not fit in a line or two."""
 _MAX_UNFOLDED = 30
 """The rows of a table that fit on a screen."""
-_SHOWN_ABOVE_FOLD = 15
+_UNFOLDED_IN_TERM = 6
 _BASES = ("poly", "bs", "ns", "rcs")
 """The transforms that expand a variable into the columns of a curve."""
 
@@ -50,12 +51,19 @@ class Table(NamedTuple):
         return "\n".join([lines[0], "-" * (sum(widths) + 2 * len(widths) - 2), *lines[1:]])
 
     def html(self) -> str:
-        """A long table shows its first rows, and the rest at a click."""
+        """A long table shows the first rows of each term, such as `site[T.b]`, and the rest at a click."""
         if len(self.rows) <= _MAX_UNFOLDED:
             return self._element(self.rows)
-        rest = self.rows[_SHOWN_ABOVE_FOLD:]
-        folded = f"<details><summary>{len(rest):,} more rows</summary>{self._element(rest)}</details>"
-        return self._element(self.rows[:_SHOWN_ABOVE_FOLD]) + folded
+        shown: list[Sequence[str]] = []
+        folded = []
+        for _, rows in itertools.groupby(self.rows, lambda row: row[0].partition("[")[0]):
+            for place, row in enumerate(rows):
+                if place < _UNFOLDED_IN_TERM and len(shown) < _MAX_UNFOLDED:
+                    shown.append(row)
+                else:
+                    folded.append(row)
+        rest = f"<details><summary>More rows ({len(folded):,})</summary>{self._element(folded)}</details>"
+        return self._element(shown) + rest
 
     def _element(self, rows: Sequence[Sequence[str]]) -> str:
         def row(cells: Sequence[str], tag: str) -> str:

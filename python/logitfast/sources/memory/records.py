@@ -16,7 +16,7 @@ def as_columns(data: Any, needed: Sequence[str]) -> Any:
     if isinstance(data, list | tuple) and data and all(isinstance(item, Mapping) for item in data):
         names = dict.fromkeys(name for record in data for name in record)
         return {name: [record.get(name) for record in data] for name in names}
-    if is_from(data, "pandas", "Series") and needed and all(name in data.index for name in needed):
+    if is_from(data, "pandas", "Series") and any(name in data.index for name in needed):
         return {name: [value] for name, value in data.items()}
     if isinstance(data, Mapping) and data and not is_sparse(data):
         values = [data[name] for name in needed if name in data] or data.values()
