@@ -154,7 +154,6 @@ def _lone_position(encoding: Encoding, name: str) -> int:
         raise DataError(f"per names {name!r}, which is not a numeric term; those are {listing(numeric) or 'none'}")
     for term in terms:
         if term is not own and set(columns_of(term)) & set(columns_of(own)):
-            scale = "odds_ratio" if encoding.response is None else "ratio"
             mend = "contrast()"
             if encoding.response is None and not encoding.spec.is_conditional:
                 mend = f'compare(data, {columns_of(own)[0]!r}, [a, b], scale="odds_ratio") for two values a and b'
