@@ -70,7 +70,8 @@ def risks(ax: Axes, record: BaseRecord, found: Curves, alpha: float) -> Axes:
 
 
 def odds_ratios(ax: Axes, record: BaseRecord, found: Curves, alpha: float) -> Axes:
-    assert found.reference is not None
+    reference = found.reference
+    assert reference is not None
     found = found._replace(curves=[curve._replace(fitted=_on_scale(curve.fitted)) for curve in found.curves])
     origin = _horizontal(ax, record, found)
     ax.set_yscale("log")
@@ -81,11 +82,11 @@ def odds_ratios(ax: Axes, record: BaseRecord, found: Curves, alpha: float) -> Ax
         _fitted(ax, found, found.curves[0], origin, FITTED)
     ax.axhline(1, color=GUIDE, linestyle="--", linewidth=1)
     if not found.levels:
-        ax.plot(float(found.reference) + origin, 1, "o", color=GUIDE, markersize=5, zorder=4)
+        ax.plot(float(reference) + origin, 1, "o", color=GUIDE, markersize=5, zorder=4)
     bottom, top = ax.get_ylim()
     ratio_ticks(ax.yaxis, top / bottom)
     y_label = with_limits("Odds ratio", found.curves[0].fitted[1], alpha) + " (log scale)"
-    against = f"Against {_equation(record, found.name, found.reference)}."
+    against = f"Against {_equation(record, found.name, reference)}."
     return finish(ax, short_name(found.name), y_label, f"{against} {_note(record, found)}".strip())
 
 

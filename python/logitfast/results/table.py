@@ -172,7 +172,7 @@ def table(
     return Table(side_by_side(columns, style))
 
 
-def _named_columns(fits: Mapping[Any, Column] | Column) -> list[tuple[str, Sequence[WaldInference]]]:
+def _named_columns(fits: Mapping[Any, Column] | Column) -> list[tuple[str, list[WaldInference]]]:
     if not isinstance(fits, Mapping):
         fits = {f"({number})": own for number, own in enumerate(_listed(fits), 1)}
     named = [(str(name), _listed(own)) for name, own in fits.items()]
