@@ -17,8 +17,8 @@ use crate::solver::{null, plain, rank, separation};
 use crate::workers::Workers;
 use crate::{Error, Result};
 
-/// A start comes from one set in so many. That costs less than half a pass over all, and saves two or three.
-const THINNING: usize = 16;
+/// A start comes from one set in so many. That costs about half a pass over all, and saves two or three.
+const THINNING: usize = 8;
 /// A sample with fewer sets for each coefficient gives no useful start.
 const MIN_SAMPLE_SETS: usize = 100;
 /// The fit of a sample ends with a step that moves no row by more than this.

@@ -6,6 +6,7 @@ mod links;
 mod products;
 mod reading;
 mod rows;
+mod sets;
 
 use std::cell::Cell;
 use std::sync::Arc;
