@@ -26,6 +26,7 @@ from .results.model import Model
 
 if TYPE_CHECKING:
     from .probability import expit, logit, odds, odds_ratio
+    from .results.absorbed import AbsorbedFit
     from .results.conditional import ConditionalFit
     from .results.groups import GroupFits
     from .results.levels import MultinomialFit, OrdinalFit
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from .sources.csv.options import csv
 
 __all__ = [
+    "AbsorbedFit",
     "AliasWarning",
     "ConditionalFit",
     "ConvergenceError",
@@ -73,6 +75,7 @@ __all__ = [
 ]
 
 _ON_FIRST_USE = {
+    "AbsorbedFit": ".results.absorbed",
     "ConditionalFit": ".results.conditional",
     "FitPath": ".results.path",
     "PenalisedFit": ".results.penalised",

@@ -7,6 +7,7 @@ from .sources.source import Rows
 
 __all__ = [
     "VERSION",
+    "Absorbed",
     "Averages",
     "Estimate",
     "Fault",
@@ -157,7 +158,25 @@ class Estimate:
     def maxima_without(self, source: Rows, outcome: _Plain, sets: Sequence[Sequence[int]]) -> list[float] | None: ...
 
 @final
+class Absorbed:
+    @staticmethod
+    def fit(problem: Problem, source: Rows, options: _Plain) -> tuple[Estimate, Absorbed]: ...
+    def values(self, place: int) -> np.ndarray: ...
+    def labels(self, place: int) -> list[tuple[str, np.ndarray, str]]: ...
+    def save(self, problem: Problem) -> tuple[dict[str, Any], np.ndarray, np.ndarray]: ...
+    @staticmethod
+    def restore(
+        problem: Problem,
+        variables: Sequence[Sequence[_Plain]],
+        labels: Sequence[Sequence[tuple[str, np.ndarray, str]]],
+        saved: tuple[_Plain, np.ndarray, np.ndarray],
+    ) -> tuple[Problem, Absorbed]: ...
+
+@final
 class Averages:
+    @property
+    def lacks_effect_errors(self) -> bool: ...
+    def with_effect_errors(self, source: Rows, outcome: _Plain, options: _Plain) -> Averages | None: ...
     def __new__(cls, estimate: Estimate, source: Rows, outcome: _Plain, query: _Plain, budget: int) -> Self: ...
     @staticmethod
     def of_scored(scored: Scored, source: Rows, query: _Plain, budget: int) -> Averages: ...

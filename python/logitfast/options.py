@@ -74,6 +74,9 @@ class ModelOptions(TypedDict, Generic[Column], total=False):
     ]
     link: Annotated[Link, Option("The link function.", default="logit")]
     firth: Annotated[bool, Option("Firth's penalty, which gives finite estimates under separation.", default=False)]
+    bias_correction: Annotated[
+        bool, Option("Correct the slopes for the bias that absorbed effects cause in short groups.", default=False)
+    ]
     penalty: Annotated[
         float | None,
         Option(

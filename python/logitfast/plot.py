@@ -15,6 +15,7 @@ from .errors import DataError
 from .records.penalised import PathRecord
 from .records.record import BaseRecord, Record
 from .render import curve_drawing, drawing, path_drawing
+from .results.absorbed import AbsorbedFit
 from .results.base import Fitted
 from .results.fit import Fit
 from .results.levels import LevelsFit
@@ -291,7 +292,7 @@ def _binary_record(fit: Fit | PenalisedFit) -> BaseRecord:
 
 
 def _record(fit: object) -> BaseRecord:
-    if not isinstance(fit, Fit | LevelsFit | PenalisedFit):
+    if not isinstance(fit, Fit | AbsorbedFit | LevelsFit | PenalisedFit):
         if isinstance(fit, Fitted):
             raise DataError(f"a {type(fit).__name__} has no probabilities that this plot could show")
         raise DataError(f"a plot takes the result of lf.fit first, not {type(fit).__name__}")

@@ -88,6 +88,12 @@ class Averages:
             for role in WEIGHTS
             if role in record.spec.roles and role not in layout.roles
         ]
+        self.lacks_errors = self._core.lacks_effect_errors
+        if self.lacks_errors:
+            self.notes.append(
+                "No standard errors: with absorbed effects they need the rows of the fit, with their response and any "
+                "clusters. Pass data that holds those, and choose the rows to average over with where=."
+            )
 
     @staticmethod
     def _key(seen: Observed, index: int) -> tuple[Any, ...]:

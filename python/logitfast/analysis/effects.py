@@ -122,7 +122,9 @@ def _wanted(variables: Variables, chosen: str | Sequence[str] | None) -> Sequenc
     if variables.encoding.spec.is_wide:
         raise variables.too_wide()
     if chosen is None:
-        return columns_of(variables.encoding.spec.atoms)
+        spec = variables.encoding.spec
+        absorbed = columns_of(spec.effect_atoms)
+        return [name for name in columns_of(spec.atoms) if name not in absorbed]
     if isinstance(chosen, int | float):
         raise DataError(f"the second argument names the variables; for the limits, write alpha={chosen!r}")
     names = [chosen] if isinstance(chosen, str) else list(chosen)

@@ -153,8 +153,7 @@ def lr_table(record: Record, observed: Observed) -> pd.DataFrame:
             return statistics["penalised" if record.method.firth else "log_likelihood"], statistics["rank"]
         if holding:
             return restricted[terms], statistics["rank"] - len(held[terms])
-        problem = record.encoding.problem(observed.outcome, record.method.link, every - terms)
-        return problem.maximum(observed.rows)
+        return record.maximum(observed.rows, observed.outcome, every - terms, observed.budget)
 
     fits = {name: (without(fewer), without(more)) for name, (fewer, more) in hypotheses.items()}
     return _table(
@@ -165,7 +164,7 @@ def lr_table(record: Record, observed: Observed) -> pd.DataFrame:
 def profile_limits(
     record: Record, data: Any, settings: Settings, alpha: float, terms: str | Sequence[str] | None
 ) -> pd.DataFrame:
-    record.require_likelihood("profile_conf_int()")
+    record.require_profile("profile_conf_int()")
     z = critical(alpha)
     positions = list(range(len(record.params))) if terms is None else _positions(record, terms)
     limits = with_outcomes(

@@ -61,7 +61,8 @@ def margin_table(
         )
     if record.spec.is_penalised:
         columns = dict(list(columns.items())[:1])
-    elif limits := [keys[k] for k in np.flatnonzero(np.isnan(errors) & ~np.isnan(estimates))]:
+    elif not averages.lacks_errors and (without := np.flatnonzero(np.isnan(errors) & ~np.isnan(estimates))).size:
+        limits = [keys[k] for k in without]
         notes.append(f"No standard error for {_listed(limits)}: it is the limit that separation leads to.")
     return annotated(tables.frame(columns, index), averages.count, notes)
 

@@ -28,6 +28,8 @@ def lr_test(larger: Record, smaller: Record | None) -> pd.Series:
             raise DataError("two Firth fits have different penalties and cannot be compared; use lr_tests(data)")
     if larger.sets != smaller.sets:
         raise DataError("the fits used different matched sets, or only one has strata=, so they cannot be compared")
+    if _effects(larger) != _effects(smaller):
+        raise DataError("the fits absorb different effects, and so keep different rows; give both the same effects")
     if larger.spec.family != smaller.spec.family:
         raise DataError("the fits are of different families, so neither is nested in the other")
     if larger.method.link != smaller.method.link:
@@ -62,6 +64,10 @@ def lr_test(larger: Record, smaller: Record | None) -> pd.Series:
     if small - big > _ROUNDING * (1 + abs(big)):
         raise DataError("the smaller model fits better, so the fits are not nested or their columns hold other values")
     return tables.series(chi_square_row(2 * (big - small), df))
+
+
+def _effects(record: Record) -> set[frozenset[Hashable]]:
+    return {frozenset(atom.source for atom in effect) for effect in record.spec.effects}
 
 
 def _placed_hashes(record: Record) -> dict[Hashable, int]:

@@ -21,7 +21,7 @@ def odds_ratios(
     record: Record, data: Any, settings: Settings, alpha: float, per: Mapping[str, float] | None
 ) -> pd.DataFrame:
     """The Wald table, with its limits and p-values replaced."""
-    record.require_likelihood('method="profile"')
+    record.require_profile('method="profile"')
     table = tables.odds_ratios(record, alpha, per)
     positions = [k for k in range(len(table)) if k not in record.aliased]
 

@@ -93,6 +93,8 @@ class Variables:
         for name in names:
             if self.encoding.spec.is_wide and name not in self._names:
                 raise self.too_wide()
+            if name in columns_of(self.encoding.spec.effect_atoms):
+                raise DataError(f"{name!r} makes an absorbed effect, which stays as it is in each row; use by={name!r}")
             if not isinstance(name, str) or name not in self._names:
                 known = listing(self.encoding.spec.predictors, 20) or "none"
                 raise DataError(f"{name!r} is not a column that the model predicts from; those are {known}")

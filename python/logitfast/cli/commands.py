@@ -48,6 +48,8 @@ def fit(arguments: Namespace) -> None:
         return
     result = api.fit(arguments.formula, data, **options)
     _check_outputs(outputs, result._files)  # only now are the files in folders and globs known
+    if arguments.report and result._record.spec.effects:
+        raise DataError("--report needs each row's leverage and limits, which a fit with effects after | does not have")
     if arguments.report:
         result.report(data, arguments.report, arguments.alpha)
     if arguments.save:

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from ..analysis import tables
 from ..export.output import write_csv
+from ..records.absorbed import AbsorbedRecord
 from ..records.record import BaseRecord, Record, whole
 from ..render import summary
 from ..results.estimated import MaximumLikelihood
@@ -41,6 +42,7 @@ def print_fit(fit: MaximumLikelihood, form: str, alpha: float) -> None:
             **what_was_fitted(record),
             **{name: getattr(fit, name) for name in _FIGURES},
             **({"sets": record.sets._asdict()} if record.sets else {}),
+            **_absorbed(record),
             "firth": record.method.firth,
             "missing": dict(record.missing),
             "pseudo_r2": record.pseudo_r2(),
@@ -50,6 +52,16 @@ def print_fit(fit: MaximumLikelihood, form: str, alpha: float) -> None:
             "coefficients": as_rows(columns),
         }
     )
+
+
+def _absorbed(record: Record) -> dict[str, Any]:
+    if not isinstance(record, AbsorbedRecord):
+        return {}
+    return {
+        "effects": [own._asdict() for own in record.effect_counts],
+        "n_rows_dropped": record.statistics["separated_rows"],
+        "bias_correction": record.bias_correction,
+    }
 
 
 def print_groups(groups: GroupFits, form: str, alpha: float) -> None:
@@ -105,7 +117,7 @@ def _coefficients(
 ) -> dict[str, list[Any]]:
     """The coefficients of one fit, or of one group after another whose models are like that of `record`."""
     coefficients = record.coefficients
-    fits = len(params) // len(coefficients)
+    fits = len(params) // len(coefficients) if len(coefficients) else 1
     columns = tables.link_columns(params, bse, record.method.link, alpha, df)
     for name, values in columns.items():
         if name.startswith("odds_ratio"):

@@ -28,7 +28,7 @@ def encoding_fields(encoding: Encoding) -> Fields:
     spec = encoding.spec
     types = {name: encoding.types[name] for name in replace(spec, by=()).columns}
     arrays = {
-        "intercept": not spec.terms[0],
+        "intercept": () in spec.terms,
         "sparse": spec.sparse,
         "ways": len(spec.cluster_ways),
         "unnamed": spec.unnamed,
@@ -90,9 +90,12 @@ def estimate_fields(estimate: _core.Estimate) -> Fields:
 
 
 def read_estimate(fields: Fields, encoding: Encoding, threads: int) -> _core.Estimate:
+    return restore_estimate(fields, encoding.problem({}, fields["link"]), threads)
+
+
+def restore_estimate(fields: Fields, problem: _core.Problem, threads: int) -> _core.Estimate:
     arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
     plain = {name: value for name, value in fields.items() if name not in arrays}
-    problem = encoding.problem({}, fields["link"])
     return _core.Estimate.restore(problem, plain, arrays, threads)
 
 

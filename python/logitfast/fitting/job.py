@@ -78,11 +78,8 @@ class Job:
         if len(encoding.coefficients) > _FEW_COEFFICIENTS:
             _check_memory(encoding, method, settings.limit())
         options: dict[str, Any] = {"firth": method.firth, "budget": settings.budget()}
-        if method.cov_type == "cluster":
-            ways = [[layout.lowering.values(atom.source) for atom in way] for way in self.spec.cluster_ways]
-            options["covariance"] = {"clustered": ways}
-        elif method.cov_type != "nonrobust":
-            options["covariance"] = {"robust": int(method.cov_type[-1])}
+        if method.cov_type != "nonrobust":
+            options["covariance"] = layout.covariance(method.cov_type)
         start = self.options["start"]
         if start is not None:
             known = start.params.to_dict()

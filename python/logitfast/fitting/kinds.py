@@ -17,6 +17,7 @@ _KINDS = {
     "penalised groups": "penalised_groups",
     "a penalty": "penalised",
     "fit_groups": "groups",
+    "absorbed effects": "absorbed",
     "strata=": "conditional",
     "family=": "levels",
 }

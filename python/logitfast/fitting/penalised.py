@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from ..errors import TooLargeError
+from ..callers import user_stacklevel
+from ..errors import DataWarning, TooLargeError
 from ..formula.penalised import free_positions
 from ..prepare.learning import Learnt, missing_by_column
+from ..records.notes import short_factors
 from ..records.penalised import PathRecord, Solutions
 from ..results.penalised import penalised_fit
 from .job import Job
@@ -17,7 +20,10 @@ _COEFFICIENT_BYTES = 64
 
 
 def fit(job: Job) -> Any:
-    return penalised_fit(job.solve(_solve).at(0), job.source.settings, job.source.files)
+    record = job.solve(_solve).at(0)
+    for message in short_factors(record):
+        warnings.warn(message, DataWarning, stacklevel=user_stacklevel())
+    return penalised_fit(record, job.source.settings, job.source.files)
 
 
 def _solve(job: Job, learnt: Learnt) -> PathRecord:

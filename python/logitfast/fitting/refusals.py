@@ -70,6 +70,32 @@ _RULES = (
     Refusal(
         "strata=", ("fit_groups",), "fit_groups takes no strata=; choose each group with where=, or use an interaction"
     ),
+    Refusal(
+        "absorbed effects",
+        ("a penalty", "firth=True", "family="),
+        "effects after | cannot go with {other}: they are for two outcomes, by plain maximum likelihood. Write them "
+        "before the | as factors, such as C(firm)",
+    ),
+    Refusal(
+        "absorbed effects",
+        ("cov_type='HC2'", "cov_type='HC3'"),
+        "effects after | cannot go with {other}, which needs the leverage of each row on all the levels; use 'HC1'",
+    ),
+    Refusal(
+        "absorbed effects",
+        ("fit_groups",),
+        "fit_groups takes no effects after |; write them as factors, such as C(year), or choose each group with where=",
+    ),
+    Requirement(
+        "bias_correction=True",
+        ("absorbed effects",),
+        "bias_correction=True corrects for absorbed effects, so the formula needs some, as in y ~ x | firm",
+    ),
+    Refusal(
+        "bias_correction=True",
+        ("sampling_weights=",),
+        "bias_correction=True rests on rows of equal weight, so it cannot go with sampling_weights",
+    ),
     Refusal("event=", ("trials=",), "event= has no meaning with trials=, where the response counts the successes"),
     Refusal(
         "family=",
@@ -130,6 +156,8 @@ def features_of(function: str, chosen: Mapping[str, Any], spec: Spec) -> frozens
     if spec.is_penalised and function == "fit_groups":
         features.add("penalised groups")
     features.update(f"{role}=" for role in spec.roles)  # the formula gives some itself
+    if spec.effects:
+        features.add("absorbed effects")
     if spec.sparse:
         features.add("a sparse matrix")
     return frozenset(features)

@@ -74,7 +74,7 @@ def code_terms(spec: Spec, levels: Mapping[str, int]) -> list[list[Piece]]:
     terms = spec.terms
     limit = spec.max_coefficients
     coding: Iterable[list[Piece]]
-    if spec.is_conditional:
+    if spec.is_conditional or spec.effects:
         coding = itertools.islice(full_rank([(), *terms], levels), 1, None)
     elif spec.free is None:
         coding = full_rank(terms, levels)
@@ -83,7 +83,7 @@ def code_terms(spec: Spec, levels: Mapping[str, int]) -> list[list[Piece]]:
     widths = {atom.name: levels.get(atom.name) or numeric_width(atom.node) for term in terms for atom in term}
     sizes = [math.prod(widths[atom.name] for atom in term) for term in terms]
     coded: list[list[Piece]] = []
-    if max(sizes) <= limit:
+    if max(sizes, default=0) <= limit:
         sizes = []
         total = 0
         for pieces in coding:
@@ -96,7 +96,7 @@ def code_terms(spec: Spec, levels: Mapping[str, int]) -> list[list[Piece]]:
     worst = max(range(len(sizes)), key=sizes.__getitem__)
     mend = "leave out an id column, merge rare levels, or use fewer interactions"
     if not spec.is_penalised:
-        mend += f"; with penalty=, up to {MAX_PENALISED:,} can be fitted"
+        mend += f"; with penalty=, up to {MAX_PENALISED:,} can be fitted, and as many absorbed, as in y ~ x | id"
     raise TooLargeError(
         f"the model needs more than {limit:,} coefficients, of which {term_name(terms[worst])!r} brings "
         f"{min(sizes[worst], 10**18):,} or more; {mend}"

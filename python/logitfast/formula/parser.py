@@ -8,7 +8,7 @@ from typing import NamedTuple, NoReturn
 
 from ..errors import FormulaError, TooLargeError
 from .expression import MAX_CHARACTERS, MAX_NESTING, METHOD, NAME, NUMBER, TEXT, parse_expression, pointing
-from .tree import Atom
+from .tree import Atom, Node
 
 MAX_COEFFICIENTS = 16_384
 _MAX_PRODUCTS = 1_000_000
@@ -33,6 +33,8 @@ class Formula(NamedTuple):
     """Every atom on the right, as first written, even if it was taken out again."""
     implied: Mapping[str, str]
     """The text of the options that the formula itself gives: `offset(...)`, and the trials of `cbind(s, f)`."""
+    effects: tuple[Term, ...]
+    """The absorbed effects after `|`, each with the variables whose combinations are its levels."""
 
 
 def parse_formula(text: str, others: Callable[[Atom], Sequence[str]]) -> Formula:
@@ -101,13 +103,40 @@ class _Parser:
         if not self.take("~"):
             self.unexpected("~")
         terms = self.sum(dict(_INTERCEPT))
+        effects = self.effects() if self.take("|") else ()
         if self.kind != "end":
             self.unexpected("an operator")
         atoms = tuple(self.numbers)
         if self.offsets:
             implied["offset"] = " + ".join(self.offsets)
         ordered = tuple(tuple(atoms[k] for k in term) for term in sorted(terms.values(), key=len))
-        return Formula(response, ordered, atoms, implied)
+        return Formula(response, ordered, atoms, implied, effects)
+
+    def effects(self) -> tuple[Term, ...]:
+        """A sum of effects, in which `a:b` and `a^b` are the combinations of two variables."""
+        effects: dict[frozenset[Node], Term] = {}
+        while True:
+            atoms = [self.effect_variable()]
+            while self.take(":", "^"):
+                atoms.append(self.effect_variable())
+            variables = {atom.source: atom for atom in atoms}
+            effects.setdefault(frozenset(variables), tuple(variables.values()))
+            if self.kind == "end":
+                return tuple(effects.values())
+            if not self.take("+"):
+                self.fail(
+                    f"{self.word!r} cannot follow an effect; after the one | comes a sum such as firm + region:year. "
+                    "Slopes that vary by level, and instruments, are not offered"
+                )
+
+    def effect_variable(self) -> Atom:
+        start = self.start
+        if not self.starts_atom() or self.is_call("offset"):
+            self.fail("an effect should stand here, as in y ~ x | firm + year; other terms go before the |")
+        atom = self.atom()
+        if atom.node.is_stateful():
+            self.fail("an effect is a set of labels, so it cannot be centred, scaled or expanded", start)
+        return atom
 
     def left_side(self) -> tuple[Atom, dict[str, str]]:
         """The response. `cbind(s, f)` and `s + f` count successes and failures, so they give the trials too."""

@@ -55,6 +55,8 @@ class Spec:
     family: Family = "binary"
     free: frozenset[str] | None = None
     """Under a penalty, the names of the terms that it spares, beside the intercept. None without a penalty."""
+    effects: tuple[Term, ...] = ()
+    """The absorbed effects. With any, the terms have no intercept, but are coded as if they had one."""
 
     @property
     def is_conditional(self) -> bool:
@@ -95,9 +97,15 @@ class Spec:
         return (*dict.fromkeys([*(atom for atom in self.mentioned if atom in used), *used]),)
 
     @cached_property
+    def effect_atoms(self) -> tuple[Atom, ...]:
+        """The variables of the absorbed effects."""
+        return (*dict.fromkeys(atom for effect in self.effects for atom in effect),)
+
+    @cached_property
     def predictors(self) -> tuple[str, ...]:
         """The columns that a prediction reads."""
-        return columns_of([*self.atoms, *([self.roles["offset"]] if "offset" in self.roles else [])])
+        offset = [self.roles["offset"]] if "offset" in self.roles else []
+        return columns_of([*self.atoms, *offset, *self.effect_atoms])
 
     @cached_property
     def columns(self) -> tuple[str, ...]:
@@ -114,7 +122,7 @@ class Spec:
     def categories(self) -> frozenset[str]:
         """The columns that are only ever used as categories."""
         sets = ways_of(self.roles["strata"]) if self.is_conditional else ()
-        groupings = [*self.by, *(atom for way in (*self.cluster_ways, *sets) for atom in way)]
+        groupings = [*self.by, *self.effect_atoms, *(atom for way in (*self.cluster_ways, *sets) for atom in way)]
         coded = [atom for atom in self.atoms if atom.node.op == "C"] + groupings
         plain = [atom for atom in coded if atom.source.op == "column"]
         options = [atom for role, atom in self.roles.items() if role not in ("cluster", "strata")]
@@ -160,8 +168,9 @@ def specify(formula: str, roles: tuple[RoleText, ...], by: tuple[str, ...], name
 
 def provisional(formula: str, texts: tuple[RoleText, ...], by: tuple[str, ...]) -> tuple[Spec, tuple[str, ...]]:
     """The response and `where` as they read before the data's names are known, and columns that it must have."""
-    response, _, atoms, implied = parse_formula(formula, lambda _: ["", " "])
+    response, _, atoms, implied, effects = parse_formula(formula, lambda _: ["", " "])
     atoms += tuple(map(parse_expression, implied.values()))
+    atoms += tuple(atom for effect in effects for atom in effect)
     plain = [text for text in texts if isinstance(text, str) and re.fullmatch(NAME, text)]
     roles = {}
     if isinstance(where := texts[ROLES.index("where")], str):
@@ -211,10 +220,13 @@ def assemble(
     dotted: list[str] = []
 
     def expand(response: Atom) -> Sequence[str]:
-        dotted[:] = dotted or others(response)
+        if not dotted:
+            effects = parse_formula(formula, lambda _: ["", " "]).effects
+            absorbed = columns_of([atom for effect in effects for atom in effect])
+            dotted.extend(name for name in others(response) if name not in absorbed)
         return dotted
 
-    response, terms, mentioned, implied = parse_formula(formula, expand)
+    response, terms, mentioned, implied, effects = parse_formula(formula, expand)
     if implied:
         written = {**written, **implied}
         every = {**roles, **{role: _expression(role, text) for role, text in implied.items()}}
@@ -225,13 +237,15 @@ def assemble(
             raise FormulaError(
                 "with strata= there is no intercept, so the formula needs a term that varies within sets"
             )
-    if not terms:
+    if effects:
+        terms = tuple(term for term in terms if term)
+    elif not terms:
         raise FormulaError("the formula has no terms left; write y ~ 1 for an intercept alone")
     if response.node.is_stateful():
         raise pointing("the response cannot be centred, scaled or expanded", formula, 0)
-    if any(response in term for term in terms):
+    if any(response in term for term in (*terms, *effects)):
         raise pointing(f"the response {response.name!r} is also a predictor", formula, formula.index("~"))
-    return Spec(formula, response, terms, roles, by, mentioned, written, tuple(dotted))
+    return Spec(formula, response, terms, roles, by, mentioned, written, tuple(dotted), effects=effects)
 
 
 def _role(role: str, text: str, names: Callable[[], Sequence[str]]) -> Atom:

@@ -7,8 +7,9 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol
 
 from .. import _core
-from ..errors import ConvergenceError, DataError, LogitfastError, SeparationError, out_of_memory
+from ..errors import ConvergenceError, DataError, LogitfastError, SeparationError, TooLargeError, out_of_memory
 from ..formula.lowering import Expr, Lowering, State, unary
+from ..formula.spec import term_name
 from ..formula.tree import EXPANSIONS
 from ..sources.labels import untagged
 from ..sources.memory.arrays import Arrays
@@ -87,6 +88,27 @@ def explain(
                 f"{subject} has the level {level!r} in {place}, which the fit never saw; "
                 f"drop such rows, or {mend_unseen}"
             )
+        case {"kind": "unseen_effect", "effect": effect, "labels": labels}:
+            variables = layout.spec.effects[effect]
+            shown = [layout.lowering.shown(own.source, untagged(x)) for own, x in zip(variables, labels, strict=True)]
+            return DataError(
+                f"the effect {term_name(variables)!r} has the level {', '.join(map(repr, shown))} in {place}, which "
+                'the fit never saw, and an effect has no baseline; leave such rows out, or pass unseen="nan" to '
+                'predict and unseen="drop" to other methods'
+            )
+        case {"kind": "no_overlap"}:
+            effects = " + ".join(map(term_name, layout.spec.effects))
+            return DataError(
+                f"the effects ({effects}) predict {response!r} perfectly in every row, so no rows are left to fit: "
+                "only a level with both outcomes says anything about the slopes. Use an effect with larger groups"
+            )
+        case {"kind": "separated_with_effects"}:
+            return SeparationError(
+                f"separation: the terms and the effects together separate the outcomes of {response!r}, so no "
+                "maximum-likelihood estimate exists; check for a term that gives the outcome away within groups"
+            )
+        case {"kind": "too_many_levels", "levels": levels, "limit": limit}:
+            return TooLargeError(f"the effects have {levels:,} levels, and at most {limit:,} can be absorbed")
         case {"kind": "inestimable", "coefficient": position}:
             return DataError(
                 f"{place} needs {names[position]!r}, a combination of levels that the fit could not estimate; "
@@ -141,7 +163,7 @@ def _atom(expr: Expr, layout: Columns, state: State | None) -> Atom | None:
     lowering = layout.lowering_with(state or {})
     wanted = repr(expr)
     within = None
-    for atom in (*spec.atoms, *filter(None, [spec.response]), *layout.roles.values(), *spec.by):
+    for atom in (*spec.atoms, *spec.effect_atoms, *filter(None, [spec.response]), *layout.roles.values(), *spec.by):
         for node in reversed(list(atom.source.walk())):
             if node.op in (*EXPANSIONS, "constant", "matrix"):
                 continue

@@ -57,6 +57,13 @@ class Layout:
     def outcome(self, successes: Expr | None) -> dict[str, Expr | None]:
         return {"successes": successes, **self._weights}
 
+    def covariance(self, cov_type: str) -> Any:
+        """A kind of standard errors, as the core names it."""
+        if cov_type == "cluster":
+            ways = self.spec.cluster_ways
+            return {"clustered": [[self.lowering.values(atom.source) for atom in way] for way in ways]}
+        return cov_type if cov_type == "nonrobust" else {"robust": int(cov_type[-1])}
+
     @cached_property
     def _weights(self) -> dict[str, Expr | None]:
         return dict(zip(("trials", "frequency", "sampling"), map(self.role, WEIGHTS), strict=True))
@@ -78,7 +85,7 @@ class Layout:
         spec = self.spec
         index = self.lowering.index
         others = [atom for role, atom in self.roles.items() if role != "where"]
-        atoms = [*spec.atoms, *filter(None, [spec.response]), *others, *spec.by]
+        atoms = [*spec.atoms, *spec.effect_atoms, *filter(None, [spec.response]), *others, *spec.by]
         needed, conditions = missing_rules(
             atom.node for atom in atoms if all(name in self.types for name in atom.node.columns())
         )

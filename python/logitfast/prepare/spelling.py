@@ -36,7 +36,7 @@ class QuotedLabels:
         self._layout = layout
         self._by_atom: dict[tuple[Atom, str], list[str]] = {}
         self._by_column: dict[str, list[str]] = {}
-        for atom in (*spec.atoms, *filter(None, [spec.response]), *layout.roles.values()):
+        for atom in (*spec.atoms, *spec.effect_atoms, *filter(None, [spec.response]), *layout.roles.values()):
             for node in atom.node.walk() if atom.node.args else ():
                 if node.op not in ("equal", "not_equal"):
                     continue

@@ -5,7 +5,13 @@ from __future__ import annotations
 import math
 
 from ..errors import AliasWarning, DataWarning, SeparationWarning, listing
-from .record import Record
+from .absorbed import AbsorbedRecord
+from .record import BaseRecord, Record
+
+_MAX_SHORT_ROWS = 5
+"""With T rows for each level, a slope is too large by about 1 / (T - 1) of itself: a quarter or more here."""
+_MIN_MANY_LEVELS = 20
+"""With fewer levels that bias is small beside the standard error."""
 
 
 def warnings_of(record: Record) -> list[tuple[type[Warning], str]]:
@@ -16,6 +22,8 @@ def warnings_of(record: Record) -> list[tuple[type[Warning], str]]:
         cause = "a combination of earlier columns in the rows used"
         if record.spec.is_conditional:
             cause = "constant within every set, or differs from a combination of earlier columns by such a constant"
+        elif record.spec.effects:
+            cause = "a combination of the effects and earlier columns in the rows used"
         message = f"no coefficient for {aliased}: each is {cause}"
         found.append((AliasWarning, f"{message}, and the rest is the fit without them"))
     if record.separated:
@@ -29,10 +37,43 @@ def warnings_of(record: Record) -> list[tuple[type[Warning], str]]:
     if record.method.cov_type == "cluster" and (understated := _understated(record)):
         message = f"the clustered error of {listing(understated)} is too small: each rests on rows of a single cluster"
         found.append((DataWarning, f"{message}. Merge rare levels before you test them. The other errors hold"))
+    return found + [(DataWarning, message) for message in short_factors(record)]
+
+
+def short_effects(record: AbsorbedRecord) -> list[str]:
+    """Warnings of absorbed effects with so few rows for each level that the slopes are biased."""
+    if record.bias_correction or not record.spec.terms:
+        return []
+    short = [own for own in record.effect_counts if own.rows_per_level <= _MAX_SHORT_ROWS]
+    return [_short_groups(own.name, own.rows_per_level, "bias_correction=True reduces that. ") for own in short]
+
+
+def short_factors(record: BaseRecord) -> list[str]:
+    """The same for factors that have a free coefficient for each of many levels."""
+    spec = record.spec
+    if record.method.firth or spec.family != "binary" or spec.is_conditional or sum(map(bool, spec.terms)) < 2:
+        return []
+    found = []
+    for factor in record.encoding.factors:
+        term = (factor.atom,)
+        if len(factor.levels) >= _MIN_MANY_LEVELS and term in spec.terms and spec.is_free(term):
+            rows_per_level = record.counts.sum() / len(factor.levels)
+            if rows_per_level <= _MAX_SHORT_ROWS:
+                found.append(_short_groups(factor.atom.name, rows_per_level, ""))
     return found
 
 
+def _short_groups(name: str, rows_per_level: float, mend: str) -> str:
+    return (
+        f"{name!r} has only {rows_per_level:.2g} rows for each level, and fitting every level biases the other "
+        f"coefficients away from zero: with pairs it squares an odds ratio. {mend}Conditional logit, with strata= in "
+        "place of these levels, has no such bias"
+    )
+
+
 def _separation_mend(record: Record) -> str:
+    if record.spec.effects:
+        return "Leave out the rows or the terms that give the outcome away"
     if record.spec.is_conditional:
         return "Within sets, these terms never favour a control over a case; profile_conf_int(data) gives finite bounds"
     if record.encoding.response is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -221,6 +221,14 @@ class Record(BaseRecord):
         if self.method.firth or "sampling_weights" in self.spec.roles:
             return math.nan
         return float(penalty * self.statistics["rank"] - 2 * self.scaled("log_likelihood", "binomial"))
+
+    def require_profile(self, what: str) -> None:
+        """Refuse a method that needs the profile likelihood, if this fit has none."""
+        self.require_likelihood(what)
+
+    def maximum(self, rows: Rows, outcome: Mapping[str, Any], terms: Iterable[int], budget: int) -> tuple[float, int]:
+        """The largest log-likelihood of the model with only these terms, and its rank."""
+        return self.encoding.problem(outcome, self.method.link, terms).maximum(rows)
 
     def require_likelihood(self, what: str) -> None:
         if self.design_based:

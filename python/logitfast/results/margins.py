@@ -23,6 +23,10 @@ class Margins(Fitted[B]):
 
     __slots__ = ()
 
+    def _for_averages(self, data: Any) -> B:
+        """The record that averages over `data` are taken from."""
+        return self._record
+
     def adjusted(
         self,
         data: Any,
@@ -54,7 +58,7 @@ class Margins(Fitted[B]):
             >>> fit.adjusted(births, at={"smoke": [0, 1]}, by="race")  # doctest: +SKIP
         """
         selection = analysis.averaging.rows_to_average(where, unseen, by)
-        return analysis.risks.adjusted(self._record, data, self._settings, selection, at, alpha)
+        return analysis.risks.adjusted(self._for_averages(data), data, self._settings, selection, at, alpha)
 
     def compare(
         self,
@@ -98,7 +102,7 @@ class Margins(Fitted[B]):
         """
         selection = analysis.averaging.rows_to_average(where, unseen, by)
         return analysis.risks.compare(
-            self._record,
+            self._for_averages(data),
             data,
             self._settings,
             selection,
@@ -145,4 +149,5 @@ class Margins(Fitted[B]):
             >>> fit.marginal_effects(births, "age", at={"age": [20, 30, 40]})  # doctest: +SKIP
         """
         selection = analysis.averaging.rows_to_average(where, unseen, by)
-        return analysis.effects.marginal_effects(self._record, data, self._settings, selection, variables, at, alpha)
+        record = self._for_averages(data)
+        return analysis.effects.marginal_effects(record, data, self._settings, selection, variables, at, alpha)

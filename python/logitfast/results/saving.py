@@ -9,6 +9,7 @@ from typing import Any
 from ..errors import DataError
 from ..export.model_file import read, reporting_damage
 from ..sources.source import Settings
+from .absorbed import AbsorbedFit
 from .conditional import ConditionalFit
 from .fit import Fit
 from .groups import GroupFits
@@ -20,6 +21,7 @@ from .penalised_groups import PenalisedGroupFits
 from .storable import Storable, from_pickle
 
 KINDS: list[type[Storable]] = [
+    AbsorbedFit,
     ConditionalFit,
     Fit,
     GroupFits,

@@ -170,6 +170,12 @@ class Streamed:
         kept = [batch.table for batch in self.store.kept]
         return [self.source.part(pa.concat_tables(kept), self.screen, 0)] if kept else []
 
+    def release_memory(self) -> None:
+        """Hold no rows from now on, and read all of them again for each pass."""
+        self.sample = None
+        self._kept = []
+        self.store.release_memory()
+
     def run(self, request: _core.Request) -> _core.Sums:
         rest = (self.source.part(table, self.screen, first_row) for table, first_row in stored(self.store, True))
         sums = (_run(part, request) for part in itertools.chain(self._kept, rest))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import concurrent.futures
+import itertools
 import weakref
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -89,6 +90,8 @@ class Store:
         self._batch_bytes = batch_bytes(memory_limit, 1 << 28)
         self._cuts: list[tuple[str, int, int]] = []
         self._spill: Spill | None = None
+        self._released: Spill | None = None
+        """Batches that were once kept, of a stream that cannot be read again."""
         self._readings: weakref.WeakSet[Generator[Batch, None, None]] = weakref.WeakSet()
         self._passes = 1
         self._given_up = False
@@ -102,8 +105,9 @@ class Store:
     def close(self) -> None:
         for reading in list(self._readings):
             reading.close()
-        if self._spill is not None:
-            self._spill.close()
+        for spill in (self._spill, self._released):
+            if spill is not None:
+                spill.close()
 
     def fill(self, visit: Callable[[Batch], None]) -> None:
         """Read everything once. If it does not all fit, and only then, `visit` sees every batch in order."""
@@ -132,6 +136,17 @@ class Store:
         if not self.complete:
             self.sample = sampler.table()
 
+    def release_memory(self) -> None:
+        """Free the sample and the kept batches of a store that is not complete. Every batch is then among the rest."""
+        self._cuts[:0] = map(_cut, self.kept)
+        if self._spill is not None and self.kept:
+            self._released = Spill()
+            for batch in self.kept:
+                self._released.append(batch)
+        self.kept.clear()
+        self.sample = None
+        pa.default_memory_pool().release_unused()
+
     def give_up(self) -> None:
         """Free the kept batches, once the rows have been copied elsewhere. Nothing can be read afterwards."""
         self._given_up = True
@@ -149,7 +164,11 @@ class Store:
         if self.complete:
             return
         self._passes += 1
-        source = self._spill or self._reader.batches(self._columns, self._batch_bytes, len(self.kept))
+        source: Iterable[Batch]
+        if self._spill is None:
+            source = self._reader.batches(self._columns, self._batch_bytes, len(self.kept))
+        else:
+            source = itertools.chain(self._released or (), self._spill)
         rows = sum(rows for _, _, rows in self._cuts)
         cuts = iter(self._cuts)
         with closing(prefetch(source)) as batches:

@@ -6,10 +6,10 @@ use logitfast_core::analysis::averages::average;
 use logitfast_core::analysis::delta::Answers;
 use logitfast_core::analysis::query::Query;
 use logitfast_core::design::Outcome;
-use logitfast_core::estimate;
-use logitfast_core::linalg::Sparse;
 use logitfast_core::linalg::sparse::Echelon;
+use logitfast_core::linalg::{Sparse, Square};
 use logitfast_core::predictor::Predictor;
+use logitfast_core::{absorbed, estimate};
 use numpy::IntoPyArray;
 use pyo3::prelude::*;
 
@@ -23,6 +23,8 @@ pub struct Averages {
     predictor: Arc<Predictor>,
     /// The fit whose covariance gives the errors, if there is one.
     estimate: Option<Arc<estimate::Estimate>>,
+    /// With absorbed effects, the covariance that takes its place once it is known.
+    joint: Option<Square>,
     answers: Answers,
 }
 
@@ -43,7 +45,7 @@ impl Averages {
         let answers = with_source(source, |source, workers| {
             average(source, &problem, &estimate.predictor, &estimate.aliased, query, budget, workers)
         })?;
-        Ok(Self { predictor: estimate.predictor.clone(), estimate: Some(estimate), answers })
+        Ok(Self { predictor: estimate.predictor.clone(), estimate: Some(estimate), joint: None, answers })
     }
 
     /// The same for coefficients without a covariance. Every standard error is NaN.
@@ -54,7 +56,28 @@ impl Averages {
         let answers = with_source(source, |source, workers| {
             average(source, problem, predictor, &Echelon::default(), query, budget, workers)
         })?;
-        Ok(Self { predictor: predictor.clone(), estimate: None, answers })
+        Ok(Self { predictor: predictor.clone(), estimate: None, joint: None, answers })
+    }
+
+    /// With absorbed effects, the same averages with standard errors. None unless `source` holds the rows of the fit.
+    fn with_effect_errors(
+        &self,
+        source: &Bound<PyAny>,
+        outcome: Plain<Outcome>,
+        options: Plain<absorbed::Options>,
+    ) -> PyResult<Option<Self>> {
+        let Some(estimate) = &self.estimate else { return Ok(None) };
+        let joint = with_source(source, |source, workers| {
+            absorbed::joint_covariance(source, workers, estimate, outcome.0, &options.0, &self.answers.by_level)
+        })?;
+        let answers = self.answers.with_levels_as_coefficients();
+        Ok(joint.map(|joint| Self { predictor: self.predictor.clone(), estimate: None, joint: Some(joint), answers }))
+    }
+
+    /// Whether the errors are NaN for want of that.
+    #[getter]
+    fn lacks_effect_errors(&self) -> bool {
+        !self.answers.by_level.is_empty()
     }
 
     #[getter]
@@ -82,9 +105,10 @@ impl Averages {
         sums: Vec<Vec<(usize, f64)>>,
     ) -> PyResult<(Vector<'py>, Vector<'py>)> {
         let sums: Vec<Sparse> = sums.into_iter().map(Sparse::from_iter).collect();
-        let Self { predictor, estimate, answers } = self;
+        let Self { predictor, estimate, joint, answers } = self;
+        let estimate = estimate.as_ref().filter(|_| !self.lacks_effect_errors());
         let results = with_workers(py, 1, |workers| {
-            let covariance = estimate.as_ref().map(|estimate| estimate.covariance()).transpose()?;
+            let covariance = estimate.map(|estimate| estimate.covariance()).transpose()?.or(joint.as_ref());
             answers.subgroups[group].combine(&sums, predictor, answers.aliased, covariance, workers)
         })?;
         Ok(unzipped(py, results))

@@ -1,5 +1,6 @@
 //! The Python module `logitfast._core`: arrays and capsules in, the GIL released, faults out. No statistics live here.
 
+mod absorbed;
 mod averages;
 mod convert;
 mod estimate;
@@ -20,6 +21,8 @@ mod _core {
     use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
     use pyo3::prelude::*;
 
+    #[pymodule_export]
+    use crate::absorbed::Absorbed;
     #[pymodule_export]
     use crate::averages::Averages;
     #[pymodule_export]

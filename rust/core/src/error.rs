@@ -32,6 +32,12 @@ pub enum Error {
         label: Label,
         row: usize,
     },
+    /// The same for the absorbed effect at this place in the formula, with the row's label in each of its variables.
+    UnseenEffect {
+        effect: usize,
+        labels: Vec<Label>,
+        row: usize,
+    },
     /// A row needs a coefficient that the fit could not estimate.
     Inestimable {
         coefficient: CoefficientIndex,
@@ -64,6 +70,14 @@ pub enum Error {
     /// Complete separation, with the variable that does it alone if there is one.
     Separation {
         expr: Option<Expr>,
+    },
+    /// The absorbed effects alone predict every row perfectly.
+    NoOverlap,
+    /// Slopes and absorbed effects together separate the rows, wholly or in a way that could not be told apart.
+    SeparatedWithEffects,
+    TooManyLevels {
+        levels: usize,
+        limit: usize,
     },
     Convergence,
     Sets {
@@ -117,6 +131,7 @@ impl Error {
             | Self::Negative { row, .. }
             | Self::Counts { row, .. }
             | Self::Unseen { row, .. }
+            | Self::UnseenEffect { row, .. }
             | Self::Inestimable { row, .. }
             | Self::SparseIndices { row }
             | Self::FullLeverage { row } => Some(row),

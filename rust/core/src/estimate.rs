@@ -188,11 +188,17 @@ impl Estimate {
         along.filter(|along| !along.is_empty())
     }
 
+    /// Whether a raw functional involves a separated slope of a fit with absorbed effects, which keeps no cone.
+    fn has_open_limit(&self, raw: &Sparse) -> bool {
+        self.problem.design.effects.is_some() && raw.iter().any(|(column, _)| self.is_separated(column))
+    }
+
     /// Which columns have no coefficient to show, since they are aliased or withheld.
     fn absent(&self) -> Vec<bool> {
         let mut absent = vec![false; self.problem.design.size()];
         for column in self.aliased.pivots().chain(self.withheld.iter().copied()) {
-            absent[column] = true;
+            // With absorbed effects, a separated slope is aliased in the rows that are left.
+            absent[column] = self.problem.design.effects.is_none() || !self.is_separated(column);
         }
         absent
     }
@@ -295,6 +301,9 @@ impl Estimate {
         if let Some(along) = self.divergent(raw) {
             return Ok((self.predictor.limits.cone.membership(workers).limit(&along)?, f64::NAN));
         }
+        if self.has_open_limit(raw) {
+            return Ok((f64::NAN, f64::NAN));
+        }
         let coverage = &self.inference()?.coverage;
         let row = coverage.working(raw).ok_or_else(|| Error::malformed("a coefficient has no covariance"))?;
         Ok(value_and_error(&row, &coverage.gather(&self.predictor.coefficients), |row| covariance.between(row, row)))
@@ -302,7 +311,7 @@ impl Estimate {
 
     /// The Wald chi-square of a hypothesis. It is NaN if that involves an infinite coefficient.
     pub fn wald(&self, restrictions: &[Restriction], workers: &Workers) -> Result<f64> {
-        if restrictions.iter().any(|(_, raw)| self.divergent(raw).is_some()) {
+        if restrictions.iter().any(|(_, raw)| self.divergent(raw).is_some() || self.has_open_limit(raw)) {
             return Ok(f64::NAN);
         }
         wald::chi_square(self.inference()?, &self.predictor.coefficients, restrictions, workers)

@@ -9,6 +9,7 @@
 
 #![deny(unsafe_code)]
 
+pub mod absorbed;
 pub mod analysis;
 pub mod design;
 pub mod distribution;

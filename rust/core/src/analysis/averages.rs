@@ -61,13 +61,16 @@ pub fn average(
     let sums = source.ask(&problem, pass)?;
 
     let mut subgroups = Vec::new();
+    let mut by_level = Vec::new();
     for (index, &trials) in sums.trials.iter().enumerate().filter(|(_, trials)| **trials > 0.0) {
         let totals: Vec<&Total> = sums.totals.iter().skip(index).step_by(sums.trials.len()).collect();
+        let with_levels = totals.iter().filter(|total| !total.by_level.is_empty());
+        by_level.extend(with_levels.map(|total| total.by_level.iter().map(|x| x / trials).collect()));
         subgroups.push(Subgroup {
             index,
             averages: planner.recipes.iter().map(|recipe| coefficients.average(recipe, &totals, trials)).collect(),
             gradients: totals.iter().map(|total| coefficients.mean_gradient(total, trials)).collect(),
         });
     }
-    Ok(Answers { rows: sums.rows, subgroups, aliased: coefficients.aliased })
+    Ok(Answers { rows: sums.rows, subgroups, aliased: coefficients.aliased, by_level })
 }

@@ -33,6 +33,7 @@ impl Average {
     }
 }
 
+#[derive(Clone)]
 pub struct Answers {
     /// How many were averaged over.
     pub rows: usize,
@@ -40,9 +41,23 @@ pub struct Answers {
     pub subgroups: Vec<Subgroup>,
     /// The number of aliased directions.
     pub aliased: usize,
+    /// With absorbed effects: for each gradient of each subgroup in turn, its part in their levels.
+    pub by_level: Vec<Vec<f64>>,
+}
+
+impl Answers {
+    /// The same answers, for a covariance in which each of [`Self::by_level`] is one more coefficient.
+    pub fn with_levels_as_coefficients(&self) -> Self {
+        let mut subgroups = self.subgroups.clone();
+        for (k, gradient) in subgroups.iter_mut().flat_map(|subgroup| &mut subgroup.gradients).enumerate() {
+            gradient.extend((0..self.by_level.len()).map(|other| f64::from(other == k)));
+        }
+        Self { rows: self.rows, subgroups, aliased: self.aliased, by_level: Vec::new() }
+    }
 }
 
 /// The answers for one subgroup.
+#[derive(Clone)]
 pub struct Subgroup {
     /// Its place among the combinations of the grouping factors' levels.
     pub index: usize,

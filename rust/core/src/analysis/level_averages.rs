@@ -72,7 +72,7 @@ pub fn average(
         }
         subgroups.push(Subgroup { index, averages, gradients });
     }
-    Ok(Answers { rows: sums.rows, subgroups, aliased: aliased_count })
+    Ok(Answers { rows: sums.rows, subgroups, aliased: aliased_count, by_level: Vec::new() })
 }
 
 /// The average whose gradient has the index `answer`.

@@ -29,7 +29,7 @@ impl<'a> Refit<'a> {
     pub fn new(runner: &'a Runner<'a>, problem: Arc<Problem>, estimate: &'a Estimate) -> Result<Option<Self>> {
         let summary = match runner.ask("summary", &problem, Summarise) {
             Ok(summary) if summary.fingerprint == estimate.statistics.fingerprint.rows => summary,
-            Ok(_) | Err(Error::Unseen { .. }) => return Ok(None),
+            Ok(_) | Err(Error::Unseen { .. } | Error::UnseenEffect { .. }) => return Ok(None),
             Err(error) => return Err(error),
         };
         let mut likelihood = Likelihood::new(runner, problem, summary);

@@ -48,13 +48,16 @@ pub struct Block<'a> {
     pub span: Range<usize>,
     /// Which of them are used, from the start of the span and as bits. Both are empty if all are.
     pub kept: Vec<u32>,
-    keep: Vec<u64>,
+    pub(super) keep: Vec<u64>,
     pub len: usize,
     pub dense: Columns<'a>,
     /// On this block, and on the rows that are prefetched.
     windows: [Vec<Window<'a>>; 2],
     pub replaced: Panel,
     pub levels: Vec<Vec<u32>>,
+    /// Each row's level of each absorbed effect, and the sum of their values. Both are empty if there are none.
+    pub effect_levels: Vec<u32>,
+    pub(super) effects: Vec<f64>,
     pub cells: Vec<CategoricalRows>,
     pub sparse: SparseRows<'a>,
     pub(super) outcome: Panel,
@@ -82,6 +85,8 @@ impl<'a> Block<'a> {
             windows: [windows.clone(), windows],
             replaced: Panel::new(capacity, reader.replacements.len())?,
             levels: vec![Vec::new(); design.factors.len()],
+            effect_levels: Vec::new(),
+            effects: Vec::new(),
             cells: cells.collect::<Result<_>>()?,
             sparse: SparseRows::default(),
             outcome: super::outcome::panel(capacity)?,
@@ -138,6 +143,7 @@ impl<'a> Block<'a> {
             self.read_entries()?;
             self.read_outcome()?;
             self.derive();
+            self.sum_effects();
             self.exclude_rows();
         }
         Ok(())
@@ -158,7 +164,7 @@ impl<'a> Block<'a> {
 
     /// Fails with an `error` about a row, unless that row misses a value which the screen did not look for.
     #[cold]
-    fn refuse(&self, mut error: Error) -> Result<()> {
+    pub(super) fn refuse(&self, mut error: Error) -> Result<()> {
         if let Some(&mut row) = error.row_mut() {
             self.reader.frame.confirm_rows(row..row + 1)?;
         }
@@ -208,7 +214,7 @@ impl<'a> Block<'a> {
                 return self.read_levels();
             }
         }
-        Ok(())
+        if self.read_effect_levels()? { Ok(()) } else { self.read_levels() }
     }
 
     #[cold]

@@ -8,6 +8,7 @@
 mod basis;
 mod block;
 mod directions;
+mod effects;
 mod form;
 mod gram;
 mod matrix_products;
@@ -24,6 +25,7 @@ use std::sync::Arc;
 pub use basis::{Basis, Combination, Shifter};
 pub use block::Block;
 pub use directions::{Directions, Projector};
+pub use effects::{Direction, Effect, EffectLimits, Effects, FittedEffects, Partition};
 pub use form::Form;
 pub use gram::GramSums;
 pub use problem::{Exclusion, Outcome, Problem};
@@ -82,6 +84,8 @@ pub struct Design {
     pub columns: Vec<usize>,
     /// Columns whose columns add up to one: the intercept, or a full set of dummies. May be empty.
     pub constant: Range<usize>,
+    /// Absorbed effects, once they are fitted. They are part of every linear predictor, like the offset.
+    pub effects: Option<Arc<FittedEffects>>,
     /// For a model with several linear predictors. Its constants are those of the base design.
     pub stack: Option<Arc<Stack>>,
 }
@@ -111,7 +115,19 @@ impl From<Blueprint> for Design {
             .min_by_key(|(_, block)| block.positions.last())
             .map(|(first, block)| *first..first + block.positions.len());
         let constant = intercept.or(dummies).unwrap_or(0..0);
-        Self { dense, cells, sparse, factors, offset, anonymous, positions, columns, constant, stack: None }
+        Self {
+            dense,
+            cells,
+            sparse,
+            factors,
+            offset,
+            anonymous,
+            positions,
+            columns,
+            effects: None,
+            constant,
+            stack: None,
+        }
     }
 }
 
@@ -129,6 +145,11 @@ impl Design {
     /// The storage column of a coefficient.
     pub fn column(&self, index: CoefficientIndex) -> usize {
         self.columns[index.0]
+    }
+
+    /// The number of levels of the absorbed effects.
+    pub fn absorbed_levels(&self) -> usize {
+        self.effects.as_ref().map_or(0, |fitted| fitted.values.len())
     }
 
     /// The columns before the widest block of cells.

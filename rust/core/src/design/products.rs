@@ -50,7 +50,11 @@ impl Block<'_> {
         }
     }
 
+    /// Adds the offset, and any absorbed effects.
     pub fn add_offset(&self, eta: &mut [f64]) {
+        if !self.effects.is_empty() {
+            add_multiple(eta, 1.0, &self.effects);
+        }
         if let Some(offset) = self.offset() {
             add_multiple(eta, 1.0, offset);
         }
@@ -59,6 +63,15 @@ impl Block<'_> {
     /// Fails if a value in the design is not finite.
     pub fn linear_predictor(&self, coefficients: &Combination, eta: &mut [f64]) -> Result<()> {
         self.watched_predictor(coefficients, eta, None)
+    }
+
+    /// The same without absorbed effects, which may be infinite, and which drop out of a change in a row.
+    pub fn predictor_without_effects(&self, coefficients: &Combination, eta: &mut [f64]) -> Result<()> {
+        self.product(coefficients, eta);
+        if let Some(offset) = self.offset() {
+            add_multiple(eta, 1.0, offset);
+        }
+        self.check_through(eta)
     }
 
     /// The same while a data summary may `watch`.

@@ -256,7 +256,7 @@ fn sparse(entries: &Entries, len: usize) -> Result<Sparse> {
 /// The inverse of [`save`]. The `threads` work out the whole covariance, when that is wanted.
 pub fn restore(design: Arc<Design>, fields: Fields, mut arrays: Arrays, threads: usize) -> Result<Estimate> {
     let checked = Checked(&design);
-    require(fields.statistics.rank <= design.columns.len())?;
+    require(fields.statistics.rank <= design.columns.len() + design.absorbed_levels())?;
     let basis = checked.basis(&fields, arrays.remove("centre"))?;
     let coefficients = checked.dense(&take(&mut arrays, "coefficients")?)?;
     let predictor = Predictor { coefficients, limits: checked.limits(&fields)? };

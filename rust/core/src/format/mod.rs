@@ -3,6 +3,7 @@
 //! Only the newest version is written. An older one has structs of its own, which never change, and converts itself to
 //! the next version.
 
+pub mod effects;
 pub mod format1;
 pub mod format2;
 mod redaction;

@@ -26,6 +26,7 @@ pub mod compact;
 pub mod dense;
 pub mod gram;
 pub mod inspect;
+pub mod lanes;
 pub mod levels;
 pub mod link;
 pub mod margins;

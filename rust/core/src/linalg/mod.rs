@@ -1,10 +1,13 @@
 //! Algebra on coefficients. Nothing here sees a row.
 
 pub mod cholesky;
+pub mod components;
 pub mod cone;
+pub mod conjugate;
 mod factorization;
 mod gram;
 mod inverse;
+pub mod laplacian;
 mod nonnegative;
 mod root;
 pub mod sparse;

@@ -94,7 +94,8 @@ impl Averages {
 
     /// How many numbers the sums hold.
     pub fn sums_len(&self, problem: &Problem) -> usize {
-        let each = problem.basis.sums_len(&problem.design) + size_of::<Total>() / size_of::<f64>();
+        let gradient = problem.basis.sums_len(&problem.design) + problem.design.absorbed_levels();
+        let each = gradient + size_of::<Total>() / size_of::<f64>();
         self.groups(problem).saturating_mul(self.summands() * each)
     }
 
@@ -104,7 +105,11 @@ impl Averages {
 
     fn zero(&self, problem: &Problem) -> AverageSums {
         let groups = self.groups(problem);
-        let plain = Total { gradient: vec![0.0; problem.basis.sums_len(&problem.design)], ..Total::default() };
+        let plain = Total {
+            gradient: vec![0.0; problem.basis.sums_len(&problem.design)],
+            by_level: vec![0.0; problem.design.absorbed_levels()],
+            ..Total::default()
+        };
         let mut totals = Vec::new();
         for (_, summands) in &self.tasks {
             if let Summands::Slopes(slopes) = summands {
@@ -196,7 +201,7 @@ impl Evaluator<'_> {
     }
 
     fn score_finite(&self, block: &Block, adjustment: &Adjustment, eta: &mut [f64]) -> Result<()> {
-        block.linear_predictor(&self.finite, eta)?;
+        block.predictor_without_effects(&self.finite, eta)?;
         self.adjust(adjustment, eta);
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! The seam: a [`Request`] goes to the rows, wherever they are, and [`Sums`] come back. Both serialise, and sums merge.
 
+pub mod absorbed;
 pub mod averages;
 pub mod binary;
 pub mod cluster_sums;
@@ -125,6 +126,14 @@ macro_rules! passes {
 
 passes! {
     scan::Scan,
+    absorbed::Census,
+    absorbed::Outcomes,
+    absorbed::Derivatives,
+    absorbed::Moves,
+    absorbed::Nesting,
+    absorbed::ResidualProducts,
+    absorbed::ResidualClusters,
+    absorbed::BiasTerms,
     summary::Summarise,
     newton::Newton,
     newton::Cross,

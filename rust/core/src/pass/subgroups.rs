@@ -41,6 +41,8 @@ pub struct Total {
     pub gradient: Vec<f64>,
     /// A further part of the gradient, in centred coordinates. Only slopes have one.
     pub centred: Vec<f64>,
+    /// The gradient in the levels of any absorbed effects.
+    pub by_level: Vec<f64>,
     pub non_finite: NonFinite,
 }
 
@@ -52,6 +54,7 @@ impl Total {
             *sum += factor * block.dense.centred(column, i);
         }
         block.for_each_entry(i, |column, x| plain[column] += factor * x);
+        block.add_to_levels(i, factor, &mut self.by_level);
         for (k, sum) in replaced.iter_mut().enumerate() {
             *sum += factor * block.replaced.column(k)[i];
         }
@@ -74,6 +77,7 @@ impl Merge for Total {
         self.derivative += other.derivative;
         self.gradient.merge(other.gradient);
         self.centred.merge(other.centred);
+        self.by_level.merge(other.by_level);
         self.non_finite.failures += other.non_finite.failures;
         self.non_finite.successes += other.non_finite.successes;
         self.non_finite.unidentified += other.non_finite.unidentified;
@@ -141,6 +145,11 @@ impl Subgroups {
             total.value += dot(values, trials);
             total.derivative += sum(scratch);
             block.add_transposed_product(scratch, &mut total.gradient);
+            if !total.by_level.is_empty() {
+                for (i, &weighted) in scratch[..block.len].iter().enumerate() {
+                    block.add_to_levels(i, weighted, &mut total.by_level);
+                }
+            }
         }
     }
 

@@ -26,7 +26,7 @@ pub const MIN_LARGE_ROWS: usize = 100_000;
 
 /// Separation is suspected below this decrement, in units of the lightest row's weight: rows that run off have
 /// probabilities of about the decrement. A false alarm costs only time.
-const FLAT_DECREMENT: f64 = 1e-4;
+pub const FLAT_DECREMENT: f64 = 1e-4;
 /// Under separation the decrement falls by about `1 / e` a step. Near a finite optimum it falls by far more than this.
 const SLOW_FALL: f64 = 0.05;
 /// No finite fit of ordinary data takes this many steps.

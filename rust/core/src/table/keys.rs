@@ -43,6 +43,12 @@ impl<'a> Keys<'a> {
         if variables.len() == 1 { variables.remove(0) } else { Self::Combinations(variables) }
     }
 
+    /// The key of a combination, from that of its earlier variables, which starts at zero, and that of the next.
+    #[inline]
+    pub(super) fn combine(earlier: u64, next: u64) -> u64 {
+        mix(earlier.wrapping_add(next))
+    }
+
     /// The variables that are read as floats, whose values need checking.
     pub fn reals(&self) -> Vec<&'a Expr> {
         match self {
@@ -95,7 +101,7 @@ impl<'a> Keys<'a> {
                 let mut keys = vec![0_u64; rows.len()];
                 for variable in variables {
                     for (key, own) in keys.iter_mut().zip(variable.read(rows.clone())) {
-                        *key = mix(key.wrapping_add(own));
+                        *key = Self::combine(*key, own);
                     }
                 }
                 keys

@@ -1,0 +1,45 @@
+"""The summary of a fit with absorbed effects: its slopes, and a line for each effect."""
+
+from __future__ import annotations
+
+import math
+
+from ..records.absorbed import AbsorbedRecord
+from ..records.notes import short_effects
+from . import summary
+from .summary import Summary, Table, count, fixed
+
+
+def summarise(record: AbsorbedRecord, alpha: float) -> Summary:
+    above = [fact for fact in summary.facts(record) if fact[0] != "Separated rows"]
+    if separated := record.statistics["separated_rows"]:
+        cause = "the effects and separation" if record.separated else "the effects"
+        place = [name for name, _ in above].index("Rows dropped")
+        perfect = f"{separated:,} that {cause} predict perfectly"
+        above[place] = ("Rows dropped", f"{above[place][1]}; {perfect}" if record.n_missing else perfect)
+    if record.bias_correction:
+        above.append(("Bias correction", "analytic, of Fernández-Val and Weidner"))
+    shown = [*summary.coefficient_tables(record, alpha), *summary.odds_tables(record, alpha), _effects_table(record)]
+    below = [*_slopes_test(record), *(fact for fact in summary.measures(record) if fact[0] != "Omnibus test")]
+    closing = [*summary.remarks(record), *(f"Data: {message}." for message in short_effects(record))]
+    return summary.composed(summary.title(record), above, shown, below, closing)
+
+
+def _effects_table(record: AbsorbedRecord) -> Table:
+    rows = [
+        [own.name, count(own.levels), fixed(own.rows_per_level, 1), count(own.one_outcome), count(own.emptied)]
+        for own in record.effect_counts
+    ]
+    return Table(["Effect", "levels used", "rows per level", "dropped: one outcome", "no rows left"], rows)
+
+
+def _slopes_test(record: AbsorbedRecord) -> list[tuple[str, str]]:
+    """That every slope is zero, with the effects left free."""
+    chi2 = record.statistics["wald"]
+    df = record.df_slopes
+    if record.method.cov_type == "cluster" and record.without_error:
+        return []
+    if not 0 < df <= record.df_reference or math.isnan(chi2):
+        return []
+    p = summary.p_value(record.joint_p_value(chi2, df))
+    return [("Test of slopes", f"Wald chi-square {fixed(chi2, 3)} on {df:,} df, p {p}")]

@@ -1,0 +1,222 @@
+//! The covariance of the slopes, and of any linear functions of the effects.
+//!
+//! By the theorem of Frisch, Waugh and Lovell, the slopes' block of a sandwich is the sandwich of their columns'
+//! residuals on the effects, so nothing here grows with the square of the levels.
+
+use std::sync::Arc;
+
+use super::curvature::{Elimination, bundled};
+use super::objective::Likelihood;
+use crate::design::Design;
+use crate::inference::clustered::{self, Filling, Way};
+use crate::inference::covariance::Covariance;
+use crate::kernel::LANES;
+use crate::linalg::{Sparse, Square, dot};
+use crate::pass::absorbed::{Nesting, Projections, ResidualClusters, ResidualProducts};
+use crate::pass::cluster_sums::KeyRange;
+use crate::solver::objective::{Conditioning, ExactCurvature};
+use crate::table::Expr;
+use crate::{Error, Result};
+
+/// A clustered variance this much smaller than the model-based one is what convergence left of zero.
+const ROUNDING: f64 = 1e-10;
+
+/// A fit at its optimum.
+pub struct Optimum<'a, 'b> {
+    pub likelihood: &'b Likelihood<'a>,
+    /// Working coefficients.
+    pub coefficients: &'b [f64],
+    /// The expected information there, after a tight solve.
+    pub curvature: Elimination<'a>,
+    /// How many levels of each effect have rows.
+    pub kept_levels: &'b [usize],
+    /// Of the slopes and the effects together.
+    pub rank: usize,
+}
+
+/// Covariances of the raw slopes in term order, and then of any functions of the effects.
+pub struct Covariances {
+    pub inverse: Square,
+    pub sandwich: Option<Square>,
+    /// The clusters of each way of clustering.
+    pub clusters: Vec<usize>,
+}
+
+/// `A M A'`, exactly symmetric. `rows` holds the rows of `A`.
+fn transformed(rows: &[Vec<f64>], middle: &Square) -> Result<Square> {
+    let products: Vec<Vec<f64>> = rows.iter().map(|row| middle.times(row)).collect();
+    Square::from_rows(rows.len(), |i, out| {
+        for (j, entry) in out.iter_mut().enumerate() {
+            *entry = dot(&rows[i.min(j)], &products[i.max(j)]);
+        }
+    })
+}
+
+impl Optimum<'_, '_> {
+    /// The regressions of the slopes' columns on the effects, followed by some `more` coefficients of the levels.
+    pub fn projections(&self, more: &[Vec<f64>]) -> Result<Arc<Projections>> {
+        let slopes = self.likelihood.slopes();
+        let arrangement = self.likelihood.arrangement.clone();
+        let columns = slopes + more.len();
+        let mut levels = self.curvature.projections()?;
+        levels.resize_with(columns.div_ceil(LANES), || bundled(&[], arrangement.effects.levels()));
+        for (column, values) in (slopes..).zip(more) {
+            for (lanes, &value) in levels[column / LANES].iter_mut().zip(values) {
+                lanes.0[column % LANES] = value;
+            }
+        }
+        Ok(Arc::new(Projections { arrangement, coefficients: self.coefficients.to_vec(), columns, levels }))
+    }
+
+    /// `S^-1` for the working slopes, with zeros for the held ones.
+    pub fn inverse(&self) -> Result<Square> {
+        let factor = self.curvature.strict_factor();
+        if self.curvature.conditioning() == Conditioning::Singular {
+            return Err(Error::Convergence);
+        }
+        let mut inverse = Square::from_rows(factor.size, |i, row| {
+            row[i] = 1.0;
+            factor.solve(row);
+        })?;
+        inverse.mirror();
+        Ok(inverse)
+    }
+
+    /// Each of the `functions` has a weight for each level. The sums of clusters may take `budget` bytes.
+    pub fn covariances(self, functions: &[Vec<f64>], kind: &Covariance, budget: usize) -> Result<Covariances> {
+        let likelihood = self.likelihood;
+        let slopes = likelihood.slopes();
+        let size = slopes + functions.len();
+        let working_inverse = self.inverse()?;
+
+        // To first order, the working slopes err by S^-1 sum(r z) for scores r and residuals z. A function g of the
+        // effects errs by sum(r d'u) for dummies d and u = H^-1 g, plus what the slopes' errors pass on to it. The two
+        // sums are uncorrelated under the model, and their covariance is the `middle`.
+        let solved: Vec<Vec<f64>> = functions.iter().map(|g| self.curvature.solve_effects(g)).collect::<Result<_>>()?;
+        let mut middle = Square::zeros(size)?;
+        middle.add_leading(1.0, &working_inverse);
+        for (i, u) in solved.iter().enumerate() {
+            for (j, g) in functions.iter().enumerate() {
+                middle.values[(slopes + i) * size + slopes + j] = dot(u, g);
+            }
+        }
+        let outputs = self.outputs(functions)?;
+        let inverse = transformed(&outputs, &middle)?;
+        if matches!(kind, Covariance::Nonrobust) {
+            return Ok(Covariances { inverse, sandwich: None, clusters: Vec::new() });
+        }
+
+        let survey = &likelihood.survey;
+        // Scores are squared in units of a typical weight, which could overflow otherwise.
+        let unit = (survey.weight / survey.rows as f64).log2().round().exp2();
+        // The pass takes each level's coefficients from the columns, which here are zero.
+        let negated: Vec<Vec<f64>> = solved.into_iter().map(|u| u.into_iter().map(|x| -x).collect()).collect();
+        let projections = self.projections(&negated)?;
+        let Self { curvature, kept_levels, rank, .. } = self;
+        drop(curvature);
+        let (filling, factor, clusters) = match kind {
+            Covariance::Clustered(ways) => {
+                let parameters = counted_parameters(likelihood, kept_levels, ways)?;
+                require_freedom(survey.frequencies, parameters)?;
+                let sum_within = |variables: &[Expr], range: KeyRange| {
+                    let projections = projections.clone();
+                    let pass = ResidualClusters { projections, variables: variables.to_vec(), range, budget };
+                    likelihood.runner.ask("sandwich", &likelihood.problem, pass)
+                };
+                let filling = Filling::new(ways, size, unit, likelihood.runner.workers, sum_within)?;
+                let factor = clustered::small_sample_factor(&filling.ways, survey.frequencies, parameters as f64);
+                (filling.matrix, factor, filling.ways.iter().map(|way| way.clusters).collect())
+            }
+            Covariance::Robust(kind @ (0 | 1)) => {
+                require_freedom(survey.frequencies, rank)?;
+                let filling =
+                    likelihood.runner.ask("sandwich", &likelihood.problem, ResidualProducts { projections, unit })?;
+                let factor = if *kind == 1 { survey.frequencies / (survey.frequencies - rank as f64) } else { 1.0 };
+                (filling, factor, Vec::new())
+            }
+            _ => return Err(Error::malformed("leverages are not known with absorbed effects")),
+        };
+        let bread = |output: &Vec<f64>| {
+            let (of_slopes, of_functions) = output.split_at(slopes);
+            let row = working_inverse.times(of_slopes).into_iter().chain(of_functions.iter().copied());
+            row.map(|x| x * unit * factor.sqrt()).collect()
+        };
+        let sandwich = transformed(&outputs.iter().map(bread).collect::<Vec<_>>(), &filling)?;
+        Ok(Covariances { inverse, sandwich: Some(sandwich), clusters })
+    }
+
+    /// The error in each raw slope and in each function, as a combination of the errors in the working slopes and of
+    /// those that the functions would have if the slopes were known.
+    fn outputs(&self, functions: &[Vec<f64>]) -> Result<Vec<Vec<f64>>> {
+        let slopes = self.likelihood.slopes();
+        let size = slopes + functions.len();
+        let mut outputs = vec![vec![0.0; size]; size];
+        for slope in (0..slopes).filter(|&slope| !self.likelihood.held[slope]) {
+            let mut working = Sparse::unit(slope).to_dense(slopes);
+            for (output, raw) in outputs.iter_mut().zip(self.likelihood.centred_slopes(&working)) {
+                output[slope] = raw;
+            }
+            if !functions.is_empty() {
+                let others = vec![0.0; self.curvature.reduced.size()];
+                working.extend(self.curvature.levels_for(&working, others, |_, _| 0.0)?);
+                let raw = self.likelihood.to_raw(self.likelihood.to_centred(&working));
+                for (output, function) in outputs[slopes..].iter_mut().zip(functions) {
+                    output[slope] = dot(function, &raw.levels);
+                }
+            }
+        }
+        for (k, output) in outputs.iter_mut().enumerate().skip(slopes) {
+            output[k] = 1.0;
+        }
+        Ok(outputs)
+    }
+}
+
+fn require_freedom(observations: f64, parameters: usize) -> Result<()> {
+    if observations > parameters as f64 { Ok(()) } else { Err(Error::NoResidualFreedom) }
+}
+
+/// `K` in the clustered factor, as in fixest: the slopes, plus one, plus each effect's levels less one. An effect whose
+/// levels each lie within a cluster is left out, since the clusters already pay for it.
+fn counted_parameters(likelihood: &Likelihood, kept_levels: &[usize], ways: &[Way]) -> Result<usize> {
+    let arrangement = &likelihood.arrangement;
+    let mut count = 1 + likelihood.held.iter().filter(|&&held| !held).count();
+    for (effect, own) in arrangement.effects.0.iter().enumerate() {
+        let mut is_nested = ways.iter().any(|way| way.iter().all(|variable| own.index.variables.contains(variable)));
+        for way in ways {
+            if !is_nested {
+                let pass = Nesting { arrangement: arrangement.clone(), effect, variables: way.clone() };
+                is_nested = !likelihood.runner.ask("nesting", &likelihood.problem, pass)?.is_crossed;
+            }
+        }
+        if !is_nested {
+            count += kept_levels[effect] - 1;
+        }
+    }
+    Ok(count)
+}
+
+impl Covariances {
+    /// Sets the negative eigenvalues of a sandwich with several ways to zero, and says whether there were any.
+    pub fn repair(&mut self) -> Result<bool> {
+        let Some(sandwich) = self.sandwich.as_mut().filter(|_| self.clusters.len() > 1) else { return Ok(false) };
+        let units: Vec<Sparse> = (0..sandwich.size).map(Sparse::unit).collect();
+        clustered::repair(sandwich, &units.iter().collect::<Vec<_>>(), <[f64]>::to_vec)
+    }
+
+    /// The storage columns whose clustered variance is zero by construction, such as the dummies of the clusters.
+    pub fn without_error(&self, design: &Design, kind: &Covariance, mean_weight: f64) -> Vec<usize> {
+        let (Covariance::Clustered(ways), Some(sandwich)) = (kind, &self.sandwich) else { return Vec::new() };
+        let is_within_cluster = |column: usize| {
+            let Some(block) = design.block_of(column) else { return false };
+            let factors = &design.cells[block].1.factors;
+            let is_factor =
+                |variable: &Expr| factors.iter().any(|&(factor, _)| design.factors[factor].source == *variable);
+            ways.iter().any(|way| way.iter().all(is_factor))
+        };
+        let has_vanished = |j: usize| sandwich.row(j)[j] / mean_weight < ROUNDING * self.inverse.row(j)[j];
+        let lacks_error =
+            |&column: &usize| design.positions[column].is_some_and(|j| has_vanished(j.0) || is_within_cluster(column));
+        (0..design.size()).filter(lacks_error).collect()
+    }
+}

@@ -1,0 +1,172 @@
+//! The combinations of levels that occur, by group.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use crate::kernel::inspect::mix;
+use crate::kernel::lanes::runs;
+
+/// The table that finds a group's cells has at least so many slots for each row, so that few collide.
+const SLOTS_PER_ROW: usize = 4;
+const MIN_SLOTS: usize = 1 << 12;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Cells {
+    /// The number of effects besides the largest.
+    pub width: usize,
+    /// Ascending.
+    pub groups: Vec<u32>,
+    /// Where each group's cells end.
+    pub ends: Vec<u32>,
+    /// Each cell's level in each of the other effects.
+    pub levels: Vec<u32>,
+}
+
+/// Items, such as rows, in the order of their groups.
+pub(super) struct Order {
+    pub items: Vec<u32>,
+    /// The cell of each.
+    pub cells: Vec<u32>,
+    /// Where each group's items end.
+    pub ends: Vec<u32>,
+}
+
+impl Cells {
+    pub fn count(&self) -> usize {
+        self.ends.last().map_or(0, |&end| end as usize)
+    }
+
+    #[inline]
+    pub fn levels_of(&self, cell: usize) -> &[u32] {
+        &self.levels[cell * self.width..][..self.width]
+    }
+
+    /// Each group with its cells.
+    #[inline]
+    pub fn by_group(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
+        self.groups.iter().map(|&group| group as usize).zip(runs(&self.ends))
+    }
+
+    /// Calls `visit` with each cell and its level in every effect.
+    #[inline]
+    pub fn for_each(&self, mut visit: impl FnMut(usize, &[u32])) {
+        let mut levels = vec![0; self.width + 1];
+        for (group, cells) in self.by_group() {
+            levels[self.width] = group as u32;
+            for cell in cells {
+                for (to, &from) in levels.iter_mut().zip(self.levels_of(cell)) {
+                    *to = from;
+                }
+                visit(cell, &levels);
+            }
+        }
+    }
+
+    /// Calls `visit` with each cell and its levels in two effects, of which the first is the earlier.
+    #[inline]
+    pub fn for_each_pair(&self, [first, second]: [usize; 2], mut visit: impl FnMut(usize, u32, u32)) {
+        for (group, cells) in self.by_group() {
+            for cell in cells {
+                let levels = self.levels_of(cell);
+                visit(cell, levels[first], levels.get(second).copied().unwrap_or(group as u32));
+            }
+        }
+    }
+
+    /// The sum of a vector's entries for each cell's levels.
+    pub fn sums(&self, by_level: &[f64]) -> Vec<f64> {
+        let mut sums = Vec::with_capacity(self.count());
+        for (group, cells) in self.by_group() {
+            sums.resize(cells.end, by_level[group]);
+        }
+        for k in 0..self.width {
+            for (sum, &level) in sums.iter_mut().zip(self.levels[k..].iter().step_by(self.width)) {
+                *sum += by_level[level as usize];
+            }
+        }
+        sums
+    }
+
+    /// Sorts `count` items into cells. `levels_of` an item are those of the `width` other effects, and then its group.
+    pub(super) fn of_items<'a>(count: usize, width: usize, levels_of: impl Fn(usize) -> &'a [u32]) -> (Self, Order) {
+        let group_of = |item: usize| levels_of(item)[width];
+        let lowest = (0..count).map(group_of).min().unwrap_or(0);
+        let highest = (0..count).map(group_of).max().unwrap_or(0);
+        let mut places = vec![0_u32; (highest - lowest) as usize + 1];
+        for item in 0..count {
+            places[(group_of(item) - lowest) as usize] += 1;
+        }
+        let longest = places.iter().copied().max().unwrap_or(0) as usize;
+
+        let mut cells = Self { width, levels: Vec::with_capacity(count * width), ..Self::default() };
+        let mut order = Order { items: vec![0; count], cells: Vec::with_capacity(count), ends: Vec::new() };
+        let mut filled = 0;
+        for (group, place) in (lowest..).zip(&mut places).filter(|(_, items)| **items > 0) {
+            filled += std::mem::replace(place, filled);
+            cells.groups.push(group);
+            order.ends.push(filled);
+        }
+        for item in 0..count {
+            let place = &mut places[(group_of(item) - lowest) as usize];
+            order.items[*place as usize] = item as u32;
+            *place += 1;
+        }
+
+        // Open addressing. A slot holds one more than a cell, and counts as free if that is an earlier group's.
+        let mut slots = vec![0_u32; (SLOTS_PER_ROW * longest).max(MIN_SLOTS).next_power_of_two()];
+        let mask = slots.len() - 1;
+        let mut made = 0;
+        for items in runs(&order.ends) {
+            let earlier = made;
+            for &item in &order.items[items] {
+                let levels = &levels_of(item as usize)[..width];
+                let mut slot = levels.iter().fold(0, |hash, &level| mix(hash) ^ u64::from(level)) as usize & mask;
+                while slots[slot] > earlier && !cells.levels_of(slots[slot] as usize - 1).iter().eq(levels) {
+                    slot = (slot + 1) & mask;
+                }
+                if slots[slot] <= earlier {
+                    made += 1;
+                    slots[slot] = made;
+                    cells.levels.extend(levels.iter().copied());
+                }
+                order.cells.push(slots[slot] - 1);
+            }
+            cells.ends.push(made);
+        }
+        cells.levels.shrink_to_fit();
+        (cells, order)
+    }
+
+    /// The cells that any of the `parts` has, and where each part's groups and cells lie among them.
+    pub(super) fn union(parts: &[&Self]) -> (Self, Vec<Places>) {
+        let width = parts[0].width;
+        let mut levels = Vec::new();
+        for part in parts {
+            part.for_each(|_, own| levels.extend(own.iter().copied()));
+        }
+        let count = levels.len() / (width + 1);
+        let (union, order) = Self::of_items(count, width, |item| &levels[item * (width + 1)..][..width + 1]);
+        let mut by_item = vec![(0, 0); count];
+        for (group, items) in runs(&order.ends).enumerate() {
+            for place in items {
+                by_item[order.items[place] as usize] = (group, order.cells[place] as usize);
+            }
+        }
+        let mut rest = &by_item[..];
+        let places_of = |part: &&Self| {
+            let own;
+            (own, rest) = rest.split_at(part.count());
+            let groups = runs(&part.ends).map(|cells| own[cells.start].0).collect();
+            Places { groups, cells: own.iter().map(|&(_, cell)| cell).collect() }
+        };
+        let places = parts.iter().map(places_of).collect();
+        (union, places)
+    }
+}
+
+/// For each group and cell of a part, its index in a union.
+pub(super) struct Places {
+    pub groups: Vec<usize>,
+    pub cells: Vec<usize>,
+}

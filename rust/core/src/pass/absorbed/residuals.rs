@@ -1,0 +1,229 @@
+//! Sums over the slopes' columns less their projections on the effects: the fillings of sandwiches, and the bias.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::Arrangement;
+use super::rows::Rows;
+use crate::Result;
+use crate::design::Problem;
+use crate::kernel::lanes::{Lanes, per_weight, runs};
+use crate::kernel::link::{Curve, Information};
+use crate::kernel::{LANES, padded};
+use crate::linalg::Square;
+use crate::pass::cluster_sums::{ClusterSums, KeyRange};
+use crate::pass::{Local, Pass};
+use crate::table::{Expr, Frame, Keys};
+use crate::workers::{self, Merge};
+
+/// A fit, and the regressions of some columns on its effects. The columns are its slopes', and then any that are zero.
+#[derive(Serialize, Deserialize)]
+pub struct Projections {
+    pub arrangement: Arc<Arrangement>,
+    pub coefficients: Vec<f64>,
+    pub columns: usize,
+    /// For each bundle of columns, each level's coefficients.
+    pub levels: Vec<Vec<Lanes>>,
+}
+
+impl Projections {
+    /// Calls `visit` with each row, each bundle's first column, and the row's residuals in that bundle.
+    #[inline]
+    fn for_each_residual(&self, rows: &Rows, mut visit: impl FnMut(usize, usize, &Lanes)) {
+        for (first, by_level) in (0..).step_by(LANES).zip(&self.levels) {
+            for (own, &group) in runs(rows.ends).zip(&rows.cells.groups) {
+                let of_group = by_level[group as usize];
+                for i in own {
+                    let mut residuals = Lanes::leading(rows.row(i).get(first..).unwrap_or_default());
+                    residuals.add_multiple(-1.0, &of_group);
+                    for &level in rows.cells.levels_of(rows.row_cells[i] as usize) {
+                        residuals.add_multiple(-1.0, &by_level[level as usize]);
+                    }
+                    visit(i, first, &residuals);
+                }
+            }
+        }
+    }
+
+    /// Adds each row's residuals, times its factor, to the row `targets[i]` of a matrix with padded rows.
+    fn scatter(&self, rows: &Rows, factors: &[f64], targets: impl Fn(usize) -> usize, matrix: &mut [f64]) {
+        let stride = padded(self.columns);
+        self.for_each_residual(rows, |i, first, residuals| {
+            for (sum, x) in matrix[targets(i) * stride + first..][..LANES].iter_mut().zip(residuals.0) {
+                *sum += factors[i] * x;
+            }
+        });
+    }
+
+    fn scores(&self, rows: &Rows) -> Vec<f64> {
+        rows.derivatives(&rows.linear_predictor(&self.coefficients), Information::Expected).scores
+    }
+}
+
+/// The sum of the outer products of the rows' scores, which are first divided by `unit`.
+#[derive(Serialize, Deserialize)]
+pub struct ResidualProducts {
+    pub projections: Arc<Projections>,
+    pub unit: f64,
+}
+
+impl Pass for ResidualProducts {
+    type Sums = Square;
+
+    fn run(&self, problem: &Problem, rows: &Local) -> Result<Square> {
+        let projections = &self.projections;
+        let columns = projections.columns;
+        let zero = || Square::zeros(columns);
+        projections.arrangement.fold(problem, rows, columns, zero, |rows, sums| {
+            // A row that is repeated f times has a score of f s, and adds f s s'.
+            let mut factors = projections.scores(rows);
+            for (i, factor) in factors[..rows.len].iter_mut().enumerate() {
+                *factor /= self.unit * rows.frequencies.map_or(1.0, |frequencies| frequencies[i].sqrt());
+            }
+            let mut scores = vec![0.0; rows.len * padded(columns)];
+            projections.scatter(rows, &factors, |i| i, &mut scores);
+            sums.merge(Square::from_outer_products(columns, &scores, padded(columns))?);
+            Ok(())
+        })
+    }
+}
+
+/// Finds [`Keys::ids`] for rows in any order.
+struct ClusterIds<'a> {
+    keys: Keys<'a>,
+    ids: Vec<u64>,
+}
+
+impl<'a> ClusterIds<'a> {
+    fn new(frame: &'a Frame, variables: &'a [Expr]) -> Result<Self> {
+        let keys = frame.combined_keys(variables);
+        frame.check_keys(&keys, 0..frame.rows)?;
+        Ok(Self { ids: keys.ids(0..frame.rows), keys })
+    }
+}
+
+/// The scores of the rows that are kept, summed within clusters.
+#[derive(Serialize, Deserialize)]
+pub struct ResidualClusters {
+    pub projections: Arc<Projections>,
+    /// The clusters are the combinations of these.
+    pub variables: Vec<Expr>,
+    pub range: KeyRange,
+    /// The bytes that the sums may take.
+    pub budget: usize,
+}
+
+impl Pass for ResidualClusters {
+    type Sums = ClusterSums;
+
+    fn run(&self, problem: &Problem, rows: &Local) -> Result<ClusterSums> {
+        let projections = &self.projections;
+        let ClusterIds { keys, ids } = ClusterIds::new(rows.frame, &self.variables)?;
+        let size = keys.spread(rows.frame.rows).clusters as usize;
+        // Several tasks hold sums at once, and regrouping them takes a copy.
+        let zero = || ClusterSums::new(self.range, self.budget / 4, projections.columns);
+        projections.arrangement.fold(problem, rows, size, zero, |rows, sums| {
+            let kept: Vec<usize> = (0..rows.len).filter(|&i| rows.is_kept(i)).collect();
+            let kept_ids: Vec<u64> = kept.iter().map(|&i| ids[rows.origin(i)]).collect();
+            sums.add(&kept_ids, &keys, |table, kept_targets| {
+                let mut targets = vec![0; rows.len];
+                for (&i, &target) in kept.iter().zip(kept_targets) {
+                    targets[i] = target;
+                }
+                projections.scatter(rows, &projections.scores(rows), |i| targets[i] as usize, table.dense_mut());
+                Ok(())
+            })
+        })
+    }
+}
+
+/// Whether all the kept rows of each level of an effect lie in one cluster.
+#[derive(Serialize, Deserialize)]
+pub struct Nesting {
+    pub arrangement: Arc<Arrangement>,
+    pub effect: usize,
+    /// The clusters are the combinations of these.
+    pub variables: Vec<Expr>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Nested {
+    pub is_crossed: bool,
+    /// Until then, the key of each level's cluster.
+    clusters: foldhash::HashMap<u32, u64>,
+}
+
+impl Nested {
+    fn add(&mut self, pairs: impl Iterator<Item = (u32, u64)>) {
+        let mut last = None;
+        for (level, cluster) in pairs {
+            if self.is_crossed {
+                break;
+            }
+            if last.replace((level, cluster)) != Some((level, cluster)) {
+                self.is_crossed = *self.clusters.entry(level).or_insert(cluster) != cluster;
+            }
+        }
+    }
+}
+
+impl Merge for Nested {
+    fn merge(&mut self, other: Self) {
+        self.is_crossed |= other.is_crossed;
+        self.add(other.clusters.into_iter());
+    }
+}
+
+impl Pass for Nesting {
+    type Sums = Nested;
+
+    fn run(&self, problem: &Problem, rows: &Local) -> Result<Nested> {
+        let ClusterIds { keys, ids } = ClusterIds::new(rows.frame, &self.variables)?;
+        let size = self.arrangement.effects.0[self.effect].index.count();
+        let zero = || Ok(Nested::default());
+        self.arrangement.fold(problem, rows, size, zero, |rows, nested| {
+            for (own, &group) in runs(rows.ends).zip(&rows.cells.groups) {
+                let others = |i: usize| rows.cells.levels_of(rows.row_cells[i] as usize);
+                let level_of = |i: usize| others(i).get(self.effect).copied().unwrap_or(group);
+                nested.add(own.filter(|&i| rows.is_kept(i)).map(|i| (level_of(i), keys.key(ids[rows.origin(i)]))));
+                if nested.is_crossed {
+                    break;
+                }
+            }
+            Ok(())
+        })
+    }
+}
+
+/// The sum over rows of `z w (f' / f) sum(1 / W)`, for residuals `z`, expected weights `w`, the link's density `f`, and
+/// the weights `W` of the row's levels. For the logit, `f' / f = 1 - 2p`.
+#[derive(Serialize, Deserialize)]
+pub struct BiasTerms {
+    pub projections: Arc<Projections>,
+    /// `1 / W` for each level.
+    pub reciprocals: Vec<f64>,
+}
+
+impl Pass for BiasTerms {
+    type Sums = Vec<f64>;
+
+    fn run(&self, problem: &Problem, rows: &Local) -> Result<Vec<f64>> {
+        let projections = &self.projections;
+        let zero = || Ok(vec![0.0; padded(projections.columns)]);
+        projections.arrangement.fold(problem, rows, 0, zero, |rows, sums| {
+            let eta = rows.linear_predictor(&projections.coefficients);
+            let densities = problem.link.evaluate(Curve::Density, &eta);
+            let slopes = problem.link.evaluate(Curve::Bend, &eta);
+            let reciprocals = rows.cells.sums(&self.reciprocals);
+            let mut factors = rows.derivatives(&eta, Information::Expected).weights;
+            for (i, &cell) in rows.row_cells.iter().enumerate() {
+                factors[i] *= per_weight(slopes[i], densities[i]) * reciprocals[cell as usize];
+            }
+            let mut own = vec![0.0; sums.len()];
+            projections.scatter(rows, &factors, |_| 0, &mut own);
+            workers::add(sums, &own);
+            Ok(())
+        })
+    }
+}
