@@ -20,7 +20,7 @@ from .results.base import Fitted
 from .results.fit import Fit
 from .results.levels import LevelsFit
 from .results.path import FitPath
-from .results.penalised import PenalisedFit, no_inference
+from .results.penalised import Penalised, PenalisedFit, no_inference
 from .results.wald import WaldInference
 
 if TYPE_CHECKING:
@@ -292,7 +292,7 @@ def _binary_record(fit: Fit | PenalisedFit) -> BaseRecord:
 
 
 def _record(fit: object) -> BaseRecord:
-    if not isinstance(fit, Fit | AbsorbedFit | LevelsFit | PenalisedFit):
+    if not isinstance(fit, Fit | AbsorbedFit | LevelsFit | Penalised):
         if isinstance(fit, Fitted):
             raise DataError(f"a {type(fit).__name__} has no probabilities that this plot could show")
         raise DataError(f"a plot takes the result of lf.fit first, not {type(fit).__name__}")

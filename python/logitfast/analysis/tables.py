@@ -39,6 +39,17 @@ def term_index(encoding: Encoding) -> pd.Index:
     return index.view()
 
 
+def partial_index(encoding: Encoding, positions: Sequence[int]) -> pd.Index:
+    """The same for some coefficients, without making the names of the rest."""
+    import pandas as pd
+
+    coefficients = encoding.coefficients
+    terms = [coefficients.terms[k] for k in positions]
+    if not coefficients.outcomes:
+        return pd.Index(terms, dtype=object)
+    return pd.MultiIndex.from_arrays([[coefficients.outcomes[k] for k in positions], terms], names=["outcome", "term"])
+
+
 def _outcome_index(outcomes: Sequence[Any], terms: Sequence[str]) -> pd.MultiIndex:
     """Every term for each outcome. Its codes rise, so pandas takes it as sorted and slices it without a warning."""
     import pandas as pd

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..callers import user_stacklevel
@@ -31,7 +31,7 @@ def _solve(job: Job, learnt: Learnt) -> PathRecord:
     return record_of(job, learnt, Solutions.of(path), path.trace())
 
 
-def solver_options(job: Job, learnt: Learnt, penalties: Sequence[Any] | None) -> dict[str, Any]:
+def solver_options(job: Job, learnt: Learnt, penalties: Iterable[float] | None) -> dict[str, Any]:
     limit = job.source.settings.limit()
     size = len(learnt.encoding.coefficients)
     if _COEFFICIENT_BYTES * size > limit:

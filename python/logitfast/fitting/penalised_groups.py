@@ -77,7 +77,7 @@ def _record(paths: Sequence[PathRecord | None], places: np.ndarray, group: int) 
 
 def _figures(groups: Sequence[_Group], key_columns: int, size: int) -> GroupFigures:
     figures = Figures.blank(len(groups), size)
-    faults = []
+    faults: list[dict[str, Any]] = []
     for place, group in enumerate(groups):
         figures.counts[place, 0] = group.observations
         if isinstance(group.fit, Solutions):

@@ -25,7 +25,7 @@ class Requirement(NamedTuple):
     reason: str
 
 
-_RULES = (
+_RULES: tuple[Refusal | Requirement, ...] = (
     Refusal("a path", ("penalty=",), "a path takes penalties=[...], a list; for one penalty, use lf.fit"),
     Refusal(
         "a penalty",

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..sources.labels import Label
+from .names import joined, named
 from .spec import Family
 
 
@@ -47,24 +48,31 @@ class Coefficients:
     """Their positions, in an ordinal model."""
 
     @classmethod
-    def of(cls, names: Sequence[str], spans: Sequence[range], response: ResponseLevels | None) -> Coefficients:
+    def of(
+        cls, names: Sequence[str], spans: Sequence[range], response: ResponseLevels | None, penalised: bool
+    ) -> Coefficients:
         """For a design whose columns have these `names`, and whose terms have these `spans` of columns."""
         if response is None:
             return cls(names, range(len(names)), spans)
         if response.family == "ordinal":
             return cls._ordinal(names, spans, response)
-        return cls._multinomial(names, spans, response)
+        # A penalty treats the outcomes alike, so none is the baseline.
+        return cls._multinomial(names, spans, response.values if penalised else response.values[1:])
 
     @classmethod
-    def _multinomial(cls, names: Sequence[str], spans: Sequence[range], response: ResponseLevels) -> Coefficients:
-        """Every column for the second outcome, then every column for the third, and so on."""
-        others = response.values[1:]
+    def _multinomial(cls, names: Sequence[str], spans: Sequence[range], outcomes: Sequence[Any]) -> Coefficients:
+        """Every column for the first of these outcomes, then every column for the second, and so on."""
         width = len(names)
+        positions = range(width * len(outcomes))
+
+        def for_every_outcome(span: range) -> Sequence[int]:
+            return named(range(len(span) * len(outcomes)), lambda k: k // len(span) * width + span[k % len(span)])
+
         return cls(
-            terms=list(names) * len(others),
-            columns=list(range(width)) * len(others),
-            spans=[[other * width + column for other in range(len(others)) for column in span] for span in spans],
-            outcomes=[outcome for outcome in others for _ in names],
+            terms=joined([names] * len(outcomes)),
+            columns=named(positions, lambda position: position % width),
+            spans=list(map(for_every_outcome, spans)),
+            outcomes=named(positions, lambda position: outcomes[position // width]),
         )
 
     @classmethod
@@ -87,7 +95,7 @@ class Coefficients:
         """What messages call each."""
         if not self.outcomes:
             return self.terms
-        return [f"{outcome}: {term}" for outcome, term in zip(self.outcomes, self.terms, strict=True)]
+        return named(range(len(self)), lambda k: f"{self.outcomes[k]}: {self.terms[k]}")
 
     @cached_property
     def keys(self) -> Sequence[Hashable]:

@@ -173,7 +173,7 @@ class Encoding:
     @cached_property
     def coefficients(self) -> Coefficients:
         """A binary model has one for each column of the design, which `names` and `spans` describe."""
-        return Coefficients.of(self.names, self.spans, self.response)
+        return Coefficients.of(self.names, self.spans, self.response, self.spec.is_penalised)
 
     def problem(self, outcome: Mapping[str, Any], link: str, terms: Iterable[int] | None = None) -> _core.Problem:
         """The core's problem for all the terms, or for some with the same coding."""
@@ -210,7 +210,7 @@ class Encoding:
         labels: list[Sequence[str]] = []
         factors: list[tuple[int, bool]] = []
         cells: Sequence[int] = range(1)
-        values = []
+        values: list[list[tuple[int, Expr]]] = []
         for atom, reduced in parts:
             if atom.node.op == "matrix":
                 labels.append(self.spec.others)

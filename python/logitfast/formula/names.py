@@ -9,43 +9,44 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar, overload
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 
-class Names(Sequence[str]):
-    def __init__(self, length: int, name_at: Callable[[int], str], each: Callable[[], Iterator[str]]) -> None:
-        """`each` gives all the names in order, which is quicker than asking for each by its position."""
+class OnDemand(Sequence[T]):
+    def __init__(self, length: int, item_at: Callable[[int], T], each: Callable[[], Iterator[T]]) -> None:
+        """`each` gives all the items in order, which is quicker than asking for each by its position."""
         self._positions = range(length)
-        self._name_at = name_at
+        self._item_at = item_at
         self._each = each
 
     def __len__(self) -> int:
         return len(self._positions)
 
     @overload
-    def __getitem__(self, index: int) -> str: ...
+    def __getitem__(self, index: int) -> T: ...
 
     @overload
-    def __getitem__(self, index: slice) -> list[str]: ...
+    def __getitem__(self, index: slice) -> list[T]: ...
 
-    def __getitem__(self, index: int | slice) -> str | list[str]:
+    def __getitem__(self, index: int | slice) -> T | list[T]:
         if isinstance(index, slice):
-            return list(map(self._name_at, self._positions[index]))
-        return self._name_at(self._positions[index])
+            return list(map(self._item_at, self._positions[index]))
+        return self._item_at(self._positions[index])
 
-    def __iter__(self) -> Iterator[str]:
+    def __iter__(self) -> Iterator[T]:
         return self._each()
 
 
-def named(items: Sequence[T], name_of: Callable[[T], str]) -> Names:
-    return Names(len(items), lambda k: name_of(items[k]), lambda: map(name_of, items))
+def named(items: Sequence[T], name_of: Callable[[T], U]) -> Sequence[U]:
+    return OnDemand(len(items), lambda k: name_of(items[k]), lambda: map(name_of, items))
 
 
-def numbered(width: int) -> Names:
+def numbered(width: int) -> Sequence[str]:
     """x1, x2 and so on."""
     return named(range(1, width + 1), "x{}".format)
 
 
-def joined(parts: Sequence[Sequence[str]]) -> Names:
+def joined(parts: Sequence[Sequence[str]]) -> Sequence[str]:
     """One list after another."""
     starts = [0, *itertools.accumulate(map(len, parts))]
 
@@ -53,7 +54,7 @@ def joined(parts: Sequence[Sequence[str]]) -> Names:
         part = bisect.bisect_right(starts, position) - 1
         return parts[part][position - starts[part]]
 
-    return Names(starts[-1], name_at, lambda: itertools.chain.from_iterable(parts))
+    return OnDemand(starts[-1], name_at, lambda: itertools.chain.from_iterable(parts))
 
 
 def products(parts: Sequence[Sequence[str]]) -> Sequence[str]:
@@ -71,4 +72,4 @@ def products(parts: Sequence[Sequence[str]]) -> Sequence[str]:
     def each() -> Iterator[str]:
         return (":".join(reversed(chosen)) for chosen in itertools.product(*reversed(parts)))
 
-    return Names(math.prod(map(len, parts)), name_at, each)
+    return OnDemand(math.prod(map(len, parts)), name_at, each)

@@ -125,6 +125,11 @@ def explain(
                 f"without one of the folds, {response!r} has only one outcome: every trial in that training set is a "
                 f"{'success' if event else 'failure'}; spread the rarer outcome over the folds, or use folds=None"
             )
+        case {"kind": "fold_level"}:
+            return DataError(
+                f"one fold holds every row of some outcome of {response!r}, so its training set lacks that outcome; "
+                "spread the rarest outcomes over the folds, merge them, or use folds=None"
+            )
         case {"kind": "too_few_folds"}:
             return DataError("cross-validation needs rows in two or more folds; give other folds, or folds=None")
         case {"kind": "convergence"} if layout.spec.is_penalised:

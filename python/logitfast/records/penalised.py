@@ -17,7 +17,10 @@ from ..prepare.response import Outcomes
 from ..sources.source import Rows
 from .record import BaseRecord, Method
 
-TOTALS = ("rows", "observations", "mean_weight", "successes", "failures", "binomial", "saturated", "binary_columns")
+TOTALS = (
+    *("rows", "observations", "mean_weight", "successes", "failures", "levels"),
+    *("binomial", "saturated", "binary_columns"),
+)
 """The statistics of the rows, which every penalty shares."""
 
 _EVALUATION_BYTES = 1 << 24
@@ -39,7 +42,6 @@ class Solutions(NamedTuple):
     @classmethod
     def of(cls, path: _core.Path) -> Solutions:
         found = path.statistics()
-        found |= {"successes": found["events"], "failures": found["weight"] - found["events"]}
         starts, positions, values = path.coefficients()
         totals = {name: found[name] for name in TOTALS}
         return cls(path.penalties(), np.array(found["loglik"]), starts, positions, values, totals)
@@ -104,8 +106,8 @@ class PathRecord:
 
     @property
     def intercepts(self) -> range:
-        """The position of the intercept, if there is one."""
-        return range(0 if self.encoding.spec.terms[0] else 1)
+        """The position of the intercept, if there is one: in a multinomial model, of each outcome's."""
+        return range(0) if self.encoding.spec.terms[0] else range(0, self.size, len(self.encoding.names))
 
     def selected(self, index: int) -> np.ndarray:
         """The positions of the coefficients that are not zero at one penalty, but for the intercept."""
@@ -178,16 +180,26 @@ class PenalisedRecord(BaseRecord):
         return self._scored({})
 
     def _scored(self, outcome: Mapping[str, Any]) -> _core.Scored:
-        return _core.Scored.penalised(self.encoding.problem(outcome, self.method.link), self.params)
+        coefficients = self.params
+        if self.encoding.response is not None:
+            first, *others = coefficients.reshape(len(self.response.labels), -1)
+            coefficients = (others - first).ravel()  # the core's linear predictors are against the first outcome
+        return _core.Scored.penalised(self.encoding.problem(outcome, self.method.link), coefficients)
+
+    def scored_levels(self) -> _core.Levels:
+        return _core.Levels.penalised(self.encoding.problem({}, self.method.link), self.params)
 
     def averages(self, rows: Rows, outcome: Mapping[str, Any], query: Mapping[str, Any], budget: int) -> _core.Averages:
         return _core.Averages.of_scored(self.scored(outcome), rows, query, budget)
 
     def was_fitted_on(self, rows: Rows, outcome: Mapping[str, Any]) -> bool:
         """They are if they have the fit's number of rows, and its log-likelihood."""
-        scored = self.scored({**outcome, "drop_unseen": True})
-        if scored.count(rows) != self.statistics["rows"]:
+        lenient = {**outcome, "drop_unseen": True}
+        if rows.run(_core.Request.scan([])).scanned()["rows"] != self.statistics["rows"]:
             return False
-        scores = scored.evaluate(rows, _EVALUATION_BYTES)
-        log_likelihood = -scores["log_loss"] * scores["trials"]
+        if self.encoding.response is None:
+            scores = self.scored(lenient).evaluate(rows, _EVALUATION_BYTES)
+        else:
+            scores = self.scored_levels().evaluate(rows, lenient)
+        log_likelihood = -scores["log_loss"] * self.counts.sum() * self.statistics["mean_weight"]
         return math.isclose(log_likelihood, self.statistics["log_likelihood"], rel_tol=_SAME_SUM)

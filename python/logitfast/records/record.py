@@ -50,6 +50,8 @@ class BaseRecord(ABC):
     n_missing: int
     missing: Mapping[str, int]
     params: np.ndarray
+    sets: SetCounts | None = None
+    """Of a conditional fit."""
 
     @cached_property
     @abstractmethod
@@ -161,8 +163,6 @@ class Record(BaseRecord):
         self.aliased, self.separated = estimate.faults()
         self.causes: Sequence[str] = ()
         """Of separation among several outcomes, such as "'bus' never occurs where plan = pro"."""
-        self.sets: SetCounts | None = None
-        """Of a conditional fit."""
 
     @cached_property
     def statistics(self) -> Mapping[str, Any]:

@@ -44,9 +44,10 @@ def _left_out(path: PathRecord) -> str:
     is_zero = np.ones(path.size, bool)
     is_zero[path.selected(0)] = False
     is_zero[path.intercepts] = False
+    is_zero = is_zero.reshape(-1, len(encoding.names)).all(axis=0)  # for every outcome
     if encoding.spec.is_wide:
         positions = np.flatnonzero(is_zero)
-        return _listed([encoding.coefficients.names[k] for k in positions[:_MAX_NAMES]], len(positions))
+        return _listed([encoding.names[k] for k in positions[:_MAX_NAMES]], len(positions))
     terms = zip(encoding.spec.terms, encoding.spans, strict=True)
     names = [term_name(term) for term, span in terms if is_zero[span.start : span.stop].all()]
     return _listed(names, len(names))

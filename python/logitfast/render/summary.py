@@ -158,6 +158,8 @@ def modelled(record: BaseRecord) -> tuple[str, str]:
     """The event, or what the coefficients of a model of several outcomes act on."""
     if record.encoding.response is None:
         return "Event", event_of(record)
+    if record.spec.is_penalised:
+        return "Model", "each outcome has its own coefficients, whose differences are log odds"
     if record.spec.family == "multinomial":
         return "Model", f"log odds of each outcome against {record.response.names[0]}"
     order = shortened(" < ".join(record.response.names), 200)
@@ -190,7 +192,7 @@ def row_facts(record: BaseRecord) -> list[tuple[str, str]]:
     ]
 
 
-def _set_facts(record: Record) -> list[tuple[str, str]]:
+def _set_facts(record: BaseRecord) -> list[tuple[str, str]]:
     if (sets := record.sets) is None:
         return []
     dropped = f"{sets.dropped:,} with one outcome ({count(sets.dropped_rows)} rows)" if sets.dropped else "0"

@@ -61,7 +61,8 @@ class FitPath(Immutable, Storable):
         place = operator.index(index)
         if not -len(self) <= place < len(self):
             raise IndexError(f"the path has {len(self):,} penalties, so there is no fit number {place}")
-        return penalised_fit(self._path.at(place % len(self)), self._settings, self._files)
+        fit: PenalisedFit = penalised_fit(self._path.at(place % len(self)), self._settings, self._files)
+        return fit
 
     def __iter__(self) -> Iterator[PenalisedFit]:
         return map(self.__getitem__, range(len(self)))
@@ -91,7 +92,7 @@ class FitPath(Immutable, Storable):
         return self._path.solutions.penalties.copy()
 
     @property
-    def params(self) -> pd.DataFrame:
+    def params(self) -> pd.DataFrame:  # type: ignore[override]
         """The coefficients, with a row for each penalty and a column for each term."""
         path = self._path
         needed = 8 * len(path) * path.size

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from ..analysis import tables
 from ..errors import NoInferenceError
 from ..records.penalised import PenalisedRecord
 from ..sources.source import Settings
 from .fit import Fit
+from .levels import LevelProbabilities
 from .margins import Margins
 from .scoring import Probabilities
 from .storable import Storable
@@ -30,22 +31,15 @@ def no_inference(name: str) -> NoInferenceError:
     )
 
 
-class PenalisedFit(Probabilities[PenalisedRecord], Margins[PenalisedRecord], Storable):
-    """A ridge, lasso or elastic-net fit. It predicts and is judged like a `Fit`, but has no standard errors or tests.
-
-    Example:
-        >>> fit = lf.fit("churned ~ age + plan", customers, penalty=0.01, l1_ratio=1)
-        >>> fit.selected
-    """
+class Penalised(Margins[PenalisedRecord], Storable):
+    """What every penalised fit has."""
 
     __slots__ = ()
-
-    _KIND = "penalised"
 
     if not TYPE_CHECKING:  # a type checker should still see that these are absent
 
         def __getattr__(self, name: str) -> NoReturn:
-            if not name.startswith("_") and hasattr(Fit, name):
+            if not name.startswith("_") and hasattr(Fit, name) and not hasattr(Probabilities, name):
                 raise no_inference(name)
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
 
@@ -62,17 +56,6 @@ class PenalisedFit(Probabilities[PenalisedRecord], Margins[PenalisedRecord], Sto
 
         return cls(read_fit(document.fields, read_encoding(document.fields)), settings)
 
-    def _plain_predictor(self) -> Predictor:
-        from ..export.sql import Predictor
-
-        encoding = self._record.encoding
-        if encoding.spec.is_wide:
-            return super()._plain_predictor()
-        reduced = {factor for block in encoding.blocks for factor, has_baseline in block.factors if has_baseline}
-        open_factors = set(range(len(encoding.factors))) - reduced
-        estimate = {"link": self.link, "coefficients": self._record.params}
-        return Predictor(encoding.blueprint(), estimate, encoding.spec, encoding.types, open_factors)
-
     @property
     def params(self) -> pd.Series:
         """The coefficients, on the scale of the data. Those that the penalty removed are exactly zero."""
@@ -83,7 +66,7 @@ class PenalisedFit(Probabilities[PenalisedRecord], Margins[PenalisedRecord], Sto
         """The coefficients that are not zero, without the intercept."""
         record = self._record
         positions = record.path.selected(0)
-        return tables.series(record.params[positions], [record.coefficients.names[k] for k in positions.tolist()])
+        return tables.series(record.params[positions], tables.partial_index(record.encoding, positions.tolist()))
 
     @property
     def penalty(self) -> float:
@@ -129,5 +112,44 @@ class PenalisedFit(Probabilities[PenalisedRecord], Margins[PenalisedRecord], Sto
         return summarise_fit(self._record)
 
 
-def penalised_fit(record: PenalisedRecord, settings: Settings, files: Sequence[str]) -> PenalisedFit:
-    return PenalisedFit(record, settings, files)
+class PenalisedFit(Penalised, Probabilities[PenalisedRecord]):
+    """A ridge, lasso or elastic-net fit. It predicts and is judged like a `Fit`, but has no standard errors or tests.
+
+    Example:
+        >>> fit = lf.fit("churned ~ age + plan", customers, penalty=0.01, l1_ratio=1)
+        >>> fit.selected
+    """
+
+    __slots__ = ()
+
+    _KIND = "penalised"
+
+    def _plain_predictor(self) -> Predictor:
+        from ..export.sql import Predictor
+
+        encoding = self._record.encoding
+        if encoding.spec.is_wide:
+            return super()._plain_predictor()
+        reduced = {factor for block in encoding.blocks for factor, has_baseline in block.factors if has_baseline}
+        open_factors = set(range(len(encoding.factors))) - reduced
+        estimate = {"link": self.link, "coefficients": self._record.params}
+        return Predictor(encoding.blueprint(), estimate, encoding.spec, encoding.types, open_factors)
+
+
+class PenalisedMultinomialFit(Penalised, LevelProbabilities[PenalisedRecord]):
+    """The same for several outcomes. Each has its own coefficients, and none is the baseline.
+
+    Example:
+        >>> fit = lf.fit("mode ~ age + income", trips, family="multinomial", penalty=0.01)
+        >>> fit.params.unstack("outcome")
+    """
+
+    __slots__ = ()
+
+    _KIND = "penalised_multinomial"
+
+
+def penalised_fit(record: PenalisedRecord, settings: Settings, files: Sequence[str]) -> Any:
+    """The result of the class that suits the record's family."""
+    result = PenalisedFit if record.encoding.response is None else PenalisedMultinomialFit
+    return result(record, settings, files)

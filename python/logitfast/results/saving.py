@@ -16,7 +16,7 @@ from .groups import GroupFits
 from .levels import MultinomialFit, OrdinalFit
 from .model import Published
 from .path import FitPath
-from .penalised import PenalisedFit
+from .penalised import PenalisedFit, PenalisedMultinomialFit
 from .penalised_groups import PenalisedGroupFits
 from .storable import Storable, from_pickle
 
@@ -29,6 +29,7 @@ KINDS: list[type[Storable]] = [
     OrdinalFit,
     Published,
     PenalisedFit,
+    PenalisedMultinomialFit,
     PenalisedGroupFits,
     FitPath,
 ]
