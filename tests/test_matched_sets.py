@@ -277,6 +277,14 @@ def test_likelihood_ratios_and_profile_limits():
         fit.lr_test(lf.fit("y ~ x", table))
 
 
+def test_a_term_that_another_would_replace_has_no_test():
+    table = matched_table(100).eval("year = x + age")
+    with pytest.warns(lf.AliasWarning, match="year"):
+        tests = lf.fit("y ~ x + z + year", table, strata="set").lr_tests(table)
+    assert tests.df.tolist() == [0, 1, 0]
+    assert tests.chi2["z"] == pytest.approx(lf.fit("y ~ x + z", table, strata="set").lr_tests(table).chi2["z"])
+
+
 @pytest.mark.parametrize(
     ("formula", "options", "words"),
     [
@@ -292,6 +300,7 @@ def test_likelihood_ratios_and_profile_limits():
         (FORMULA, {"strata": "set + centre"}, "not a column"),
         ("y ~ age + C(centre)", {}, "no term varies within the sets"),
         ("y ~ 1", {}, "no intercept"),
+        ("y ~ x | centre", {}, "cannot go with effects"),
     ],
 )
 def test_what_has_no_meaning_is_refused(formula, options, words):

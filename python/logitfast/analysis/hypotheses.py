@@ -135,6 +135,15 @@ def lr_tests(record: Record, data: Any, settings: Settings) -> pd.DataFrame:
     return with_outcomes(record, data, settings, partial(lr_table, record))
 
 
+def _can_be_replaced(record: Record, terms: frozenset[int]) -> bool:
+    """Whether aliased columns would take the place of some of these in matched sets, as year does for age."""
+    if not (record.spec.is_conditional and record.aliased) or record.spec.sparse:
+        return False
+    positions = [k for term in sorted(terms) for k in record.encoding.spans[term]]
+    _, df = record.completed.wald(positions, 1)
+    return df < len(_estimated(record, terms))
+
+
 def lr_table(record: Record, observed: Observed) -> pd.DataFrame:
     statistics = record.statistics
     every = frozenset(range(len(record.spec.terms)))
@@ -151,8 +160,12 @@ def lr_table(record: Record, observed: Observed) -> pd.DataFrame:
     def without(terms: frozenset[int]) -> tuple[float, int]:
         if not terms:
             return statistics["penalised" if record.method.firth else "log_likelihood"], statistics["rank"]
-        if holding:
+        if holding and not _can_be_replaced(record, terms):
             return restricted[terms], statistics["rank"] - len(held[terms])
+        if isinstance(observed.rows, _core.Sets):
+            problem = record.encoding.problem(observed.outcome, record.method.link, every - terms)
+            refitted = observed.rows.fit(problem, {})[0].statistics()
+            return refitted["log_likelihood"], refitted["rank"]
         return record.maximum(observed.rows, observed.outcome, every - terms, observed.budget)
 
     fits = {name: (without(fewer), without(more)) for name, (fewer, more) in hypotheses.items()}
