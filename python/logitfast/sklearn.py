@@ -35,6 +35,13 @@ _LOG10_C_RANGE = (-4, 4)
 """The span of scikit-learn's grid, when `Cs` is a count."""
 _LOSSES = {"neg_log_loss": metrics.log_loss, "neg_brier_score": metrics.brier_score_loss}
 """The scorers that must be told every class, since a fold may lack some."""
+_SCORES_OF_THE_EVENT = {
+    "f1": metrics.f1_score,
+    "jaccard": metrics.jaccard_score,
+    "precision": metrics.precision_score,
+    "recall": metrics.recall_score,
+}
+"""The scorers that must be told that the second class is the event."""
 
 
 class _Rows(NamedTuple):
@@ -296,6 +303,8 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV):  # type: ignore[m
             return metrics.make_scorer(
                 loss, greater_is_better=False, response_method="predict_proba", labels=classes, **event
             )
+        if isinstance(self.scoring, str) and self.scoring in _SCORES_OF_THE_EVENT:
+            return metrics.make_scorer(_SCORES_OF_THE_EVENT[self.scoring], pos_label=classes[-1])
         return metrics.get_scorer(self.scoring)
 
     def _choose(self, rows: _Rows, ratios: np.ndarray, paths: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
