@@ -63,10 +63,8 @@ pub enum Error {
     OneOutcome {
         event: bool,
     },
-    /// A level of the response has no rows, and the model cannot do without it.
-    EmptyLevel {
-        level: usize,
-    },
+    /// All the rows are at one level of a response that has several.
+    OneLevel,
     /// Complete separation, with the variable that does it alone if there is one.
     Separation {
         expr: Option<Expr>,

@@ -133,6 +133,7 @@ impl Estimate {
         statistics: Statistics,
     ) -> Self {
         problem.exclusions.clear();
+        problem.design = problem.design.tied(&statistics.levels);
         let separation = &predictor.limits.separation;
         let mut divergence = Vec::new();
         if !separation.is_empty() {

@@ -15,7 +15,7 @@ use crate::linalg::Sparse;
 use crate::table::Expr;
 use crate::{Error, Result};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Stack {
     pub family: Family,
     pub base: Arc<Design>,
@@ -25,6 +25,9 @@ pub struct Stack {
     owners: Vec<Option<usize>>,
     /// For each equation and base column, its column. An ordinal model has one equation, without the intercept.
     columns: Vec<Vec<Option<usize>>>,
+    /// The column of each ordinal predictor's threshold, ascending. It is its own, unless [`Design::tied`] gave it the
+    /// one before.
+    thresholds: Vec<usize>,
 }
 
 impl Stack {
@@ -39,10 +42,12 @@ impl Stack {
 
     /// The thresholds are the first so many columns.
     pub fn thresholds(&self) -> usize {
-        match self.family.kind {
-            Kind::Multinomial => 0,
-            Kind::Ordinal => self.family.predictors(),
-        }
+        self.thresholds.len()
+    }
+
+    /// The column of the threshold above a level.
+    pub fn threshold(&self, level: usize) -> usize {
+        self.thresholds[level]
     }
 
     /// The sign with which an equation, and the offset, enter the predictors.
@@ -57,11 +62,15 @@ impl Stack {
     pub fn entry(&self, predictor: usize, base_column: usize) -> (usize, f64) {
         match self.columns[predictor % self.equations()][base_column] {
             Some(column) => (column, self.sign()),
-            None => (predictor, 1.0),
+            None => (self.threshold(predictor), 1.0),
         }
     }
 
     fn predictors_with(&self, column: usize) -> Range<usize> {
+        if column < self.thresholds() {
+            let first_from = |column: usize| self.thresholds.partition_point(|&own| own < column);
+            return first_from(column)..first_from(column + 1);
+        }
         self.owners[column].map_or(0..self.family.predictors(), |owner| owner..owner + 1)
     }
 
@@ -108,7 +117,8 @@ impl Stack {
             let entries = constant.iter().map(|(base_column, x)| (self.entry(predictor, base_column).0, amount * x));
             entries.collect::<Vec<_>>()
         };
-        amounts.iter().enumerate().flat_map(in_predictor).collect()
+        let is_tied = |predictor: usize| self.thresholds.get(predictor).is_some_and(|&column| column != predictor);
+        amounts.iter().enumerate().filter(|&(predictor, _)| !is_tied(predictor)).flat_map(in_predictor).collect()
     }
 
     /// The parts of a vector that lie in one predictor each.
@@ -150,8 +160,14 @@ impl Design {
         let per_equation = base.columns.len() - omitted;
 
         let base = Arc::new(base);
-        let columns = vec![vec![None; base.size()]; equations];
-        let mut stack = Stack { family, base: base.clone(), sources: Vec::new(), owners: Vec::new(), columns };
+        let mut stack = Stack {
+            family,
+            base: base.clone(),
+            sources: Vec::new(),
+            owners: Vec::new(),
+            columns: vec![vec![None; base.size()]; equations],
+            thresholds: if is_ordinal { (0..family.predictors()).collect() } else { Vec::new() },
+        };
         let mut positions = Vec::new();
         let mut dense = vec![Expr::Number(1.0); stack.thresholds()];
         for threshold in 0..stack.thresholds() {
@@ -208,6 +224,18 @@ impl Design {
             stack: Some(Arc::new(stack)),
             ..Self::clone(&base)
         })
+    }
+
+    /// The design for rows whose levels have these `totals`. The thresholds around an inner ordinal level without rows
+    /// would cross, so the lower serves for both. That gives the level no probability, and leaves the upper aliased.
+    pub fn tied(mut self: Arc<Self>, totals: &[f64]) -> Arc<Self> {
+        let thresholds = self.stack.as_ref().map_or(0, |stack| stack.thresholds());
+        for level in (1..thresholds).filter(|&level| totals.get(level) == Some(&0.0)) {
+            if let Some(stack) = &mut Arc::make_mut(&mut self).stack {
+                Arc::make_mut(stack).thresholds[level] = stack.threshold(level - 1);
+            }
+        }
+        self
     }
 
     /// The design that rows are read by.

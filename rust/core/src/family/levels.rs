@@ -110,14 +110,6 @@ impl Family {
         }
     }
 
-    /// A level without rows that leaves the model no estimate, given each level's total weight. Any other such level is
-    /// a case of separation. The thresholds around an empty inner level would cross.
-    pub fn fatal_empty_level(self, totals: &[f64]) -> Option<usize> {
-        let is_constant = totals.iter().filter(|&&total| total > 0.0).count() < 2;
-        let is_inner = |level: usize| self.kind == Kind::Ordinal && (1..self.levels - 1).contains(&level);
-        (0..self.levels).find(|&level| totals[level] == 0.0 && (is_constant || is_inner(level)))
-    }
-
     /// The predictors that give each level its share of the `totals`. An empty level gets half the least of the others.
     pub fn intercepts(self, link: Link, totals: &[f64]) -> Vec<f64> {
         let least = totals.iter().copied().filter(|&total| total > 0.0).fold(f64::INFINITY, f64::min);

@@ -107,14 +107,13 @@ fn may_span_all(support: &Support) -> bool {
     support.clusters <= support.by_column.len()
 }
 
-/// The working direction of the constant, whose parts are the clusters' dummies, if the design might span any of them.
-pub fn constant_direction(problem: &Problem, support: &Support) -> Option<Vec<f64>> {
-    let design = &problem.design;
-    if design.constant.is_empty() || !(may_span_all(support) || support.by_column.contains(&1)) {
-        return None;
+/// The working direction of each equation's constant, whose parts are the clusters' dummies, if the design might span
+/// any of them.
+pub fn constant_directions(Problem { design, basis, .. }: &Problem, support: &Support) -> Vec<Vec<f64>> {
+    if !(may_span_all(support) || support.by_column.contains(&1)) {
+        return Vec::new();
     }
-    let constant = (0..design.size()).map(|column| f64::from(design.constant.contains(&column)));
-    Some(problem.basis.centred_to_working(constant.collect()))
+    design.constants().iter().map(|constant| basis.centred_to_working(constant.to_dense(design.size()))).collect()
 }
 
 /// The working directions of baselines that lie within one cluster, which have no coefficient that would show it.

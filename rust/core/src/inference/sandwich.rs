@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::cluster_dummies::{UnseenVariance, baseline_directions, constant_direction};
+use super::cluster_dummies::{UnseenVariance, baseline_directions, constant_directions};
 use super::clustered::{self, Filling, Way};
 use super::covariance::Covariance;
 use crate::design::{CoefficientIndex, Problem};
@@ -124,7 +124,7 @@ impl Scores<'_> {
             let mut add_parts = |direction: Vec<f64>| {
                 unseen.add_parts(&direction, way, support, workers, self.summer(Some(direction.clone()), budget))
             };
-            if let Some(constant) = constant_direction(self.problem, support) {
+            for constant in constant_directions(self.problem, support) {
                 has_cluster_dummy |= add_parts(constant)?;
             }
             for baseline in baseline_directions(self.problem, support) {

@@ -57,10 +57,12 @@ pub fn begin<'a>(
 
 fn begin_from_all_rows<'a>(
     runner: &'a Runner<'a>,
-    problem: Arc<Problem>,
+    mut problem: Arc<Problem>,
     given: Option<&[f64]>,
 ) -> Result<(Likelihood<'a>, Start)> {
     let summary = runner.ask("summary", &problem, Summarise)?;
+    // Samples are used only if they have every level, so only here can one be empty.
+    Arc::make_mut(&mut problem).design = problem.design.clone().tied(&summary.levels.totals);
     let likelihood = checked(Likelihood::new(runner, centred_on(problem, &summary), summary))?;
     let start = match given {
         Some(raw) => {
@@ -141,9 +143,9 @@ pub fn checked(likelihood: Likelihood) -> Result<Likelihood> {
     if summary.rows == 0 {
         return Err(Error::NoRows);
     }
-    if let Some(stack) = &likelihood.problem.design.stack {
-        if let Some(level) = stack.family.fatal_empty_level(&summary.levels.totals) {
-            return Err(Error::EmptyLevel { level });
+    if likelihood.problem.design.stack.is_some() {
+        if summary.levels.totals.iter().filter(|&&total| total > 0.0).count() < 2 {
+            return Err(Error::OneLevel);
         }
     } else if !summary.has_every_outcome() {
         return Err(Error::OneOutcome { event: summary.successes > 0.0 });

@@ -68,10 +68,10 @@ fn add_others(
     for (i, &target) in targets.iter().enumerate() {
         let level = response(block)[i] as usize;
         if level < stack.thresholds() {
-            table.add(target, level, values.column(0)[i]);
+            table.add(target, stack.threshold(level), values.column(0)[i]);
         }
         if (1..=stack.thresholds()).contains(&level) {
-            table.add(target, level - 1, -values.column(1)[i]);
+            table.add(target, stack.threshold(level - 1), -values.column(1)[i]);
         }
         block.for_each_entry(i, |base_column, x| {
             for equation in 0..stack.equations() {

@@ -164,15 +164,15 @@ impl StackedGram {
             }
         }
         let rows = self.threshold_rows.chunks(padded(stack.base.size()).max(1)).skip(1);
-        for (threshold, row) in rows.take(stack.thresholds()).enumerate() {
+        for (level, row) in rows.take(stack.thresholds()).enumerate() {
+            let threshold = Some(stack.threshold(level));
             for (base_column, value) in row[..stack.base.size()].iter().enumerate() {
-                add_entry(gram, stack.column(0, base_column), Some(threshold), stack.sign() * value);
+                add_entry(gram, stack.column(0, base_column), threshold, stack.sign() * value);
             }
             // The intercept is all the thresholds together, so its entry is the sum of this one's row among them.
-            let below = self.neighbours[threshold];
-            let diagonal = row[stack.base.constant.start] - below - self.neighbours[threshold + 1];
-            add_entry(gram, Some(threshold), Some(threshold), diagonal);
-            add_entry(gram, Some(threshold), threshold.checked_sub(1), below);
+            let below = self.neighbours[level];
+            add_entry(gram, threshold, threshold, row[stack.base.constant.start] - below - self.neighbours[level + 1]);
+            add_entry(gram, threshold, level.checked_sub(1).map(|level| stack.threshold(level)), below);
         }
         Ok(sums)
     }

@@ -30,9 +30,10 @@ impl Coefficients {
             let columns = (0..stack.base.size()).map(|base_column| stack.column(equation, base_column));
             columns.map(|column| column.map_or(0.0, |column| stack.sign() * centred[column])).collect()
         };
+        let thresholds = (0..stack.thresholds()).map(|level| centred[stack.threshold(level)]);
         Self {
             equations: (0..stack.equations()).map(equation).collect(),
-            thresholds: [&[0.0], &centred[..stack.thresholds()], &[0.0]].concat(),
+            thresholds: [0.0].into_iter().chain(thresholds).chain([0.0]).collect(),
             replaced: Vec::new(),
         }
     }
@@ -335,8 +336,8 @@ impl<'a> Margins<'a> {
                 let sums = &mut by_level[level as usize];
                 *sums = [sums[0] + upper, sums[1] + lower];
             }
-            for (sum, pair) in sums.iter_mut().zip(by_level.windows(2)) {
-                *sum += pair[0][0] - pair[1][1];
+            for (level, pair) in by_level.windows(2).enumerate() {
+                sums[stack.threshold(level)] += pair[0][0] - pair[1][1];
             }
         }
         for (sum, column) in sums[stack.sources.len()..].iter_mut().zip(&self.replaced) {
