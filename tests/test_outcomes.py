@@ -139,10 +139,19 @@ def test_each_group_has_its_own_fit(family, table, tmp_path):
             assert_allclose(own.predict(table)[table.h == key], want.predict(rows), rtol=1e-6)
 
 
-def test_a_group_without_an_inner_level_says_so(table):
-    fits = lf.fit_groups("y ~ x", table[(table.h == "p") | (table.y != 2)], by="h", family="ordinal")
-    assert list(fits) == ["p"]
-    assert "'y' is never 2" in fits.status().reason["q"]
+@pytest.mark.parametrize("lacking", [[1], [2], [1, 2]])
+@pytest.mark.parametrize("options", [{}, {"cluster": "site", "offset": "z"}])
+def test_a_group_without_inner_ordinal_levels_is_fitted_without_them(lacking, options, table, tmp_path):
+    table = table[(table.h == "p") | ~table.y.isin(lacking)]
+    rows = table[table.h == "q"]
+    alone = lf.fit("y ~ x + g", rows, family="ordinal", **options)
+    lf.fit_groups("y ~ x + g", table, by="h", family="ordinal", **options)["q"].save(tmp_path / "model.json")
+    fit = lf.load(tmp_path / "model.json")
+    assert list(fit.params.index[fit.params.isna()]) == [f"{level}|{level + 1}" for level in lacking]
+    assert_allclose(fit.params.dropna(), alone.params, rtol=1e-9)
+    assert_allclose(fit.bse.dropna(), alone.bse, rtol=1e-9)
+    assert_allclose([fit.llf, fit.llr, fit.df_model], [alone.llf, alone.llr, alone.df_model], rtol=1e-9)
+    assert_allclose(fit.predict(rows), np.insert(alone.predict(rows), [lacking[0]] * len(lacking), 0, axis=1))
 
 
 def test_a_group_that_lacks_an_outcome_names_it(table):

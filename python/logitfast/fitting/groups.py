@@ -96,8 +96,6 @@ class _Records:
 def reason(job: Job, encoding: Encoding, fault: dict[str, Any]) -> str:
     """Why a group has no fit. No row is named, since rows that were moved to their group have lost their numbers."""
     fields = {name: value for name, value in fault.items() if name != "row"}
-    if fields["kind"] == "empty_level" and encoding.response is not None:
-        fields["level"] = encoding.response.values[fields["level"]]
     return str(explain(fields, job.layout, job.source, encoding.state, encoding.coefficients.names))
 
 

@@ -29,7 +29,7 @@ _GROUP_BYTES = 2000
 _COEFFICIENT_BYTES = 32
 """A position and a value in the fit, and two cells in the table of all groups."""
 
-_NO_FIT = ("no_rows", "one_outcome", "empty_level", "convergence", "magnitude")
+_NO_FIT = ("no_rows", "one_outcome", "one_level", "convergence", "magnitude")
 """The faults that cost one group its fit. Any other, such as an infinite value, stops them all."""
 
 

@@ -137,10 +137,8 @@ def explain(
                 "the fit did not converge; the outcomes may be separated by unpenalized terms or under a penalty of "
                 "zero, or there may be extreme offsets or values"
             )
-        case {"kind": "empty_level"} if layout.spec.family == "multinomial":
+        case {"kind": "one_level"}:
             return DataError(f"{response!r} has only one outcome in these rows")
-        case {"kind": "empty_level", "level": level}:
-            return DataError(f"{response!r} is never {level!r} in these rows, and the model cannot do without it")
         case {"kind": "separation"}:
             cause = f"{subject} alone separates" if atom else "the predictors together separate"
             return SeparationError(

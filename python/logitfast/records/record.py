@@ -206,6 +206,9 @@ class Record(BaseRecord):
     @property
     def df_model(self) -> int:
         constants = len(self.counts) - 1 if self.statistics["has_constant"] else 0
+        if self.spec.family == "ordinal":
+            # An inner level without rows has no threshold of its own.
+            constants -= int(np.sum(self.counts[1:-1] == 0))
         return int(self.statistics["rank"] - constants)
 
     @property
