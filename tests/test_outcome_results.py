@@ -67,7 +67,9 @@ def test_fits_that_are_not_nested_are_refused(fit, table):
     with pytest.raises(lf.DataError, match="different families"):
         fit.lr_test(lf.fit("y ~ x", table, family=other))
     with pytest.raises(lf.DataError, match="different rows"):
-        fit.lr_test(lf.fit("y ~ x", table.assign(y=table.y.mask(table.index < 20, 0)), family=fit.family))
+        fit.lr_test(lf.fit("y ~ x", table.assign(y=table.y.to_numpy()[::-1]), family=fit.family))
+    with pytest.raises(lf.DataError, match="another baseline or order"):
+        fit.lr_test(lf.fit("C(y, levels=[1, 0, 2, 3]) ~ x", table, family=fit.family))
     with pytest.raises(lf.DataError, match="not the rows"):
         fit.lr_tests(table[1:])
 

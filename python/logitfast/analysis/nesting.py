@@ -32,6 +32,8 @@ def lr_test(larger: Record, smaller: Record | None) -> pd.Series:
         raise DataError("the fits absorb different effects, and so keep different rows; give both the same effects")
     if larger.spec.family != smaller.spec.family:
         raise DataError("the fits are of different families, so neither is nested in the other")
+    if larger.encoding.response != smaller.encoding.response:
+        raise DataError("the fits have different outcomes, or another baseline or order; give both the same response")
     if larger.method.link != smaller.method.link:
         raise DataError("the fits have different links, so neither is nested in the other")
     own = _hashes(larger)

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::design::{Block, Problem, Stack};
+use crate::kernel::inspect::mix;
 use crate::workers::Merge;
 
 /// Empty for a binary outcome.
@@ -21,9 +22,21 @@ impl LevelSummary {
         Self { totals: vec![0.0; levels], occurs: vec![false; cells * levels] }
     }
 
-    /// The response is the block's last factor.
+    /// Each row's level of the response, which is the block's last factor. None for a binary outcome.
+    fn response<'a>(&self, block: &'a Block) -> Option<&'a [u32]> {
+        block.levels.last().filter(|_| !self.totals.is_empty()).map(|levels| &levels[..])
+    }
+
+    /// Makes each row's key depend on its level, so that a column's hash says which values went with which outcomes.
+    pub fn mix_into(&self, block: &Block, keys: &mut [u64]) {
+        let Some(levels) = self.response(block) else { return };
+        for (key, &level) in keys.iter_mut().zip(levels) {
+            *key = mix(key.wrapping_add(level.into()));
+        }
+    }
+
     pub fn add(&mut self, block: &Block) {
-        let Some(levels) = block.levels.last().filter(|_| !self.totals.is_empty()) else { return };
+        let Some(levels) = self.response(block) else { return };
         for (&level, weight) in levels.iter().zip(block.weights()) {
             self.totals[level as usize] += weight;
         }

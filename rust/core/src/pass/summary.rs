@@ -179,6 +179,7 @@ impl DataSummary {
         self.room.resize(2 * block.len, 0);
         let (keys, hashes) = self.room.split_at_mut(block.len);
         inspect::keys(success, failure, keys);
+        self.levels.mix_into(block, keys);
         hashes.copy_from_slice(keys);
         if let Some(offset) = block.offset() {
             fold(hashes, offset);
