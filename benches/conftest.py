@@ -38,12 +38,12 @@ def data_for():
 @pytest.fixture(scope="session", autouse=True)
 def _record_machine():
     installed = {package.name.replace("_", "-"): package.version for package in metadata.distributions()}
+    cpu = get_cpu_info().get("brand_raw", platform.machine())
+    gibibytes = psutil.virtual_memory().total / 2**30
+    versions = {name: installed[name] for name in PACKAGES.split() if name in installed}
     machine = {
-        "cpu": get_cpu_info().get("brand_raw", platform.machine()),
-        "cores": os.cpu_count(),
-        "memory": psutil.virtual_memory().total,
-        "system": f"{platform.system()} {platform.machine()}",
-        "versions": {"Python": platform.python_version()} | {name: installed.get(name) for name in PACKAGES.split()},
+        "hardware": f"{cpu}, {os.cpu_count()} cores, {gibibytes:.0f} GiB, {platform.system()} {platform.machine()}",
+        "versions": {"Python": platform.python_version()} | versions,
     }
-    results.FOLDER.mkdir(parents=True, exist_ok=True)
-    results.MACHINE.write_text(json.dumps(machine))
+    results.MACHINE.parent.mkdir(parents=True, exist_ok=True)
+    results.MACHINE.write_text(json.dumps(machine, indent=2) + "\n", "utf-8")

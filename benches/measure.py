@@ -69,9 +69,8 @@ class Worker:
         self.process.wait()
         self.connection.close()
 
-    def prepare(self) -> list[str]:
-        """Returns the BLAS libraries that the tool loaded."""
-        return self._ask((self.tool, self.data), PATIENCE)
+    def prepare(self) -> None:
+        self._ask((self.tool, self.data), PATIENCE)
 
     def run(self, tolerance: float | None, loops: int = 1) -> Run:
         seconds, (params, bse), memory = self._ask((() if tolerance is None else (tolerance,), loops), self.cap)

@@ -14,12 +14,14 @@ from functools import partial
 from benches import results
 from benches.data import Data
 from benches.generate import generate
+from benches.problems import SCALE
 from benches.workloads import WORKLOADS
 
 
 def data(workload: str) -> Data:
     problem = WORKLOADS[workload].problem
-    return generate(problem, results.FOLDER / "data" / hashlib.sha256(repr(problem).encode()).hexdigest()[:12])
+    name = hashlib.sha256(repr(problem).encode()).hexdigest()[:12]
+    return generate(problem, results.CHECKOUT / ".benchmarks" / f"data-{SCALE:g}" / name)
 
 
 def call(workload: str, tool_name: str = "logitfast"):
@@ -27,7 +29,7 @@ def call(workload: str, tool_name: str = "logitfast"):
     prepared = tool.prepare(data(workload))
     if tool.tolerance is None:
         return prepared
-    return partial(prepared, results.load(workload, tool_name).tolerance or tool.tolerance)
+    return partial(prepared, results.last_tolerance(workload, tool_name) or tool.tolerance)
 
 
 def main() -> None:

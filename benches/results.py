@@ -1,13 +1,19 @@
-"""Results on disk, a file per workload and tool, so that a partial run replaces only what it measured."""
+"""The measurements, a CSV row for each workload and tool. A partial run replaces only what it measured."""
 
-import json
 from dataclasses import asdict, dataclass, field
+from datetime import date
 from pathlib import Path
+
+import pandas as pd
 
 from benches.problems import SCALE
 
-FOLDER = Path(__file__).parents[1] / ".benchmarks" / f"scale-{SCALE:g}"
-MACHINE = FOLDER / "machine.json"
+CHECKOUT = Path(__file__).parents[1]
+# A smoke run is kept apart from the published figures.
+ROOT = CHECKOUT if SCALE == 1 else CHECKOUT / ".benchmarks" / f"scale-{SCALE:g}"
+MEASUREMENTS = ROOT / "docs" / "benchmarks.csv"
+MACHINE = ROOT / "docs" / "benchmarks-machine.json"
+
 # Errors allowed, in standard errors.
 PEER_BOUND = 0.01
 OUR_BOUND = 1e-6
@@ -15,23 +21,47 @@ OUR_BOUND = 1e-6
 
 @dataclass
 class Result:
+    """What one tool did on one workload."""
+
     seconds: float | None = None  # the best round
-    rounds: int = 0
-    tolerance: float | None = None
     error: float | None = None
-    peak: int | None = None  # resident bytes
-    added: int | None = None  # those beyond the input and the imports
-    blas: list[str] = field(default_factory=list)
-    fault: str | None = None  # why the time does not count
+    tolerance: float | None = None
     first: float | None = None  # seconds, for the first call
     at_least: float | None = None  # seconds, for a call that was stopped
+    peak: int | None = None  # resident bytes
+    added: int | None = None  # those beyond the input and the imports
+    fault: str | None = None  # why the time does not count
+    day: str = field(default_factory=lambda: date.today().isoformat())
 
 
-def save(workload: str, tool: str, result: Result) -> None:
-    (FOLDER / workload).mkdir(parents=True, exist_ok=True)
-    (FOLDER / workload / f"{tool}.json").write_text(json.dumps(asdict(result)))
+@dataclass
+class Entry:
+    """Whose result a row holds."""
+
+    workload: str
+    tool: str
+    role: str  # "ours", "peer", or "baseline" for a yardstick that fits nothing
+    title: str
+    shape: str
 
 
-def load(workload: str, tool: str) -> Result:
-    path = FOLDER / workload / f"{tool}.json"
-    return Result(**json.loads(path.read_text())) if path.exists() else Result(fault="not run")
+def load() -> pd.DataFrame:
+    """Every measurement, in the order in which the workloads were first run."""
+    if not MEASUREMENTS.exists():
+        return pd.DataFrame(columns=[*Entry.__annotations__, *Result.__annotations__])
+    return pd.read_csv(MEASUREMENTS)
+
+
+def save(entry: Entry, result: Result) -> None:
+    """Add a measurement, in place of an earlier one of the same tool on the same workload."""
+    rows = {(row["workload"], row["tool"]): row for row in load().to_dict("records")}
+    rows[entry.workload, entry.tool] = asdict(entry) | asdict(result)
+    MEASUREMENTS.parent.mkdir(parents=True, exist_ok=True)
+    pd.DataFrame(rows.values()).to_csv(MEASUREMENTS, index=False, float_format="%.3g")
+
+
+def last_tolerance(workload: str, tool: str) -> float | None:
+    """The tolerance that a peer last needed, from which the search is short."""
+    table = load()
+    found = table.tolerance[(table.workload == workload) & (table.tool == tool)].dropna()
+    return float(found.iloc[0]) if len(found) else None

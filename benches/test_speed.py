@@ -6,7 +6,7 @@ import pytest
 
 from benches import results
 from benches.measure import Stopped, Worker
-from benches.results import OUR_BOUND, PEER_BOUND, Result
+from benches.results import OUR_BOUND, PEER_BOUND, Entry, Result
 from benches.workloads import WORKLOADS
 
 CASES = [(name, tool) for name, workload in WORKLOADS.items() for tool in workload.tools]
@@ -30,20 +30,20 @@ CLOCK = Clock()
 def test_time(benchmark, data_for, name, tool_name):
     workload = WORKLOADS[name]
     tool = workload.tools[tool_name]
-    start = tool.tolerance and (results.load(name, tool_name).tolerance or tool.tolerance)
+    start = tool.tolerance and (results.last_tolerance(name, tool_name) or tool.tolerance)
     benchmark.group, benchmark.name = name, tool_name
     with closing(Worker(tool, data_for(workload.problem), workload.cap)) as worker:
         try:
             result = _measure(benchmark, worker, start, workload.rounds)
         except Stopped as stop:
             result = Result(fault=str(stop), at_least=stop.at_least)
-    results.save(name, tool_name, result)
+    results.save(Entry(name, tool_name, tool.role, workload.title, workload.problem.shape), result)
     if result.fault:
         (pytest.skip if tool.role == "peer" else pytest.fail)(f"{name}/{tool_name}: {result.fault}")
 
 
 def _measure(benchmark, worker: Worker, start: float | None, rounds: int | None) -> Result:
-    blas = worker.prepare()
+    worker.prepare()
     first = worker.tune(start)
     if first.error is not None:
         benchmark.name += f", error {first.error:.0e}"
@@ -63,6 +63,4 @@ def _measure(benchmark, worker: Worker, start: float | None, rounds: int | None)
     bound = PEER_BOUND if worker.tool.role == "peer" else OUR_BOUND
     fault = f"error above {bound:g}" if error and error > bound else None
     seconds = min(run.seconds for run in runs)
-    return Result(
-        seconds, rounds, first.tolerance, error, blas=blas, fault=fault, first=worker.first, **runs[-1].memory
-    )
+    return Result(seconds, error, first.tolerance, worker.first, fault=fault, **runs[-1].memory)

@@ -12,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow
-import threadpoolctl
 
 from benches.adapters import Outcome
 
@@ -21,13 +20,8 @@ def serve(connection: Connection) -> None:
     """Prepare a tool, then time its call as often as asked."""
     tool, data = connection.recv()
     call = tool.prepare(data)
-    blas = {
-        f"{pool['internal_api']} {pool['version']}, {pool.get('architecture')} kernel, {pool['num_threads']} threads"
-        for pool in threadpoolctl.threadpool_info()
-        if pool["user_api"] == "blas"
-    }
     resident = _reset_peak()
-    connection.send(sorted(blas))
+    connection.send("ready")
     while True:
         arguments, loops = connection.recv()
         start = time.perf_counter()

@@ -31,8 +31,6 @@ def baseline(adapter: str, **options) -> Tool:
 OURS = {"logitfast": ours()}
 ARRAYS = {"logitfast-row-major": ours("ours.arrays"), "logitfast-column-major": ours("ours.arrays", order="F")}
 FRAMES = {f"logitfast-{form}": ours(form=form) for form in ("pandas", "polars")}
-READ = {"read": baseline("machine.read")}
-SERIES = {"series": baseline("machine.series")}
 FAST_PEERS = {
     "glum": Tool("glum.arrays", tolerance=1e-3),
     "sklearn-newton": Tool("sklearn.newton", tolerance=1e-3),
@@ -48,7 +46,7 @@ FLOAT32_PEERS = {
 FORMULA_PEERS = {
     name: replace(ALL_PEERS[name], adapter=f"{name}.formula") for name in ("glum", "statsmodels", "rustystats")
 }
-DENSE = OURS | READ | FAST_PEERS
+DENSE = OURS | FAST_PEERS
 
 # Each analysis method, with the libraries that have a counterpart.
 METHODS = {
@@ -84,11 +82,12 @@ TINY = Problem(24, 2, event_rate=0.4, files=("csv",))
 def _small(problem: Problem) -> dict[str, Workload]:
     name = f"small-{problem.rows}"
     return {
-        f"{name}-arrays": Workload(
-            "Small, from arrays", problem, {"logitfast": ours("ours.arrays")} | SERIES | ALL_PEERS
-        ),
+        f"{name}-arrays": Workload("Small, from arrays", problem, {"logitfast": ours("ours.arrays")} | ALL_PEERS),
         f"{name}-formula": Workload(
-            "Small, from a formula", problem, {"logitfast": ours(form="pandas")} | SERIES | FORMULA_PEERS
+            "Small, a formula used before", problem, {"logitfast": ours(form="pandas")} | FORMULA_PEERS
+        ),
+        f"{name}-new-formula": Workload(
+            "Small, a new formula", problem, {"logitfast": ours("ours.new_formula")} | FORMULA_PEERS
         ),
     }
 
@@ -100,7 +99,7 @@ def _sandwich(title: str, kind: str, **options) -> Workload:
 
 def _method(name: str) -> Workload:
     peers = {library: Tool(f"{library}.method", {"name": name}) for library in METHODS[name]}
-    return Workload(f"`{name}`", ANALYSIS, {"logitfast": ours("ours.method", name=name)} | READ | peers, cap=8)
+    return Workload(f"`{name}`", ANALYSIS, {"logitfast": ours("ours.method", name=name)} | peers, cap=8)
 
 
 def _streamed(copies: int) -> Workload:
@@ -112,29 +111,10 @@ def _streamed(copies: int) -> Workload:
     return Workload(f"Streamed, {copies * LARGE.rows:,} rows", LARGE, tools)
 
 
-def _profiled(workloads: dict[str, Workload]) -> dict[str, Workload]:
-    """Adds to each of our tools a yardstick that leaves out its earlier passes."""
-
-    def yardsticks(tools: dict[str, Tool]) -> dict[str, Tool]:
-        return {
-            last_pass_of(name): baseline("ours.last_pass", of=tool.adapter.removeprefix("ours."), **tool.options)
-            for name, tool in tools.items()
-            if tool.role == "ours" and "threads" not in name
-        }
-
-    return {name: replace(own, tools=own.tools | yardsticks(own.tools)) for name, own in workloads.items()}
-
-
-def last_pass_of(tool: str) -> str:
-    return tool.replace("logitfast", "last-pass")
-
-
 _RACES = {
     **_small(TINY),
     **_small(Problem(1000, 5)),
-    "tall": Workload(
-        "Tall", TALL, OURS | ARRAYS | FRAMES | {"logitfast-chunks": ours(form="chunks")} | READ | ALL_PEERS
-    ),
+    "tall": Workload("Tall", TALL, OURS | ARRAYS | FRAMES | {"logitfast-chunks": ours(form="chunks")} | ALL_PEERS),
     "tall-10": Workload("Tall, 10 columns", Problem(5_000_000, 10), DENSE | ARRAYS),
     "tall-30": Workload("Tall, 30 columns", Problem(2_000_000, 30), DENSE | ARRAYS),
     "sorted": Workload("Sorted by the response", replace(ODD, sorted_by_response=True), DENSE),
@@ -146,7 +126,7 @@ _RACES = {
     "wide": Workload(
         "Wide",
         Problem(500_000, 100),
-        OURS | ARRAYS | {f"logitfast-threads-{n}": ours(threads=n) for n in (1, 2)} | READ | ALL_PEERS,
+        OURS | ARRAYS | {f"logitfast-threads-{n}": ours(threads=n) for n in (1, 2)} | ALL_PEERS,
     ),
     "very-wide": Workload("Very wide", Problem(100_000, 1000), DENSE | ARRAYS, cap=12),
     "factors": Workload(
@@ -177,20 +157,19 @@ _RACES = {
     ),
 }
 WORKLOADS = {
-    "dgemm": Workload("Matrix product", TINY, {"dgemm": baseline("machine.dgemm")}),
     "import": Workload("`import logitfast` after NumPy and pyarrow", TINY, {"logitfast": ours("command.import_time")}),
     "cli-small": Workload(
         "Command line, small CSV",
         TINY,
         {"logitfast": ours("command.fit", kind="csv"), "python-start": baseline("command.start_python")},
     ),
-    **_profiled(_RACES),
+    **_RACES,
     "levels-clean": Workload("No defect", LEVELS, OURS),
     "levels-eventless": Workload("Three levels with no events", replace(LEVELS, eventless_levels=3), OURS),
     "levels-aliased": Workload("One aliased column", replace(LEVELS, aliased=True), OURS),
-    "million": Workload("A million rows", MILLION, OURS | READ),
+    "million": Workload("A million rows", MILLION, OURS),
     "firth": Workload("Firth", replace(MILLION, firth=True), {"logitfast": ours(firth=True)}),
-    "analysis": Workload("The fit under analysis", ANALYSIS, OURS | READ),
+    "analysis": Workload("The fit under analysis", ANALYSIS, OURS),
     "hc1": _sandwich("HC1 errors", "HC1", cov_type="HC1"),
     "clustered": _sandwich("Errors in 10,000 clusters", "cluster", cluster="id"),
     **{f"method-{name}": _method(name) for name in METHODS},
@@ -199,7 +178,7 @@ WORKLOADS = {
         replace(ODD, files=("csv",)),
         {"logitfast": ours("command.fit", kind="csv"), "read_csv": baseline("machine.read_file", kind="csv")},
     ),
-    "ten-million": Workload("Ten million rows", LARGE, OURS | READ),
+    "ten-million": Workload("Ten million rows", LARGE, OURS),
     "parquet": Workload(
         "From a Parquet path",
         LARGE,

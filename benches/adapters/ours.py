@@ -1,8 +1,6 @@
 """logitfast, in Python. Every fit includes reading its coefficients and standard errors."""
 
-import os
-import time
-from statistics import median
+from itertools import count
 
 import logitfast as lf
 import pandas  # noqa: F401  logitfast imports it on first use, and imports count towards no tool's time or memory.
@@ -15,11 +13,11 @@ def _read(fit) -> Outcome:
     return Outcome(fit.params, fit.bse)
 
 
-def _fit(data: Data, source, read=_read, **options):
+def _fit(data: Data, source, **options):
     formula = data.formula
     if data.problem.weighted:
         options["freq_weights"] = "weight"
-    return lambda: read(lf.fit(formula, source, **options))
+    return lambda: _read(lf.fit(formula, source, **options))
 
 
 def table(data: Data, form: str = "arrow", **options):
@@ -27,15 +25,24 @@ def table(data: Data, form: str = "arrow", **options):
     return _fit(data, getattr(data, form)(), **options)
 
 
+def new_formula(data: Data):
+    """Each call spaces the formula in a new way, so that nothing is remembered from the calls before."""
+    frame = data.pandas()
+    formula = data.formula
+    blanks = str.maketrans("01", " \t")
+    formulas = (formula + f"{number:b}".translate(blanks) for number in count())
+    return lambda: _read(lf.fit(next(formulas), frame))
+
+
 def sandwich(data: Data, **options):
     call = table(data, "clustered", **options)
     return lambda: call()._replace(bse=None)  # The reference has no sandwich to compare with.
 
 
-def arrays(data: Data, order: str = "C", read=_read):
+def arrays(data: Data, order: str = "C"):
     x, y, _ = data.arrays(order, data.stored("x").dtype)
     x = data.sparse() if data.problem.sparse_columns else x
-    return lambda: read(lf.fit_arrays(x, y))
+    return lambda: _read(lf.fit_arrays(x, y))
 
 
 def parquet(data: Data, copies: int = 1, **options):
@@ -55,35 +62,9 @@ def _read_groups(fits):
     return lambda: Outcome([fit.params for fit in fits.values()], [fit.bse for fit in fits.values()])
 
 
-def groups(data: Data, form: str = "arrow", read=_read_groups):
+def groups(data: Data, form: str = "arrow"):
     formula, source = data.formula, getattr(data, form)()
-    return lambda: read(lf.fit_groups(formula, source, by="group"))
-
-
-def last_pass(data: Data, of: str, **options):
-    """Another adapter's time less the passes before its last X'WX: what it would take if it knew the optimum."""
-    grouped = data.problem.grouped
-    call = globals()[of](data, read=lambda fit: ((_read_groups if grouped else _read)(fit), fit)[1], **options)
-    calls = 30 if data.problem.rows <= 10_000 else 1
-
-    def earlier(fit) -> float:
-        if grouped:  # Each thread has its share of the groups.
-            return len(fit) / os.cpu_count() * median(earlier_in(fit[key].trace) for key in list(fit)[::50])
-        return earlier_in(fit.trace)
-
-    def earlier_in(trace) -> float:
-        return trace.seconds.iloc[: trace.index[trace.kind == "newton"][-1]].sum()
-
-    def timed():
-        start = time.perf_counter()
-        fit = call()
-        return time.perf_counter() - start, fit
-
-    def run():
-        seconds, fit = min((timed() for _ in range(calls)), key=lambda pair: pair[0])
-        return Outcome(seconds=seconds - earlier(fit))
-
-    return run
+    return lambda: _read_groups(lf.fit_groups(formula, source, by="group"))
 
 
 def method(data: Data, name: str):
