@@ -301,6 +301,15 @@ def test_an_aliased_column_is_nan_and_changes_nothing_else(family, table):
     assert fit.df_model == want.df_model
 
 
+@pytest.mark.parametrize(
+    ("family", "named"), [("multinomial", "'1: rare', '2: rare', '3: rare'"), ("ordinal", "'rare'")]
+)
+def test_a_dummy_within_one_cluster_is_named(family, named, table):
+    table = table.assign(rare=(table.index < 40).astype(int), site=table.site.mask(table.index < 60, 0))
+    with pytest.warns(lf.DataWarning, match=f"clustered error of {named} is too small"):
+        lf.fit("y ~ rare + x", table, family=family, cluster="site")
+
+
 @pytest.mark.parametrize(("outcome", "level"), [("bus", "c"), ("bike", "c"), ("bus", "a"), ("bike", "a")])
 def test_an_outcome_that_never_occurs_in_a_level_is_named(outcome, level, table):
     """Either may be a baseline, which makes other coefficients infinite."""

@@ -29,7 +29,7 @@ def fit(formula: str, data: object, **options: Unpack[Options[str]]) -> Fit:
         **options: The fields of `Options`.
 
     Returns:
-        The fitted model.
+        The fitted model: a `Fit` or, with `family`, a `MultinomialFit` or an `OrdinalFit`.
 
     Raises:
         FormulaError: The formula or an expression cannot be read.
@@ -64,7 +64,7 @@ def fit_arrays(
         **options: The fields of `Options`.
 
     Returns:
-        The fitted model.
+        The fitted model: a `Fit` or, with `family`, a `MultinomialFit` or an `OrdinalFit`.
 
     Raises:
         DataError: The arrays or the options cannot give a fit.

@@ -88,7 +88,7 @@ def _separation_mend(record: Record) -> str:
 
 def _understated(record: Record) -> list[str]:
     positions = sorted(record.statistics["clustering"]["understated"])
-    return [record.encoding.names[k] for k in positions if math.isfinite(record.bse[k])]
+    return [record.coefficients.names[k] for k in positions if math.isfinite(record.bse[k])]
 
 
 def _baseline_mend(record: Record) -> str:
