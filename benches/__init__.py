@@ -4,5 +4,5 @@
 
 `workloads` pairs each problem with its tools. `-k wide/` selects a workload and `-k logitfast` a tool; what is not
 rerun keeps its last result. `BENCH_SCALE=0.02` shrinks the rows for a smoke run, whose results are kept apart.
-`python -m benches.profile` runs one call in this process.
+`models` holds the benchmarks of the other models. `python -m benches.profile` runs one call in this process.
 """
