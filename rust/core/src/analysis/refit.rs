@@ -5,10 +5,12 @@ use std::sync::Arc;
 use crate::design::{CoefficientIndex, Problem};
 use crate::estimate::Estimate;
 use crate::inference::wald::{Restriction, working_restrictions};
+use crate::kernel::link::Link;
 use crate::linalg::{Sparse, plus};
 use crate::pass::Runner;
 use crate::pass::summary::Summarise;
 use crate::solver::likelihood::Likelihood;
+use crate::solver::objective::Objective;
 use crate::solver::restricted::{Penalty, Restricted};
 use crate::{Error, Result};
 
@@ -18,6 +20,8 @@ const MAX_TRIALS: usize = 100;
 const ROOT_TOLERANCE: f64 = 2e-4;
 /// How often one search may halve a move that went too far. This many reach a thousandth of a standard error.
 const MAX_RETREATS: usize = 12;
+/// A start may lie this far below the last maximum. Newton's method regains that in some `ln(MAX_FALL)` steps.
+const MAX_FALL: f64 = 1e3;
 
 pub struct Refit<'a> {
     estimate: &'a Estimate,
@@ -95,6 +99,7 @@ impl<'a> Refit<'a> {
             top: estimate.statistics.penalised.unwrap_or(estimate.statistics.log_likelihood),
             first_stride,
             z,
+            link: estimate.problem.link,
         };
         for (limit, side) in limits.iter_mut().zip([-1.0, 1.0]) {
             if value != side * f64::INFINITY {
@@ -114,9 +119,32 @@ struct Profile<'a> {
     top: f64,
     first_stride: f64,
     z: f64,
+    link: Link,
 }
 
 impl Profile<'_> {
+    /// A start in which the coefficient has this `value`.
+    fn moved_to(&self, coefficients: &[f64], value: f64) -> Vec<f64> {
+        let distance = (value - self.functional.dot(coefficients)) / self.functional.dot(&self.guide);
+        plus(coefficients, distance, &self.guide)
+    }
+
+    /// `value`, or one nearer to that of the `coefficients` if no maximum could be reached from its start. Under the
+    /// complementary log-log link a failure costs `exp(eta)`, which soon drowns all other rows, and then overflows.
+    fn within_reach(&self, coefficients: &[f64], mut value: f64) -> Result<f64> {
+        if self.link != Link::Cloglog {
+            return Ok(value);
+        }
+        let floor = self.restricted.evaluate(coefficients.to_vec())?.0.value - MAX_FALL;
+        for _ in 0..MAX_TRIALS {
+            if self.restricted.evaluate(self.moved_to(coefficients, value))?.0.value >= floor {
+                break;
+            }
+            value = (value + self.functional.dot(coefficients)) / 2.0;
+        }
+        Ok(value)
+    }
+
     /// Newton's method on the root of the deviance, which is nearly straight, kept in a bracket. `inside` is a value
     /// within the limits, perhaps infinite, and `side` is minus one for the lower limit.
     fn limit(&mut self, mut coefficients: Vec<f64>, mut inside: f64, side: f64) -> Result<f64> {
@@ -125,8 +153,9 @@ impl Profile<'_> {
         let mut value = if inside.is_finite() { inside + side * stride } else { 0.0 };
         let mut retreats = 0;
         for _ in 0..MAX_TRIALS {
-            let distance = (value - self.functional.dot(&coefficients)) / self.functional.dot(&self.guide);
-            let maximum = match self.restricted.maximise(plus(&coefficients, distance, &self.guide)) {
+            value = self.within_reach(&coefficients, value)?;
+            let start = self.moved_to(&coefficients, value);
+            let maximum = match self.restricted.maximise(start) {
                 // Far beyond the limit, the weights of a complementary log-log or probit fit overflow or vanish.
                 Err(Error::Convergence) if retreats < MAX_RETREATS => {
                     retreats += 1;
