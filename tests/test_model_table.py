@@ -190,3 +190,11 @@ def test_a_conditional_fit_names_its_sets(table):
     got = lf.table({"Plain": lf.fit("y ~ x", table), "Matched": fit}).to_frame()
     assert got.loc[["h: p", "Matched on", "Sets"]].to_numpy().tolist() == [["", "reference"], ["", "site"], ["", "25"]]
     assert got.loc["x", "Matched"].startswith(f"{np.exp(fit.params['x']):.2f} (")
+
+
+def test_absorbed_effects_are_named_and_give_the_ratios_of_dummies(table):
+    want = smf.logit("y ~ x + h + C(site) + g", table).fit(disp=0)
+    fits = {"Plain": lf.fit("y ~ x + h | site + g", table), "Less": lf.fit("y ~ x | site", table, bias_correction=True)}
+    got = lf.table(fits).to_frame()
+    assert list(got.Plain[:3]) == [cell(want, "x"), "reference", cell(want, "h[T.q]")]
+    assert got.loc[["Absorbed", "Bias correction"]].to_numpy().tolist() == [["site, g", "site"], ["", "analytic"]]

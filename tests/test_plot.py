@@ -114,6 +114,12 @@ def test_odds_ratios_of_levels_within_subgroups(table):
     np.testing.assert_allclose([dots(ax, 0)[:, 1], dots(ax, 1)[:, 1]], odds.div(odds["b"], axis=0))
 
 
+def test_absorbed_effects_draw_what_their_dummies_do(table):
+    for draw in plot.curve, plot.odds_ratio_curve:
+        got, want = (draw(lf.fit(formula, table), table, "x", axes()) for formula in ("y ~ x | g", "y ~ x + g"))
+        np.testing.assert_allclose(band(got), band(want), rtol=1e-5)
+
+
 def test_every_limit_comes_from_t_under_clusters(table):
     fit = lf.fit("y ~ x + h", table, cluster="w")
     want = smf.logit("y ~ x + h", table).fit(disp=0, cov_type="cluster", cov_kwds={"groups": table.w})

@@ -75,7 +75,7 @@ def curve(
     setting = curves.checked_setting(record, x, at, selection.by)
 
     def job(seen: Observed) -> curves.Curves:
-        return curves.risk_curves(record, seen, x, setting, groups, alpha)
+        return curves.risk_curves(fit._for_averages(data), seen, x, setting, groups, alpha)
 
     found, count = judged(record, data, fit._settings, selection, job)
     return _counted(curve_drawing.risks(_axes(ax), record, found, alpha), count)
@@ -128,7 +128,7 @@ def odds_ratio_curve(
     label = None if reference is None else Variables(record.encoding).label(x, reference, "reference")
 
     def job(seen: Observed) -> curves.Curves:
-        return curves.odds_ratio_curves(record, seen, x, setting, label, alpha)
+        return curves.odds_ratio_curves(fit._for_averages(data), seen, x, setting, label, alpha)
 
     found, count = judged(record, data, fit._settings, selection, job)
     return _counted(curve_drawing.odds_ratios(_axes(ax), record, found, alpha), count)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ..errors import DataError, listing
 from ..formula.encoding import term_name
+from ..records.absorbed import AbsorbedRecord
 from ..records.record import Record
 from . import summary
 from .labels import Meaning, Part, is_constant, meanings, variable_of, words
@@ -222,6 +223,8 @@ def _footer(columns: Sequence[tuple[str, Sequence[Source]]], style: Style) -> li
     if any(source.record.method.link != "logit" for source in sources):
         add_text("Link", lambda source: source.record.method.link)
     add_text("Penalty", lambda source: "Firth" if source.record.method.firth else "")
+    add_text("Absorbed", lambda source: _absorbed(source.record))
+    add_text("Bias correction", lambda source: "analytic" if _is_corrected(source.record) else "")
     add_text("Matched on", lambda source: _strata(source.record))
     add_text("Errors", lambda source: _errors(source.record))
     add("n", lambda own: _span([source.record.nobs for source in own]))
@@ -230,6 +233,14 @@ def _footer(columns: Sequence[tuple[str, Sequence[Source]]], style: Style) -> li
         add("Trials", lambda own: _span([source.record.counts.sum() for source in own]))
     add("Events", lambda own: _span([source.record.counts[1] for source in own if _counts_events(source.record)]))
     return rows
+
+
+def _absorbed(record: Record) -> str:
+    return ", ".join(map(term_name, record.spec.effects))
+
+
+def _is_corrected(record: Record) -> bool:
+    return isinstance(record, AbsorbedRecord) and record.bias_correction
 
 
 def _strata(record: Record) -> str:
