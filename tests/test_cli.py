@@ -165,7 +165,7 @@ def test_an_unseen_level_leaves_no_file_unless_it_may_be_nan(run):
         ("predict model.json data.csv -o p.xlsx", 1, "cannot tell the format"),
         ("predict model.json data.csv --keep id", 1, "no column 'id'"),
         ("show data.csv", 1, "not a logitfast model"),
-        ("fit 'y ~ x' data.csv --alpha 5", 2, "between 0 and 1"),
+        ("fit 'y ~ x' data.csv --alpha 5", 2, "between 0 and 0.5"),
         ("fit 'y ~ x'", 2, "required: FILE"),
         ("", 2, "logitfast --help"),
     ],
