@@ -4,7 +4,7 @@ BIN := .venv/bin
 SOURCES := pyproject.toml Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
 export PYO3_PYTHON := $(abspath $(BIN)/python)
 
-.PHONY: demo test test-cluster test-oldest lint bench
+.PHONY: demo test test-cluster test-oldest lint docs bench
 
 demo: .venv/built
 	$(BIN)/logitfast demo
@@ -28,6 +28,9 @@ lint: .venv/built .venv/group-test .venv/group-lint
 	$(BIN)/lint-imports --no-cache
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
+
+docs: .venv/group-docs
+	$(BIN)/mkdocs build
 
 # ONLY="tall/ or wide/" repeats some workloads and keeps the other results.
 bench: .venv/built .venv/group-bench

@@ -91,8 +91,8 @@ _ON_FIRST_USE = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "plot":
-        return importlib.import_module(".plot", __name__)
+    if name in ("datasets", "plot"):
+        return importlib.import_module(f".{name}", __name__)
     if name in _ON_FIRST_USE:
         return globals().setdefault(name, getattr(importlib.import_module(_ON_FIRST_USE[name], __name__), name))
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

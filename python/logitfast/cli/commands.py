@@ -8,10 +8,9 @@ import sys
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from .. import api
+from .. import api, datasets
 from ..analysis.prediction import checked
 from ..errors import DataError, DataWarning
 from ..export.output import check_output, write_batches, write_csv
@@ -130,8 +129,7 @@ def show(arguments: Namespace) -> None:
 
 def demo(arguments: Namespace) -> None:
     """Fit the built-in data on space shuttle launches."""
-    # Thermal distress of the O-rings on the 24 launches before Challenger, as in Hamilton, Statistics with Stata.
-    result = api.fit("distress ~ launch + temp", Path(__file__).with_name("shuttle.csv"))
+    result = api.fit("distress ~ launch + temp", datasets.shuttle())
     printing.print_fit(result, arguments.format, arguments.alpha)
 
 
