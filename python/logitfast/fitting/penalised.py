@@ -31,7 +31,7 @@ def _solve(job: Job, learnt: Learnt) -> PathRecord:
     return record_of(job, learnt, Solutions.of(path), path.trace())
 
 
-def solver_options(job: Job, learnt: Learnt, penalties: Iterable[float] | None) -> dict[str, Any]:
+def solver_options(job: Job, learnt: Learnt, penalties: Iterable[Any] | None) -> dict[str, Any]:
     limit = job.source.settings.limit()
     size = len(learnt.encoding.coefficients)
     if _COEFFICIENT_BYTES * size > limit:

@@ -44,7 +44,7 @@ def _left_out(path: PathRecord) -> str:
     is_zero = np.ones(path.size, bool)
     is_zero[path.selected(0)] = False
     is_zero[path.intercepts] = False
-    is_zero = is_zero.reshape(-1, len(encoding.names)).all(axis=0)  # for every outcome
+    is_zero = np.asarray(is_zero.reshape(-1, len(encoding.names)).all(axis=0))  # for every outcome
     if encoding.spec.is_wide:
         positions = np.flatnonzero(is_zero)
         return _listed([encoding.names[k] for k in positions[:_MAX_NAMES]], len(positions))
