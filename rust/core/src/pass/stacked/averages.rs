@@ -188,7 +188,7 @@ impl Adder<'_, '_> {
         }
     }
 
-    /// Adds values, and their derivatives in one predictor. A row with NaN is counted, and spreads to no other subgroup.
+    /// Adds values, and their derivatives in one predictor. A row with NaN is counted, and spoils no other subgroup.
     fn add(&mut self, mut values: Vec<f64>, mut derivatives: Vec<f64>, totals: &mut [Total]) {
         let groups = self.groups;
         if !all_finite(&values) || !all_finite(&derivatives) {
