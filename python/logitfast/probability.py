@@ -34,14 +34,42 @@ def _like(given: Any, values: np.ndarray) -> Any:
 
 
 def odds(p: Any) -> Any:
-    """`p / (1 - p)`, of a probability or of each in a sequence."""
+    """The odds, `p / (1 - p)`.
+
+    Args:
+        p: A probability, or a sequence of them.
+
+    Returns:
+        A float for a number, a Series for a Series, and otherwise an array.
+
+    Raises:
+        DataError: If a value is not a number between 0 and 1.
+
+    Example:
+        >>> lf.odds(0.75)
+        3.0
+    """
     values = _probabilities(p)
     with np.errstate(divide="ignore"):
         return _like(p, values / (1 - values))
 
 
 def logit(p: Any) -> Any:
-    """The log odds."""
+    """The log odds.
+
+    Args:
+        p: A probability, or a sequence of them.
+
+    Returns:
+        A float for a number, a Series for a Series, and otherwise an array.
+
+    Raises:
+        DataError: If a value is not a number between 0 and 1.
+
+    Example:
+        >>> lf.logit(0.5)
+        0.0
+    """
     values = _probabilities(p)
     with np.errstate(divide="ignore"):
         # Near one half, the odds are near one and their logarithm would lose digits.
@@ -51,7 +79,21 @@ def logit(p: Any) -> Any:
 
 
 def expit(x: Any) -> Any:
-    """The probability whose log odds are `x`."""
+    """The probability that has these log odds.
+
+    Args:
+        x: Log odds, or a sequence of them.
+
+    Returns:
+        A float for a number, a Series for a Series, and otherwise an array.
+
+    Raises:
+        DataError: If a value is not a number.
+
+    Example:
+        >>> lf.expit(0)
+        0.5
+    """
     values = _numbers(x)
     tail = np.exp(-abs(values))
     return _like(x, np.where(values < 0, tail, 1) / (1 + tail))
@@ -65,9 +107,21 @@ class OddsRatio(NamedTuple):
 
 
 def odds_ratio(table: Any, alpha: float = 0.05) -> OddsRatio:
-    """`ad / bc` of `[[a, b], [c, d]]`, whose rows are groups and whose columns are successes and failures.
+    """The odds ratio of a two-by-two table, `ad / bc`.
 
-    The limits and the p-value are Wald's, as a logistic regression gives them; with an empty cell they are NaN.
+    Args:
+        table: `[[a, b], [c, d]]`, whose rows are groups and whose columns are successes and failures.
+        alpha: One less the confidence of the limits.
+
+    Returns:
+        The ratio with Wald's limits and p-value, as a logistic regression gives them. With an empty cell these are NaN.
+
+    Raises:
+        DataError: If the table is not of four counts, or has an empty row or column.
+
+    Example:
+        >>> lf.odds_ratio([[20, 10], [5, 10]]).odds_ratio
+        4.0
     """
     counts = _numbers(table)
     z = critical(alpha)

@@ -157,7 +157,7 @@ class LogisticRegression(linear_model.LogisticRegression):  # type: ignore[misc]
     Columns are not standardised, the intercept is never penalised, and more than two classes get a symmetric
     multinomial model.
 
-    Args:
+    Attributes:
         C: The inverse of the penalty's strength. Infinity is no penalty.
         l1_ratio: The lasso's share of the penalty: 0 is ridge, and 1 is lasso.
         fit_intercept: Whether to add an intercept.
@@ -205,7 +205,7 @@ class LogisticRegression(linear_model.LogisticRegression):  # type: ignore[misc]
 class LogisticRegressionCV(linear_model.LogisticRegressionCV):  # type: ignore[misc]
     """The same with `C` and `l1_ratio` chosen by cross-validation, as `sklearn.linear_model.LogisticRegressionCV`.
 
-    Args:
+    Attributes:
         Cs: The values of `C` to try, or how many to take between 1e-4 and 1e4.
         l1_ratios: The values of `l1_ratio` to try. By default ridge alone.
         cv: A number of stratified folds, a splitter, or pairs of training and test indices.

@@ -94,10 +94,12 @@ class Fitted(Immutable, Generic[R]):
 
     @property
     def formula(self) -> str:
+        """The model's formula."""
         return self._record.spec.formula
 
     @property
     def link(self) -> str:
+        """The link: "logit", "probit" or "cloglog"."""
         return self._record.method.link
 
     @property

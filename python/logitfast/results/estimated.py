@@ -54,19 +54,60 @@ class MaximumLikelihood(WaldInference, Likelihood, Storable):
         return tables.frame(self._record.estimate.trace(), names=["kind", "rows", "seconds", "decrement"])
 
     def summary(self, alpha: float = 0.05) -> Summary:
-        """The fit in words and tables, as text that a notebook shows as HTML."""
+        """The fit in words and tables.
+
+        Args:
+            alpha: One less the confidence of the limits.
+
+        Returns:
+            Text, which a notebook shows as HTML.
+
+        Raises:
+            DataError: If `alpha` is not above 0 and at most 0.5.
+
+        Example:
+            >>> print(fit.summary())  # doctest: +SKIP
+        """
         from ..render.summary import summarise
 
         return summarise(self._record, alpha)
 
     def lr_tests(self, data: Any) -> pd.DataFrame:
-        """A type II likelihood-ratio test of each term. `data` must hold the rows of this fit."""
+        """A type II likelihood-ratio test of each term. It fits again for each.
+
+        Args:
+            data: The rows of this fit, in any order.
+
+        Returns:
+            `chi2`, `df` and `p_value` of each term.
+
+        Raises:
+            DataError: If `data` holds other rows, or the fit has clusters or sampling weights.
+
+        Example:
+            >>> fit.lr_tests(births)  # doctest: +SKIP
+        """
         return analysis.hypotheses.lr_tests(self._record, data, self._settings)
 
     def profile_conf_int(
         self, data: Any, alpha: float = 0.05, terms: str | Sequence[str] | None = None
     ) -> pd.DataFrame:
-        """Profile-likelihood limits of all coefficients or of `terms`. `data` must hold the rows of this fit."""
+        """Profile-likelihood limits, which are more reliable than Wald's with few events.
+
+        Args:
+            data: The rows of this fit, in any order.
+            alpha: One less the confidence of the limits.
+            terms: Those whose limits are wanted. By default all.
+
+        Returns:
+            `lower` and `upper` of each coefficient.
+
+        Raises:
+            DataError: If `data` holds other rows, or the fit has clusters or sampling weights.
+
+        Example:
+            >>> fit.profile_conf_int(births, terms="smoke")  # doctest: +SKIP
+        """
         return analysis.hypotheses.profile_limits(self._record, data, self._settings, alpha, terms)
 
 

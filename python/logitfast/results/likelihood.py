@@ -26,6 +26,7 @@ class Likelihood(Fitted[Record]):
 
     @property
     def llnull(self) -> float:
+        """The log-likelihood of the model with no terms."""
         return self._record.scaled("null_log_likelihood", "binomial")
 
     @property
@@ -35,30 +36,37 @@ class Likelihood(Fitted[Record]):
 
     @property
     def llr_pvalue(self) -> float:
+        """The p-value of `llr`."""
         return self._record.joint_p_value(self.llr, self.df_model)
 
     @property
     def deviance(self) -> float:
+        """Twice the distance of the log-likelihood from that of a perfect fit."""
         return self._record.estimate.deviance()
 
     @property
     def null_deviance(self) -> float:
+        """The deviance of the model with no terms."""
         return self._record.null_deviance
 
     @property
     def aic(self) -> float:
+        """Akaike's criterion: -2 `llf`, plus 2 for each parameter."""
         return self._record.criterion(2)
 
     @property
     def bic(self) -> float:
+        """The Bayesian criterion: -2 `llf`, plus log(`nobs`) for each parameter."""
         return self._record.criterion(math.log(self.nobs))
 
     @property
     def df_model(self) -> int:
+        """The coefficients estimated, beyond those of the model with no terms."""
         return self._record.df_model
 
     @property
     def df_resid(self) -> float:
+        """The degrees of freedom of `deviance`."""
         return self._record.df_resid
 
     @property
@@ -67,9 +75,29 @@ class Likelihood(Fitted[Record]):
         return tables.series(self._record.pseudo_r2())
 
     def deviance_table(self) -> pd.DataFrame:
-        """The `Model`, `Residual` and `Total` deviance, with `df` and `p_value`."""
+        """The analysis of deviance.
+
+        Returns:
+            The `Model`, `Residual` and `Total` deviance, with `df` and `p_value`.
+
+        Example:
+            >>> fit.deviance_table()  # doctest: +SKIP
+        """
         return tables.deviance_table(self._record)
 
     def lr_test(self, smaller: Likelihood) -> pd.Series:
-        """The likelihood-ratio test against a nested fit of the same rows: `chi2`, `df` and `p_value`."""
+        """The likelihood-ratio test against a nested fit.
+
+        Args:
+            smaller: A fit of the same rows with fewer terms.
+
+        Returns:
+            `chi2`, `df` and `p_value`.
+
+        Raises:
+            DataError: If the fits are not nested or not of the same rows, or have clusters or sampling weights.
+
+        Example:
+            >>> fit.lr_test(lf.fit("low ~ age", births))  # doctest: +SKIP
+        """
         return analysis.nesting.lr_test(self._record, getattr(smaller, "_record", None))

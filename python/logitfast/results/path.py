@@ -79,6 +79,7 @@ class FitPath(Immutable, Storable):
 
     @property
     def formula(self) -> str:
+        """The model's formula."""
         return self._path.encoding.spec.formula
 
     @property

@@ -48,15 +48,42 @@ class WaldInference(Fitted[Record]):
         return self._by_term(tables.p_values(self._record.z, self._record.df_reference))
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Wald limits, `lower` and `upper`."""
+        """Wald limits of the coefficients.
+
+        Args:
+            alpha: One less the confidence of the limits.
+
+        Returns:
+            `lower` and `upper`.
+
+        Raises:
+            DataError: If `alpha` is not above 0 and at most 0.5.
+
+        Example:
+            >>> fit.conf_int(0.01)  # doctest: +SKIP
+        """
         return self.coef_table(alpha)[["lower", "upper"]]
 
     def cov_params(self) -> pd.DataFrame:
+        """The covariance of the coefficients, of the kind that `cov_type` names."""
         index = self._index()
         return tables.frame(tables.covariance(self._record, True, self._settings.thread_count()), index, index.view())
 
     def coef_table(self, alpha: float = 0.05) -> pd.DataFrame:
-        """`coef`, `std_err`, `z`, `wald`, `p_value`, `lower` and `upper`."""
+        """The coefficients with their Wald tests and limits.
+
+        Args:
+            alpha: One less the confidence of the limits.
+
+        Returns:
+            `coef`, `std_err`, `z`, `wald`, `p_value`, `lower` and `upper`.
+
+        Raises:
+            DataError: If `alpha` is not above 0 and at most 0.5.
+
+        Example:
+            >>> fit.coef_table()  # doctest: +SKIP
+        """
         record = self._record
         return tables.frame(tables.wald_columns(record.params, record.bse, alpha, record.df_reference), self._index())
 
@@ -98,11 +125,32 @@ class WaldInference(Fitted[Record]):
         return analysis.profile.odds_ratios(self._record, data, self._settings, alpha, per)
 
     def contrast(self, weights: Mapping[str, float], alpha: float = 0.05) -> pd.Series:
-        """A weighted sum of coefficients, such as `{"g[T.b]": 1, "g[T.c]": -1}`, with its test and odds ratio."""
+        """A weighted sum of coefficients.
+
+        Args:
+            weights: The weight of each coefficient, by its name.
+            alpha: One less the confidence of the limits.
+
+        Returns:
+            The sum, with its test, limits and odds ratio.
+
+        Raises:
+            DataError: If a name is unknown.
+
+        Example:
+            >>> fit.contrast({"g[T.b]": 1, "g[T.c]": -1})  # doctest: +SKIP
+        """
         return tables.contrast(self._record, weights, alpha)
 
     def wald_tests(self) -> pd.DataFrame:
-        """A type II Wald test of each term: `chi2`, `df` and `p_value`."""
+        """A type II Wald test of each term.
+
+        Returns:
+            `chi2`, `df` and `p_value` of each term.
+
+        Example:
+            >>> fit.wald_tests()  # doctest: +SKIP
+        """
         return analysis.hypotheses.wald_tests(self._record, self._settings)
 
     def wald_test(self, terms: str | Sequence[Hashable]) -> pd.Series:
