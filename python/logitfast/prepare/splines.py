@@ -31,6 +31,10 @@ def natural_spline(low: float, high: float, knots: Sequence[float]) -> dict[str,
 
     # The last columns of Q span the null space of the two constraints. Householder's Q is also the one that R takes.
     curvatures = np.column_stack([derivative(2, 0), derivative(2, -1)])
+    # Only three B-splines are curved at each end, and the very first is left out. The others must be exactly zero,
+    # or the sign of their rounding error would choose the direction of a reflection, and so another basis.
+    curvatures[_CUBIC - 1 :, 0] = 0
+    curvatures[:-_CUBIC, 1] = 0
     null_space = np.linalg.qr(curvatures, mode="complete").Q[:, 2:]
     span = high - low
     tails = np.zeros((2, *pieces.shape[1:]))
