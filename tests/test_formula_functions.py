@@ -90,6 +90,47 @@ def test_natural_splines_have_the_columns_of_r():
     np.testing.assert_allclose(design(fit, {"x": [-20.0, 70, 300]}), want, rtol=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("knots", "want"),
+    [
+        ([2, 3], [0.3690937423, 0.4570187730, -0.2475125153]),
+        ([2, 2.5, 3], [0.6423333333, 0.2722352233, 0.1129119418, -0.0634804984]),
+        ([1.8, 3.3], [0.3640583363, 0.4283816979, -0.2488036705]),
+        ([1.7, 2.2, 3.6], [0.5110356118, 0.3096676068, 0.1443477771, -0.0955558291]),
+        ([2.1, 2.9, 3.1], [0.6936090226, 0.0665189860, 0.1679695047, -0.0923832276]),
+    ],
+)
+def test_rounding_does_not_choose_the_basis_of_a_natural_spline(knots, want):
+    """splines::ns(2.7, knots = knots, Boundary.knots = c(1.5, 4)) in R 4.2."""
+    data = {"x": np.linspace(1, 5, 60), "y": DATA.y[:60].to_numpy()}
+    fit = lf.fit(f"y ~ 0 + ns(x, knots={knots}, boundary_knots=[1.5, 4])", data)
+    np.testing.assert_allclose(design(fit, {"x": [2.7]}), [want], atol=1e-9)
+
+
+def test_missing_text_has_a_marginal_effect():
+    fit = lf.fit("y ~ isna(note) + x", DATA)
+    base = fit.params["Intercept"] + fit.params["x"] * DATA.x.to_numpy()
+    want = np.mean(lf.expit(base + fit.params["isna(note)[T.True]"]) - lf.expit(base))
+    effects = fit.marginal_effects(DATA).effect
+    assert list(effects.index) == ["x", "isna(note)[T.True]"]
+    assert effects["isna(note)[T.True]"] == pytest.approx(want)
+
+
+def test_text_that_ifelse_passes_over_spoils_no_other_marginal_effect():
+    data = DATA.assign(note=DATA.g.where(DATA.x > 0))
+    fit = lf.fit("y ~ ifelse(x > 0, note == 'b', 0) + z", data)
+    p = fit.predict(data)
+    assert fit.marginal_effects(data).effect["z"] == pytest.approx(fit.params["z"] * np.mean(p * (1 - p)))
+
+
+def test_text_with_gaps_is_compared_at_given_values():
+    fit = lf.fit("y ~ isna(note) + ifelse(isna(note), 0, note == 'b')", DATA)
+    with pytest.raises(lf.DataError, match="values="):
+        fit.compare(DATA, "note")
+    want = DATA.y[DATA.note == "b"].mean() - DATA.y[DATA.note.notna() & (DATA.note != "b")].mean()
+    assert fit.compare(DATA, "note", ["a", "b"]).estimate.item() == pytest.approx(want)
+
+
 @pytest.mark.parametrize("rows", [60, 600])
 def test_restricted_splines_have_harrells_columns(rows):
     data = DATA[:rows]

@@ -6,13 +6,15 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from .. import _core
 from ..errors import DataError
 from ..formula.derivative import derivative
 from ..formula.encoding import Factor
 from ..formula.lowering import number
 from ..formula.spec import columns_of
+from ..formula.tree import Atom, Node
 from ..records.record import BaseRecord, critical
-from ..sources.labels import Label, printed
+from ..sources.labels import Label, printed, untagged
 from ..sources.source import Settings
 from .access import Observed, with_outcomes
 from .averaging import Averages, Questions, Sum
@@ -138,7 +140,7 @@ def discrete_values(record: BaseRecord, seen: Observed, variables: Variables, na
         return [factor.levels[k] for k in factor.order]
     kind = record.encoding.types[name].kind
     if kind == "label":
-        return seen.labels(name)
+        return None if _has_gaps(seen, name) else seen.labels(name)
     if kind == "boolean":
         return [0, 1]
     if kind != "number":
@@ -147,6 +149,13 @@ def discrete_values(record: BaseRecord, seen: Observed, variables: Variables, na
         return [0, 1] if name in record.binary_columns else None
     # A model from a file in format 1 does not know, so these rows decide.
     return [0, 1] if not record.spec.sparse and seen.labels(name, most=3) == [0, 1] else None
+
+
+def _has_gaps(seen: Observed, name: str) -> bool:
+    """Whether the column is missing in some of the rows used, as `isna` and `ifelse` allow."""
+    is_missing = seen.opened.layout.lowering.values(Node("isna", (Atom.column(name).node,)))
+    [tally] = seen.rows.run(_core.Request.scan([(is_missing, 2)])).scanned()["tallies"]
+    return 1 in map(untagged, tally["labels"])
 
 
 def _effects_of(record: BaseRecord, seen: Observed, variables: Variables, name: str) -> Iterator[_Effect]:
@@ -158,7 +167,7 @@ def _effects_of(record: BaseRecord, seen: Observed, variables: Variables, name: 
     values = discrete_values(record, seen, variables, name)
     computed = variables.factors(name)
     lone = [_level_changes(encoding.factors[computed[0]], factors=computed)] if _is_lone_factor(variables, name) else []
-    if values is not None and lone:
+    if lone and (values is not None or kind == "label"):
         yield from lone
     elif values is not None:
         names = [name] if kind == "number" else [f"{name}[T.{printed(value, kind)}]" for value in values[1:]]

@@ -182,7 +182,7 @@ class Model(Immutable):
 
     def _plain_predictor(self) -> Predictor:
         """What `_predictor` scores with, as plain data."""
-        raise DataError(f"to_sql cannot express a {type(self).__name__}; use predict")
+        raise DataError(f"to_sql cannot express this kind of model ({type(self).__name__}); use predict")
 
     def _stream(
         self, data: Any, keep: str | Sequence[str], kind: str, tolerance: Tolerance, offset: Any, settings: Settings
