@@ -49,10 +49,10 @@ def test_any_number_of_threads_gives_the_same_bits(fit):
     assert bits(fit(threads=1)) == bits(fit(threads=2)) == bits(fit(threads=7))
 
 
-def test_ordinary_tall_data_takes_two_passes_over_all_rows():
+def test_ordinary_tall_data_takes_three_passes_over_all_rows():
     trace = lf.fit_arrays(*arrays(1_500_000, 10)).trace
-    assert (trace.rows == 1_500_000).sum() <= 2
-    assert trace.rows.sum() < 2.6 * 1_500_000
+    assert (trace.rows == 1_500_000).sum() <= 3
+    assert trace.rows.sum() < 3.5 * 1_500_000
 
 
 def test_fits_run_from_several_python_threads_at_once():

@@ -251,22 +251,24 @@ def _open_candidates(
         response = roles.pop(_RESPONSE, None)
         return replace(spec, response=response, roles={**roles, **({"where": condition} if condition else {})}, by=by)
 
-    def opened(own: Spec) -> Source:
+    def opened(own: Spec, pruned_as: Spec) -> Source:
         kinds = {name: encoding.types[name].kind for name in spec.predictors}
         needs = needs_of(own, own.columns, prune, kinds=kinds, levels=_labels_by_column(spec, encoding.levels))
+        needs = needs._replace(may_match=needs_of(pruned_as, own.columns, prune).may_match)
         return open_source(data, lambda: _noting_matches(needs, matches), settings)
 
     if spec.arrays:
         source, present = _open_arrays(spec, data, settings, wanted, needed, narrowed)
     else:
-        source = opened(narrowed(needed))
+        # Even to learn the columns' names, a partition that the fit skipped is not opened.
+        source = opened(narrowed(needed), pruned_as=narrowed(atoms))
         present = list(needed)
         if optional := [role for role in atoms if role not in needed]:
             spelt = str if source.opens_once else str.casefold
             names = set(map(spelt, source.names()))
             present += [role for role in optional if names >= set(map(spelt, atoms[role].node.columns()))]
             if not source.opens_once:
-                source = opened(narrowed(present))
+                source = opened(narrowed(present), pruned_as=narrowed(present))
     widest = narrowed(present)
     types = _checked_types(spec, encoding.types, source, widest.columns)
 
