@@ -217,3 +217,27 @@ def test_levels_without_events_cost_no_more_iterations():
     assert np.isinf(fit.params).sum() == 3
     with pytest.warns(lf.SeparationWarning):
         assert_equal_fits(lf.fit("y ~ x + C(k)", data.sort_values("y")), fit)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_baseline_with_one_outcome_changes_no_prediction(seed):
+    rng = np.random.default_rng(seed)
+    firm = np.repeat(np.arange(150), 5)
+    x = rng.normal(size=len(firm))
+    y = (rng.logistic(size=len(x)) < 0.5 * x + rng.normal(0, 1.5, 150)[firm]) * 1
+    data = {"y": y, "x": x, "firm": firm}
+    share = np.bincount(firm, y) / 5
+    mixed = (share > 0) & (share < 1)
+
+    with pytest.warns(lf.SeparationWarning):
+        plain = lf.fit(f"y ~ x + C(firm, ref={np.flatnonzero(mixed)[0]})", data)
+    with pytest.warns(lf.SeparationWarning):
+        one_sided = lf.fit(f"y ~ x + C(firm, ref={np.flatnonzero(share == 0)[0]})", data)
+
+    assert one_sided.params["x"] == pytest.approx(plain.params["x"], rel=1e-9)
+    assert one_sided.predict(data) == pytest.approx(plain.predict(data), abs=1e-9)
+    assert np.array_equal(one_sided.predict(data)[~mixed[firm]], y[~mixed[firm]])
+    # Against a baseline with no events, a firm with any is infinitely likelier, and one with none cannot be compared.
+    assert one_sided.params["Intercept"] == -np.inf
+    assert np.isposinf(one_sided.params).sum() == (share > 0).sum()
+    assert one_sided.params.isna().sum() == (share == 0).sum() - 1

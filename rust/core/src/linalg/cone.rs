@@ -4,10 +4,13 @@
 //! `d` exactly when `z` lies in that cone. So one routine, the distance to the cone, settles which rows are separated,
 //! the sign of each infinite coefficient, and the limit of each prediction.
 
+use std::sync::OnceLock;
+
+use foldhash::HashSet;
 use serde::{Deserialize, Serialize};
 
 use super::Sparse;
-use super::nonnegative::{norm, residual};
+use super::nonnegative::{RESOLUTION, norm, residual};
 use crate::Result;
 use crate::workers::{Merge, Workers};
 
@@ -15,6 +18,8 @@ use crate::workers::{Merge, Workers};
 const INSIDE: f64 = 1e-10;
 /// One that lies this far beyond a plane that bounds the cone is not.
 const CLEAR: f64 = 1e-3;
+/// Setting generators aside costs a look at each of them a round. Crossed factors are done in two or three.
+const MAX_SIFTS: usize = 8;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Cone {
@@ -23,11 +28,14 @@ pub struct Cone {
     generators: Vec<Sparse>,
     /// How many generators there were when redundant ones were last removed.
     pruned: usize,
+    /// The bits of the generators, once limits are asked for. A separated level's rows and coefficient are among them.
+    #[serde(skip)]
+    known: OnceLock<HashSet<Vec<(usize, u64)>>>,
 }
 
 impl Cone {
     pub fn new(dimensions: usize, generators: Vec<Sparse>) -> Self {
-        Self { dimensions, pruned: generators.len(), generators }
+        Self { dimensions, pruned: generators.len(), generators, known: OnceLock::new() }
     }
 
     pub fn generators(&self) -> &[Sparse] {
@@ -58,7 +66,9 @@ impl Cone {
     fn is_redundant(&self, vector: &Sparse, workers: &Workers) -> Result<bool> {
         let target = vector.to_dense(self.dimensions);
         let steps = 16 + self.generators.len() / 16;
-        Ok(norm(&residual(&self.generators, &target, steps, workers)?.0) <= INSIDE)
+        let (usable, _) = sift(&self.generators, &target);
+        let (gap, _) = residual(&usable, &target, steps, workers)?;
+        Ok(norm(&gap) <= INSIDE)
     }
 
     pub fn membership<'a>(&'a self, workers: &'a Workers) -> Membership<'a> {
@@ -67,26 +77,49 @@ impl Cone {
 
     /// The generators that some direction makes positive while none goes negative, and then the others.
     ///
-    /// If minus the sum of the generators is in the cone, they all cancel with positive weights and none is separable.
+    /// A generator that can have no part in a sum to zero is separable. If minus the sum of the rest is in the cone,
+    /// they all cancel with positive weights and none is separable.
     /// Otherwise the way from there to the cone separates some, and the rest are asked again.
     pub fn split(&self, workers: &Workers) -> Result<(Vec<Sparse>, Vec<Sparse>)> {
-        let mut separable = Vec::new();
-        let mut rest = self.generators.clone();
+        let (mut rest, mut separable) = sift(&self.generators, &vec![0.0; self.dimensions]);
         loop {
             let mut opposite = vec![0.0; self.dimensions];
-            for generator in rest.iter() {
+            for generator in &rest {
                 generator.add_to(&mut opposite, -1.0);
             }
             let gap = residual(&rest, &opposite, usize::MAX, workers)?.0;
             let distance = norm(&gap);
-            let apart = |generator: &mut Sparse| distance > INSIDE && generator.dot(&gap) < -INSIDE * distance;
+            let apart = |generator: &mut &Sparse| distance > INSIDE && generator.dot(&gap) < -INSIDE * distance;
             let found = separable.len();
             separable.extend(rest.extract_if(.., apart));
             if separable.len() == found {
-                return Ok((separable, rest));
+                return Ok((separable.into_iter().cloned().collect(), rest.into_iter().cloned().collect()));
             }
         }
     }
+}
+
+/// The generators that may have a part in a sum to `target`, and then those that cannot: each of these has a coordinate
+/// in which the target does not share its sign, and nothing can cancel it. With a factor, that is nearly all of them.
+fn sift<'a>(generators: &'a [Sparse], target: &[f64]) -> (Vec<&'a Sparse>, Vec<&'a Sparse>) {
+    let mut usable: Vec<&Sparse> = generators.iter().collect();
+    let mut useless = Vec::new();
+    for _ in 0..MAX_SIFTS {
+        // Whether each coordinate is anywhere negative, and anywhere positive.
+        let mut signs = vec![[false; 2]; target.len()];
+        for generator in &usable {
+            for (j, x) in generator.iter() {
+                signs[j][usize::from(x > 0.0)] = true;
+            }
+        }
+        let is_stray = |(j, x): (usize, f64)| x.abs() > CLEAR && x * target[j] <= 0.0 && signs[j] != [true; 2];
+        let found = useless.len();
+        useless.extend(usable.extract_if(.., |generator| generator.iter().any(is_stray)));
+        if useless.len() == found {
+            break;
+        }
+    }
+    (usable, useless)
 }
 
 impl Merge for Cone {
@@ -110,6 +143,12 @@ impl Membership<'_> {
     /// Infinity if `vector` is in the cone, minus infinity if its opposite is, and otherwise NaN.
     pub fn limit(&mut self, vector: &Sparse) -> Result<f64> {
         let unit = vector.normalised();
+        let cone = self.cone;
+        let known = cone.known.get_or_init(|| cone.generators.iter().map(Sparse::bits).collect());
+        // No two separated rows are opposite, so a generator's opposite is never in the cone.
+        if let Some(sign) = [1.0, -1.0].into_iter().find(|&sign| known.contains(&unit.divided(sign).bits())) {
+            return Ok(sign * f64::INFINITY);
+        }
         for sign in [1.0, -1.0] {
             if self.contains(&unit.divided(sign))? {
                 return Ok(sign * f64::INFINITY);
@@ -123,10 +162,12 @@ impl Membership<'_> {
             return Ok(false);
         }
         let target = unit.to_dense(self.cone.dimensions);
-        let (gap, nearest) = residual(&self.cone.generators, &target, usize::MAX, self.workers)?;
+        let (usable, useless) = sift(&self.cone.generators, &target);
+        let (gap, nearest) = residual(&usable, &target, usize::MAX, self.workers)?;
         let distance = norm(&gap);
+        let bounds_cone = nearest && useless.iter().all(|generator| generator.dot(&gap) <= RESOLUTION * distance);
         // A plane along an axis rules out little, and a factor could bring thousands of them.
-        if nearest && distance > CLEAR && gap != target {
+        if bounds_cone && distance > CLEAR && gap != target {
             self.planes.push(gap.iter().map(|x| x / distance).collect());
         }
         Ok(distance <= INSIDE)

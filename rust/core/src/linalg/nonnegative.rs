@@ -6,7 +6,7 @@ use crate::kernel::dense::{add_multiple, dot};
 use crate::workers::Workers;
 
 /// The search ends this near the target, or when no generator leans towards it by more than this.
-const RESOLUTION: f64 = 1e-12;
+pub const RESOLUTION: f64 = 1e-12;
 
 pub fn norm(a: &[f64]) -> f64 {
     dot(a, a).sqrt()
@@ -14,7 +14,7 @@ pub fn norm(a: &[f64]) -> f64 {
 
 /// `target` less the nearest non-negative combination of the `generators`, which have length one; and whether that was
 /// reached within so many `steps`.
-pub fn residual(generators: &[Sparse], target: &[f64], steps: usize, workers: &Workers) -> Result<(Vec<f64>, bool)> {
+pub fn residual(generators: &[&Sparse], target: &[f64], steps: usize, workers: &Workers) -> Result<(Vec<f64>, bool)> {
     let mut span = Span::default();
     let mut held = Vec::new();
     let mut gap = target.to_vec();
@@ -121,6 +121,7 @@ mod tests {
     #[test]
     fn the_residual_is_normal_to_the_cone() {
         let generators: Vec<Sparse> = (100..130).map(|seed| Sparse::from_dense(&vector(seed)).normalised()).collect();
+        let generators: Vec<&Sparse> = generators.iter().collect();
         for target in (0..100).map(vector) {
             let (gap, reached) = residual(&generators, &target, usize::MAX, &Workers::uninterrupted(1)).unwrap();
             assert!(reached && generators.iter().all(|generator| generator.dot(&gap) < 1e-12));
@@ -131,7 +132,7 @@ mod tests {
     #[test]
     fn a_search_can_be_interrupted() {
         let workers = Workers::new(1, &|| true);
-        let search = || residual(&[Sparse::unit(0)], &[1.0], usize::MAX, &workers);
+        let search = || residual(&[&Sparse::unit(0)], &[1.0], usize::MAX, &workers);
         assert!(matches!(std::iter::repeat_with(search).find(Result::is_err), Some(Err(crate::Error::Interrupted))));
     }
 }
