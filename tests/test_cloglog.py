@@ -135,3 +135,18 @@ def test_profile_limits_beside_a_far_row(seed):
     for limit in fit.profile_conf_int(table).loc["x"]:
         held = lf.fit("y ~ 1", table.assign(shift=limit * table.x), link="cloglog", offset="shift")
         assert 2 * (fit.llf - held.llf) == pytest.approx(3.841459, rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.filterwarnings("ignore::logitfast.SeparationWarning")
+def test_profile_limits_against_a_baseline_whose_weights_vanish(seed):
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame({"x": rng.normal(size=90), "g": np.repeat(list("abc"), 30), "shift": rng.normal(4, 0.5, 90)})
+    table["y"] = (table.g == "a") | (rng.random(90) < 0.5)
+    fit = lf.fit("y ~ x + g", table, link="cloglog", offset="shift")
+    limits = fit.profile_conf_int(table).to_numpy()[list(fit.params.index).index("g[T.b]")]
+
+    assert limits[0] == -np.inf
+    table["shift"] += limits[1] * (table.g == "b")
+    held = lf.fit("y ~ x + I(g == 'c')", table, link="cloglog", offset="shift")
+    assert 2 * (fit.llf - held.llf) == pytest.approx(3.841459, rel=1e-4)

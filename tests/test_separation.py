@@ -220,6 +220,7 @@ def test_levels_without_events_cost_no_more_iterations():
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.filterwarnings("ignore:.*rows for each level")
 def test_a_baseline_with_one_outcome_changes_no_prediction(seed):
     rng = np.random.default_rng(seed)
     firm = np.repeat(np.arange(150), 5)

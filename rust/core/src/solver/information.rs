@@ -43,6 +43,19 @@ impl FactoredInformation {
         let conditioning = if factorization.skipped.is_empty() { Conditioning::Sound } else { Conditioning::Singular };
         Ok(Self { factorization, weighted_columns: information.weighted_columns, conditioning })
     }
+
+    /// The same, but no column is passed over unless it is `fixed`: a singular information gets a ridge. Under a
+    /// constraint, the direction that has no weight may be the very one that frees the other coefficients.
+    pub fn in_every_column(likelihood: &Likelihood, information: ExactInformation, fixed: &[bool]) -> Result<Self> {
+        let gram = information.gram();
+        let mut factorization = Factorization::new(gram, Pivoting::new(fixed, RIDGE_SHARE), likelihood.runner.workers)?;
+        let mut conditioning = Conditioning::Sound;
+        if !factorization.skipped.is_empty() {
+            factorization = factor_with_ridge(likelihood, gram, fixed, &[])?;
+            conditioning = Conditioning::Singular;
+        }
+        Ok(Self { factorization, weighted_columns: information.weighted_columns, conditioning })
+    }
 }
 
 /// The result of [`condition`].
@@ -80,7 +93,7 @@ pub fn condition(
             continue;
         } else {
             // The columns are independent, so it is the weights that have vanished.
-            factorization = factor_with_ridge(likelihood, gram, &ridge)?;
+            factorization = factor_with_ridge(likelihood, gram, &likelihood.dropped, &ridge)?;
             Conditioning::Singular
         };
         let information =
@@ -110,13 +123,13 @@ fn is_fragile(likelihood: &Likelihood, gram: &Gram) -> bool {
     replaced.iter().any(|(column, vector)| gram.get(*column, *column) < FRAGILE * terms(vector).powi(2))
 }
 
-fn factor_with_ridge(likelihood: &Likelihood, gram: &Gram, damping: &[f64]) -> Result<Factorization> {
+fn factor_with_ridge(likelihood: &Likelihood, gram: &Gram, fixed: &[bool], damping: &[f64]) -> Result<Factorization> {
     let weight = RIDGE_WEIGHT * likelihood.summary.least_weight;
     let ridge_of = |column: usize| {
         let own = RIDGE_SHARE * gram.get(column, column) + weight * likelihood.max_abs[column].powi(2);
         own + damping.get(column).unwrap_or(&0.0)
     };
     let ridge: Vec<f64> = (0..gram.size).map(ridge_of).collect();
-    let pivoting = Pivoting { ridge: &ridge, ..Pivoting::new(&likelihood.dropped, 0.0) };
+    let pivoting = Pivoting { ridge: &ridge, ..Pivoting::new(fixed, 0.0) };
     Factorization::new(gram, pivoting, likelihood.runner.workers)
 }

@@ -7,13 +7,13 @@ use super::convergence::ValueTest;
 use super::evaluation::ExactInformation;
 use super::firth;
 use super::information::FactoredInformation;
-use super::likelihood::{Likelihood, SINGULAR_PIVOT};
+use super::likelihood::Likelihood;
 use super::newton::{self, Accelerator};
 use super::objective::{Conditioning, Curvature, ExactCurvature, Iterate, Objective, Point, Step};
 use crate::kernel::link::Information;
 use crate::linalg::cholesky::Cholesky;
 use crate::linalg::sparse::Echelon;
-use crate::linalg::{Pivoting, Sparse, plus};
+use crate::linalg::{Sparse, plus};
 use crate::{Error, Result};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -126,8 +126,8 @@ impl Objective for Restricted<'_> {
     }
 
     fn factor(&mut self, point: Point, information: Self::Hessian) -> Result<Iterate<Constrained>> {
-        let pivoting = Pivoting::new(&self.fixed, SINGULAR_PIVOT);
-        let free = FactoredInformation::as_it_is(self.likelihood, information.ok_or(Error::Convergence)?, pivoting)?;
+        let information = information.ok_or(Error::Convergence)?;
+        let free = FactoredInformation::in_every_column(self.likelihood, information, &self.fixed)?;
         let curvature = Constrained::new(free, self.constraints.clone(), self.fixed.len())?;
         Ok(Iterate { point, curvature, rebased: false })
     }
