@@ -190,7 +190,7 @@ impl<'a> Fitter<'a> {
                 }
             });
             let (outline, fit) = match settled {
-                Some(Err(NoFit { observations, error })) => (Outline::without_fit(observations), Err(error)),
+                Some(Err(NoFit { observations, error })) => (Outline::without_fit(observations), Err(*error)),
                 Some(Ok(settled)) => {
                     let coefficients =
                         self.problem.design.columns.iter().map(|&column| settled.coefficient(column)).collect();

@@ -96,7 +96,7 @@ impl SmallFit {
 pub struct NoFit {
     /// The rows, each counted by its frequency.
     pub observations: f64,
-    pub error: Error,
+    pub error: Box<Error>,
 }
 
 /// Room for one fit after another.
@@ -187,7 +187,7 @@ impl<'a> SmallSolver<'a> {
     }
 
     fn no_fit(&self, error: Error) -> NoFit {
-        NoFit { observations: self.summary.frequencies, error }
+        NoFit { observations: self.summary.frequencies, error: Box::new(error) }
     }
 
     /// Whether the last linear predictor puts every row on the side of its outcome, which proves complete separation
