@@ -3,22 +3,45 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from .declaration import checked, takes
 from .errors import DataError
 from .fitting.kinds import fit_model
 from .fitting.opening import fold_column, open_arrays, open_formula
-from .options import OPTIONS, PATH_DEFAULTS, PATH_OPTIONS, USEFUL_PATH_OPTIONS, Options, PathOptions
-from .results.fit import Fit
+from .options import OPTIONS, PATH_DEFAULTS, PATH_OPTIONS, USEFUL_PATH_OPTIONS, CommonOptions, Options, PathOptions
 
 if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+    from .results.conditional import ConditionalFit
+    from .results.fit import Fit
     from .results.groups import GroupFits
+    from .results.levels import MultinomialFit, OrdinalFit
     from .results.path import FitPath
+    from .results.penalised import PenalisedFit
 
 
+@overload
+def fit(formula: str, data: object, **options: Unpack[CommonOptions[str]]) -> Fit: ...
+@overload
+def fit(
+    formula: str, data: object, *, family: Literal["multinomial"], **options: Unpack[CommonOptions[str]]
+) -> MultinomialFit: ...
+@overload
+def fit(
+    formula: str, data: object, *, family: Literal["ordinal"], **options: Unpack[CommonOptions[str]]
+) -> OrdinalFit: ...
+@overload
+def fit(formula: str, data: object, *, penalty: float, **options: Unpack[CommonOptions[str]]) -> PenalisedFit: ...
+@overload
+def fit(
+    formula: str, data: object, *, strata: str | Sequence[str], **options: Unpack[CommonOptions[str]]
+) -> ConditionalFit: ...
+@overload
+def fit(formula: str, data: object, **options: Unpack[Options[str]]) -> Any: ...
 @takes(OPTIONS)
-def fit(formula: str, data: object, **options: Unpack[Options[str]]) -> Fit:
+def fit(formula: str, data: object, **options: Unpack[Options[str]]) -> Any:
     """Fit a logistic regression.
 
     An option that gives a value for each row, such as `offset` or `where`, is a column's name or an expression.
@@ -29,7 +52,9 @@ def fit(formula: str, data: object, **options: Unpack[Options[str]]) -> Fit:
         **options: The fields of `Options`.
 
     Returns:
-        The fitted model: a `Fit` or, with `family`, a `MultinomialFit` or an `OrdinalFit`.
+        A `Fit`. With `family` it is a `MultinomialFit` or an `OrdinalFit`, with `strata` a `ConditionalFit`, and with
+        `penalty` a `PenalisedFit` or its multinomial counterpart. Effects after `|` give an `AbsorbedFit`, though type
+        checkers, which do not read the formula, take it for a `Fit`.
 
     Raises:
         FormulaError: The formula or an expression cannot be read.
@@ -44,14 +69,61 @@ def fit(formula: str, data: object, **options: Unpack[Options[str]]) -> Fit:
     """
     chosen = checked("fit", OPTIONS, options)
     spec, source = open_formula(formula, data, chosen)
-    result: Fit = fit_model("fit", spec, source, chosen)
-    return result
+    return fit_model("fit", spec, source, chosen)
 
 
+@overload
+def fit_arrays(
+    X: Any, y: Any, *, intercept: bool = ..., names: Sequence[str] | None = ..., **options: Unpack[CommonOptions[Any]]
+) -> Fit: ...
+@overload
+def fit_arrays(
+    X: Any,
+    y: Any,
+    *,
+    intercept: bool = ...,
+    names: Sequence[str] | None = ...,
+    family: Literal["multinomial"],
+    **options: Unpack[CommonOptions[Any]],
+) -> MultinomialFit: ...
+@overload
+def fit_arrays(
+    X: Any,
+    y: Any,
+    *,
+    intercept: bool = ...,
+    names: Sequence[str] | None = ...,
+    family: Literal["ordinal"],
+    **options: Unpack[CommonOptions[Any]],
+) -> OrdinalFit: ...
+@overload
+def fit_arrays(
+    X: Any,
+    y: Any,
+    *,
+    intercept: bool = ...,
+    names: Sequence[str] | None = ...,
+    penalty: float,
+    **options: Unpack[CommonOptions[Any]],
+) -> PenalisedFit: ...
+@overload
+def fit_arrays(
+    X: Any,
+    y: Any,
+    *,
+    intercept: bool = ...,
+    names: Sequence[str] | None = ...,
+    strata: ArrayLike,
+    **options: Unpack[CommonOptions[Any]],
+) -> ConditionalFit: ...
+@overload
+def fit_arrays(
+    X: Any, y: Any, *, intercept: bool = ..., names: Sequence[str] | None = ..., **options: Unpack[Options[Any]]
+) -> Any: ...
 @takes(OPTIONS, column="ArrayLike")
 def fit_arrays(
     X: Any, y: Any, *, intercept: bool = True, names: Sequence[str] | None = None, **options: Unpack[Options[Any]]
-) -> Fit:
+) -> Any:
     """Fit a logistic regression of `y` on the columns of `X`.
 
     An option that gives a value for each row, such as `offset`, is an array, and `where` is a boolean mask.
@@ -64,7 +136,8 @@ def fit_arrays(
         **options: The fields of `Options`.
 
     Returns:
-        The fitted model: a `Fit` or, with `family`, a `MultinomialFit` or an `OrdinalFit`.
+        A `Fit`. With `family` it is a `MultinomialFit` or an `OrdinalFit`, with `strata` a `ConditionalFit`, and with
+        `penalty` a `PenalisedFit` or its multinomial counterpart.
 
     Raises:
         DataError: The arrays or the options cannot give a fit.
@@ -78,8 +151,7 @@ def fit_arrays(
     """
     chosen = checked("fit_arrays", OPTIONS, options)
     spec, source = open_arrays(X, y, intercept, names, chosen)
-    result: Fit = fit_model("fit_arrays", spec, source, chosen)
-    return result
+    return fit_model("fit_arrays", spec, source, chosen)
 
 
 @takes(OPTIONS)

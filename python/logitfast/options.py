@@ -50,8 +50,29 @@ def _earlier_fit(name: str, value: Any) -> Immutable:
     return value
 
 
+class KindOptions(TypedDict, Generic[Column], total=False):
+    """Which kind of model is fitted, and so the class of the result."""
+
+    family: Annotated[
+        Family, Option("For more than two outcomes: multinomial, or ordinal if they have an order.", default="binary")
+    ]
+    strata: Annotated[
+        Column | Sequence[Column] | None,
+        Option("The ids of matched sets, for conditional logit. 'centre:pair' is the combinations.", metavar="COLUMN"),
+    ]
+    penalty: Annotated[
+        float | None,
+        Option(
+            "The strength of a ridge, lasso or elastic-net penalty, such as 0.01. Such a fit has no standard errors.",
+            check=penalty_checks.penalty,
+            metavar="SIZE",
+            parse=float,
+        ),
+    ]
+
+
 class ModelOptions(TypedDict, Generic[Column], total=False):
-    """What is fitted."""
+    """What else is said of the model."""
 
     where: Annotated[Column | None, Option("The rows to use, such as 'year >= 2020'.", metavar="EXPR")]
     event: Annotated[
@@ -65,26 +86,10 @@ class ModelOptions(TypedDict, Generic[Column], total=False):
     offset: Annotated[
         Column | None, Option("A term whose coefficient is fixed at 1, such as 'log(exposure)'.", metavar="EXPR")
     ]
-    strata: Annotated[
-        Column | Sequence[Column] | None,
-        Option("The ids of matched sets, for conditional logit. 'centre:pair' is the combinations.", metavar="COLUMN"),
-    ]
-    family: Annotated[
-        Family, Option("For more than two outcomes: multinomial, or ordinal if they have an order.", default="binary")
-    ]
     link: Annotated[Link, Option("The link function.", default="logit")]
     firth: Annotated[bool, Option("Firth's penalty, which gives finite estimates under separation.", default=False)]
     bias_correction: Annotated[
         bool, Option("Correct the slopes for the bias that absorbed effects cause in short groups.", default=False)
-    ]
-    penalty: Annotated[
-        float | None,
-        Option(
-            "The strength of a ridge, lasso or elastic-net penalty, such as 0.01. Such a fit has no standard errors.",
-            check=penalty_checks.penalty,
-            metavar="SIZE",
-            parse=float,
-        ),
     ]
     l1_ratio: Annotated[
         float,
@@ -133,7 +138,11 @@ class ResourceOptions(TypedDict, total=False):
     progress: Annotated[bool | None, Option("Whether long work shows a bar. By default, on a terminal.")]
 
 
-class Options(ModelOptions[Column], ResourceOptions, total=False):
+class CommonOptions(ModelOptions[Column], ResourceOptions, total=False):
+    """The keywords that leave the class of the result as it is."""
+
+
+class Options(KindOptions[Column], CommonOptions[Column], total=False):
     """The keywords of `fit`, `fit_arrays` and `fit_groups`."""
 
 
@@ -164,7 +173,7 @@ class PathOptions(Options[Column], total=False):
     ]
 
 
-MODEL_OPTIONS = declared(ModelOptions)
+MODEL_OPTIONS = declared(KindOptions) | declared(ModelOptions)
 RESOURCE_OPTIONS = declared(ResourceOptions)
 OPTIONS = declared(Options)
 DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
