@@ -325,6 +325,14 @@ def test_likelihood_ratio_tests_and_diagnostics(panel):
         fit.to_sql()
 
 
+def test_likelihood_ratio_tests_refuse_rows_with_other_levels(panel):
+    fit = lf.fit(TWO_WAY, panel)
+    rows = pd.DataFrame(panel)
+    np.testing.assert_allclose(fit.lr_tests(rows[::-1]), fit.lr_tests(rows), rtol=1e-6)
+    with pytest.raises(lf.DataError, match="not the rows"):
+        fit.lr_tests(rows.assign(year=np.random.default_rng(0).permutation(rows["year"])))
+
+
 def test_rows_that_the_fit_cannot_score(panel):
     apart = panel.assign(year=panel.year + 100 * (panel.firm % 2))
     fit = lf.fit("y ~ x | firm + year", apart)

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_SAME_MAXIMUM = 1e-9
+"""The relative error that convergence and summing may leave between two fits of the same rows."""
+
 
 def _hypotheses(record: Record) -> dict[str, tuple[frozenset[int], frozenset[int]]]:
     """For each term but the intercept: the terms that contain it, and those together with the term itself."""
@@ -144,6 +147,13 @@ def _can_be_replaced(record: Record, terms: frozenset[int]) -> bool:
     return df < len(_estimated(record, terms))
 
 
+def _require_same_levels(record: Record, observed: Observed) -> None:
+    """The hash of the rows does not cover their absorbed levels, so the whole model must reach its maximum again."""
+    maximum, _ = record.maximum(observed.rows, observed.outcome, range(len(record.spec.terms)), observed.budget)
+    if not math.isclose(maximum, record.statistics["log_likelihood"], rel_tol=_SAME_MAXIMUM):
+        raise other_rows()
+
+
 def lr_table(record: Record, observed: Observed) -> pd.DataFrame:
     statistics = record.statistics
     every = frozenset(range(len(record.spec.terms)))
@@ -155,6 +165,8 @@ def lr_table(record: Record, observed: Observed) -> pd.DataFrame:
     held = {terms: _estimated(record, terms) for terms in omitted if holding}
     maxima = _same_rows(record.estimate.maxima_without(observed.rows, observed.outcome, list(held.values())))
     restricted = dict(zip(held, maxima, strict=True))
+    if record.spec.effects:
+        _require_same_levels(record, observed)
 
     @cache
     def without(terms: frozenset[int]) -> tuple[float, int]:
