@@ -333,6 +333,15 @@ def test_likelihood_ratio_tests_refuse_rows_with_other_levels(panel):
         fit.lr_tests(rows.assign(year=np.random.default_rng(0).permutation(rows["year"])))
 
 
+def test_a_slope_that_separates_whole_levels_keeps_its_degree_of_freedom(panel):
+    data = panel.assign(rare=(panel.y == 1) & panel.firm.isin(panel.firm.unique()[:3]))
+    with pytest.warns(lf.SeparationWarning):
+        fit = lf.fit("y ~ x + rare | firm + year", data)
+    tests = fit.lr_tests(data)
+    assert list(tests.df) == [1, 1]
+    assert tests.chi2["rare"] == pytest.approx(2 * (fit.llf - lf.fit("y ~ x | firm + year", data).llf))
+
+
 def test_rows_that_the_fit_cannot_score(panel):
     apart = panel.assign(year=panel.year + 100 * (panel.firm % 2))
     fit = lf.fit("y ~ x | firm + year", apart)

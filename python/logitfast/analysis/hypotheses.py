@@ -147,11 +147,12 @@ def _can_be_replaced(record: Record, terms: frozenset[int]) -> bool:
     return df < len(_estimated(record, terms))
 
 
-def _require_same_levels(record: Record, observed: Observed) -> None:
+def _whole_absorbed(record: Record, observed: Observed) -> tuple[float, int]:
     """The hash of the rows does not cover their absorbed levels, so the whole model must reach its maximum again."""
-    maximum, _ = record.maximum(observed.rows, observed.outcome, range(len(record.spec.terms)), observed.budget)
+    maximum, slopes = record.maximum(observed.rows, observed.outcome, range(len(record.spec.terms)), observed.budget)
     if not math.isclose(maximum, record.statistics["log_likelihood"], rel_tol=_SAME_MAXIMUM):
         raise other_rows()
+    return maximum, slopes
 
 
 def lr_table(record: Record, observed: Observed) -> pd.DataFrame:
@@ -165,11 +166,11 @@ def lr_table(record: Record, observed: Observed) -> pd.DataFrame:
     held = {terms: _estimated(record, terms) for terms in omitted if holding}
     maxima = _same_rows(record.estimate.maxima_without(observed.rows, observed.outcome, list(held.values())))
     restricted = dict(zip(held, maxima, strict=True))
-    if record.spec.effects:
-        _require_same_levels(record, observed)
 
     @cache
     def without(terms: frozenset[int]) -> tuple[float, int]:
+        if not terms and record.spec.effects:
+            return _whole_absorbed(record, observed)
         if not terms:
             return statistics["penalised" if record.method.firth else "log_likelihood"], statistics["rank"]
         if holding and not _can_be_replaced(record, terms):

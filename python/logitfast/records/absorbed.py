@@ -90,10 +90,12 @@ class AbsorbedRecord(Record):
         return absorbed_options(self.encoding, layout.covariance(self.method.cov_type), self.bias_correction, budget)
 
     def maximum(self, rows: Rows, outcome: Mapping[str, Any], terms: Iterable[int], budget: int) -> tuple[float, int]:
+        """Counts the slopes alone, since the rank loses the levels whose rows a slope separates."""
         problem = self.encoding.problem(outcome, self.method.link, terms)
         estimate, _ = _core.Absorbed.fit(problem, rows, absorbed_options(self.encoding, "nonrobust", False, budget))
-        statistics = estimate.statistics()
-        return statistics["log_likelihood"], statistics["rank"]
+        slopes, _ = estimate.coefficients()
+        aliased, _ = estimate.faults()
+        return estimate.statistics()["log_likelihood"], len(slopes) - len(aliased)
 
     def intervals(self, frame: _core.Frame, z: float) -> np.ndarray:
         """A row's own effects have no standard error, so its probability has no limits."""
