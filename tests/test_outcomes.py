@@ -384,3 +384,28 @@ def test_separation_agrees_with_a_linear_program(family):
         assert [warning.category for warning in caught] == [lf.SeparationWarning] * any(diverging), seed
         verdicts.add("some" if any(diverging) else "none")
     assert verdicts == {"complete", "some", "none"}
+
+
+def ranked_parts(table, *parts):
+    """Tables that each declare the order of only their own outcomes."""
+    named = table.assign(y=np.array(["low", "mid", "high"])[np.minimum(table.y, 2)])
+    frames = [named[named.y.isin(levels)].astype({"y": pd.CategoricalDtype(levels, ordered=True)}) for levels in parts]
+    return pa.concat_tables(pa.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+
+
+def test_parts_that_overlap_give_the_order_of_an_ordinal_response(table):
+    data = ranked_parts(table, ["mid", "high"], ["low", "mid"])
+    assert lf.fit(FORMULA, data, family="ordinal").levels == ["low", "mid", "high"]
+
+
+@pytest.mark.parametrize(
+    ("family", "parts"),
+    [
+        ("ordinal", [["high"], ["low", "mid"]]),
+        ("ordinal", [["low", "high"], ["low", "mid"]]),
+        ("binary", [["high"], ["low"]]),
+    ],
+)
+def test_parts_that_leave_the_order_of_a_response_open_are_refused(table, family, parts):
+    with pytest.raises(lf.DataError, match="do not say which of"):
+        lf.fit(FORMULA, ranked_parts(table, *parts), family=family)

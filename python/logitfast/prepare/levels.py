@@ -69,7 +69,7 @@ def _ranked(layout: Layout, source: Source, atom: Atom, labels: list[Label]) -> 
     if atom.coding.levels is not None:
         return as_listed(layout, atom, labels, atom.coding.levels)
     if node.op == "column" and layout.types[node.value].ordered:
-        return source.order(node.value).arrange(node.value, labels)
+        return source.order(node.value).rank(node.value, labels)
     if layout.lowering.kind(node) == "label" and node.op != "cut":
         name = node.value if node.op == "column" else "..."
         names = listing([layout.lowering.level_name(node, label) for label in labels])

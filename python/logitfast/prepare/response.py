@@ -116,7 +116,7 @@ def choose(layout: Layout, source: Source, labels: list[Label], event: Any) -> t
             raise DataError(f"event={event!r} is not a label of {name!r}, which holds {listing(labels)}")
         flags = [meaning == meanings[found[0]] for meaning in meanings] if meanings else [found[0] == 0, found[0] == 1]
     elif ranked:
-        flags = [label == source.order(node.value).arrange(name, labels)[1] for label in labels]
+        flags = [label == source.order(node.value).rank(name, labels)[1] for label in labels]
     else:
         counts = ", or give trials= if it counts successes" if kind == "number" else ""
         raise DataError(

@@ -158,6 +158,20 @@ class DeclaredOrder:
                 raise DataError(f"parts of column {name!r} declare different orders of levels; give them one") from None
         return order if len(order) == len(present) else present
 
+    def rank(self, name: str, present: list[Label]) -> list[Label]:
+        """The same for a response, whose model depends on the order. So the parts must leave none of it open."""
+        order = self.arrange(name, present)
+        if len(self._lists) < 2:
+            return order
+        parts = list(map(set, self._lists))
+        for pair in itertools.pairwise(order):
+            if not any(part.issuperset(pair) for part in parts):
+                raise DataError(
+                    f"the parts of column {name!r} do not say which of {pair[0]!r} and {pair[1]!r} is the higher; "
+                    "declare all the levels in every part"
+                )
+        return order
+
 
 def _labels(dictionary: pa.Array) -> tuple[Label, ...]:
     kind = dictionary.type
