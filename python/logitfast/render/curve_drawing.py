@@ -21,6 +21,7 @@ from .drawing import (
     finish,
     ratio_ticks,
     short_name,
+    side_legend,
     top_of,
     with_limits,
 )
@@ -137,9 +138,7 @@ def _legend(ax: Axes, found: Curves, others: Sequence[tuple[Line2D, str]]) -> No
         for place, curve in enumerate(found.curves)
     ]
     handles, labels = zip(*entries, *others, strict=True)
-    legend = ax.legend(handles, labels, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small", edgecolor="none")
-    for text in legend.get_texts():
-        text.update(LITERAL)
+    side_legend(ax, handles, labels)
 
 
 def _equation(record: BaseRecord, name: str, value: Label) -> str:

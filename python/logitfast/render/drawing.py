@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from .summary import printable, ratio_positions, shortened
 
 try:
     from matplotlib import ticker
+    from matplotlib.artist import Artist
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
 except ModuleNotFoundError as error:
@@ -153,3 +154,12 @@ def odds_ratios(ax: Axes, rows: OddsRows, alpha: float) -> Axes:
     ax.set_yticks(y, rows.names, **LITERAL)
     note = f"The {len(y)} of {rows.total:,} ratios with the smallest p-values" if rows.total > len(y) else ""
     return finish(ax, with_limits("Odds ratio", lower, alpha) + " (log scale)", "", note)
+
+
+def side_legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[str]) -> None:
+    """A legend beside the plot, of users' own text."""
+    # The labels are put in afterwards, since matplotlib may leave out one that begins with an underscore.
+    blanks = [""] * len(labels)
+    legend = ax.legend(handles, blanks, loc="upper left", bbox_to_anchor=(1, 1), fontsize="small", edgecolor="none")
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, **LITERAL)

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import DataError
 from ..records.penalised import PathRecord
-from .drawing import FITTED, GUIDE, LITERAL, finish, short_name
+from .drawing import FITTED, GUIDE, finish, short_name, side_legend
 from .penalised import described
 
 if TYPE_CHECKING:
@@ -72,16 +72,7 @@ def coefficients(ax: Axes, path: PathRecord) -> Axes:
     _penalty_axis(ax, path, shown)
     marks, mark_labels = ax.get_legend_handles_labels()
     if handles or marks:
-        legend = ax.legend(
-            [*handles, *marks],
-            [*labels, *mark_labels],
-            loc="upper left",
-            bbox_to_anchor=(1, 1),
-            fontsize="small",
-            edgecolor="none",
-        )
-        for text in legend.get_texts():
-            text.set(**LITERAL)
+        side_legend(ax, [*handles, *marks], [*labels, *mark_labels])
     note = f"The first {len(drawn)} of {len(leading):,} coefficients to leave zero" if len(leading) > len(drawn) else ""
     return finish(ax, f"Penalty ({described(path)})", "Coefficient", note)
 

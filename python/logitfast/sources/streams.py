@@ -99,9 +99,7 @@ def polars_query(frame: Any, polars: Any, needs: Needs) -> StreamReader:
     kinds = {name: polars.Decimal(38, 0) if beyond_arrow(kind) else kind for name, kind in stored.items()}
 
     def describe(columns: Sequence[str]) -> pa.Schema:
-        fields = polars.DataFrame(schema={name: kinds[name] for name in columns}).to_arrow().schema
-        # Polars before 1.44 does not mark an Enum as ordered.
-        return pa.schema(_ordered(field) if isinstance(kinds[field.name], polars.Enum) else field for field in fields)
+        return polars.DataFrame(schema={name: kinds[name] for name in columns}).to_arrow().schema
 
     def run(columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         # By position, since Polars reads a name such as "^a.*$" as a pattern.

@@ -62,7 +62,9 @@ def delivered(schema: pa.Schema, columns: Sequence[str], needs: Needs) -> pa.Sch
         # A slice of string views holds on to all the text of its parent, so its size could not be budgeted.
         values = pa.large_string() if pa.types.is_string_view(value_type(stored)) else value_type(stored)
         if pa.types.is_dictionary(stored):
-            return pa.dictionary(pa.int32(), values, stored.ordered or name in categorical - {needs.outcome})
+            # Polars before 1.44 marks an Enum by a note on its field, and not as ordered.
+            is_enum = any(key.startswith(b"_PL_ENUM_VALUES") for key in schema.field(name).metadata or ())
+            return pa.dictionary(pa.int32(), values, stored.ordered or is_enum or name in categorical - {needs.outcome})
         return values
 
     return pa.schema([(name, kind(name)) for name in columns])

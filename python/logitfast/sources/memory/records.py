@@ -18,7 +18,7 @@ def as_columns(data: Any, needed: Sequence[str]) -> Any:
         return {name: [record.get(name) for record in data] for name in names}
     if is_from(data, "pandas", "Series") and any(name in data.index for name in needed):
         return {name: [value] for name, value in data.items()}
-    if isinstance(data, Mapping) and data and not is_sparse(data):
+    if isinstance(data, Mapping) and not is_sparse(data) and data:
         values = [data[name] for name in needed if name in data] or data.values()
         if all(isinstance(value, str) or not hasattr(value, "__iter__") for value in values):
             return {name: [value] for name, value in data.items()}
