@@ -409,3 +409,10 @@ def test_parts_that_overlap_give_the_order_of_an_ordinal_response(table):
 def test_parts_that_leave_the_order_of_a_response_open_are_refused(table, family, parts):
     with pytest.raises(lf.DataError, match="do not say which of"):
         lf.fit(FORMULA, ranked_parts(table, *parts), family=family)
+
+
+def test_brants_test_names_the_outcome_that_a_group_lacks(table):
+    kept = table[(table.z > table.z.median()) | (table.y != 1)].assign(upper=table.z > table.z.median())
+    group = lf.fit_groups("y ~ x", kept, by="upper", family="ordinal")[False]
+    with pytest.raises(lf.DataError, match="this group has no 1"):
+        group.proportional_odds_test(kept[~kept.upper])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .. import _core
-from ..errors import DataError
+from ..errors import DataError, listing
 from ..formula.encoding import term_name
 from ..formula.lowering import folded
 from ..records.record import BaseRecord, Record
@@ -120,6 +120,8 @@ def brant_refusal(record: Record) -> str | None:
         return "with two outcomes there is one threshold, so the odds are proportional by definition"
     if not record.spec.atoms:
         return "the model has no slopes, so there is nothing to test"
+    if absent := [level for level, count in zip(record.response.values, record.counts, strict=True) if count == 0]:
+        return f"Brant's test needs every outcome, and this group has no {listing(absent)}; fit it alone, with where="
     return None
 
 
