@@ -39,14 +39,15 @@ class Spark:
         self.session = session
 
     def frame(self, parts):
-        schema = self.session.createDataFrame(pa.Table.from_pandas(pd.concat(parts)[:1], preserve_index=False)).schema
+        first = pa.Table.from_pandas(pd.concat(parts), preserve_index=False).slice(0, 1)
+        schema = self.session.createDataFrame(first).schema
+        plain = pa.schema((f.name, pa.string() if f.type == pa.large_string() else f.type) for f in first.schema)
         tables = [pa.Table.from_pandas(part, preserve_index=False) for part in parts]
 
         def rows(batches):
             for batch in batches:
                 for k in batch["id"].to_pylist():
-                    plain = [(f.name, pa.string() if f.type == pa.large_string() else f.type) for f in tables[k].schema]
-                    yield from tables[k].cast(pa.schema(plain)).to_batches()
+                    yield from tables[k].cast(plain).to_batches()
 
         return self.session.range(len(parts), numPartitions=len(parts)).mapInArrow(rows, schema)
 

@@ -86,7 +86,8 @@ def test_a_tall_fit_takes_five_rounds_and_collects_a_sixteenth_at_most(engine, r
     monkeypatch.setattr(cluster, "table_frame", lambda rows, *more: sampled.append(rows) or build(rows, *more))
     frame, want = engine.frame(cut(table, [30_000])), lf.fit("y ~ x + z + g", table)
     assert_equal_fits(lf.fit("y ~ x + z + g", frame), want)
-    assert len(rounds) == 5
+    # Text in pandas 2 is of no declared type, which takes a survey to find.
+    assert len([question for question in rounds if question is not pieces.survey]) == 5
     (sample,) = sampled
     assert len(table) / 20 < len(sample) <= len(table) / 16
     assert sample["y"].to_numpy().mean() == pytest.approx(table.y.mean(), abs=0.02)
@@ -234,6 +235,7 @@ def test_the_source_is_computed_once_and_released(dask, table, tmp_path):
     assert eventually(lambda: dask.cached() <= before)
 
 
+@pytest.mark.filterwarnings("ignore:The behavior of DataFrame concatenation")
 def test_types_may_differ_between_partitions_and_from_the_metadata(dask):
     table = make_table(30_000)
     table = table.assign(flag=(table.h == "p").astype(object), d=[Decimal(int(z)) / 4 for z in table.z])
@@ -264,6 +266,7 @@ def test_categories_keep_a_declared_order_and_unknown_ones_are_sorted(dask, tabl
     assert_equal_fits(got, lf.fit("y ~ g + w", table.astype({"w": "category"})))
 
 
+@pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")
 def test_predict_keeps_the_index_and_needs_no_distributed_scheduler(table):
     dd, config = pytest.importorskip("dask.dataframe"), pytest.importorskip("dask").config
     table.index = np.arange(len(table)) // 3
