@@ -22,8 +22,8 @@ use crate::solver::objective::{Conditioning, Curvature, ExactCurvature};
 pub const TIGHT: f64 = 1e-10;
 /// The same for a step that may be the last. Its error is only a share of its own tiny length.
 const LAST_STEP: f64 = 1e-6;
-/// The same for a step far from the optimum.
-pub const LOOSE: f64 = 1e-3;
+/// The same for judging the rank. The error in `S` is of the second order.
+pub const ROUGH: f64 = 1e-6;
 /// A residual this much smaller than its column may be the rounding of the sums.
 const ROUNDING: f64 = 1e-11;
 /// A slope has lost its information if this share of its sum of squares within groups is left.
@@ -127,7 +127,7 @@ impl<'a> Elimination<'a> {
         Ok(results)
     }
 
-    /// Brings [`Self::regression`] to this `tolerance`, and solves for one more column on the way.
+    /// As [`Self::regress`], and solves for one more column on the way.
     fn regress_with(&self, tolerance: f64, more: Option<Column>) -> Result<Option<Vec<f64>>> {
         let slopes = self.slopes();
         let cross: Vec<Vec<f64>> = (0..slopes).map(|j| lane_of(&self.moments.cross[j / LANES], j % LANES)).collect();
@@ -158,9 +158,9 @@ impl<'a> Elimination<'a> {
         Ok(more)
     }
 
-    /// Makes [`Self::regression`] as exact as a covariance needs.
-    pub fn regress(&self) -> Result<()> {
-        self.regress_with(TIGHT, None).map(drop)
+    /// Brings [`Self::regression`] to this `tolerance`.
+    pub fn regress(&self, tolerance: f64) -> Result<()> {
+        self.regress_with(tolerance, None).map(drop)
     }
 
     /// Looks at the latest regression.

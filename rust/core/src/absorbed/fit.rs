@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::covariance::Optimum;
-use super::curvature::Elimination;
-use super::dropping::{Connected, Overlap};
+use super::curvature::{Elimination, TIGHT};
+use super::normalisation::{anchors, normalise};
 use super::null;
 use super::objective::Likelihood;
 use super::solution::{self, Solution};
@@ -134,7 +134,7 @@ fn expected<'a>(likelihood: &Likelihood<'a>, last: LastStep<Elimination<'a>>, is
     drop(last);
     let (_, hessian) = likelihood.derivatives(coefficients, Information::Expected, false)?;
     let curvature = likelihood.eliminate(hessian)?;
-    curvature.regress()?;
+    curvature.regress(TIGHT)?;
     Ok(curvature)
 }
 
@@ -165,8 +165,8 @@ fn conclude(
     let design = likelihood.problem.design.clone();
     let kept_levels: Vec<usize> =
         effects.0.iter().map(|effect| effect.levels().filter(|&level| overlap.is_kept[level]).count()).collect();
-    let anchors = anchors(&effects, &overlap);
-    let redundant: usize = anchors.iter().map(|connected| overlap.count_parts(connected, &effects)).sum();
+    let anchors = anchors(&effects, &overlap, &kept_levels);
+    let redundant: usize = anchors.iter().map(|anchor| anchor.parts).sum();
     let rank = likelihood.slopes() - aliased.len() + kept_levels.iter().sum::<usize>() - redundant;
 
     let mut coefficients = last.coefficients();
@@ -255,39 +255,4 @@ fn by_columns(matrix: &Square, design: &Design, more: usize) -> Result<Square> {
             *entry = places[row].zip(*place).map_or(0.0, |(i, j)| matrix.row(i)[j]);
         }
     })
-}
-
-/// For each effect after the formula's first, from the last on, its connections with that earlier effect which splits
-/// it into most parts. A constant can pass between the two in each part. That is all the freedom that two effects have,
-/// but three or more may have more.
-fn anchors<'a>(effects: &Effects, overlap: &'a Overlap) -> Vec<&'a Connected> {
-    let later_place =
-        |connected: &Connected| effects.0[connected.pair[0]].place.max(effects.0[connected.pair[1]].place);
-    let anchor = |place: usize| {
-        let candidates = overlap.connected.iter().filter(|connected| later_place(connected) == place);
-        candidates.max_by_key(|connected| overlap.count_parts(connected, effects))
-    };
-    (1..effects.count()).rev().filter_map(anchor).collect()
-}
-
-/// Sets the first level of each later effect to zero in each of its parts, and the dropped levels to NaN.
-fn normalise(values: &mut [f64], effects: &Effects, overlap: &Overlap, anchors: &[&Connected]) {
-    for (value, _) in values.iter_mut().zip(&overlap.is_kept).filter(|(_, is_kept)| !**is_kept) {
-        *value = f64::NAN;
-    }
-    for Connected { pair, parts, .. } in anchors {
-        let mut ordered = pair.map(|effect| &effects.0[effect]);
-        ordered.sort_by_key(|effect| effect.place);
-        let [earlier, later] = ordered;
-        let mut shifts = vec![0.0; values.len()];
-        for level in later.levels().rev().filter(|&level| overlap.is_kept[level]) {
-            shifts[parts[level] as usize] = values[level];
-        }
-        for level in later.levels() {
-            values[level] -= shifts[parts[level] as usize];
-        }
-        for level in earlier.levels() {
-            values[level] += shifts[parts[level] as usize];
-        }
-    }
 }

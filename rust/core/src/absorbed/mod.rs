@@ -5,7 +5,7 @@
 //! | Rows that are predicted perfectly | [`dropping`], [`solution`] |
 //! | Aliased slopes | [`rank`] |
 //! | Newton's method | [`objective`], [`curvature`], [`reduced`] |
-//! | What follows from the optimum | [`covariance`], [`null`], [`fit`] |
+//! | What follows from the optimum | [`covariance`], [`normalisation`], [`null`], [`fit`] |
 //!
 //! The passes are in [`crate::pass::absorbed`], and what scores rows afterwards is in [`crate::design::FittedEffects`].
 
@@ -13,6 +13,7 @@ mod covariance;
 mod curvature;
 mod dropping;
 mod fit;
+mod normalisation;
 mod null;
 mod objective;
 mod rank;

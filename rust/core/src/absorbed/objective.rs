@@ -3,8 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
-use super::curvature::{Elimination, LOOSE, Regression, Settings, TIGHT};
-use super::reduced::{Factors, Reduced};
+use super::curvature::{Elimination, Regression, Settings, TIGHT};
+use super::reduced::{Factors, LOOSE, Reduced};
 use crate::Result;
 use crate::design::{Direction, Problem};
 use crate::kernel::dense::add_multiple;
@@ -37,6 +37,7 @@ struct Carried {
     regression: Option<Regression>,
     is_poorly_connected: bool,
     factors: Option<Factors>,
+    reciprocals: Option<Vec<f64>>,
     /// The square of the last step's typical move, which is about the next one's.
     expected_move: Option<f64>,
     was_capped: bool,
@@ -133,6 +134,9 @@ impl<'a> Likelihood<'a> {
     pub fn eliminate(&self, Hessian { moments, shards }: Hessian) -> Result<Elimination<'a>> {
         let mut carried = self.carried.borrow_mut();
         let reduced = Reduced::new(self.arrangement.effects.clone(), shards, self.runner.workers);
+        if let Some(reciprocals) = carried.reciprocals.take() {
+            reduced.reciprocals.get_or_init(|| reciprocals);
+        }
         if let Some(factors) = carried.factors.take() {
             reduced.factors.get_or_init(|| factors);
         } else if carried.is_poorly_connected {
@@ -155,6 +159,7 @@ impl<'a> Likelihood<'a> {
         carried.regression = curvature.regression.take();
         carried.is_poorly_connected = factors.is_some();
         carried.factors = factors.filter(|_| alike).cloned();
+        carried.reciprocals = curvature.reduced.reciprocals.get().filter(|_| alike).cloned();
         carried.was_capped = curvature.conditioning() == Conditioning::Damped;
     }
 

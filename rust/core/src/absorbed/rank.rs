@@ -5,7 +5,9 @@
 
 use std::sync::Arc;
 
+use super::curvature::{ROUGH, TIGHT};
 use super::objective::{Hessian, Likelihood};
+use crate::design::CoefficientIndex;
 use crate::kernel::link::Information;
 use crate::linalg::Sparse;
 use crate::solver::objective::{Conditioning, ExactCurvature, Point};
@@ -65,7 +67,8 @@ pub fn survey(likelihood: &mut Likelihood, start: &[f64]) -> Result<Rank> {
             }
         }
         let curvature = likelihood.eliminate(likelihood.reuse(curvature))?;
-        curvature.regress()?;
+        // A residual that replaces a column must be exact, and most fits have none.
+        curvature.regress(if round == 0 { ROUGH } else { TIGHT })?;
         if curvature.conditioning() != Conditioning::Sound {
             break;
         }
@@ -95,7 +98,7 @@ pub fn survey(likelihood: &mut Likelihood, start: &[f64]) -> Result<Rank> {
 fn check_magnitudes(likelihood: &Likelihood, round: usize) -> Result<()> {
     let is_extreme = |size: &f64| round == 0 && *size != 0.0 && !MAGNITUDES.contains(size);
     match likelihood.survey.max_abs.iter().position(is_extreme) {
-        Some(slope) => Err(Error::Magnitude { coefficient: crate::design::CoefficientIndex(slope) }),
+        Some(slope) => Err(Error::Magnitude { coefficient: CoefficientIndex(slope) }),
         None => Ok(()),
     }
 }

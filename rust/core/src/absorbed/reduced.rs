@@ -15,11 +15,17 @@ use crate::linalg::laplacian::{ApproximateCholesky, Graph};
 use crate::pass::absorbed::Weights;
 use crate::workers::{self, Merge, Workers};
 
-/// The diagonal is preconditioner enough for well-connected effects, which take about ten iterations. A factor costs
-/// about as much as so many, and is made once they have not been enough.
-const DIAGONAL_ITERATIONS: usize = 30;
+/// The diagonal is preconditioner enough for well-connected effects, which take under ten iterations. A factor costs
+/// about as much as a hundred. It is made if the first ones leave more than this share of the residual, or if all fail.
+const TRIAL_ITERATIONS: usize = 10;
+const SLOW_FALL: f64 = 3e-3;
+const DIAGONAL_ITERATIONS: usize = 100;
+/// With two effects a factor leaves a condition number of some tens, so the residual may be this much larger.
+const FACTOR_SLACK: f64 = 100.0;
 /// With a factor for each effect, only two poorly connected effects besides the largest come near this.
 const MAX_ITERATIONS: usize = 20_000;
+/// The residual, relative to its right-hand side, that is enough for a step far from the optimum.
+pub const LOOSE: f64 = 1e-3;
 const CYCLES_PER_CELL: f64 = 8.0;
 /// A task has sums for all the other levels, so it must have so many cells for each, and so many in all.
 const CELLS_PER_LEVEL: usize = 8;
@@ -34,8 +40,8 @@ pub struct Reduced<'a> {
     pub shards: Vec<Weights>,
     workers: &'a Workers<'a>,
     cells: usize,
-    /// One over each diagonal entry of `L`, or zero.
-    reciprocals: OnceLock<Vec<f64>>,
+    /// One over each diagonal entry of `L`, or zero. They too may be those of earlier weights.
+    pub reciprocals: OnceLock<Vec<f64>>,
     /// Once the diagonal has proved too weak. They may be those of earlier weights.
     pub factors: OnceLock<Factors>,
 }
@@ -86,9 +92,7 @@ impl<'a> Reduced<'a> {
             let reciprocal = per_weight(1.0, shard.by_group[group]);
             for cell in cells {
                 let value = value(group, shard.by_cell[cell] * reciprocal);
-                for &level in shard.cells.levels_of(cell) {
-                    sums[level as usize] += value;
-                }
+                shard.cells.for_each_level(cell, |level| sums[level] += value);
             }
         }
     }
@@ -141,9 +145,7 @@ impl<'a> Reduced<'a> {
             for (k, (group, cells)) in shard.cells.by_group().enumerate() {
                 let mut sum = 0.0;
                 for cell in cells {
-                    for &level in shard.cells.levels_of(cell) {
-                        sum += shard.by_cell[cell] * others[level as usize];
-                    }
+                    shard.cells.for_each_level(cell, |level| sum += shard.by_cell[cell] * others[level]);
                 }
                 groups[group - first] = own(shard, k) - per_weight(sum, shard.by_group[k]);
             }
@@ -203,23 +205,29 @@ impl<'a> Reduced<'a> {
     /// Solves `L x = right` for eight right-hand sides.
     pub fn solve(&self, right: &[Lanes], mut guess: Option<Vec<Lanes>>, targets: &[Target; LANES]) -> Result<Solved> {
         if self.size() == 0 {
-            return Ok(Solved { solution: Vec::new(), residual: Vec::new(), converged: true });
+            return Ok(Solved { solution: Vec::new(), residual: Vec::new(), converged: true, fall: 0.0 });
         }
-        let iterate =
-            |guess, limit| self.workers.run(self.cycles(), || conjugate::solve(self, right, guess, targets, limit));
+        let iterate = |guess, targets: &[Target; LANES], limit| {
+            self.workers.run(self.cycles(), || conjugate::solve(self, right, guess, targets, limit))
+        };
         if self.factors.get().is_none() {
             if self.reciprocals.get().is_none() {
                 let diagonal = self.diagonal()?;
                 self.reciprocals.get_or_init(|| diagonal.into_iter().map(|entry| per_weight(1.0, entry)).collect());
             }
-            let solved = iterate(guess, DIAGONAL_ITERATIONS)?;
+            let mut solved = iterate(guess, targets, TRIAL_ITERATIONS)?;
+            if !solved.converged && solved.fall < SLOW_FALL {
+                solved = iterate(Some(solved.solution), targets, DIAGONAL_ITERATIONS)?;
+            }
             if solved.converged {
                 return Ok(solved);
             }
             guess = Some(solved.solution);
             self.factor()?;
         }
-        iterate(guess, MAX_ITERATIONS)
+        let slack = if self.effects.count() == 2 { FACTOR_SLACK } else { 1.0 };
+        let slacker = |own: Target| Target { tolerance: (slack * own.tolerance).min(LOOSE), ..own };
+        iterate(guess, &targets.map(slacker), MAX_ITERATIONS)
     }
 
     /// Exact for two effects. With more, cells of one group may share a level, and this is too large.

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Block;
 use crate::kernel::padded;
-use crate::table::{Frame, Keys, LevelIndex, NO_LEVEL};
+use crate::table::{Frame, LevelFinder, LevelIndex, NO_LEVEL};
 use crate::{Error, Result};
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -56,20 +56,19 @@ impl Effects {
         self.groups().end
     }
 
-    pub fn keys<'a>(&'a self, frame: &'a Frame) -> Vec<Keys<'a>> {
-        self.0.iter().map(|effect| frame.combined_keys(&effect.index.variables)).collect()
+    pub fn finders<'a>(&'a self, frame: &'a Frame) -> Vec<LevelFinder<'a>> {
+        self.0.iter().map(|effect| effect.index.finder(frame)).collect()
     }
 
     /// Appends the level of each of the `rows` in each effect, one row after another. An unknown one is [`NO_LEVEL`].
-    pub fn push_levels(&self, keys: &[Keys], rows: Range<usize>, levels: &mut Vec<u32>) {
+    pub fn push_levels(&self, finders: &[LevelFinder], rows: Range<usize>, levels: &mut Vec<u32>) {
         let count = self.count();
         let start = levels.len();
         levels.resize(start + rows.len() * count, NO_LEVEL);
-        for (k, (effect, keys)) in self.0.iter().zip(keys).enumerate() {
-            let first = effect.first as u32;
-            effect
-                .index
-                .find(keys, rows.clone(), |i, level| levels[start + i * count + k] = level.saturating_add(first));
+        for (k, (effect, finder)) in self.0.iter().zip(finders).enumerate() {
+            for (own, level) in levels[start..].chunks_exact_mut(count).zip(finder.find(rows.clone())) {
+                own[k] = level.saturating_add(effect.first as u32);
+            }
         }
     }
 }
@@ -179,7 +178,7 @@ impl Block<'_> {
         let Some(fitted) = &self.problem().design.effects else { return Ok(true) };
         let count = fitted.effects.count();
         self.effect_levels.clear();
-        fitted.effects.push_levels(&self.reader.effect_keys, self.span.clone(), &mut self.effect_levels);
+        fitted.effects.push_levels(&self.reader.effect_finders, self.span.clone(), &mut self.effect_levels);
         for (i, &kept) in self.kept.iter().enumerate() {
             self.effect_levels.copy_within(kept as usize * count..(kept as usize + 1) * count, i * count);
         }
@@ -187,7 +186,7 @@ impl Block<'_> {
         let Some(unseen) = self.effect_levels.iter().position(|&level| level == NO_LEVEL) else { return Ok(true) };
         if !self.reader.lenient {
             let row = self.row(unseen / count);
-            let keys = &self.reader.effect_keys[unseen % count];
+            let keys = &self.reader.effect_finders[unseen % count].keys;
             self.reader.frame.check_keys(keys, row..row + 1)?;
             let mut labels = Vec::new();
             keys.push_labels(row, &mut labels);
@@ -205,7 +204,7 @@ impl Block<'_> {
     /// Adds `value` to the `sums` of row `i`'s levels, if there are effects.
     #[inline]
     pub fn add_to_levels(&self, i: usize, value: f64, sums: &mut [f64]) {
-        let count = self.reader.effect_keys.len();
+        let count = self.reader.effect_finders.len();
         for &level in &self.effect_levels[i * count..][..count] {
             sums[level as usize] += value;
         }

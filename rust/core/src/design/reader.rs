@@ -9,7 +9,7 @@ use super::{Exclusion, Problem, Projector};
 use crate::kernel::compact::compact_columns;
 use crate::kernel::strided::{RowMajor, Strided};
 use crate::kernel::{Columns, Prefetcher, padded};
-use crate::table::{Codes, Column, Expr, Frame, Keys, Label, Numbers, Series};
+use crate::table::{Codes, Column, Expr, Frame, Label, LevelFinder, Numbers, Series};
 use crate::workers::Workers;
 use crate::{Error, Result};
 
@@ -100,7 +100,7 @@ pub struct Reader<'a> {
     /// The other numeric columns that are read.
     others: Vec<&'a Numbers>,
     /// Of each absorbed effect.
-    pub(super) effect_keys: Vec<Keys<'a>>,
+    pub(super) effect_finders: Vec<LevelFinder<'a>>,
     pub(super) replacements: Vec<Vec<f64>>,
     pub(super) projectors: Vec<Projector<'a>>,
     /// Whether a row with an unseen level is dropped. Otherwise it is an error.
@@ -181,7 +181,7 @@ impl<'a> Reader<'a> {
             frame,
             runs,
             factors: factors.collect::<Result<_>>()?,
-            effect_keys: design.effects.as_ref().map_or_else(Vec::new, |fitted| fitted.effects.keys(frame)),
+            effect_finders: design.effects.as_ref().map_or_else(Vec::new, |fitted| fitted.effects.finders(frame)),
             replacements: problem.basis.replaced.iter().map(|(_, vector)| vector.to_dense(design.size())).collect(),
             projectors: projectors.collect(),
             lenient: problem.outcome.drop_unseen,

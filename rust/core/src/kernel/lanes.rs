@@ -41,7 +41,11 @@ impl Lanes {
 
     #[inline(always)]
     pub fn scaled(&self, factor: f64) -> Self {
-        Self(self.0.map(|x| factor * x))
+        let mut scaled = *self;
+        for lane in 0..LANES {
+            scaled.0[lane] *= factor;
+        }
+        scaled
     }
 
     #[inline(always)]
@@ -51,7 +55,7 @@ impl Lanes {
 
     #[inline(always)]
     fn of<S: Simd>(vector: f64x8<S>) -> Self {
-        let mut lanes = Self::default();
+        let mut lanes = Self([0.0; LANES]);
         vector.store_slice(&mut lanes.0);
         lanes
     }
@@ -167,6 +171,38 @@ kernel! {
             for i in rows {
                 let sum = &mut sums[levels[i] as usize];
                 *sum = Lanes::of((x.row(simd, i) - mean).mul_add(f64x8::splat(simd, weights[i]), sum.load(simd)));
+            }
+        }
+    }
+}
+
+/// Where [`add_residual_rows`] finds what to take from each row.
+#[derive(Clone, Copy)]
+pub struct Fitted<'a> {
+    /// One in the lanes that are columns of the rows, and zero in the others.
+    pub mask: Lanes,
+    pub by_level: &'a [Lanes],
+    /// The level that each group is.
+    pub groups: &'a [u32],
+    /// Each row's cell, and each cell's level of `width` more factors.
+    pub cells: &'a [u32],
+    pub levels: &'a [u32],
+    pub width: usize,
+}
+
+kernel! {
+    /// Adds each row, less the entries of its levels and times its factor, to `sums` from its place on.
+    pub fn add_residual_rows(simd, x: Bundle, fitted: Fitted, factors: &[f64], places: &[usize], sums: &mut [f64]) {
+        let mask = fitted.mask.load(simd);
+        for (rows, &group) in runs(x.ends).zip(fitted.groups) {
+            let of_group = fitted.by_level[group as usize].load(simd);
+            for i in rows {
+                let mut residuals = x.row(simd, i) * mask - of_group;
+                for &level in &fitted.levels[fitted.cells[i] as usize * fitted.width..][..fitted.width] {
+                    residuals -= fitted.by_level[level as usize].load(simd);
+                }
+                let sum = &mut sums[places[i]..][..LANES];
+                residuals.mul_add(f64x8::splat(simd, factors[i]), f64x8::from_slice(simd, sum)).store_slice(sum);
             }
         }
     }

@@ -33,6 +33,8 @@ pub struct Solved {
     pub residual: Vec<Lanes>,
     /// Whether every target was met.
     pub converged: bool,
+    /// The largest share that is left of a first residual, among those that have not met their targets.
+    pub fall: f64,
 }
 
 fn dots(a: &[Lanes], b: &[Lanes]) -> [f64; LANES] {
@@ -71,9 +73,10 @@ pub fn solve(
         }
     }
     let mut solution = guess.unwrap_or_else(|| vec![Lanes::default(); right.len()]);
-    let mut best = Solved { solution: solution.clone(), residual: residual.clone(), converged: false };
+    let mut best = Solved { solution: solution.clone(), residual: residual.clone(), converged: false, fall: 0.0 };
     let mut direction = system.precondition(&residual);
     let mut sizes = dots(&residual, &direction);
+    let first_sizes = sizes;
     let right_sizes = dots(right, &system.precondition(right));
     let mut progress: [Progress; LANES] = std::array::from_fn(|lane| Progress {
         wanted: targets[lane].tolerance.powi(2) * right_sizes[lane],
@@ -121,6 +124,8 @@ pub fn solve(
         copy_lanes(&improved, &residual, &mut best.residual);
     }
     best.converged = progress.iter().all(Progress::is_done);
+    let unfinished = progress.iter().zip(first_sizes).filter(|(progress, _)| !progress.is_done());
+    best.fall = unfinished.map(|(progress, first)| (progress.best / first).sqrt()).fold(0.0, f64::max);
     Ok(best)
 }
 

@@ -13,6 +13,9 @@ use crate::{Error, Result};
 
 /// In place of a level: the row's labels are not among the factor's.
 pub const NO_LEVEL: u32 = u32::MAX;
+/// Integer ids mostly count from about zero, or are years. A table of them pays if there are so many rows for each.
+const MIN_SMALL_IDS: usize = 1 << 12;
+const ROWS_PER_SMALL_ID: usize = 4;
 
 /// A factor whose levels are combinations of one or more variables.
 #[derive(Debug, Serialize, Deserialize)]
@@ -45,19 +48,40 @@ impl LevelIndex {
         self.keys.len()
     }
 
-    /// Calls `visit` with the level of each of the `rows`, or with [`NO_LEVEL`].
-    #[inline]
-    pub fn find(&self, keys: &Keys, rows: Range<usize>, mut visit: impl FnMut(usize, u32)) {
+    pub fn finder<'a>(&'a self, frame: &'a Frame) -> LevelFinder<'a> {
         let levels = self.levels.get_or_init(|| self.keys.iter().copied().zip(0..).collect());
-        let mut last_id = None;
-        let mut level = NO_LEVEL;
-        for (i, id) in keys.ids(rows).into_iter().enumerate() {
-            if last_id != Some(id) {
-                last_id = Some(id);
-                level = levels.get(&keys.key(id)).copied().unwrap_or(NO_LEVEL);
-            }
-            visit(i, level);
-        }
+        let mut finder = LevelFinder { keys: frame.combined_keys(&self.variables), levels, by_id: Vec::new() };
+        let small_ids = match &finder.keys {
+            Keys::Labels(_, keys) => keys.len(),
+            Keys::Integers(_) => (2 * self.count()).max(MIN_SMALL_IDS).min(frame.rows / ROWS_PER_SMALL_ID),
+            Keys::Reals(..) | Keys::Combinations(_) => 0,
+        };
+        finder.by_id = (0..small_ids as u64).map(|id| finder.look_up(id)).collect();
+        finder
+    }
+}
+
+/// Finds the levels of one frame's rows.
+pub struct LevelFinder<'a> {
+    pub keys: Keys<'a>,
+    levels: &'a HashMap<u64, u32>,
+    /// The level of each small id, which then needs no hashing.
+    by_id: Vec<u32>,
+}
+
+impl LevelFinder<'_> {
+    #[inline]
+    fn look_up(&self, id: u64) -> u32 {
+        self.levels.get(&self.keys.key(id)).copied().unwrap_or(NO_LEVEL)
+    }
+
+    /// The level of each of the `rows`, or [`NO_LEVEL`].
+    #[inline]
+    pub fn find(&self, rows: Range<usize>) -> impl Iterator<Item = u32> {
+        self.keys
+            .ids(rows)
+            .into_iter()
+            .map(|id| self.by_id.get(id as usize).copied().unwrap_or_else(|| self.look_up(id)))
     }
 }
 

@@ -18,7 +18,7 @@ pub use codes::Codes;
 pub use column::{Column, Input};
 pub use frame::Frame;
 pub use keys::Keys;
-pub use levels::{LevelIndex, NO_LEVEL};
+pub use levels::{LevelFinder, LevelIndex, NO_LEVEL};
 pub use numbers::Numbers;
 pub use screen::{Dropped, Mask, Screen};
 pub use series::Series;

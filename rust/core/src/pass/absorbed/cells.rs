@@ -4,12 +4,14 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::kernel::inspect::mix;
 use crate::kernel::lanes::runs;
+use crate::kernel::scatter::extremes;
 
 /// The table that finds a group's cells has at least so many slots for each row, so that few collide.
 const SLOTS_PER_ROW: usize = 4;
 const MIN_SLOTS: usize = 1 << 12;
+/// Odd, so that the levels of one effect never collide in a table that could hold them all. It is 2^32 / golden ratio.
+const HASH_FACTOR: usize = 0x9e37_79b9;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Cells {
@@ -42,6 +44,17 @@ impl Cells {
         &self.levels[cell * self.width..][..self.width]
     }
 
+    /// Calls `visit` with each of a cell's levels. The everyday case of one has no loop.
+    #[inline(always)]
+    pub fn for_each_level(&self, cell: usize, mut visit: impl FnMut(usize)) {
+        if self.width == 1 {
+            return visit(self.levels[cell] as usize);
+        }
+        for &level in self.levels_of(cell) {
+            visit(level as usize);
+        }
+    }
+
     /// Each group with its cells.
     #[inline]
     pub fn by_group(&self) -> impl Iterator<Item = (usize, Range<usize>)> {
@@ -55,9 +68,11 @@ impl Cells {
         for (group, cells) in self.by_group() {
             levels[self.width] = group as u32;
             for cell in cells {
-                for (to, &from) in levels.iter_mut().zip(self.levels_of(cell)) {
-                    *to = from;
-                }
+                let mut effect = 0;
+                self.for_each_level(cell, |level| {
+                    levels[effect] = level as u32;
+                    effect += 1;
+                });
                 visit(cell, &levels);
             }
         }
@@ -81,8 +96,8 @@ impl Cells {
             sums.resize(cells.end, by_level[group]);
         }
         for k in 0..self.width {
-            for (sum, &level) in sums.iter_mut().zip(self.levels[k..].iter().step_by(self.width)) {
-                *sum += by_level[level as usize];
+            for (sum, levels) in sums.iter_mut().zip(self.levels.chunks_exact(self.width)) {
+                *sum += by_level[levels[k] as usize];
             }
         }
         sums
@@ -90,12 +105,11 @@ impl Cells {
 
     /// Sorts `count` items into cells. `levels_of` an item are those of the `width` other effects, and then its group.
     pub(super) fn of_items<'a>(count: usize, width: usize, levels_of: impl Fn(usize) -> &'a [u32]) -> (Self, Order) {
-        let group_of = |item: usize| levels_of(item)[width];
-        let lowest = (0..count).map(group_of).min().unwrap_or(0);
-        let highest = (0..count).map(group_of).max().unwrap_or(0);
+        let groups: Vec<u32> = (0..count).map(|item| levels_of(item)[width]).collect();
+        let (lowest, highest) = extremes(&groups);
         let mut places = vec![0_u32; (highest - lowest) as usize + 1];
-        for item in 0..count {
-            places[(group_of(item) - lowest) as usize] += 1;
+        for group in &groups {
+            places[(group - lowest) as usize] += 1;
         }
         let longest = places.iter().copied().max().unwrap_or(0) as usize;
 
@@ -107,8 +121,8 @@ impl Cells {
             cells.groups.push(group);
             order.ends.push(filled);
         }
-        for item in 0..count {
-            let place = &mut places[(group_of(item) - lowest) as usize];
+        for (item, group) in groups.iter().enumerate() {
+            let place = &mut places[(group - lowest) as usize];
             order.items[*place as usize] = item as u32;
             *place += 1;
         }
@@ -121,14 +135,19 @@ impl Cells {
             let earlier = made;
             for &item in &order.items[items] {
                 let levels = &levels_of(item as usize)[..width];
-                let mut slot = levels.iter().fold(0, |hash, &level| mix(hash) ^ u64::from(level)) as usize & mask;
+                let mut slot = levels
+                    .iter()
+                    .fold(0_usize, |hash, &level| hash.wrapping_add(level as usize).wrapping_mul(HASH_FACTOR))
+                    & mask;
                 while slots[slot] > earlier && !cells.levels_of(slots[slot] as usize - 1).iter().eq(levels) {
                     slot = (slot + 1) & mask;
                 }
                 if slots[slot] <= earlier {
                     made += 1;
                     slots[slot] = made;
-                    cells.levels.extend(levels.iter().copied());
+                    for &level in levels {
+                        cells.levels.push(level);
+                    }
                 }
                 order.cells.push(slots[slot] - 1);
             }

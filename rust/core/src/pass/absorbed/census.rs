@@ -14,6 +14,8 @@ use crate::workers::{self, Merge};
 
 /// Keys are read so many at a time.
 const PIECE: usize = 1024;
+/// Ids below this, as most are, find their levels without hashing.
+const SMALL_IDS: usize = 1 << 20;
 /// Hashing a row's key and counting it.
 const CYCLES_PER_ROW: f64 = 20.0;
 /// Each task may meet every level, so it must have at least so many rows.
@@ -53,20 +55,24 @@ impl Levels {
 
     fn of_rows(rows: &Local, keys: &Keys, span: Range<usize>) -> Result<Self> {
         let mut levels = Self::default();
-        let mut last_id = None;
-        let mut place = 0;
+        // One more than the place of each small id that has been met.
+        let mut by_id = vec![0_u32; span.len().min(SMALL_IDS)];
         for first in span.clone().step_by(PIECE) {
             rows.workers.check()?;
             let piece = first..span.end.min(first + PIECE);
             rows.frame.check_keys(keys, piece.clone())?;
             for (row, id) in piece.clone().zip(keys.ids(piece)).filter(|&(row, _)| rows.frame.mask.keeps(row)) {
-                if last_id != Some(id) {
-                    let is_new;
-                    (place, is_new) = levels.place(keys.key(id));
-                    if is_new {
-                        keys.push_labels(row, &mut levels.labels);
-                    }
-                    last_id = Some(id);
+                let known = by_id.get_mut(id as usize);
+                if let Some(&place) = known.as_deref().filter(|&&place| place > 0) {
+                    levels.rows[place as usize - 1] += 1;
+                    continue;
+                }
+                let (place, is_new) = levels.place(keys.key(id));
+                if is_new {
+                    keys.push_labels(row, &mut levels.labels);
+                }
+                if let Some(known) = known {
+                    *known = place as u32 + 1;
                 }
                 levels.rows[place] += 1;
             }

@@ -6,6 +6,7 @@
 //!
 //! Vectors of coefficients hold the slopes in term order, and then the levels.
 
+mod arrangement;
 mod cells;
 mod census;
 mod derivatives;
@@ -15,10 +16,10 @@ mod residuals;
 mod rows;
 mod sharded;
 
+pub use arrangement::{Arrangement, Copies};
 pub use cells::Cells;
 pub use census::{Census, Levels};
 pub use derivatives::{Derivatives, Moments, Survey, Weights};
 pub use moves::{Moves, Split};
 pub use outcomes::{FAILURE, Outcomes, SUCCESS, Sides};
 pub use residuals::{BiasTerms, Nesting, Projections, ResidualClusters, ResidualProducts};
-pub use rows::{Arrangement, Copies};

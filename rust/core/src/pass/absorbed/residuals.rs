@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Arrangement;
 use super::rows::Rows;
+use super::{Arrangement, Cells};
 use crate::Result;
 use crate::design::Problem;
-use crate::kernel::lanes::{Lanes, per_weight, runs};
+use crate::kernel::lanes::{Fitted, Lanes, add_residual_rows, per_weight, runs};
 use crate::kernel::link::{Curve, Information};
 use crate::kernel::{LANES, padded};
 use crate::linalg::Square;
@@ -28,32 +28,15 @@ pub struct Projections {
 }
 
 impl Projections {
-    /// Calls `visit` with each row, each bundle's first column, and the row's residuals in that bundle.
-    #[inline]
-    fn for_each_residual(&self, rows: &Rows, mut visit: impl FnMut(usize, usize, &Lanes)) {
-        for (first, by_level) in (0..).step_by(LANES).zip(&self.levels) {
-            for (own, &group) in runs(rows.ends).zip(&rows.cells.groups) {
-                let of_group = by_level[group as usize];
-                for i in own {
-                    let mut residuals = Lanes::leading(rows.row(i).get(first..).unwrap_or_default());
-                    residuals.add_multiple(-1.0, &of_group);
-                    for &level in rows.cells.levels_of(rows.row_cells[i] as usize) {
-                        residuals.add_multiple(-1.0, &by_level[level as usize]);
-                    }
-                    visit(i, first, &residuals);
-                }
-            }
-        }
-    }
-
-    /// Adds each row's residuals, times its factor, to the row `targets[i]` of a matrix with padded rows.
+    /// Adds each row's residuals, times its factor, to the row `targets(i)` of a matrix with padded rows.
     fn scatter(&self, rows: &Rows, factors: &[f64], targets: impl Fn(usize) -> usize, matrix: &mut [f64]) {
-        let stride = padded(self.columns);
-        self.for_each_residual(rows, |i, first, residuals| {
-            for (sum, x) in matrix[targets(i) * stride + first..][..LANES].iter_mut().zip(residuals.0) {
-                *sum += factors[i] * x;
-            }
-        });
+        let places: Vec<usize> = (0..rows.len).map(|i| targets(i) * padded(self.columns)).collect();
+        let Cells { groups, levels, width, .. } = &**rows.cells;
+        for (first, by_level) in (0..).step_by(LANES).zip(&self.levels) {
+            let mask = Lanes(std::array::from_fn(|lane| f64::from(first + lane < rows.slopes)));
+            let fitted = Fitted { mask, by_level, groups, cells: rows.row_cells, levels, width: *width };
+            add_residual_rows(rows.bundle(first.min(rows.slopes)), fitted, factors, &places, &mut matrix[first..]);
+        }
     }
 
     fn scores(&self, rows: &Rows) -> Vec<f64> {
@@ -124,7 +107,8 @@ impl Pass for ResidualClusters {
         // Several tasks hold sums at once, and regrouping them takes a copy.
         let zero = || ClusterSums::new(self.range, self.budget / 4, projections.columns);
         projections.arrangement.fold(problem, rows, size, zero, |rows, sums| {
-            let kept: Vec<usize> = (0..rows.len).filter(|&i| rows.is_kept(i)).collect();
+            let mut kept = Vec::with_capacity(rows.len);
+            kept.extend((0..rows.len).filter(|&i| rows.is_kept(i)));
             let kept_ids: Vec<u64> = kept.iter().map(|&i| ids[rows.origin(i)]).collect();
             sums.add(&kept_ids, &keys, |table, kept_targets| {
                 let mut targets = vec![0; rows.len];
