@@ -7,6 +7,8 @@ import textwrap
 from collections.abc import Callable, Mapping
 from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
 
+import numpy as np
+
 from .errors import DataError, listing
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -46,6 +48,13 @@ def declared(options: type) -> dict[str, Option]:
     return found
 
 
+def boolean(name: str, value: Any) -> bool:
+    """The check of an option that takes True or False and nothing else."""
+    if not isinstance(value, bool | np.bool_):
+        raise DataError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
 def checked(function: str, options: Mapping[str, Option], given: Mapping[str, Any]) -> dict[str, Any]:
     """The given options that differ from their defaults, each checked."""
     chosen = {}
@@ -58,7 +67,8 @@ def checked(function: str, options: Mapping[str, Option], given: Mapping[str, An
         if option.check is not None:
             value = option.check(name, value)
         elif option.type is bool:
-            value = bool(value)
+            # Any text would count as True, even "no".
+            value = boolean(name, value) if isinstance(value, str) else bool(value)
         elif option.choices and not (isinstance(value, str) and value in option.choices):
             raise DataError(f"{name} must be one of {listing(option.choices)}, not {value!r}")
         is_comparable = option.type in (bool, float) or option.choices

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, Generic, Literal, TypedDict, TypeVar
 
 from . import penalty_checks
-from .declaration import Option, declared
+from .declaration import Option, boolean, declared
 from .errors import DataError
 from .formula.spec import Family
 from .records.record import Link
@@ -89,7 +89,10 @@ class ModelOptions(TypedDict, Generic[Column], total=False):
     link: Annotated[Link, Option("The link function.", default="logit")]
     firth: Annotated[bool, Option("Firth's penalty, which gives finite estimates under separation.", default=False)]
     bias_correction: Annotated[
-        bool, Option("Correct the slopes for the bias that absorbed effects cause in short groups.", default=False)
+        bool,
+        Option(
+            "Correct the slopes for the bias that absorbed effects cause in short groups.", default=False, check=boolean
+        ),
     ]
     l1_ratio: Annotated[
         float,

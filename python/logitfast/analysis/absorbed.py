@@ -38,14 +38,17 @@ def _index(lowering: Lowering, atom: Atom, kind: str, numbers: np.ndarray, text:
 
     if kind == "text":
         buffers = pa.py_buffer(np.concatenate([[0], numbers])), pa.py_buffer(text.encode())
-        return pd.Index(pa.LargeStringArray.from_buffers(len(numbers), *buffers).to_pandas(), name=atom.name)
+        texts: pd.Index = pd.Index(pa.LargeStringArray.from_buffers(len(numbers), *buffers).to_pandas(), name=atom.name)
+        return texts
     values = numbers.view(kind)
     own = lowering.column_type(atom.source)
     if lowering.kind(atom.source) == "number" and (own is None or own.bits == 64):
-        return pd.Index(values, name=atom.name)
+        plain: pd.Index = pd.Index(values, name=atom.name)
+        return plain
     distinct, places = np.unique(values, return_inverse=True)
     labels = [int(value) if float(value).is_integer() else value for value in distinct.tolist()]
-    return pd.Index([lowering.shown(atom.source, label) for label in labels], name=atom.name).take(places)
+    shown: pd.Index = pd.Index([lowering.shown(atom.source, label) for label in labels], name=atom.name)
+    return shown.take(places)
 
 
 def with_errors(record: AbsorbedRecord, data: Any, settings: Settings) -> AbsorbedRecord:

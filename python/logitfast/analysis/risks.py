@@ -43,7 +43,7 @@ def risk_columns(record: BaseRecord, averages: Averages, asked: Sequence[int], a
     """The mean probabilities that these questions ask for, with limits that are set on their logits."""
     means, errors = averages.combine([[(question, 1.0)] for question in asked])
     means = means.clip(0, 1)
-    if record.without_error:
+    if not record.has_probability_errors:
         errors[:] = np.nan
     with np.errstate(all="ignore"):
         on_logit = wald_columns(record, np.log(means / (1 - means)), errors / (means * (1 - means)), alpha)

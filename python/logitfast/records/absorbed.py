@@ -75,6 +75,11 @@ class AbsorbedRecord(Record):
     def df_slopes(self) -> int:
         return int(np.isfinite(self.params).sum()) + len(self.separated)
 
+    @property
+    def has_probability_errors(self) -> bool:
+        """The clusters cannot show the variance of an effect that is nested in them."""
+        return super().has_probability_errors and not self.statistics["clustering"]["has_nested_effect"]
+
     def require_likelihood(self, what: str) -> None:
         super().require_likelihood(what)
         if self.bias_correction:

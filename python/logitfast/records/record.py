@@ -64,6 +64,11 @@ class BaseRecord(ABC):
         return frozenset()
 
     @property
+    def has_probability_errors(self) -> bool:
+        """Whether a probability has a standard error, which takes one for everything that it depends on."""
+        return not self.without_error
+
+    @property
     @abstractmethod
     def deviance(self) -> float:
         """Of the rows that were fitted."""
@@ -137,7 +142,7 @@ class BaseRecord(ABC):
     def prediction_critical(self, alpha: float) -> float:
         """The same for predictions, which have no limits if some coefficient has no error."""
         z = self.critical(alpha)
-        return math.nan if self.without_error else z
+        return z if self.has_probability_errors else math.nan
 
 
 class Record(BaseRecord):

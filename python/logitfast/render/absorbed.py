@@ -22,6 +22,8 @@ def summarise(record: AbsorbedRecord, alpha: float) -> Summary:
     shown = [*summary.coefficient_tables(record, alpha), *summary.odds_tables(record, alpha), _effects_table(record)]
     below = [*_slopes_test(record), *(fact for fact in summary.measures(record) if fact[0] != "Omnibus test")]
     closing = [*summary.remarks(record), *(f"Data: {message}." for message in short_effects(record))]
+    if record.statistics["clustering"]["has_nested_effect"]:
+        closing.append("Note: an effect's levels lie within the clusters, so adjusted() has no standard errors.")
     return summary.composed(summary.title(record), above, shown, below, closing)
 
 

@@ -40,6 +40,8 @@ pub struct Covariances {
     pub sandwich: Option<Square>,
     /// The clusters of each way of clustering.
     pub clusters: Vec<usize>,
+    /// Whether each level of some effect lies within a cluster.
+    pub has_nested_effect: bool,
 }
 
 /// `A M A'`, exactly symmetric. `rows` holds the rows of `A`.
@@ -103,7 +105,7 @@ impl Optimum<'_, '_> {
         let outputs = self.outputs(functions)?;
         let inverse = transformed(&outputs, &middle)?;
         if matches!(kind, Covariance::Nonrobust) {
-            return Ok(Covariances { inverse, sandwich: None, clusters: Vec::new() });
+            return Ok(Covariances { inverse, sandwich: None, clusters: Vec::new(), has_nested_effect: false });
         }
 
         let survey = &likelihood.survey;
@@ -114,9 +116,12 @@ impl Optimum<'_, '_> {
         let projections = self.projections(&negated)?;
         let Self { curvature, kept_levels, rank, .. } = self;
         drop(curvature);
+        let mut has_nested_effect = false;
         let (filling, factor, clusters) = match kind {
             Covariance::Clustered(ways) => {
-                let parameters = counted_parameters(likelihood, kept_levels, ways)?;
+                let nested = nested_effects(likelihood, ways)?;
+                has_nested_effect = nested.contains(&true);
+                let parameters = counted_parameters(likelihood, kept_levels, &nested);
                 require_freedom(survey.frequencies, parameters)?;
                 let sum_within = |variables: &[Expr], range: KeyRange| {
                     let projections = projections.clone();
@@ -142,7 +147,7 @@ impl Optimum<'_, '_> {
             row.map(|x| x * unit * factor.sqrt()).collect()
         };
         let sandwich = transformed(&outputs.iter().map(bread).collect::<Vec<_>>(), &filling)?;
-        Ok(Covariances { inverse, sandwich: Some(sandwich), clusters })
+        Ok(Covariances { inverse, sandwich: Some(sandwich), clusters, has_nested_effect })
     }
 
     /// The error in each raw slope and in each function, as a combination of the errors in the working slopes and of
@@ -178,9 +183,16 @@ fn require_freedom(observations: f64, parameters: usize) -> Result<()> {
 
 /// `K` in the clustered factor, as in fixest: the slopes, plus one, plus each effect's levels less one. An effect whose
 /// levels each lie within a cluster is left out, since the clusters already pay for it.
-fn counted_parameters(likelihood: &Likelihood, kept_levels: &[usize], ways: &[Way]) -> Result<usize> {
+fn counted_parameters(likelihood: &Likelihood, kept_levels: &[usize], nested: &[bool]) -> usize {
+    let slopes = likelihood.held.iter().filter(|&&held| !held).count();
+    let crossed = kept_levels.iter().zip(nested).filter(|&(_, &is_nested)| !is_nested);
+    1 + slopes + crossed.map(|(levels, _)| levels - 1).sum::<usize>()
+}
+
+/// For each effect, whether its levels each lie within a cluster of one of the `ways`.
+fn nested_effects(likelihood: &Likelihood, ways: &[Way]) -> Result<Vec<bool>> {
     let arrangement = &likelihood.arrangement;
-    let mut count = 1 + likelihood.held.iter().filter(|&&held| !held).count();
+    let mut nested = Vec::new();
     for (effect, own) in arrangement.effects.0.iter().enumerate() {
         let mut is_nested = ways.iter().any(|way| way.iter().all(|variable| own.index.variables.contains(variable)));
         for way in ways {
@@ -189,11 +201,9 @@ fn counted_parameters(likelihood: &Likelihood, kept_levels: &[usize], ways: &[Wa
                 is_nested = !likelihood.runner.ask("nesting", &likelihood.problem, pass)?.is_crossed;
             }
         }
-        if !is_nested {
-            count += kept_levels[effect] - 1;
-        }
+        nested.push(is_nested);
     }
-    Ok(count)
+    Ok(nested)
 }
 
 impl Covariances {

@@ -83,7 +83,7 @@ pub fn joint_covariance(
         return Ok(None);
     }
     let (again, joint) = conclude(likelihood, &summary, options, functions)?;
-    // The fingerprint does not cover the levels or the clusters.
+    // The hash of whole rows does not cover the levels or the clusters.
     let (first, second) = (&estimate.statistics, &again.statistics);
     let is_same = (first.log_likelihood - second.log_likelihood).abs() <= SAME_MAXIMUM * first.log_likelihood.abs();
     Ok((is_same && first.clustering.counts == second.clustering.counts).then_some(joint))
@@ -211,7 +211,13 @@ fn conclude(
         null_log_likelihood: null::log_likelihood(&likelihood)?,
         separated_rows: Some(summary.rows - survey.rows),
         clusters: covariances.clusters.iter().copied().min(),
-        clustering: Clustering { counts: covariances.clusters, repaired, without_error, understated: Vec::new() },
+        clustering: Clustering {
+            counts: covariances.clusters,
+            repaired,
+            without_error,
+            understated: Vec::new(),
+            has_nested_effect: covariances.has_nested_effect,
+        },
         // A dropped row has one outcome, and adds nothing to the saturated log-likelihood or the binomial coefficients.
         ..Statistics::of_rows(&design, summary)
     };

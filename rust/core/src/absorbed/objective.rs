@@ -22,8 +22,6 @@ use crate::solver::objective::{Conditioning, ExactCurvature, Iterate, Objective,
 const LOOSENING: f64 = 1.5;
 /// The preconditioner is made anew after a step that may have moved some row by more than this.
 const STALE_MOVE: f64 = 1.0;
-/// Separated rows lose a factor of e in weight with each step, so their direction is clean long before so many.
-const MAX_DIVERGING_STEPS: usize = 60;
 
 /// The sums of a pass.
 pub struct Hessian {
@@ -208,18 +206,18 @@ impl<'a> Likelihood<'a> {
 
     /// Climbs from an evaluated `start`. If it ends as diverging, the last step is a separating direction.
     pub fn maximise(&mut self, start: (Point, Hessian), is_finite: bool) -> Result<Climb<'a>> {
-        let mut test = SeparationTest { moves: MoveTest::new(self.scale(), is_finite), diverging_steps: 0 };
+        let mut test = SeparationTest { moves: MoveTest::new(self.scale(), is_finite), separates_all: false };
         self.max_group_move = FIRST_DAMPED_MOVE;
         self.carried.get_mut().expected_move = None;
         let ending = newton::maximise(self, start, &mut HandOn, &mut test)?;
-        Ok(Climb { ending, has_diverged: test.diverging_steps > 0 })
+        Ok(Climb { ending, separates_all: test.separates_all })
     }
 }
 
 pub struct Climb<'a> {
     pub ending: Ending<Elimination<'a>>,
-    /// Whether some step looked like separation.
-    pub has_diverged: bool,
+    /// Whether it stalled because the coefficients put every row on the side of its outcome.
+    pub separates_all: bool,
 }
 
 impl<'a> Objective for Likelihood<'a> {
@@ -268,17 +266,18 @@ impl<'a> Accelerator<Likelihood<'a>> for HandOn {
 }
 
 /// The usual test, but a fit that seems to diverge goes on until its step moves the separated rows and no others.
+/// That has no limit of its own: a group whose optimum is far out in both tails looks alike for hundreds of steps.
 struct SeparationTest {
     moves: MoveTest,
-    diverging_steps: usize,
+    separates_all: bool,
 }
 
 impl<'a> ConvergenceTest<Likelihood<'a>> for SeparationTest {
     fn verdict(&mut self, likelihood: &Likelihood<'a>, at: &Iterate<Elimination<'a>>, step: &Step) -> Result<Verdict> {
         let verdict = self.moves.verdict(likelihood, at, step)?;
         let Verdict::Diverging(divergence) = &verdict else { return Ok(verdict) };
-        self.diverging_steps += 1;
-        if divergence.separates_all || self.diverging_steps > MAX_DIVERGING_STEPS {
+        if divergence.separates_all {
+            self.separates_all = true;
             return Ok(Verdict::Stalled);
         }
         let (_, split) = likelihood.moves(&at.point, &step.direction, true)?;

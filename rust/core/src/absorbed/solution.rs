@@ -62,14 +62,14 @@ pub fn solve<'a>(likelihood: &mut Likelihood<'a>, mean_weight: f64) -> Result<So
             first = likelihood.evaluate(start)?;
         }
 
-        let Climb { ending, has_diverged } = likelihood.maximise(first, false)?;
+        let Climb { ending, separates_all } = likelihood.maximise(first, false)?;
         let last = match ending {
             Ending::Converged(optimum) => {
                 let infinite = infinite_slopes(&aliased, aliased_at_first, &separating, sizes);
                 return Ok(Solution { optimum, limits, overlap, separating, aliased, infinite });
             }
             Ending::Diverging(last, _) => last,
-            Ending::Stalled if has_diverged => return Err(Error::SeparatedWithEffects),
+            Ending::Stalled if separates_all => return Err(Error::SeparatedWithEffects),
             Ending::Stalled => break,
         };
         // Midway, in orders of magnitude, between the rows that move and those that do not.

@@ -30,6 +30,9 @@ pub struct Clustering {
     /// The other coefficients that rest on rows of one cluster, so that their errors are too small.
     #[serde(default)]
     pub understated: Vec<CoefficientIndex>,
+    /// Whether each level of some absorbed effect lies within a cluster. Its scores then sum to zero in every cluster.
+    #[serde(default)]
+    pub has_nested_effect: bool,
 }
 
 /// The rows of a fit, and the working coefficients at which their scores are taken.
@@ -144,6 +147,6 @@ impl Scores<'_> {
             }
         }
         let counts = filling.ways.iter().map(|way| way.clusters).collect();
-        Ok((covariance, Clustering { counts, repaired, without_error, understated }))
+        Ok((covariance, Clustering { counts, repaired, without_error, understated, has_nested_effect: false }))
     }
 }

@@ -170,6 +170,19 @@ impl DataSummary {
         self.close(block, level_keys);
     }
 
+    /// The same for rows that each have the key of a group.
+    fn add_in_groups(&mut self, block: &Block, level_keys: &[Vec<u64>], product: &mut [f64], groups: &[u64]) {
+        self.open(block);
+        let (keys, hashes) = self.room.split_at_mut(block.len);
+        for (key, &group) in keys.iter_mut().zip(groups) {
+            *key = inspect::mix(folded(*key, group));
+        }
+        self.outcome_hash = self.outcome_hash.wrapping_add(inspect::sum_mixed(keys));
+        let mut watch = Watch { keys, hashes, digests: &mut self.digests };
+        combine_watched(&block.dense, &block.dense.shifts, product, &mut watch);
+        self.close(block, level_keys);
+    }
+
     /// Begins [`Self::add`], for a pass that has a product of its own for this to watch.
     pub fn open<'a>(&'a mut self, block: &Block) -> Watch<'a> {
         self.add_totals(block);
@@ -372,18 +385,28 @@ impl Pass for Summarise {
     type Sums = DataSummary;
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<DataSummary> {
-        let keys = level_keys(problem);
-        rows.fold(
-            problem,
-            Plan { summary: true, ..Plan::default() },
-            || Ok(DataSummary::zero(problem)),
-            |block, [product, ..], summary| {
-                summary.add(block, &keys, product);
-                if summary.middles.len() < MAX_MIDDLES / 8 {
-                    summary.add_middles(block);
-                }
-                block.check()
-            },
-        )
+        summarise_in_groups(problem, rows, |_| None)
     }
+}
+
+/// The same where `groups` may give a key for each row of a block. The hashes of the outcomes and of each column then
+/// take in the rows' groups. That of whole rows does not, so any pass can check it.
+pub fn summarise_in_groups(
+    problem: &Problem,
+    rows: &Local,
+    groups: impl Fn(&Block) -> Option<Vec<u64>> + Sync,
+) -> Result<DataSummary> {
+    let keys = level_keys(problem);
+    let plan = Plan { summary: true, ..Plan::default() };
+    let zero = || Ok(DataSummary::zero(problem));
+    rows.fold(problem, plan, zero, |block, [product, ..], summary| {
+        match groups(block) {
+            Some(groups) => summary.add_in_groups(block, &keys, product, &groups),
+            None => summary.add(block, &keys, product),
+        }
+        if summary.middles.len() < MAX_MIDDLES / 8 {
+            summary.add_middles(block);
+        }
+        block.check()
+    })
 }

@@ -6,8 +6,9 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::design::Problem;
-use crate::pass::summary::{DataSummary, Summarise};
+use crate::design::{Block, Problem};
+use crate::kernel::inspect::mix;
+use crate::pass::summary::{DataSummary, summarise_in_groups};
 use crate::pass::{Local, Pass};
 use crate::table::{Expr, Keys, Label};
 use crate::workers::{self, Merge};
@@ -128,12 +129,34 @@ impl Merge for Counted {
     }
 }
 
+/// A key for each used row's levels of all `effects`. It ignores the order of the effects and of their variables.
+fn group_keys(effects: &[Vec<Keys>], block: &Block) -> Vec<u64> {
+    let mut groups = vec![0_u64; block.len];
+    for variables in effects {
+        let mut levels = vec![0_u64; block.span.len()];
+        for variable in variables {
+            for (level, key) in levels.iter_mut().zip(variable.read(block.span.clone())) {
+                *level = level.wrapping_add(key);
+            }
+        }
+        for (i, group) in groups.iter_mut().enumerate() {
+            *group = group.wrapping_add(mix(levels[block.row(i) - block.span.start]));
+        }
+    }
+    groups
+}
+
 impl Pass for Census {
     type Sums = Counted;
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<Counted> {
+        let keys: Vec<Vec<Keys>> = self
+            .effects
+            .iter()
+            .map(|effect| effect.iter().map(|variable| rows.frame.keys(variable)).collect())
+            .collect();
         // This comes first, since it finds any missing value that the screen did not look for.
-        let summary = Summarise.run(problem, rows)?;
+        let summary = summarise_in_groups(problem, rows, |block| Some(group_keys(&keys, block)))?;
         let count = rows.frame.rows;
         // Counts are exact, so here the tasks may depend on the threads.
         let tasks = (count / MIN_TASK_ROWS).min(rows.workers.threads);
