@@ -1,5 +1,7 @@
 """Absorbed effects at their edges: groups that are fitted almost perfectly, and results that do not exist."""
 
+from pathlib import Path
+
 import logitfast as lf
 import numpy as np
 import pandas as pd
@@ -91,3 +93,13 @@ def test_there_is_no_report(panel):
     assert not hasattr(lf.fit("y ~ x | firm", panel), "report")
     with pytest.raises(lf.NoInferenceError, match="has no report"):
         lf.fit("y ~ x", panel, strata="firm").report(panel)
+
+
+@pytest.mark.filterwarnings("ignore::logitfast.DataWarning", "ignore::logitfast.AliasWarning")
+@pytest.mark.filterwarnings("ignore::logitfast.SeparationWarning")
+def test_weights_that_vanish_on_the_way_cost_no_digits():
+    """Simulated rows, on which an early step leaves some levels with almost no weight."""
+    rows = pd.read_csv(Path(__file__).parent / "data" / "vanishing_weights.csv")
+    absorbed = lf.fit("y ~ x | a + b + c", rows, link="cloglog")
+    dummies = lf.fit("y ~ x + C(a) + C(b) + C(c)", rows, link="cloglog")
+    assert absorbed.bse["x"] == pytest.approx(dummies.bse["x"], rel=1e-6)

@@ -22,6 +22,9 @@ use crate::solver::objective::{Conditioning, ExactCurvature, Iterate, Objective,
 const LOOSENING: f64 = 1.5;
 /// The preconditioner is made anew after a step that may have moved some row by more than this.
 const STALE_MOVE: f64 = 1.0;
+/// So long a step comes from weights that have vanished, as `exp(-eta)` does at about 700. The regression may then be
+/// huge along the directions that they leave free, and would cancel the digits of every solve that began from it.
+const WILD_MOVE: f64 = 700.0;
 
 /// The sums of a pass.
 pub struct Hessian {
@@ -259,7 +262,11 @@ struct HandOn;
 
 impl<'a> Accelerator<Likelihood<'a>> for HandOn {
     fn propose(&mut self, likelihood: &Likelihood, at: &Iterate<Elimination>, step: &Step) -> Result<Option<Vec<f64>>> {
-        likelihood.carry_on(&at.curvature, likelihood.move_bound(&step.direction) < STALE_MOVE);
+        let bound = likelihood.move_bound(&step.direction);
+        if bound > WILD_MOVE {
+            at.curvature.regression.take();
+        }
+        likelihood.carry_on(&at.curvature, bound < STALE_MOVE);
         likelihood.carried.borrow_mut().expected_move = Some(step.typical_move(&at.point).powi(2));
         Ok(None)
     }
