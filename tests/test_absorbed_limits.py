@@ -67,6 +67,7 @@ def test_probabilities_have_no_error_if_an_effect_is_nested_in_the_clusters(pane
     table = fit.adjusted(panel)
     assert table["probability"].iloc[0] == pytest.approx(panel.y.mean())
     assert table[["std_err", "lower", "upper"]].isna().all(axis=None)
+    assert "the clusters cannot show" in " ".join(str(table).split())
     assert "adjusted() has no standard errors" in " ".join(str(fit.summary()).split())
     assert (fit.marginal_effects(panel)["std_err"] > 0).all()
 

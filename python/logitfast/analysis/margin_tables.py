@@ -63,7 +63,10 @@ def margin_table(
         columns = dict(list(columns.items())[:1])
     elif not averages.lacks_errors and (without := np.flatnonzero(np.isnan(errors) & ~np.isnan(estimates))).size:
         limits = [keys[k] for k in without]
-        notes.append(f"No standard error for {_listed(limits)}: it is the limit that separation leads to.")
+        cause = "it is the limit that separation leads to"
+        if not record.has_probability_errors:
+            cause = "it rests on an effect whose variance the clusters cannot show, or is a limit under separation"
+        notes.append(f"No standard error for {_listed(limits)}: {cause}.")
     return annotated(tables.frame(columns, index), averages.count, notes)
 
 
