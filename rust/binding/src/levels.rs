@@ -10,6 +10,7 @@ use logitfast_core::pass::stacked::confusion::{Confusion, ConfusionSums};
 use logitfast_core::pass::stacked::predictions::PerLevel;
 use logitfast_core::predictor::Predictor;
 use logitfast_core::{Error, estimate};
+use numpy::PyReadonlyArray1;
 use pyo3::prelude::*;
 use serde::Serialize;
 
@@ -77,6 +78,17 @@ impl Levels {
             return Err(fault(py, Error::malformed("the coefficients do not match their terms")));
         }
         Self::bare(py, &problem.0, Predictor::finite(design.to_columns(&coefficients)))
+    }
+
+    /// From the symmetric coefficients of a penalised fit, level by level. An unseen level of a factor adds nothing.
+    #[staticmethod]
+    fn penalised(py: Python, problem: &Problem, values: PyReadonlyArray1<f64>) -> PyResult<Self> {
+        let base = problem.0.design.base();
+        let (first, others) = values.as_slice()?.split_at(base.columns.len().min(values.as_array().len()));
+        let contrasts = others.iter().zip(first.iter().cycle()).map(|(own, first)| own - first).collect();
+        let mut levels = Self::of_coefficients(py, problem, contrasts)?;
+        levels.problem.unseen_adds_nothing = true;
+        Ok(levels)
     }
 
     /// The rows' probabilities, one level after another.

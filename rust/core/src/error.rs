@@ -86,6 +86,11 @@ pub enum Error {
         fold: usize,
         event: bool,
     },
+    /// Without this fold, no row has this level of the response.
+    FoldLevel {
+        fold: usize,
+        level: usize,
+    },
     /// Fewer than two folds have any weight.
     TooFewFolds,
     OneCluster,

@@ -82,6 +82,7 @@ impl Problem {
         let mut design = self.design.base().clone();
         design.factors.extend(self.outcome.levels.clone());
         let mut base = Self::new(Arc::new(design), self.outcome.clone(), self.link);
+        base.unseen_adds_nothing = self.unseen_adds_nothing;
         for (column, &centre) in self.basis.centre.iter().enumerate() {
             base.basis.centre[self.design.source(column)] = centre;
         }

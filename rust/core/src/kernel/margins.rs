@@ -1,8 +1,8 @@
-//! Weighted sums of one column, and a comparison of two vectors of weights.
+//! Sums over whole columns, one or a few at a time, and a comparison of two vectors of weights.
 
 use fearless_simd::prelude::*;
 
-use super::{load, splat, vectors};
+use super::{load, splat, store, vectors};
 
 kernel! {
     /// `x'v`, `x'w` and `x'Wx`, for `x = values - shift`.
@@ -51,5 +51,36 @@ pub fn add_small_gram(columns: &[(&[f64], f64)], w: &[f64], gram: &mut [f64]) {
         for (entry, &(values, shift)) in gram[i * columns.len()..].iter_mut().zip(&columns[..=i]) {
             *entry += shifted_margins(values, shift, &weighted, w)[0];
         }
+    }
+}
+
+/// The columns that [`add_four`] and [`dot_four`] take. They read that many streams from memory at once.
+pub const FOUR: usize = 4;
+
+kernel! {
+    /// `out += sum(factors[k] * columns[k])`.
+    pub fn add_four(simd, columns: [&[f64]; FOUR], factors: [f64; FOUR], out: &mut [f64]) {
+        let [a, b, c, d] = columns.map(|column| &column[..out.len()]);
+        for at in vectors::<S>(out.len()) {
+            let first = load(simd, a, at).mul_add(factors[0], load(simd, b, at) * factors[1]);
+            let second = load(simd, c, at).mul_add(factors[2], load(simd, d, at) * factors[3]);
+            store::<S>(load(simd, out, at) + (first + second), out, at);
+        }
+    }
+}
+
+kernel! {
+    /// The product of each column with a vector.
+    pub fn dot_four(simd, columns: [&[f64]; FOUR], vector: &[f64]) -> [f64; FOUR] {
+        let [a, b, c, d] = columns.map(|column| &column[..vector.len()]);
+        let mut sums = [splat(simd, 0.0); FOUR];
+        for at in vectors::<S>(vector.len()) {
+            let v = load(simd, vector, at);
+            sums[0] = load(simd, a, at).mul_add(v, sums[0]);
+            sums[1] = load(simd, b, at).mul_add(v, sums[1]);
+            sums[2] = load(simd, c, at).mul_add(v, sums[2]);
+            sums[3] = load(simd, d, at).mul_add(v, sums[3]);
+        }
+        [sums[0].reduce_sum(), sums[1].reduce_sum(), sums[2].reduce_sum(), sums[3].reduce_sum()]
     }
 }

@@ -3,6 +3,9 @@
 //! Plainly, these are [`super::combine::combine`] and [`super::dense::dots`] for one vector after another. Here a tile
 //! of sums stays in registers, so that each value that is loaded serves up to [`SIDE_BY_SIDE`] vectors.
 
+// Plain indices keep a tile in registers, where iterators over arrays of vectors may not.
+#![allow(clippy::needless_range_loop)]
+
 use fearless_simd::prelude::*;
 
 use super::{Columns, Panel, load_raw, splat, store_raw, vectors};
@@ -75,25 +78,26 @@ fn product_tile<S: Simd, const COUNT: usize, const DEPTH: usize>(
     let lanes = S::f64s::LEN;
     let stride = coefficients.len() / COUNT;
     let mut sums = [[splat(simd, 0.0); DEPTH]; COUNT];
-    for (j, &shift) in x.shifts.iter().enumerate() {
+    for j in 0..x.width() {
         let column = x.raw(j).as_ptr();
-        let mut values = [splat(simd, 0.0); DEPTH];
-        for (d, value) in values.iter_mut().enumerate() {
+        let shift = splat(simd, x.shifts[j]);
+        let mut values = [shift; DEPTH];
+        for d in 0..DEPTH {
             // SAFETY: the caller left `DEPTH` vectors of rows after `first`.
-            *value = unsafe { load_raw(simd, column.add(first + d * lanes)) } - shift;
+            values[d] = unsafe { load_raw(simd, column.add(first + d * lanes)) } - shift;
         }
-        for (k, sums) in sums.iter_mut().enumerate() {
+        for k in 0..COUNT {
             // SAFETY: the caller asserted that each of the `COUNT` strides has a coefficient for every column.
-            let coefficient = splat(simd, unsafe { *coefficients.get_unchecked(k * stride + j) });
-            for (sum, value) in sums.iter_mut().zip(values) {
-                *sum = value.mul_add(coefficient, *sum);
+            let coefficient = splat(simd, unsafe { *coefficients.as_ptr().add(k * stride + j) });
+            for d in 0..DEPTH {
+                sums[k][d] = values[d].mul_add(coefficient, sums[k][d]);
             }
         }
     }
-    for (target, sums) in targets.into_iter().zip(sums) {
-        for (d, sum) in sums.into_iter().enumerate() {
+    for k in 0..COUNT {
+        for d in 0..DEPTH {
             // SAFETY: the caller asserted that the targets have as many rows as the columns.
-            unsafe { store_raw::<S>(sum, target.add(first + d * lanes)) };
+            unsafe { store_raw::<S>(sums[k][d], targets[k].add(first + d * lanes)) };
         }
     }
     DEPTH * lanes
@@ -142,22 +146,23 @@ fn transposed_tile<S: Simd, const COUNT: usize, const DEPTH: usize>(
     let mut dots = [[splat(simd, 0.0); DEPTH]; COUNT];
     for at in vectors::<S>(x.rows()) {
         let mut values = [splat(simd, 0.0); DEPTH];
-        for (value, (column, shift)) in values.iter_mut().zip(columns) {
+        for d in 0..DEPTH {
+            let (column, shift) = columns[d];
             // SAFETY: every column has `x.rows()` values.
-            *value = unsafe { load_raw(simd, column.add(at)) } - shift;
+            values[d] = unsafe { load_raw(simd, column.add(at)) } - shift;
         }
-        for (dots, right) in dots.iter_mut().zip(rights) {
+        for k in 0..COUNT {
             // SAFETY: the caller asserted that `v` has as many.
-            let right = unsafe { load_raw(simd, right.add(at)) };
-            for (dot, value) in dots.iter_mut().zip(values) {
-                *dot = value.mul_add(right, *dot);
+            let right = unsafe { load_raw(simd, rights[k].add(at)) };
+            for d in 0..DEPTH {
+                dots[k][d] = values[d].mul_add(right, dots[k][d]);
             }
         }
     }
     let stride = sums.len() / COUNT;
-    for (k, dots) in dots.into_iter().enumerate() {
-        for (sum, dot) in sums[k * stride + first..].iter_mut().zip(dots) {
-            *sum += dot.reduce_sum();
+    for k in 0..COUNT {
+        for d in 0..DEPTH {
+            sums[k * stride + first + d] += dots[k][d].reduce_sum();
         }
     }
     DEPTH

@@ -103,6 +103,8 @@ impl<'a> Local<'a> {
         match design.dense.len() {
             ..24 if long => 1024,
             ..WIDE if long => 512,
+            // No `X'WX` is summed for so many columns, and long blocks of them would not fit any cache.
+            2048.. if whole && !plan.gram => 64,
             _ => 256,
         }
     }

@@ -6,6 +6,7 @@
 mod direct;
 mod iterative;
 mod penalty;
+mod route;
 mod solution;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ mod validation;
 
 use std::sync::Arc;
 
+use route::{Route, entries_per_row};
 use serde::Deserialize;
 use solution::Finisher;
 pub use solution::Solution;
@@ -24,7 +26,8 @@ pub use validation::Validation;
 
 use crate::design::{Blueprint, CoefficientIndex, Factor, Problem};
 use crate::estimate::Statistics;
-use crate::pass::penalised::{Folds, MomentSums, Moments, SetMoments, TrainingSet};
+use crate::family::levels::Kind;
+use crate::pass::penalised::{Folds, MomentSums, Moments, Response, SetMoments, TrainingSet};
 use crate::pass::{Runner, Source, Step};
 use crate::table::Expr;
 use crate::workers::Workers;
@@ -101,6 +104,14 @@ struct Context<'a> {
     finisher: Finisher<'a>,
     tolerance: Tolerance,
     budget: usize,
+    equations: usize,
+}
+
+impl Context<'_> {
+    /// The length of a vector of coefficients.
+    fn size(&self) -> usize {
+        self.equations * self.problem.design.size()
+    }
 }
 
 /// Fits some training sets. It begins with the null model of each, which has only the free coefficients.
@@ -114,11 +125,28 @@ trait Solver {
     fn paths(&mut self, penalties: &[f64]) -> Result<Vec<Vec<Solution>>>;
 }
 
-pub fn fit_path(source: &dyn Source, workers: &Workers, mut problem: Problem, options: &Options) -> Result<Path> {
-    let runner = Runner::new(source, workers);
-    let sets = training_sets(&mut problem, options.folds.as_ref());
-    let route = Route::choose(source, &problem, options);
-    let mut groups = sets.chunks(route.sets_at_once(&problem, options));
+/// A stacked `problem` must be multinomial. It is fitted in the symmetric form, with an equation for every level.
+pub fn fit_path(source: &dyn Source, workers: &Workers, problem: Problem, options: &Options) -> Result<Path> {
+    let (problem, response) = unstacked(problem)?;
+    let route = Route::choose(source, &problem, response.map_or(1, |response| response.levels), options);
+    fit_by(route, &Runner::new(source, workers), problem, response, options)
+}
+
+/// The problem whose blocks the passes read, and any multinomial response among its factors.
+fn unstacked(problem: Problem) -> Result<(Problem, Option<Response>)> {
+    let Some(stack) = &problem.design.stack else { return Ok((problem, None)) };
+    if stack.family.kind != Kind::Multinomial {
+        return Err(Error::malformed("an ordinal model takes no penalty"));
+    }
+    problem.require_response()?;
+    Ok((problem.base(), Some(Response { factor: stack.base.factors.len(), levels: stack.family.levels })))
+}
+
+fn fit_by(route: Route, runner: &Runner, mut problem: Problem, response: Option<Response>, options: &Options) -> Result<Path> {
+    let source = runner.source;
+    let sets = training_sets(&mut problem, response, options.folds.as_ref());
+    let equations = sets[0].equations();
+    let mut groups = sets.chunks(route.sets_at_once(equations * problem.design.size(), options));
 
     let first_group = groups.next().unwrap_or_default();
     let MomentSums { sets: moments, summary } =
@@ -130,7 +158,8 @@ pub fn fit_path(source: &dyn Source, workers: &Workers, mut problem: Problem, op
 
     let is_small = source.rows() as f64 * entries_per_row(source, &problem) <= SMALL_DATA;
     let context = Context {
-        runner: &runner,
+        runner,
+        equations,
         problem: &problem,
         finisher: Finisher { problem: &problem, keep_folds: options.keep_folds },
         tolerance: if is_small { Tolerance::Rounding } else { Tolerance::Promised },
@@ -145,6 +174,7 @@ pub fn fit_path(source: &dyn Source, workers: &Workers, mut problem: Problem, op
 
     let mut statistics = Statistics::of_rows(&problem.design, &summary);
     statistics.has_constant = problem.design.has_intercept();
+    statistics.levels = trainings[0].levels.clone();
     let mut penalties = options.penalties.clone();
     let mut paths = Vec::new();
     let mut validation = Validation::default();
@@ -194,7 +224,7 @@ pub fn fit_path(source: &dyn Source, workers: &Workers, mut problem: Problem, op
 fn null_log_likelihood(context: Context, options: &Options, training: &Training, solver: &dyn Solver) -> Result<f64> {
     let Problem { design, outcome, link, .. } = &**context.problem;
     if design.offset.is_none() {
-        return Ok(training.totals.null_log_likelihood(*link, design.has_intercept()));
+        return Ok(training.null_log_likelihood(context.problem));
     }
     if options.unpenalized.is_empty() {
         return Ok(solver.null_log_likelihood());
@@ -207,8 +237,8 @@ fn null_log_likelihood(context: Context, options: &Options, training: &Training,
 }
 
 /// All the rows, and then all but each fold. A column of folds joins the design's factors, so that blocks read it.
-fn training_sets(problem: &mut Problem, rule: Option<&FoldRule>) -> Vec<TrainingSet> {
-    let mut sets = vec![TrainingSet::default()];
+fn training_sets(problem: &mut Problem, response: Option<Response>, rule: Option<&FoldRule>) -> Vec<TrainingSet> {
+    let mut sets = vec![TrainingSet { held_out: None, response }];
     let (folds, count) = match rule {
         None => return sets,
         Some(&FoldRule::Drawn { count, seed }) => (Folds::Drawn { count, seed }, count),
@@ -218,7 +248,7 @@ fn training_sets(problem: &mut Problem, rule: Option<&FoldRule>) -> Vec<Training
             (Folds::Levels(factors.len() - 1), factor.levels.len() as u32)
         }
     };
-    sets.extend((0..count).map(|fold| TrainingSet { held_out: Some((folds, fold)) }));
+    sets.extend((0..count).map(|fold| TrainingSet { held_out: Some((folds, fold)), response }));
     sets
 }
 
@@ -258,61 +288,4 @@ fn paths_in_order(solver: &mut dyn Solver, penalties: &[f64]) -> Result<Vec<Vec<
     }
     let place = |penalty: &f64| falling.partition_point(|other| other > penalty);
     Ok(paths.into_iter().map(|path| penalties.iter().map(|penalty| path[place(penalty)].clone()).collect()).collect())
-}
-
-/// For a source that is not in memory, a sparse matrix is taken to be full.
-fn entries_per_row(source: &dyn Source, problem: &Problem) -> f64 {
-    let design = &problem.design;
-    let matrix = source.resident().and_then(|rows| rows.frame.sparse.as_ref());
-    let sparse = matrix.map_or(design.sparse as f64, |matrix| matrix.entries_per_row());
-    (design.dense.len() + design.cells.len()) as f64 + sparse
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Route {
-    Direct,
-    /// Iterative, on a copy of the columns.
-    Copied,
-    /// Iterative, with a pass for each product.
-    Streamed,
-}
-
-impl Route {
-    /// So few columns are factored in well under a millisecond.
-    const FEW_COLUMNS: usize = 160;
-    /// One `X'WX` of so many takes 32 MB.
-    const MAX_DIRECT_COLUMNS: usize = 2048;
-    /// A direct fit takes some `p^3` operations in its factorisations, and an iterative one about this many for each
-    /// entry of the design.
-    const OPERATIONS_PER_ENTRY: f64 = 200.0;
-
-    fn choose(source: &dyn Source, problem: &Problem, options: &Options) -> Self {
-        let size = problem.design.size();
-        let entries = source.rows() as f64 * entries_per_row(source, problem);
-        let can_copy = source.resident().is_some()
-            && iterative::ColumnCopy::bytes(problem, source.rows(), entries)
-                .is_some_and(|bytes| bytes <= options.budget);
-        let can_hold = size <= Self::MAX_DIRECT_COLUMNS && direct::fits_at_once(size, options.budget) > 0;
-        let is_cheap = (size as f64).powi(3) <= Self::OPERATIONS_PER_ENTRY * entries;
-        if size <= Self::FEW_COLUMNS || can_hold && (is_cheap || !can_copy) {
-            Self::Direct
-        } else if can_copy {
-            Self::Copied
-        } else {
-            Self::Streamed
-        }
-    }
-
-    /// How many training sets are fitted side by side.
-    fn sets_at_once(self, problem: &Problem, options: &Options) -> usize {
-        /// An iterative fit has some thirty vectors over the columns, counting the moments of its training set.
-        const BYTES_PER_COLUMN: usize = 256;
-        let size = problem.design.size();
-        let penalties = options.penalties.as_ref().map_or(options.count, Vec::len);
-        let affordable = match self {
-            Self::Direct => direct::fits_at_once(size, options.budget) / penalties.max(1),
-            Self::Copied | Self::Streamed => options.budget / (BYTES_PER_COLUMN * size),
-        };
-        affordable.max(1)
-    }
 }

@@ -12,10 +12,11 @@ const TIE: f64 = 1e-9;
 
 #[derive(Clone, Default)]
 pub struct Solution {
-    /// The coefficients that are not zero, by ascending position. Both are empty if they were not asked for.
+    /// The coefficients that are not zero, by ascending position and equation by equation. Both are empty if they were
+    /// not asked for.
     pub positions: Vec<u32>,
     pub values: Vec<f64>,
-    /// How many there are apart from the intercept.
+    /// How many columns have any, apart from the intercept.
     pub nonzero: usize,
     pub log_likelihood: f64,
     /// Minus the log-likelihood plus the penalty, over the sum of the weights.
@@ -42,29 +43,84 @@ impl Finisher<'_> {
     pub fn finish(&self, training: &Training, penalty: Penalty, minimum: Minimum) -> Solution {
         let Minimum { mut coefficients, log_likelihood, held_log_likelihood } = minimum;
         let design = &self.problem.design;
-        if design.has_intercept() {
-            if penalty.ridge == 0.0 {
+        let size = design.size();
+        if design.has_intercept() && penalty.ridge == 0.0 {
+            for (coefficients, scales) in coefficients.chunks_mut(size).zip(training.scales.chunks(size)) {
                 for levels in complete_dummies(design) {
-                    let shift = shift_to_median(&mut coefficients[levels.clone()], &training.scales[levels]);
+                    let shift = shift_to_median(&mut coefficients[levels.clone()], &scales[levels]);
                     coefficients[design.constant.start] += shift;
                 }
             }
-            coefficients[design.constant.start] -= dot(&self.problem.basis.centre[..design.dense.len()], &coefficients);
         }
-        let total: f64 = coefficients.iter().zip(&training.scales).map(|(&b, &scale)| penalty.on(scale).value(b)).sum();
+        if training.set.response.is_some() {
+            balance_equations(&mut coefficients, &training.scales[size..2 * size], penalty);
+        }
+
+        let penalised = coefficients.iter().zip(&training.scales).filter(|entry| entry.1.is_finite());
+        let total: f64 = penalised.map(|(&b, &scale)| penalty.on(scale).value(b)).sum();
         let objective = (total - log_likelihood) / training.weight();
         let mut solution = Solution { log_likelihood, objective, held_log_likelihood, ..Solution::default() };
         let is_slope = |j: usize| !(design.has_intercept() && j == design.constant.start);
-        solution.nonzero = (0..coefficients.len()).filter(|&j| coefficients[j] != 0.0 && is_slope(j)).count();
+        let is_used = |j: usize| coefficients.chunks(size).any(|equation| equation[j] != 0.0);
+        solution.nonzero = (0..size).filter(|&j| is_slope(j) && is_used(j)).count();
         if self.keep_folds || training.set.held_out.is_none() {
-            for (position, &column) in design.columns.iter().enumerate() {
-                if coefficients[column] != 0.0 {
-                    solution.positions.push(position as u32);
-                    solution.values.push(coefficients[column]);
+            self.uncentre(&mut coefficients);
+            for (equation, coefficients) in coefficients.chunks(size).enumerate() {
+                for (position, &column) in design.columns.iter().enumerate() {
+                    if coefficients[column] != 0.0 {
+                        solution.positions.push((equation * design.columns.len() + position) as u32);
+                        solution.values.push(coefficients[column]);
+                    }
                 }
             }
         }
         solution
+    }
+
+    /// Takes the columns' centres out of the intercepts. Those of a multinomial model then add up to zero.
+    fn uncentre(&self, coefficients: &mut [f64]) {
+        let Problem { design, basis, .. } = self.problem;
+        if !design.has_intercept() {
+            return;
+        }
+        let centres = &basis.centre[..design.dense.len()];
+        let intercept = |equation: &[f64]| equation[design.constant.start] - dot(centres, equation);
+        let mut intercepts: Vec<f64> = coefficients.chunks(design.size()).map(intercept).collect();
+        if intercepts.len() > 1 {
+            shift_to_mean(&mut intercepts);
+        }
+        for (equation, intercept) in coefficients.chunks_mut(design.size()).zip(intercepts) {
+            equation[design.constant.start] = intercept;
+        }
+    }
+}
+
+/// Adding one number to a column's coefficients in all the equations changes no probability. This takes the number that
+/// makes the penalty least, and for a free column the one that makes them add up to zero.
+fn balance_equations(coefficients: &mut [f64], scales: &[f64], penalty: Penalty) {
+    let size = scales.len();
+    let equal_scales = vec![1.0; coefficients.len() / size];
+    let mut column = equal_scales.clone();
+    for (j, &scale) in scales.iter().enumerate() {
+        for (k, b) in column.iter_mut().enumerate() {
+            *b = coefficients[k * size + j];
+        }
+        let strength = penalty.on(scale);
+        if strength.l1 == 0.0 {
+            shift_to_mean(&mut column);
+        } else if strength.l2 == 0.0 {
+            shift_to_median(&mut column, &equal_scales);
+        }
+        for (k, &b) in column.iter().enumerate() {
+            coefficients[k * size + j] = b;
+        }
+    }
+}
+
+fn shift_to_mean(values: &mut [f64]) {
+    let mean = values.iter().sum::<f64>() / values.len() as f64;
+    for value in values {
+        *value -= mean;
     }
 }
 

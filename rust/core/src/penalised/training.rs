@@ -4,7 +4,8 @@ use super::Options;
 use super::penalty::{Penalty, Strength};
 use crate::design::{CoefficientIndex, Problem};
 use crate::family::binary::Totals;
-use crate::pass::penalised::{ColumnMoments, SetMoments, TrainingSet};
+use crate::family::levels::{self, Family, Kind};
+use crate::pass::penalised::{ColumnMoments, Response, SetMoments, TrainingSet};
 use crate::{Error, Result};
 
 /// A variance under this share of the mean square is rounding. Dense columns are measured from one of their own values,
@@ -13,9 +14,12 @@ const NO_VARIANCE: f64 = 1e-13;
 /// Squares outside this range, or its inverse, leave no room for the sums and products that are made of them.
 const MAX_SQUARE: f64 = 1e280;
 
+/// Its vectors have a value for each column, equation by equation.
 pub struct Training {
     pub set: TrainingSet,
-    pub totals: Totals,
+    totals: Totals,
+    /// The weight of each level of a multinomial response.
+    pub levels: Vec<f64>,
     pub held_weight: f64,
     pub held_saturated: f64,
     /// What multiplies each coefficient in the penalty: zero if it is free, and infinite if it is held at zero.
@@ -41,15 +45,22 @@ pub fn centres(problem: &Problem, moments: &SetMoments) -> Vec<f64> {
     centres
 }
 
-/// Fails unless there are both successes and failures.
+/// Fails unless all the rows have two outcomes or more, and a training set has every one.
 pub fn require_outcomes(set: TrainingSet, moments: &SetMoments) -> Result<()> {
     let event = moments.successes > 0.0;
-    match set.held_out {
-        _ if event && moments.failures > 0.0 => Ok(()),
-        None if moments.weight() == 0.0 => Err(Error::NoRows),
-        None => Err(Error::OneOutcome { event }),
-        Some(_) if moments.weight() == 0.0 => Err(Error::TooFewFolds),
-        Some((_, fold)) => Err(Error::FoldOutcome { fold: fold as usize, event }),
+    let outcomes = match set.response {
+        None => &[moments.successes, moments.failures][..],
+        Some(_) => &moments.levels,
+    };
+    let present = outcomes.iter().filter(|&&total| total > 0.0).count();
+    let absent = outcomes.iter().position(|&total| total == 0.0);
+    match (set.held_out, absent) {
+        (None, _) if present == 0 => Err(Error::NoRows),
+        (None, _) if present == 1 => Err(Error::OneOutcome { event }),
+        (None, _) | (_, None) => Ok(()),
+        (Some(_), _) if present == 0 => Err(Error::TooFewFolds),
+        (Some((_, fold)), Some(level)) if set.response.is_some() => Err(Error::FoldLevel { fold: fold as usize, level }),
+        (Some((_, fold)), _) => Err(Error::FoldOutcome { fold: fold as usize, event }),
     }
 }
 
@@ -65,6 +76,7 @@ impl Training {
         let mut training = Self {
             set,
             totals: Totals { successes: moments.successes, failures: moments.failures },
+            levels: moments.levels.clone(),
             held_weight: moments.held_weight,
             held_saturated: moments.held_saturated,
             scales: Vec::with_capacity(design.size()),
@@ -97,6 +109,9 @@ impl Training {
             training.fingerprints.push((column.probe + origin * moments.probe).abs() / scale);
             training.spreads.push((deviation * deviation + distance * distance).sqrt());
         }
+        if set.response.is_some() {
+            training.stack();
+        }
         Ok(training)
     }
 
@@ -112,13 +127,47 @@ impl Training {
         self.scales.iter().map(|&scale| penalty.on(scale)).collect()
     }
 
-    /// The coefficients of the model that has only an intercept and no offset.
+    /// Copies what is known of the columns for each further equation of a multinomial model.
+    fn stack(&mut self) {
+        let size = self.scales.len();
+        for equation in 1..self.set.equations() {
+            self.scales.extend_from_within(..size);
+            self.spreads.extend_from_within(..size);
+            // A column is no copy of itself in another equation.
+            self.fingerprints.extend_from_within(..size);
+            for fingerprint in &mut self.fingerprints[equation * size..] {
+                *fingerprint *= 1.0 + equation as f64 / std::f64::consts::PI;
+            }
+        }
+        // Only differences between a free column's coefficients matter, so the first equation's is held at zero.
+        for scale in self.scales[..size].iter_mut().filter(|scale| **scale == 0.0) {
+            *scale = f64::INFINITY;
+        }
+    }
+
+    /// The coefficients of the model that has only intercepts and no offset.
     pub fn start(&self, problem: &Problem) -> Vec<f64> {
+        let design = &problem.design;
         let mut coefficients = vec![0.0; self.scales.len()];
-        if problem.design.has_intercept() {
-            coefficients[problem.design.constant.start] = self.totals.intercept(problem.link);
+        if design.has_intercept() {
+            let intercepts = match self.set.response {
+                None => vec![self.totals.intercept(problem.link)],
+                Some(Response { levels, .. }) => Family { kind: Kind::Multinomial, levels }.intercepts(problem.link, &self.levels),
+            };
+            for (equation, intercept) in coefficients.rchunks_mut(design.size()).zip(intercepts.into_iter().rev()) {
+                equation[design.constant.start] = intercept;
+            }
         }
         coefficients
+    }
+
+    /// That of the same model.
+    pub fn null_log_likelihood(&self, problem: &Problem) -> f64 {
+        let has_intercept = problem.design.has_intercept();
+        match self.set.response {
+            None => self.totals.null_log_likelihood(problem.link, has_intercept),
+            Some(_) => levels::null_log_likelihood(&self.levels, has_intercept),
+        }
     }
 
     /// An upper bound on the root mean square of the rows' moves, for a step in some columns.

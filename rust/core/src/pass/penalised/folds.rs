@@ -38,10 +38,26 @@ impl Folds {
     }
 }
 
+/// A multinomial outcome: the levels of this factor of the design.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Response {
+    pub factor: usize,
+    pub levels: usize,
+}
+
 /// All the rows, or all but one fold.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TrainingSet {
     pub held_out: Option<(Folds, u32)>,
+    /// None for successes and failures.
+    pub response: Option<Response>,
+}
+
+impl TrainingSet {
+    /// The linear predictors of a row, each with a coefficient for every column.
+    pub fn equations(self) -> usize {
+        self.response.map_or(1, |response| response.levels)
+    }
 }
 
 /// Weighted successes and failures, padded with zeros.

@@ -35,6 +35,8 @@ pub struct ColumnMoments {
 pub struct SetMoments {
     pub successes: f64,
     pub failures: f64,
+    /// The weight of each level of a multinomial response. All its rows count as failures.
+    pub levels: Vec<f64>,
     /// The `probe` of a column of ones.
     pub probe: f64,
     pub held_weight: f64,
@@ -98,6 +100,7 @@ impl Merge for SetMoments {
         }
         self.successes += other.successes;
         self.failures += other.failures;
+        self.levels.merge(other.levels);
         self.probe += other.probe;
         self.held_weight += other.held_weight;
         self.held_saturated += other.held_saturated;
@@ -125,7 +128,8 @@ impl Pass for Moments {
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<Self::Sums> {
         let size = problem.design.size();
-        let empty = |_| SetMoments {
+        let empty = |set: &TrainingSet| SetMoments {
+            levels: vec![0.0; set.response.map_or(0, |response| response.levels)],
             successes: 0.0,
             failures: 0.0,
             probe: 0.0,
@@ -150,6 +154,11 @@ impl Pass for Moments {
             for (&set, sums) in self.sets.iter().zip(&mut sums.sets) {
                 split.divide(block, set);
                 sums.add(block, &split, probes, [weights, probed]);
+                if let Some(response) = set.response {
+                    for (&level, weight) in block.levels[response.factor].iter().zip(&split.training.failure) {
+                        sums.levels[level as usize] += weight;
+                    }
+                }
             }
             Ok(())
         })

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Split, TrainingSet};
+use super::multinomial::{Softmax, pairs};
+use super::{Response, Split, TrainingSet};
 use crate::Result;
 use crate::design::{Block, GramSums, Problem};
 use crate::kernel::gram::Precision;
@@ -36,8 +37,9 @@ pub struct Query {
 
 #[derive(Serialize, Deserialize)]
 pub struct BatchSums {
-    /// For each reference that asked for them, `X'WX` and the sum of `W`.
-    pub hessians: Vec<Option<(GramSums, f64)>>,
+    /// For each reference that asked for them, `X'WX` and the sum of `W`. A multinomial model has a matrix for each of
+    /// its [`pairs`] of levels.
+    pub hessians: Vec<Option<(Vec<GramSums>, f64)>>,
     pub queries: Vec<QuerySums>,
     /// Each query's gradient, one after another.
     pub scores: Vec<f64>,
@@ -54,18 +56,26 @@ pub struct QuerySums {
     pub greatest_fall: f64,
 }
 
+impl Merge for QuerySums {
+    fn merge(&mut self, other: Self) {
+        self.log_likelihood += other.log_likelihood;
+        self.held_log_likelihood += other.held_log_likelihood;
+        self.weight += other.weight;
+        self.greatest_fall = self.greatest_fall.max(other.greatest_fall);
+    }
+}
+
 impl Merge for Vec<BatchSums> {
     fn merge(&mut self, other: Self) {
         for (own, more) in self.iter_mut().zip(other) {
             for (own, more) in own.hessians.iter_mut().flatten().zip(more.hessians.into_iter().flatten()) {
-                own.0.merge(more.0);
+                for (gram, more) in own.0.iter_mut().zip(more.0) {
+                    gram.merge(more);
+                }
                 own.1 += more.1;
             }
             for (own, more) in own.queries.iter_mut().zip(more.queries) {
-                own.log_likelihood += more.log_likelihood;
-                own.held_log_likelihood += more.held_log_likelihood;
-                own.weight += more.weight;
-                own.greatest_fall = own.greatest_fall.max(more.greatest_fall);
+                own.merge(more);
             }
             own.scores.merge(more.scores);
         }
@@ -80,17 +90,43 @@ struct Room {
 }
 
 impl Batch {
+    /// The matrices that make up a Hessian.
+    fn grams(&self) -> usize {
+        self.set.response.map_or(1, |response| pairs(response.levels).count())
+    }
+
     fn zero(&self, problem: &Problem) -> Result<BatchSums> {
-        let hessian =
-            |&wanted: &bool| wanted.then(|| Ok((GramSums::zeros(problem, Precision::Exact)?, 0.0))).transpose();
+        let grams = || (0..self.grams()).map(|_| GramSums::zeros(problem, Precision::Exact)).collect::<Result<_>>();
+        let hessian = |&wanted: &bool| wanted.then(|| Ok((grams()?, 0.0))).transpose();
         Ok(BatchSums {
             hessians: self.references.iter().map(hessian).collect::<Result<_>>()?,
             queries: vec![QuerySums::default(); self.queries.len()],
-            scores: zeros(self.queries.len() * problem.design.size())?,
+            scores: zeros(self.queries.len() * self.set.equations() * problem.design.size())?,
         })
     }
 
-    fn add(
+    fn add_multinomial(&self, block: &mut Block, split: &Split, response: Response, sums: &mut BatchSums) -> Result<()> {
+        let len = response.levels * block.problem().design.size();
+        let mut vectors = self.coefficients.chunks(len);
+        let mut references = Vec::with_capacity(self.references.len());
+        for (hessian, coefficients) in sums.hessians.iter_mut().zip(&mut vectors) {
+            let reference = Softmax::new(block, split, response, coefficients)?;
+            if let Some((grams, total)) = hessian {
+                reference.add_grams(block, grams)?;
+                *total += reference.sums.weight;
+            }
+            references.push(reference);
+        }
+        for (index, (coefficients, scores)) in vectors.zip(sums.scores.chunks_mut(len)).enumerate() {
+            let here = Softmax::new(block, split, response, coefficients)?;
+            here.add_scores(block, scores);
+            let greatest_fall = here.greatest_fall(&references[self.queries[index].reference]);
+            sums.queries[index].merge(QuerySums { greatest_fall, ..here.sums });
+        }
+        Ok(())
+    }
+
+    fn add_binary(
         &self,
         block: &mut Block,
         split: &mut Split,
@@ -107,8 +143,8 @@ impl Batch {
                 let score = room.scores.column_mut(0);
                 let weight = room.reference_weights.column_mut(index);
                 let totals = split.derivatives(block, room.eta.column(k), score, weight);
-                if let Some((gram, total)) = &mut sums.hessians[index] {
-                    block.add_gram(weight, gram, score, &mut vec![0.0; size])?;
+                if let Some((grams, total)) = &mut sums.hessians[index] {
+                    block.add_gram(weight, &mut grams[0], score, &mut vec![0.0; size])?;
                     *total += totals.weight;
                 }
             }
@@ -120,12 +156,12 @@ impl Batch {
                 let index = group * SIDE_BY_SIDE + k;
                 let eta = room.eta.column(k);
                 let totals = split.derivatives(block, eta, room.scores.column_mut(k), weight);
-                let fall = greatest_ratio(room.reference_weights.column(self.queries[index].reference), weight);
-                let own = &mut sums.queries[index];
-                own.log_likelihood += totals.log_likelihood;
-                own.held_log_likelihood += split.held_log_likelihood(block.problem().link, eta);
-                own.weight += totals.weight;
-                own.greatest_fall = own.greatest_fall.max(fall);
+                sums.queries[index].merge(QuerySums {
+                    log_likelihood: totals.log_likelihood,
+                    held_log_likelihood: split.held_log_likelihood(block.problem().link, eta),
+                    weight: totals.weight,
+                    greatest_fall: greatest_ratio(room.reference_weights.column(self.queries[index].reference), weight),
+                });
             }
             block.add_transposed_products(&room.scores, scores);
         }
@@ -150,7 +186,8 @@ impl BatchScores {
         let design = &problem.design;
         let (score_cycles, gram_cycles) = rows.cycles(problem);
         let vectors = self.batches.iter().map(|batch| batch.coefficients.len()).sum::<usize>() / design.size();
-        let hessians = self.batches.iter().flat_map(|batch| &batch.references).filter(|&&wanted| wanted).count();
+        let grams = |batch: &Batch| batch.grams() * batch.references.iter().filter(|&&wanted| wanted).count();
+        let hessians: usize = self.batches.iter().map(grams).sum();
         Plan {
             gram: hessians > 0 && design.sparse > 0,
             cycles: vectors as f64 * score_cycles / 2.0 + hessians as f64 * gram_cycles,
@@ -188,7 +225,10 @@ impl Pass for BatchScores {
             let mut split = Split::default();
             for (batch, sums) in self.batches.iter().zip(&mut task.sums) {
                 split.divide(block, batch.set);
-                batch.add(block, &mut split, &mut room, weight, sums)?;
+                match batch.set.response {
+                    None => batch.add_binary(block, &mut split, &mut room, weight, sums)?,
+                    Some(response) => batch.add_multinomial(block, &split, response, sums)?,
+                }
             }
             task.room = Some((capacity, room));
             Ok(())

@@ -58,8 +58,8 @@ impl Solver for Direct<'_> {
     }
 
     fn paths(&mut self, penalties: &[f64]) -> Result<Vec<Vec<Solution>>> {
-        let Context { runner, problem, finisher, tolerance, budget } = self.context;
-        let size = problem.design.size();
+        let Context { runner, finisher, tolerance, budget, .. } = self.context;
+        let size = self.context.size();
         let mut paths = vec![vec![Solution::default(); penalties.len()]; self.trainings.len()];
         let track = |(training, null)| Track { training, null, penalties, tolerance, anchors: Vec::new() };
         let mut tracks: Vec<Track> = self.trainings.iter().zip(&self.nulls).map(track).collect();

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::fit::{Evaluation, Fit, Hessian, Solved, Wish};
 use crate::design::{GramSums, Problem};
-use crate::linalg::Square;
-use crate::pass::penalised::{Batch, BatchScores, BatchSums, Query, TrainingSet};
+use crate::linalg::{Gram, Square};
+use crate::pass::penalised::{Batch, BatchScores, BatchSums, Query, QuerySums, TrainingSet, pairs};
 use crate::penalised::Context;
 use crate::{Error, Result, workers};
 
@@ -19,7 +19,7 @@ pub fn solve_together(context: Context, fits: Vec<(TrainingSet, Fit)>) -> Result
     let mut solved: Vec<Option<Solved>> = fits.iter().map(|_| None).collect();
     let mut pending: Vec<_> =
         fits.into_iter().enumerate().map(|(index, (set, fit))| Pending { index, set, fit }).collect();
-    let size = context.problem.design.size();
+    let size = context.size();
     for _ in 0..MAX_PASSES {
         if pending.is_empty() {
             return Ok(solved.into_iter().flatten().collect());
@@ -28,7 +28,7 @@ pub fn solve_together(context: Context, fits: Vec<(TrainingSet, Fit)>) -> Result
         let sums = context.runner.ask("penalised", context.problem, BatchScores { batches })?;
         let mut answers = Vec::with_capacity(pending.len());
         for (plan, sums) in plans.into_iter().zip(sums) {
-            answers.extend(plan.answers(context.problem, sums)?);
+            answers.extend(plan.answers(context, sums)?);
         }
         let workers = context.runner.workers;
         let advance = |(own, answer): (&mut Pending, Answer)| {
@@ -55,7 +55,7 @@ struct Pending<'a> {
 
 struct Answer {
     score: Vec<f64>,
-    sums: crate::pass::penalised::QuerySums,
+    sums: QuerySums,
     hessian: Arc<Hessian>,
 }
 
@@ -103,16 +103,16 @@ fn request(pending: &[Pending]) -> (Batch, Plan) {
 }
 
 impl Plan {
-    fn answers(self, problem: &Problem, sums: BatchSums) -> Result<Vec<Answer>> {
-        let hessian = |(reference, summed): (Reference, Option<(GramSums, f64)>)| match (reference, summed) {
+    fn answers(self, context: Context, sums: BatchSums) -> Result<Vec<Answer>> {
+        let hessian = |(reference, summed): (Reference, Option<(Vec<GramSums>, f64)>)| match (reference, summed) {
             (Reference::Known(hessian), _) => Ok(hessian),
-            (Reference::New(coefficients), Some((gram, weight))) => {
-                Ok(Arc::new(Hessian { coefficients, matrix: whole_matrix(problem, gram)?, weight }))
+            (Reference::New(coefficients), Some((grams, weight))) => {
+                Ok(Arc::new(Hessian { coefficients, matrix: whole_matrix(context.problem, context.equations, grams)?, weight }))
             }
             (Reference::New(_), None) => Err(Error::malformed("the sums lack a Hessian")),
         };
         let hessians: Vec<_> = self.references.into_iter().zip(sums.hessians).map(hessian).collect::<Result<_>>()?;
-        let scores = sums.scores.chunks(problem.design.size());
+        let scores = sums.scores.chunks(context.size());
         let answers = self.queries.iter().zip(sums.queries).zip(scores).map(|((query, sums), score)| Answer {
             score: score.to_vec(),
             sums,
@@ -122,11 +122,26 @@ impl Plan {
     }
 }
 
-fn whole_matrix(problem: &Problem, sums: GramSums) -> Result<Square> {
-    let gram = sums.settle(problem);
-    Square::from_rows(gram.size, |i, row| {
-        for (j, entry) in row.iter_mut().enumerate() {
-            *entry = gram.get(i, j);
+/// Minus the Hessian in all the equations.
+fn whole_matrix(problem: &Problem, equations: usize, sums: Vec<GramSums>) -> Result<Square> {
+    let size = problem.design.size();
+    let mut matrix = Square::zeros(equations * size)?;
+    let mut add_block = |gram: &Gram, top: usize, left: usize, sign: f64| {
+        for (i, row) in matrix.values.chunks_mut(equations * size).skip(top * size).take(size).enumerate() {
+            for (j, entry) in row[left * size..][..size].iter_mut().enumerate() {
+                *entry += sign * gram.get(i, j);
+            }
         }
-    })
+    };
+    let grams: Vec<Gram> = sums.into_iter().map(|sums| sums.settle(problem)).collect();
+    if equations == 1 {
+        add_block(&grams[0], 0, 0, 1.0);
+    }
+    for ((k, l), gram) in pairs(equations).zip(&grams) {
+        add_block(gram, k, k, 1.0);
+        add_block(gram, l, l, 1.0);
+        add_block(gram, k, l, -1.0);
+        add_block(gram, l, k, -1.0);
+    }
+    Ok(matrix)
 }

@@ -1,5 +1,6 @@
 //! Coordinate descent on columns, with each row's residual kept up to date (Friedman, Hastie and Tibshirani, 2010).
 
+use super::columns::Part;
 use super::on_columns::OnColumns;
 use super::subproblem::Subproblem;
 use crate::Result;
@@ -46,7 +47,11 @@ fn sweep(subproblem: &Subproblem<OnColumns>, coefficients: &mut [f64], residuals
         let product = if column < copy.width {
             dot(copy.dense(column), &residuals.rows)
         } else {
-            copy.parts.iter().map(|part| part.dot(column, &residuals.rows[part.rows.clone()])).sum()
+            let in_part = |part: &Part| {
+                let rows = &residuals.rows[part.rows.clone()];
+                part.by_column.sums(column, |i, x| [x * rows[i]])[0]
+            };
+            copy.parts.iter().map(in_part).sum()
         };
         let score = product - subproblem.means[k] * residuals.total;
         let strength = subproblem.strengths[k];
@@ -67,7 +72,7 @@ fn sweep(subproblem: &Subproblem<OnColumns>, coefficients: &mut [f64], residuals
         for part in &copy.parts {
             let rows = &mut residuals.rows[part.rows.clone()];
             let weight = &weight[part.rows.clone()];
-            part.for_each(column, |i, x| rows[i] -= change * x * weight[i]);
+            part.by_column.for_each(column, |i, x| rows[i] -= change * x * weight[i]);
         }
     }
     gain

@@ -18,6 +18,9 @@ pub struct Evaluation<S> {
 pub trait Likelihood: Sized {
     type State;
 
+    /// The linear predictors of a row. Column `j` of equation `k` is listed as `k * size + j`.
+    fn equations(&self) -> usize;
+
     /// All the other coefficients are zero.
     fn evaluate(&self, columns: &[u32], coefficients: &[f64]) -> Result<Evaluation<Self::State>>;
 
@@ -56,12 +59,16 @@ pub struct Summed {
 
 impl ByPasses<'_> {
     fn scattered(&self, columns: &[u32], values: &[f64]) -> Vec<f64> {
-        super::scattered(self.context.problem.design.size(), columns, values)
+        super::scattered(self.context.size(), columns, values)
     }
 }
 
 impl Likelihood for ByPasses<'_> {
     type State = Summed;
+
+    fn equations(&self) -> usize {
+        self.set.equations()
+    }
 
     fn evaluate(&self, columns: &[u32], coefficients: &[f64]) -> Result<Evaluation<Summed>> {
         let coefficients = self.scattered(columns, coefficients);

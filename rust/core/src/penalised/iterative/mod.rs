@@ -5,6 +5,7 @@
 
 mod columns;
 mod coordinate_descent;
+mod entries;
 mod likelihood;
 mod newton;
 mod on_columns;
@@ -39,7 +40,7 @@ impl<'a> OnCopy<'a> {
         let begin = |training: &'a Training| {
             Follower::new(OnColumns { copy, set: training.set, link: problem.link, workers }, problem, training, rows)
         };
-        let cycles = 100.0 * (trainings.len() * copy.all_entries()) as f64;
+        let cycles = 100.0 * (trainings.len() * copy.entries) as f64;
         let followers = workers.run(cycles, || workers::map(trainings, begin).into_iter().collect())?;
         Ok(Self { context, followers, cycles })
     }

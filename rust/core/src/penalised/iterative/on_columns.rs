@@ -5,9 +5,9 @@ use super::coordinate_descent;
 use super::likelihood::{Evaluation, Likelihood};
 use super::sketch::RoundedScores;
 use super::subproblem::Subproblem;
-use crate::kernel::dense::{add_multiple, dot};
+use crate::kernel::dense::dot;
 use crate::kernel::link::{Counts, Information, Link, Totals, derivatives};
-use crate::kernel::margins::{add_small_gram, shifted_margins};
+use crate::kernel::margins::{FOUR, add_four, add_small_gram, dot_four, shifted_margins};
 use crate::kernel::{Prefetcher, zeros};
 use crate::pass::penalised::{MAX_SMALL_GRAM, TrainingSet};
 use crate::penalised::penalty::Strength;
@@ -20,6 +20,8 @@ const STRIP: usize = 1024;
 const SCREENED_TOGETHER: usize = 256;
 /// Work on fewer entries is not worth waking another thread for.
 const WORTH_SHARING: usize = 1 << 16;
+/// Reaching a column of a part, with the branch that its end mispredicts, costs as much as so many entries of a tile.
+const COLUMN_OVERHEAD: usize = 16;
 
 pub struct OnColumns<'a> {
     pub copy: &'a ColumnCopy,
@@ -35,18 +37,34 @@ pub struct Rows {
     pub weight: Vec<f64>,
 }
 
-impl OnColumns<'_> {
-    /// The dense ones of the columns, and the others.
-    pub fn split<'a>(&self, columns: &'a [u32]) -> (&'a [u32], &'a [u32]) {
-        columns.split_at(columns.partition_point(|&j| (j as usize) < self.copy.width))
-    }
+/// A list of columns, split by kind.
+#[derive(Clone, Copy)]
+struct Selection<'a> {
+    dense: &'a [u32],
+    others: &'a [u32],
+    /// Whether going through all the entries is quicker than finding those of the `others`.
+    by_tiles: bool,
+}
 
+impl Selection<'_> {
+    /// For each of the `others`, appends its sums of `terms` on the rows of a part.
+    fn append_sums<const N: usize>(self, part: &Part, terms: impl Fn(usize, f64) -> [f64; N], out: &mut Vec<f64>) {
+        if self.by_tiles {
+            return part.tiles.append_sums(self.others, terms, out);
+        }
+        for &j in self.others {
+            out.extend_from_slice(&part.by_column.sums(j as usize, &terms));
+        }
+    }
+}
+
+impl OnColumns<'_> {
     fn map_parts<T: Send, R: Send>(
         &self,
         items: impl Iterator<Item = T>,
         work: impl Fn(T) -> R + Sync + Send,
     ) -> Vec<R> {
-        if self.copy.all_entries() < WORTH_SHARING { items.map(work).collect() } else { workers::map(items, work) }
+        if self.copy.entries < WORTH_SHARING { items.map(work).collect() } else { workers::map(items, work) }
     }
 
     /// Adds up a vector from each part.
@@ -58,24 +76,44 @@ impl OnColumns<'_> {
         sums.unwrap_or_default()
     }
 
+    fn select<'c>(&self, columns: &'c [u32]) -> Selection<'c> {
+        let copy = self.copy;
+        let (dense, others) = columns.split_at(columns.partition_point(|&j| (j as usize) < copy.width));
+        let all_entries = copy.entries - copy.rows * copy.width;
+        let cost = || copy.entries_of(others) + COLUMN_OVERHEAD * copy.parts.len() * others.len();
+        Selection { dense, others, by_tiles: !copy.is_for_lasso || cost() > all_entries }
+    }
+
+    /// The part's rows of up to four dense columns. The last is repeated if there are fewer.
+    fn four(&self, part: &Part, columns: &[u32]) -> [&[f64]; FOUR] {
+        std::array::from_fn(|k| &self.copy.dense(columns[k.min(columns.len() - 1)] as usize)[part.rows.clone()])
+    }
+
     /// `out += X vector` on the rows of a part.
-    fn add_product(&self, part: &Part, columns: &[u32], vector: &[f64], out: &mut [f64]) {
-        for (&j, &factor) in columns.iter().zip(vector).filter(|entry| *entry.1 != 0.0) {
-            if (j as usize) < self.copy.width {
-                add_multiple(out, factor, &self.copy.dense(j as usize)[part.rows.clone()]);
-            } else {
-                part.for_each(j as usize, |i, x| out[i] += factor * x);
-            }
+    fn add_product(&self, part: &Part, columns: Selection, vector: &[f64], out: &mut [f64]) {
+        let (dense_factors, factors) = vector.split_at(columns.dense.len());
+        let nonzero = columns.dense.iter().zip(dense_factors).filter(|entry| *entry.1 != 0.0);
+        let (dense, mut dense_factors): (Vec<u32>, Vec<f64>) = nonzero.unzip();
+        dense_factors.resize(dense.len().next_multiple_of(FOUR), 0.0);
+        for (dense, &factors) in dense.chunks(FOUR).zip(dense_factors.as_chunks().0) {
+            add_four(self.four(part, dense), factors, out);
+        }
+        if columns.by_tiles {
+            return part.tiles.add_product(columns.others, factors, out);
+        }
+        for (&j, &factor) in columns.others.iter().zip(factors).filter(|entry| *entry.1 != 0.0) {
+            part.by_column.for_each(j as usize, |i, x| out[i] += factor * x);
         }
     }
 
-    #[inline(always)]
-    fn dot(&self, part: &Part, column: usize, vector: &[f64]) -> f64 {
-        if column < self.copy.width {
-            dot(&self.copy.dense(column)[part.rows.clone()], vector)
-        } else {
-            part.dot(column, vector)
+    /// `X' vector` on the rows of a part.
+    fn transposed_product(&self, part: &Part, columns: Selection, vector: &[f64]) -> Vec<f64> {
+        let mut products = Vec::with_capacity(columns.dense.len() + columns.others.len());
+        for dense in columns.dense.chunks(FOUR) {
+            products.extend(&dot_four(self.four(part, dense), vector)[..dense.len()]);
         }
+        columns.append_sums(part, |i, x| [x * vector[i]], &mut products);
+        products
     }
 
     /// The derivatives of the training rows from `first` on or, if `held`, of the held-out rows.
@@ -117,8 +155,13 @@ impl OnColumns<'_> {
 impl Likelihood for OnColumns<'_> {
     type State = Rows;
 
+    fn equations(&self) -> usize {
+        1
+    }
+
     fn evaluate(&self, columns: &[u32], coefficients: &[f64]) -> Result<Evaluation<Rows>> {
         self.workers.check()?;
+        let columns = self.select(columns);
         let mut rows =
             Rows { eta: zeros(self.copy.rows)?, score: zeros(self.copy.rows)?, weight: zeros(self.copy.rows)? };
         let vectors =
@@ -150,21 +193,16 @@ impl Likelihood for OnColumns<'_> {
     }
 
     fn margins(&self, at: &Rows, columns: &[u32]) -> Vec<[f64; 3]> {
-        let (dense, others) = self.split(columns);
+        let count = columns.len();
+        let columns = self.select(columns);
         let sums = self.sum_parts(|part| {
             let score = &at.score[part.rows.clone()];
             let weight = &at.weight[part.rows.clone()];
-            let mut margins = Vec::with_capacity(3 * columns.len());
-            for &j in dense {
+            let mut margins = Vec::with_capacity(3 * count);
+            for &j in columns.dense {
                 margins.extend(shifted_margins(&self.copy.dense(j as usize)[part.rows.clone()], 0.0, score, weight));
             }
-            for &j in others {
-                let mut sums = [0.0; 3];
-                part.for_each(j as usize, |i, x| {
-                    sums = [sums[0] + x * score[i], sums[1] + x * weight[i], sums[2] + x * x * weight[i]];
-                });
-                margins.extend(sums);
-            }
+            columns.append_sums(part, |i, x| [x * score[i], x * weight[i], x * x * weight[i]], &mut margins);
             margins
         });
         sums.as_chunks().0.to_vec()
@@ -188,36 +226,31 @@ impl Likelihood for OnColumns<'_> {
 
     fn scores(&self, at: &Rows, strength: impl Fn(usize) -> Strength + Sync) -> Vec<f64> {
         let sketched = self.copy.sketches.len();
-        let mut scores = self.sum_parts(|part| {
-            let score = &at.score[part.rows.clone()];
-            let mut scores = vec![0.0; self.copy.size];
-            for (j, sum) in scores.iter_mut().enumerate().skip(sketched) {
-                *sum = self.dot(part, j, score);
-            }
-            scores
-        });
+        let mut scores = vec![0.0; sketched];
         if sketched > 0 {
-            self.screen_dense(at, strength, &mut scores[..sketched]);
+            self.screen_dense(at, strength, &mut scores);
         }
+        let rest: Vec<u32> = (sketched as u32..self.copy.size as u32).collect();
+        let (dense, others) = rest.split_at(self.copy.width - sketched);
+        let columns = Selection { dense, others, by_tiles: true };
+        scores.extend(self.sum_parts(|part| self.transposed_product(part, columns, &at.score[part.rows.clone()])));
         scores
     }
 
     fn relative_cost(&self, columns: &[u32]) -> f64 {
-        self.copy.entries(columns) as f64 / self.copy.all_entries() as f64
+        self.copy.entries_of(columns) as f64 / self.copy.entries as f64
     }
 
     fn hessian_product(&self, at: &Rows, columns: &[u32], vector: &[f64]) -> Result<Vec<f64>> {
         self.workers.check()?;
+        let columns = self.select(columns);
         Ok(self.sum_parts(|part| {
             let mut moves = vec![0.0; part.rows.len()];
             self.add_product(part, columns, vector, &mut moves);
             for (moved, weight) in moves.iter_mut().zip(&at.weight[part.rows.clone()]) {
                 *moved *= weight;
             }
-            // Backwards, since the last columns are still in cache.
-            let mut products: Vec<f64> = columns.iter().rev().map(|&j| self.dot(part, j as usize, &moves)).collect();
-            products.reverse();
-            products
+            self.transposed_product(part, columns, &moves)
         }))
     }
 

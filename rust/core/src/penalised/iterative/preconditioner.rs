@@ -16,6 +16,10 @@ pub struct Preconditioner {
     dense: Cholesky,
     /// The inverse of a factor's block is its part of the diagonal, plus the outer product of this vector.
     factors: Vec<(Range<usize>, Vec<f64>)>,
+    /// In a multinomial model, the design's column for each of the face, and for each of those one over the curvature of
+    /// moving it alike in all the equations. Only the ridge resists that move.
+    sources: Vec<usize>,
+    common_inverses: Vec<f64>,
 }
 
 impl Preconditioner {
@@ -32,8 +36,13 @@ impl Preconditioner {
                 if subproblem.dense_gram.is_empty() { 0 } else { place(design.dense.len()) },
             ),
             factors: Vec::new(),
+            sources: Vec::new(),
+            common_inverses: Vec::new(),
         };
-        if design.has_intercept() {
+        if subproblem.likelihood.equations() > 1 {
+            preconditioner.add_common_moves(face, design.size(), subproblem.likelihood.equations());
+        }
+        if subproblem.intercept.is_some() {
             for (first, block) in design.cells.iter().filter(|(_, block)| block.value.is_none()) {
                 preconditioner.add_factor(face, place(*first)..place(first + block.positions.len()), subproblem.weight);
             }
@@ -61,6 +70,18 @@ impl Preconditioner {
         self.factors.push((levels, vector));
     }
 
+    fn add_common_moves(&mut self, face: &Face, size: usize, equations: usize) {
+        self.sources = face.columns.iter().map(|&j| j as usize % size).collect();
+        let mut counts = vec![0; size];
+        let mut curvatures = vec![0.0; size];
+        for ((&j, strength), diagonal) in self.sources.iter().zip(&face.strengths).zip(&face.diagonal) {
+            counts[j] += 1;
+            curvatures[j] += if strength.l2 > 0.0 { strength.l2.max(MIN_PIVOT * diagonal) } else { *diagonal };
+        }
+        let inverse = |(count, curvature): (usize, f64)| if count == equations { curvature.recip() } else { 0.0 };
+        self.common_inverses = counts.into_iter().zip(curvatures).map(inverse).collect();
+    }
+
     pub fn solve(&self, right: &[f64], out: &mut [f64]) {
         for ((out, right), inverse) in out.iter_mut().zip(right).zip(&self.inverse_diagonal) {
             *out = right * inverse;
@@ -68,6 +89,13 @@ impl Preconditioner {
         let dense = &mut out[..self.dense.size];
         dense.copy_from_slice(&right[..self.dense.size]);
         self.dense.solve(dense);
+        let mut common = vec![0.0; self.common_inverses.len()];
+        for (&j, right) in self.sources.iter().zip(right) {
+            common[j] += right * self.common_inverses[j];
+        }
+        for (&j, out) in self.sources.iter().zip(&mut *out) {
+            *out += common[j];
+        }
         for (levels, vector) in &self.factors {
             add_multiple(&mut out[levels.clone()], dot(vector, &right[levels.clone()]), vector);
         }

@@ -1,7 +1,8 @@
 //! The penalised quadratic model of one Newton step, and its solution without a matrix.
 //!
 //! The intercept is eliminated: for any step in the other coefficients it takes its best value. That centres each column
-//! on its mean under the rows' weights, though no sparse column is ever filled in.
+//! on its mean under the rows' weights, though no sparse column is ever filled in. The intercepts of a multinomial model
+//! stay among the columns.
 
 use std::ops::Range;
 
@@ -9,7 +10,7 @@ use super::likelihood::{Evaluation, Likelihood};
 use super::preconditioner::Preconditioner;
 use crate::Result;
 use crate::design::Design;
-use crate::kernel::dense::{add_multiple, dot};
+use crate::kernel::dense::{add_multiple, add_products, dot};
 use crate::penalised::penalty::{Strength, first_kink};
 
 /// Centring cancels a column's curvature at most down to this share, which is its rounding.
@@ -29,7 +30,7 @@ pub struct Subproblem<'a, L: Likelihood> {
     pub strengths: &'a [Strength],
     start: &'a [f64],
     /// The intercept's place among the columns, and its score.
-    intercept: Option<usize>,
+    pub intercept: Option<usize>,
     pub intercept_score: f64,
     /// All zero without an intercept.
     pub means: Vec<f64>,
@@ -57,7 +58,8 @@ impl<'a, L: Likelihood> Subproblem<'a, L> {
         (columns, strengths): (&'a [u32], &'a [Strength]),
         start: &'a [f64],
     ) -> Self {
-        let intercept = columns.binary_search(&(design.constant.start as u32)).ok().filter(|_| design.has_intercept());
+        let is_centred = design.has_intercept() && likelihood.equations() == 1;
+        let intercept = columns.binary_search(&(design.constant.start as u32)).ok().filter(|_| is_centred);
         let intercept_score = intercept.map_or(0.0, |k| margins[k][0]);
         let per_weight = if intercept.is_some() { at.weight.recip() } else { 0.0 };
         let means: Vec<f64> = margins.iter().map(|margins| margins[1] * per_weight).collect();
@@ -189,7 +191,7 @@ impl<'a, L: Likelihood> Subproblem<'a, L> {
                 break;
             }
             let mut product = self.product(face, &direction)?;
-            crate::kernel::dense::add_products(&mut product, &ridge, &direction);
+            add_products(&mut product, &ridge, &direction);
             let curvature = dot(&direction, &product);
             // Along a direction that changes no prediction, only a kink ends the way.
             let length = size / curvature.max(MIN_CURVATURE * size);

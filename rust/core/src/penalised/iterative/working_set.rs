@@ -63,7 +63,7 @@ impl Screen<'_> {
     }
 
     fn set_of(&self, mut columns: Vec<u32>, coefficients: &[f64]) -> WorkingSet {
-        columns.sort_unstable();
+        columns.sort();
         columns.dedup();
         WorkingSet {
             strengths: columns.iter().map(|&j| self.strength(j as usize)).collect(),
