@@ -7,6 +7,7 @@ import logitfast as lf
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from conftest import make_table
 from optimality import LINKS, assert_optimal, dummies
 from sklearn import metrics
@@ -228,3 +229,14 @@ def test_each_group_has_the_fit_of_its_own_rows(tmp_path):
             np.testing.assert_allclose(found.predict(rows), alone.predict(rows), rtol=1e-8)
     with pytest.raises(lf.DataError, match="the penalty biases"):
         fits.coef_table()
+
+
+def test_a_sparse_column_that_hardly_varies_is_refused_and_a_constant_one_gets_zero():
+    rng = np.random.default_rng(13)
+    X = rng.normal(size=(200, 3))
+    y = rng.logistic(size=200) < X[:, 0]
+    X[:, 0] += 1e7
+    with pytest.raises(lf.DataError, match=r"'x1' varies by under .* subtract its mean"):
+        lf.fit_arrays(scipy.sparse.csr_matrix(X), y, **LASSO)
+    X[:, 0] = 0.1
+    assert lf.fit_arrays(scipy.sparse.csr_matrix(X), y, **LASSO).params["x1"] == 0

@@ -116,6 +116,11 @@ def explain(
             )
         case {"kind": "magnitude", "coefficient": position}:
             return DataError(f"the values of {names[position]!r} are beyond 1e130 or all under 1e-130; rescale them")
+        case {"kind": "uncentred", "coefficient": position}:
+            return DataError(
+                f"{names[position]!r} varies by under 1e-5 of its mean, which a penalised fit of a sparse matrix "
+                "cannot resolve; subtract its mean, or pass a dense array"
+            )
         case {"kind": "no_rows"}:
             return DataError("there are no rows to fit")
         case {"kind": "one_outcome", "event": event}:

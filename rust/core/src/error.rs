@@ -47,6 +47,10 @@ pub enum Error {
     Magnitude {
         coefficient: CoefficientIndex,
     },
+    /// A column of a sparse matrix varies too little beside its mean to be fitted with a penalty.
+    Uncentred {
+        coefficient: CoefficientIndex,
+    },
     /// A sparse row's indices are out of range.
     SparseIndices {
         row: usize,

@@ -11,6 +11,10 @@ use crate::{Error, Result};
 /// A variance under this share of the mean square is rounding. Dense columns are measured from one of their own values,
 /// so only dummies and sparse columns come near it.
 const NO_VARIANCE: f64 = 1e-13;
+/// A sparse column is not centred. With a variance under this share of its mean square, few digits are left.
+const MIN_SPARSE_VARIANCE: f64 = 1e-10;
+/// The most that rounding moves a constant column's probe, as a share of the column's sum.
+const PROBE_ROUNDING: f64 = 1e-14;
 /// Squares outside this range, or its inverse, leave no room for the sums and products that are made of them.
 const MAX_SQUARE: f64 = 1e280;
 
@@ -90,6 +94,14 @@ impl Training {
             let deviation = deviation
                 .ok_or_else(|| Error::Magnitude { coefficient: design.positions[j].unwrap_or(CoefficientIndex(0)) })?;
             let mean = column.pilot + column.sum / weight;
+            let is_in_matrix = (design.dense.len()..design.dense.len() + design.sparse).contains(&j);
+            if is_in_matrix && deviation * deviation < MIN_SPARSE_VARIANCE * mean * mean {
+                // The probe is linear in the column, so it still shows a spread that the squares have lost.
+                let varies = (column.probe - mean * moments.probe).abs() > PROBE_ROUNDING * column.sum.abs();
+                if let Some(coefficient) = design.positions[j].filter(|_| varies) {
+                    return Err(Error::Uncentred { coefficient });
+                }
+            }
             // Without an intercept, a constant column can take its place, unless its scale would be zero.
             let is_useful_constant = mean != 0.0 && !has_intercept && (is_free[j] || !options.standardize);
             let scale = if has_intercept && j == design.constant.start {
