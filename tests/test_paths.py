@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 from conftest import make_table
 from logitfast.sources.files.parts import FilesReader
-from optimality import LINKS, assert_optimal, dummies
+from optimality import LINKS, assert_optimal, assert_stationary, dummies, scales
+from scipy import special
 from sklearn import metrics
 
 FORMULA = "y ~ x + z + u + g"
@@ -185,3 +186,46 @@ def test_the_plots_draw_the_tables(table):
     with pytest.raises(lf.DataError, match="the penalty biases"):
         lf.plot.odds_ratios(path.best)
     plt.close("all")
+
+
+def with_modes(table):
+    return table.assign(mode=np.where(table.y == 1, "bus", np.where(table.u > 1, "car", "walk")))
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+def test_multinomial_fits_are_optimal_for_every_outcome(table, l1_ratio):
+    table = with_modes(table)
+    path = lf.fit_path(
+        "mode ~ x + u + g", table, family="multinomial", l1_ratio=l1_ratio, penalties=[0.05, 0.005], freq_weights="w"
+    )
+    X = pd.concat([table[["x", "u"]], dummies(table, "g")], axis=1)
+    for fit in path:
+        predicted = special.softmax(
+            np.column_stack([X @ fit.params[k][1:] + fit.params[k].iloc[0] for k in fit.levels]), 1
+        )
+        np.testing.assert_allclose(fit.predict(table), predicted, rtol=1e-9)
+        for level, residuals in zip(fit.levels, (dummies(table, "mode").to_numpy() - predicted).T, strict=True):
+            assert np.average(residuals, weights=table.w) == pytest.approx(0, abs=1e-8)
+            score = np.average(X.mul(residuals, axis=0), 0, table.w)
+            assert_stationary(
+                score, fit.params[level].to_numpy()[1:], scales(X.to_numpy(), table.w), fit.penalty, l1_ratio
+            )
+
+
+def test_a_multinomial_fit_prints_saves_and_is_judged(table):
+    table = with_modes(table)
+    options = {"family": "multinomial", "penalty": 0.02, "l1_ratio": 1}
+    fit = pickle.loads(pickle.dumps(lf.fit("mode ~ x + u + g", table, where="w < 3", **options)))
+    rows = table[table.w < 3]
+    assert "bus: x" in str(fit)
+    assert fit.selected["bus", "x"] == fit.params["bus", "x"]
+    assert fit.evaluate(table).log_loss == pytest.approx(metrics.log_loss(rows["mode"], fit.predict(rows)))
+    assert np.isfinite(fit.predict(table.assign(g="new"))).all(axis=None)
+    adjusted = fit.adjusted(rows, at={"x": 1}).probability
+    np.testing.assert_allclose(adjusted, np.mean(fit.predict(rows.assign(x=1)), axis=0))
+    groups = lf.fit_groups("mode ~ x + u + g", table.assign(key=table.w < 3), by="key", **options)
+    np.testing.assert_allclose(groups.predict(rows.assign(key=True)), fit.predict(rows), rtol=1e-6)
+    with pytest.raises(lf.DataError, match="lacks that outcome"):
+        lf.fit_path("mode ~ x", table, family="multinomial", folds="mode")
+    with pytest.raises(lf.DataError, match="cannot go with a penalty"):
+        lf.fit("w ~ x", table, family="ordinal", penalty=0.1)

@@ -40,7 +40,7 @@ _RULES: tuple[Refusal | Requirement, ...] = (
     ),
     Refusal(
         "a penalty",
-        ("strata=", "family='ordinal'", "family='multinomial'"),
+        ("strata=", "family='ordinal'"),
         "{other} cannot go with a penalty, which is offered for binary and multinomial models without strata",
     ),
     *(
