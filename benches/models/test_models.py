@@ -9,6 +9,8 @@ from benches.models import CONTESTS
 from benches.models.contest import timed
 from benches.results import Entry, Result
 
+pytestmark = pytest.mark.filterwarnings("ignore")  # Peers warn of dropped rows and loose tolerances.
+
 ROUNDS = 3
 CASES = [(name, tool) for name, contest in CONTESTS.items() for tool in ("logitfast", *contest.peers)]
 
