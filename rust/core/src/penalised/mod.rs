@@ -142,7 +142,13 @@ fn unstacked(problem: Problem) -> Result<(Problem, Option<Response>)> {
     Ok((problem.base(), Some(Response { factor: stack.base.factors.len(), levels: stack.family.levels })))
 }
 
-fn fit_by(route: Route, runner: &Runner, mut problem: Problem, response: Option<Response>, options: &Options) -> Result<Path> {
+fn fit_by(
+    route: Route,
+    runner: &Runner,
+    mut problem: Problem,
+    response: Option<Response>,
+    options: &Options,
+) -> Result<Path> {
     let source = runner.source;
     let sets = training_sets(&mut problem, response, options.folds.as_ref());
     let equations = sets[0].equations();

@@ -33,7 +33,8 @@ impl Route {
     pub fn choose(source: &dyn Source, problem: &Problem, equations: usize, options: &Options) -> Self {
         let size = equations * problem.design.size();
         let entries = source.rows() as f64 * entries_per_row(source, problem);
-        let can_copy = equations == 1 && source.resident().is_some()
+        let can_copy = equations == 1
+            && source.resident().is_some()
             && iterative::ColumnCopy::bytes(problem, source.rows(), entries)
                 .is_some_and(|bytes| bytes <= options.budget);
         let can_hold = size <= Self::MAX_DIRECT_COLUMNS && direct::fits_at_once(size, options.budget) > 0;

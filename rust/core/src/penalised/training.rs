@@ -63,7 +63,9 @@ pub fn require_outcomes(set: TrainingSet, moments: &SetMoments) -> Result<()> {
         (None, _) if present == 1 => Err(Error::OneOutcome { event }),
         (None, _) | (_, None) => Ok(()),
         (Some(_), _) if present == 0 => Err(Error::TooFewFolds),
-        (Some((_, fold)), Some(level)) if set.response.is_some() => Err(Error::FoldLevel { fold: fold as usize, level }),
+        (Some((_, fold)), Some(level)) if set.response.is_some() => {
+            Err(Error::FoldLevel { fold: fold as usize, level })
+        }
         (Some((_, fold)), _) => Err(Error::FoldOutcome { fold: fold as usize, event }),
     }
 }
@@ -164,7 +166,9 @@ impl Training {
         if design.has_intercept() {
             let intercepts = match self.set.response {
                 None => vec![self.totals.intercept(problem.link)],
-                Some(Response { levels, .. }) => Family { kind: Kind::Multinomial, levels }.intercepts(problem.link, &self.levels),
+                Some(Response { levels, .. }) => {
+                    Family { kind: Kind::Multinomial, levels }.intercepts(problem.link, &self.levels)
+                }
             };
             for (equation, intercept) in coefficients.rchunks_mut(design.size()).zip(intercepts.into_iter().rev()) {
                 equation[design.constant.start] = intercept;

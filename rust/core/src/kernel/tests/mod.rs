@@ -1,5 +1,6 @@
 //! Each kernel against a naive twin, at lengths across every lane and block edge, on each instruction set here.
 
+mod batches;
 mod indexed;
 mod levels;
 mod links;

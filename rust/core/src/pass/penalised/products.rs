@@ -61,37 +61,43 @@ impl Pass for Margins {
             })
         };
         let cycles = (2 * self.set.equations()) as f64 * rows.cycles(problem).0;
-        rows.fold(problem, Plan { cycles, sums: len, ..Plan::default() }, zero, |block, [eta, score, weight, _], sums| {
-            let mut split = Split::new(block, self.set);
-            if let Some(response) = self.set.response {
-                let here = Softmax::new(block, &split, response, &self.coefficients)?;
-                sums.log_likelihood += here.sums.log_likelihood;
-                sums.held_log_likelihood += here.sums.held_log_likelihood;
-                sums.weight += here.sums.weight;
-                for (k, sums) in sums.columns.chunks_mut(3 * size).enumerate() {
-                    add_margins(block, here.scores.column(k), here.weights.column(k), sums);
+        rows.fold(
+            problem,
+            Plan { cycles, sums: len, ..Plan::default() },
+            zero,
+            |block, [eta, score, weight, _], sums| {
+                let mut split = Split::new(block, self.set);
+                if let Some(response) = self.set.response {
+                    let here = Softmax::new(block, &split, response, &self.coefficients)?;
+                    sums.log_likelihood += here.sums.log_likelihood;
+                    sums.held_log_likelihood += here.sums.held_log_likelihood;
+                    sums.weight += here.sums.weight;
+                    for (k, sums) in sums.columns.chunks_mut(3 * size).enumerate() {
+                        add_margins(block, here.scores.column(k), here.weights.column(k), sums);
+                    }
+                    return Ok(());
                 }
-                return Ok(());
-            }
-            block.centred_product(&self.coefficients, eta);
-            block.add_offset(eta);
-            let totals = split.derivatives(block, eta, score, weight);
-            sums.log_likelihood += totals.log_likelihood;
-            sums.held_log_likelihood += split.held_log_likelihood(problem.link, eta);
-            sums.weight += totals.weight;
-            add_margins(block, score, weight, &mut sums.columns);
-            if gram_len > 0 {
-                let dense: Vec<_> = (0..width).map(|j| (block.dense.raw(j), block.dense.shifts[j])).collect();
-                add_small_gram(&dense, weight, &mut sums.dense_gram);
-            }
-            Ok(())
-        })
+                block.centred_product(&self.coefficients, eta);
+                block.add_offset(eta);
+                let totals = split.derivatives(block, eta, score, weight);
+                sums.log_likelihood += totals.log_likelihood;
+                sums.held_log_likelihood += split.held_log_likelihood(problem.link, eta);
+                sums.weight += totals.weight;
+                add_margins(block, score, weight, &mut sums.columns);
+                if gram_len > 0 {
+                    let dense: Vec<_> = (0..width).map(|j| (block.dense.raw(j), block.dense.shifts[j])).collect();
+                    add_small_gram(&dense, weight, &mut sums.dense_gram);
+                }
+                Ok(())
+            },
+        )
     }
 }
 
 fn add_margins(block: &Block, score: &[f64], weight: &[f64], sums: &mut [f64]) {
     let columns = sums.as_chunks_mut::<3>().0;
-    let mut add = |j: usize, [a, b, c]: [f64; 3]| columns[j] = [columns[j][0] + a, columns[j][1] + b, columns[j][2] + c];
+    let mut add =
+        |j: usize, [a, b, c]: [f64; 3]| columns[j] = [columns[j][0] + a, columns[j][1] + b, columns[j][2] + c];
     for j in 0..block.dense.width() {
         add(j, shifted_margins(block.dense.raw(j), block.dense.shifts[j], score, weight));
     }

@@ -105,7 +105,13 @@ impl Batch {
         })
     }
 
-    fn add_multinomial(&self, block: &mut Block, split: &Split, response: Response, sums: &mut BatchSums) -> Result<()> {
+    fn add_multinomial(
+        &self,
+        block: &mut Block,
+        split: &Split,
+        response: Response,
+        sums: &mut BatchSums,
+    ) -> Result<()> {
         let len = response.levels * block.problem().design.size();
         let mut vectors = self.coefficients.chunks(len);
         let mut references = Vec::with_capacity(self.references.len());

@@ -106,9 +106,11 @@ impl Plan {
     fn answers(self, context: Context, sums: BatchSums) -> Result<Vec<Answer>> {
         let hessian = |(reference, summed): (Reference, Option<(Vec<GramSums>, f64)>)| match (reference, summed) {
             (Reference::Known(hessian), _) => Ok(hessian),
-            (Reference::New(coefficients), Some((grams, weight))) => {
-                Ok(Arc::new(Hessian { coefficients, matrix: whole_matrix(context.problem, context.equations, grams)?, weight }))
-            }
+            (Reference::New(coefficients), Some((grams, weight))) => Ok(Arc::new(Hessian {
+                coefficients,
+                matrix: whole_matrix(context.problem, context.equations, grams)?,
+                weight,
+            })),
             (Reference::New(_), None) => Err(Error::malformed("the sums lack a Hessian")),
         };
         let hessians: Vec<_> = self.references.into_iter().zip(sums.hessians).map(hessian).collect::<Result<_>>()?;

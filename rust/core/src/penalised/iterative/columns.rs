@@ -100,7 +100,13 @@ impl ColumnCopy {
         columns.iter().map(|&j| if (j as usize) < self.width { self.rows } else { sparse(j as usize) }).sum()
     }
 
-    fn without_dense(problem: &Problem, source: &Local, spans: &[Range<usize>], folds: Option<Folds>, is_for_lasso: bool) -> Result<Self> {
+    fn without_dense(
+        problem: &Problem,
+        source: &Local,
+        spans: &[Range<usize>],
+        folds: Option<Folds>,
+        is_for_lasso: bool,
+    ) -> Result<Self> {
         let design = &problem.design;
         // Blocks of the whole design would read every dense column for nothing.
         let outcomes_only = design.is_dense().then(|| {

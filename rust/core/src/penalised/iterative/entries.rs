@@ -84,7 +84,12 @@ impl Tiles {
     }
 
     /// For each of the columns, appends the `N` sums of `terms`, which takes an entry's row and value.
-    pub fn append_sums<const N: usize>(&self, columns: &[u32], terms: impl Fn(usize, f64) -> [f64; N], out: &mut Vec<f64>) {
+    pub fn append_sums<const N: usize>(
+        &self,
+        columns: &[u32],
+        terms: impl Fn(usize, f64) -> [f64; N],
+        out: &mut Vec<f64>,
+    ) {
         for (panel, first, places) in self.panels_with(columns) {
             let mut sums = vec![[0.0; N]; self.size.min(TILE_COLUMNS)];
             for (first_row, tile) in (0..).step_by(TILE_ROWS).zip(panel) {

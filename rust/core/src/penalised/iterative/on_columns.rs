@@ -238,7 +238,8 @@ impl Likelihood for OnColumns<'_> {
     }
 
     fn relative_cost(&self, columns: &[u32]) -> f64 {
-        self.copy.entries_of(columns) as f64 / self.copy.entries as f64
+        // A check visits every column, even an empty one.
+        self.copy.entries_of(columns) as f64 / (self.copy.entries + self.copy.size) as f64
     }
 
     fn hessian_product(&self, at: &Rows, columns: &[u32], vector: &[f64]) -> Result<Vec<f64>> {
