@@ -146,11 +146,13 @@ def test_options_act_as_they_do_with_dummies(panel, options):
 
 def test_many_slopes_and_effects_that_contain_each_other(panel):
     slopes = "bs(x, df=6) + poly(z, 3) + g * shift + C(w)"
-    fit = lf.fit(f"y ~ {slopes} | firm + year + region^year + shop", panel, cov_type="HC0")
+    fit = lf.fit(f"y ~ {slopes} | firm + year + region^year + shop", panel, cov_type="HC1")
     with pytest.warns(lf.AliasWarning):
-        plain = lf.fit(f"y ~ {slopes} + C(firm) + C(shop) + C(region):C(year)", panel, cov_type="HC0")
+        plain = lf.fit(f"y ~ {slopes} + C(firm) + C(shop) + C(region):C(year)", panel, cov_type="HC1")
     assert_same_slopes(fit, plain)
     assert list(fit.effects()) == ["firm", "year", "region:year", "shop"]
+    assert (fit.effects()["year"] == 0).all()
+    np.testing.assert_allclose(fit.predict(panel), plain.predict(panel), atol=1e-8)
 
 
 def test_effects_are_those_of_the_dummies(panel):
@@ -316,7 +318,7 @@ def test_likelihood_ratio_tests_and_diagnostics(panel):
     np.testing.assert_allclose(tests, plain.lr_tests(panel).loc[["x", "z", "g"]], rtol=1e-6)
     np.testing.assert_allclose(fit.lr_test(lf.fit("y ~ x + z | year + firm", panel)), tests.loc["g"], rtol=1e-6)
     np.testing.assert_allclose(fit.evaluate(panel), plain.evaluate(panel), atol=1e-7)
-    assert "g" in str(lf.table({"With effects": fit}))
+    assert "firm, year" in str(lf.table({"With effects": fit}))
     with pytest.raises(lf.DataError, match="different effects"):
         fit.lr_test(lf.fit("y ~ x | firm", panel))
     with pytest.raises(lf.DataError, match="not offered"):
@@ -340,6 +342,17 @@ def test_a_slope_that_separates_whole_levels_keeps_its_degree_of_freedom(panel):
     tests = fit.lr_tests(data)
     assert list(tests.df) == [1, 1]
     assert tests.chi2["rare"] == pytest.approx(2 * (fit.llf - lf.fit("y ~ x | firm + year", data).llf))
+
+
+@pytest.mark.parametrize("plot", ["curve", "odds_ratio_curve"])
+def test_curves_and_their_bands_are_those_of_the_dummies(panel, plot):
+    from matplotlib.figure import Figure
+
+    def band(formula):
+        axes = getattr(lf.plot, plot)(lf.fit(formula, panel), panel, "x", Figure().subplots())
+        return axes.collections[0].get_paths()[0].vertices
+
+    np.testing.assert_allclose(band("y ~ x + z | firm"), band("y ~ x + z + C(firm)"), rtol=1e-6)
 
 
 def test_rows_that_the_fit_cannot_score(panel):

@@ -30,7 +30,7 @@ __all__ = ["calibration", "cross_validation", "curve", "odds_ratio_curve", "odds
 
 
 def curve(
-    fit: Fit | LevelsFit | PenalisedFit,
+    fit: Fit | AbsorbedFit | LevelsFit | PenalisedFit,
     data: Any,
     x: str,
     ax: Axes | None = None,
@@ -82,7 +82,7 @@ def curve(
 
 
 def odds_ratio_curve(
-    fit: Fit | PenalisedFit,
+    fit: Fit | AbsorbedFit | PenalisedFit,
     data: Any,
     x: str,
     ax: Axes | None = None,
@@ -162,7 +162,12 @@ def odds_ratios(
 
 
 def roc(
-    fit: Fit | PenalisedFit, data: Any, ax: Axes | None = None, *, where: Where = None, unseen: Unseen = "error"
+    fit: Fit | AbsorbedFit | PenalisedFit,
+    data: Any,
+    ax: Axes | None = None,
+    *,
+    where: Where = None,
+    unseen: Unseen = "error",
 ) -> Axes:
     """The ROC curve, with its exact area.
 
@@ -190,7 +195,7 @@ def roc(
 
 
 def calibration(
-    fit: Fit | PenalisedFit,
+    fit: Fit | AbsorbedFit | PenalisedFit,
     data: Any,
     ax: Axes | None = None,
     *,
@@ -284,7 +289,7 @@ def _counted(ax: Axes, count: RowCount) -> Axes:
     return ax
 
 
-def _binary_record(fit: Fit | PenalisedFit) -> BaseRecord:
+def _binary_record(fit: Fit | AbsorbedFit | PenalisedFit) -> BaseRecord:
     record = _record(fit)
     if record.encoding.response is not None:
         raise DataError(f"this plot is for two outcomes; for family={record.spec.family!r} use plot.curve")

@@ -14,6 +14,7 @@ from .. import api, datasets
 from ..analysis.prediction import checked
 from ..errors import DataError, DataWarning
 from ..export.output import check_output, write_batches, write_csv
+from ..formula.parser import effects_of
 from ..options import OPTIONS, USEFUL_PATH_OPTIONS
 from ..records.penalised import PenalisedRecord
 from ..results.groups import GroupFits
@@ -35,6 +36,8 @@ def fit(arguments: Namespace) -> None:
         raise DataError("--report is built on standard errors and tests, which a fit with --penalty does not have")
     if arguments.report and arguments.strata is not None:
         raise DataError("--report is built on probabilities, which a fit with --strata does not have")
+    if arguments.report and effects_of(arguments.formula):
+        raise DataError("--report needs each row's leverage and limits, which a fit with effects after | does not have")
     named = [os.path.expanduser(name) for name in (*arguments.files, arguments.start) if name]
     _check_outputs(outputs, named)
     if arguments.report:
@@ -47,8 +50,6 @@ def fit(arguments: Namespace) -> None:
         return
     result = api.fit(arguments.formula, data, **options)
     _check_outputs(outputs, result._files)  # only now are the files in folders and globs known
-    if arguments.report and result._record.spec.effects:
-        raise DataError("--report needs each row's leverage and limits, which a fit with effects after | does not have")
     if arguments.report:
         result.report(data, arguments.report, arguments.alpha)
     if arguments.save:

@@ -30,8 +30,8 @@ def _solve(job: Job, learnt: Learnt) -> AbsorbedRecord:
         # The weights of the cells grow with the rows, and need the memory more than rows that can be read again.
         learnt.rows.release_memory()
     corrects = job.options["bias_correction"]
-    covariance = job.layout.covariance(job.method.cov_type)
-    options = absorbed_options(learnt.encoding, covariance, corrects, job.source.settings.budget())
+    shared = job.solver_options(learnt.encoding)
+    options = absorbed_options(learnt.encoding, shared.get("covariance", "nonrobust"), corrects, shared["budget"])
     estimate, absorbed = _core.Absorbed.fit(learnt.problem, learnt.rows, options)
     missing = missing_by_column(job.layout, learnt.dropped)
     record = Record(learnt.encoding, estimate, learnt.outcomes, job.method, learnt.dropped["missing"], missing)

@@ -44,6 +44,11 @@ def parse_formula(text: str, others: Callable[[Atom], Sequence[str]]) -> Formula
     return _Parser(text, others).formula()
 
 
+def effects_of(text: str) -> tuple[Term, ...]:
+    """The absorbed effects of a formula, which do not depend on what `.` stands for."""
+    return parse_formula(text, lambda _: ["", " "]).effects
+
+
 def call_end(text: str, opening: int) -> int:
     """The position after the ) that closes the ( at `opening`."""
     depth = 0

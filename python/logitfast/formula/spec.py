@@ -13,7 +13,7 @@ from ..errors import DataError, FormulaError, listing
 from .clustering import clustering, is_sum_of_ways, parse_clustering, ways_of
 from .expression import NAME, Atom, parse_expression, pointing
 from .names import numbered
-from .parser import MAX_COEFFICIENTS, Term, parse_formula
+from .parser import MAX_COEFFICIENTS, Term, effects_of, parse_formula
 from .strata import parse_strata
 from .tree import Node
 
@@ -221,8 +221,7 @@ def assemble(
 
     def expand(response: Atom) -> Sequence[str]:
         if not dotted:
-            effects = parse_formula(formula, lambda _: ["", " "]).effects
-            absorbed = columns_of([atom for effect in effects for atom in effect])
+            absorbed = columns_of([atom for effect in effects_of(formula) for atom in effect])
             dotted.extend(name for name in others(response) if name not in absorbed)
         return dotted
 

@@ -71,7 +71,8 @@ class AbsorbedFit(MaximumLikelihood, Margins[Record], Probabilities[Record]):
         """The value of each level of each effect, on the scale of the link.
 
         The first effect holds the constant. Each later one is zero at its first level, in every part of the data that
-        shares no level with the rest. Only differences within such a part have a meaning.
+        shares no level with the rest. Only differences within such a part have a meaning. An effect that another
+        contains, as `region:year` does `year`, is zero throughout.
 
         Returns:
             A Series for each effect, by its name. A level with one outcome is infinite, and one whose rows were all
