@@ -68,8 +68,8 @@ type Array<'py> = Bound<'py, PyUntypedArray>;
 
 #[pymethods]
 impl Frame {
-    /// Each part is a NumPy array or an Arrow column, and supplies the next columns. A `sparse` matrix is its row starts,
-    /// column indices, values and width. `first_row` counts the rows of the source before these.
+    /// Each part is a NumPy array or an Arrow column, and supplies the next columns. A `sparse` matrix is its row
+    /// starts, column indices, values and width. `first_row` counts the rows of the source before these.
     #[new]
     #[pyo3(signature = (rows, parts, screen, threads, sparse = None, first_row = 0))]
     fn new(

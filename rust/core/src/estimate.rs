@@ -297,7 +297,8 @@ impl Estimate {
         Ok(())
     }
 
-    /// A raw functional's value, and its standard error under a working `covariance`. Aliased coefficients count as zero.
+    /// A raw functional's value, and its standard error under a working `covariance`. Aliased coefficients count as
+    /// zero.
     pub fn combination(&self, raw: &Sparse, covariance: &Square, workers: &Workers) -> Result<(f64, f64)> {
         if let Some(along) = self.divergent(raw) {
             return Ok((self.predictor.limits.cone.membership(workers).limit(&along)?, f64::NAN));

@@ -1,7 +1,7 @@
 //! Solves Newton's equations by eliminating the groups exactly, the other effects iteratively, and the slopes last.
 //!
-//! With `Z`, `D` and `L` as in [`Moments`] and [`Reduced`], the slopes' columns have the coefficients `P = L^-1 D'WZ` on
-//! the other effects, and their information is the Schur complement `S = Z'WZ - Z'WD P`.
+//! With `Z`, `D` and `L` as in [`Moments`] and [`Reduced`], the slopes' columns have the coefficients `P = L^-1 D'WZ`
+//! on the other effects, and their information is the Schur complement `S = Z'WZ - Z'WD P`.
 
 use std::cell::{Cell, RefCell};
 

@@ -1,7 +1,7 @@
 //! Which slopes the effects and the earlier slopes leave nothing of.
 //!
-//! Sums of squares cannot tell an aliased column from a nearly aliased one. So, as in [`crate::solver::rank`], a doubtful
-//! column is replaced in the rows by its residual, and the sums are taken again.
+//! Sums of squares cannot tell an aliased column from a nearly aliased one. So, as in [`crate::solver::rank`], a
+//! doubtful column is replaced in the rows by its residual, and the sums are taken again.
 
 use std::sync::Arc;
 

@@ -1,8 +1,9 @@
 //! The information about the effects, with the groups eliminated.
 //!
-//! The groups' block is diagonal. What it leaves of the other effects' dummies `D` is `L = D'W (D - M)`, where `M` holds
-//! their weighted means in each group. `L` is never formed: conjugate gradients need only its products, which take one
-//! sweep over the cells. Each effect's own block of `L` is the Laplacian of the graph in which groups join its levels.
+//! The groups' block is diagonal. What it leaves of the other effects' dummies `D` is `L = D'W (D - M)`, where `M`
+//! holds their weighted means in each group. `L` is never formed: conjugate gradients need only its products, which
+//! take one sweep over the cells. Each effect's own block of `L` is the Laplacian of the graph in which groups join its
+//! levels.
 
 use std::sync::{Arc, OnceLock};
 

@@ -20,7 +20,8 @@ use crate::linalg::sparse::{CANCELLED, Echelon, transposed};
 pub struct Basis {
     /// For each column; the same throughout a block of cells.
     pub centre: Vec<f64>,
-    /// By ascending column: the centred combination that stands in it, which is one there and zero in later replaced columns.
+    /// By ascending column: the centred combination that stands in it, which is one there and zero in later replaced
+    /// columns.
     pub replaced: Vec<(usize, Sparse)>,
 }
 

@@ -197,7 +197,8 @@ impl Design {
             .position(|(_, other)| other.value.is_none() && alike(other) && other.positions.iter().max() < first)
     }
 
-    /// Columns and weights that add up to the dummy of the cell in `column`, given its block `k` and the block's `twin`.
+    /// Columns and weights that add up to the dummy of the cell in `column`, given its block `k` and the block's
+    /// `twin`.
     pub fn dummy(&self, column: usize, k: usize, twin: usize) -> Vec<(usize, f64)> {
         let (own_first, own) = &self.cells[k];
         let (first, other) = &self.cells[twin];

@@ -1,12 +1,13 @@
 //! The conditional likelihood of matched sets: the probability of a set's outcomes, given its number of events.
 //!
 //! With `m` events it is `exp(sum of eta over the events) / e_m(exp(eta))`, for the elementary symmetric polynomial
-//! `e_m`. The score is `S - E[S]` and the information is `Var[S]`, where `S` is the sum of `x` over the events. Swapping
-//! the outcomes and negating `x` changes nothing, so the events here are whichever outcome is rarer in a set.
+//! `e_m`. The score is `S - E[S]` and the information is `Var[S]`, where `S` is the sum of `x` over the events.
+//! Swapping the outcomes and negating `x` changes nothing, so the events here are whichever outcome is rarer in a set.
 //!
 //! For one event that is a softmax. For several, give each row an independent outcome with `p = logistic(eta + shift)`.
 //! Given their total these have the wanted distribution, whatever the shift. The recursion for `e_m` then runs on the
-//! probabilities of the counts, which cannot overflow, and a shift that makes `m` the expected count keeps `P(m)` large.
+//! probabilities of the counts, which cannot overflow, and a shift that makes `m` the expected count keeps `P(m)`
+//! large.
 //!
 //! Let `f(k)` be the probability of `k` events before row `i`, and `g(k)` that after it. Let `F(k)` be the expectation
 //! of `sum((y - p) x)` over the rows before it, on the outcomes with `k` events. With `q = 1 - p`:

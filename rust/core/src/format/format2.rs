@@ -1,7 +1,8 @@
 //! Model format 2. Everything is indexed by coefficient, in term order, so a file does not depend on how columns are
 //! stored.
 //!
-//! To save more, add a field with `#[serde(default)]` or an entry of [`Arrays`], and describe it in docs/model-format.md.
+//! To save more, add a field with `#[serde(default)]` or an entry of [`Arrays`], and describe it in
+//! docs/model-format.md.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -48,7 +49,8 @@ pub(super) struct InferenceFields {
     /// The coefficients that have a covariance, unless all do.
     #[serde(default)]
     covered: Option<Vec<usize>>,
-    /// If the inverse information is stored by its root: the root's rows, and the first of them that each column stores.
+    /// If the inverse information is stored by its root: the root's rows, and the first of them that each column
+    /// stores.
     root: Option<(usize, Vec<usize>)>,
 }
 

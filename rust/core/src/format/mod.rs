@@ -1,4 +1,5 @@
-//! Estimates as plain data, with a module for each version of the model file. docs/model-format.md describes the fields.
+//! Estimates as plain data, with a module for each version of the model file. docs/model-format.md describes the
+//! fields.
 //!
 //! Only the newest version is written. An older one has structs of its own, which never change, and converts itself to
 //! the next version.

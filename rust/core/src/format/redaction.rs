@@ -3,10 +3,10 @@
 //! They are held in three places: the cone is those rows themselves; each separating direction is scaled by the largest
 //! of them; and a coefficient that is aliased only because a level has too few rows gives the plane through them.
 //!
-//! The space of directions that move no ordinary row depends on the ordinary rows alone, and so does its reduced echelon
-//! basis in raw coordinates. That basis is saved. The cone is replaced by a smaller one, spanned by the signs of the
-//! infinite coefficients and by the levels with one outcome. Each limit that it gives is therefore the fit's own, and the
-//! others become NaN.
+//! The space of directions that move no ordinary row depends on the ordinary rows alone, and so does its reduced
+//! echelon basis in raw coordinates. That basis is saved. The cone is replaced by a smaller one, spanned by the signs
+//! of the infinite coefficients and by the levels with one outcome. Each limit that it gives is therefore the fit's
+//! own, and the others become NaN.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -22,7 +22,8 @@ impl Coverage {
     }
 
     /// Some `columns`, ascending. Their raw coefficients must not depend on the other columns' working ones. That holds
-    /// for slopes beside absorbed effects, since centring moves only the effects. The cost does not grow with the others.
+    /// for slopes beside absorbed effects, since centring moves only the effects. The cost does not grow with the
+    /// others.
     pub fn of(columns: Vec<usize>, problem: &Problem, aliased: &Echelon) -> Self {
         let shifter = problem.basis.shifter(&problem.design, aliased);
         let raw = columns.iter().map(|&column| {

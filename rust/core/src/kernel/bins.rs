@@ -15,7 +15,8 @@ const FEW: usize = 40;
 const CELLS_PER_EDGE: usize = 16;
 
 /// Finds bins without a branch. Among many edges, a table of equal cells gives the first that a value could pass, and a
-/// binary search of fixed depth does the rest. The cell is a rising function of the value, so rounding cannot misplace one.
+/// binary search of fixed depth does the rest. The cell is a rising function of the value, so rounding cannot misplace
+/// one.
 pub struct Locator {
     count: usize,
     grid: Grid,

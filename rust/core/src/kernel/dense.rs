@@ -17,8 +17,8 @@ pub struct Weighted<'a> {
 /// Where scaled columns go: room for the weights' roots, the panel's values, and the cells of one column there.
 type Scaled<'a> = (&'a mut [f64], &'a mut [f64], usize);
 
-/// `PACKED` rows go to each cell of the panel: none, one exactly, or two roughly. Staged rows are overwritten only after
-/// they have been read.
+/// `PACKED` rows go to each cell of the panel: none, one exactly, or two roughly. Staged rows are overwritten only
+/// after they have been read.
 #[inline(always)]
 fn dot_columns<S: Simd, const N: usize, const PACKED: usize, const STAGED: bool>(
     simd: S,

@@ -113,7 +113,8 @@ pub fn folded(hash: u64, value: u64) -> u64 {
 }
 
 kernel! {
-    /// Folds each level's key from the `table` into its row's hash. Returns a hash of the levels with their rows' `keys`.
+    /// Folds each level's key from the `table` into its row's hash. Returns a hash of the levels with their rows'
+    /// `keys`.
     pub fn digest_levels(_simd, levels: &[u32], table: &[u64], keys: &[u64], hashes: &mut [u64]) -> u64 {
         let (last, mut sum) = (table.len().checked_sub(1).expect("a factor has levels"), 0u64);
         for ((&level, key), hash) in levels.iter().zip(keys).zip(hashes) {

@@ -1,7 +1,7 @@
 //! From the linear predictor to probabilities, scores, weights and the log-likelihood.
 //!
-//! The logit and the probit are symmetric, so everything follows from the two tails at `|eta|`. Neither tail is ever found by
-//! subtracting the other from one where that would cancel, so nothing needs clamping.
+//! The logit and the probit are symmetric, so everything follows from the two tails at `|eta|`. Neither tail is ever
+//! found by subtracting the other from one where that would cancel, so nothing needs clamping.
 
 use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -125,8 +125,9 @@ pub struct Totals {
 /// A product of this many factors between one and two is finite.
 const MAX_FACTORS: usize = 1000;
 
-/// With `SINGLE` trials and the logit, each row's likelihood has the divisor `1 + exp(-|eta|)`. These are multiplied, and
-/// one logarithm is taken at the end. What is kept is the product's excess over one, so that small terms keep their digits.
+/// With `SINGLE` trials and the logit, each row's likelihood has the divisor `1 + exp(-|eta|)`. These are multiplied,
+/// and one logarithm is taken at the end. What is kept is the product's excess over one, so that small terms keep their
+/// digits.
 #[inline(always)]
 fn derivatives_for<S: Simd, const PROBIT: bool, const SINGLE: bool>(
     simd: S,

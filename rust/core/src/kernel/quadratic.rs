@@ -16,8 +16,8 @@ use super::{Columns, load, load_raw, splat, store};
 const TILE: usize = 4;
 
 kernel! {
-    /// `out = x' M x` and `eta += x' b`, the second exactly as `combine` sums it. The `matrix` has a row for each column.
-    /// It is symmetric, and its diagonal has been halved. The first column may be known to hold `ones`.
+    /// `out = x' M x` and `eta += x' b`, the second exactly as `combine` sums it. The `matrix` has a row for each
+    /// column. It is symmetric, and its diagonal has been halved. The first column may be known to hold `ones`.
     pub fn quadratic_form(simd, x: &Columns, ones: bool, matrix: &[f64], b: &[f64], out: &mut [f64], eta: &mut [f64]) {
         let columns: Vec<_> = (0..x.width()).map(|j| (x.raw(j).as_ptr(), x.shifts[j], b[j])).collect();
         assert!(matrix.len() == x.width().pow(2) && usize::from(ones) <= x.width());

@@ -61,8 +61,8 @@ pub fn gather_add<'a>(table: &[f64], columns: impl Iterator<Item = &'a [u32]>, o
     });
 }
 
-/// `sums[columns[k][i]] += values[i]` for every `k`. Taking the factors side by side lets one go ahead while another, with
-/// few levels, waits for its last store.
+/// `sums[columns[k][i]] += values[i]` for every `k`. Taking the factors side by side lets one go ahead while another,
+/// with few levels, waits for its last store.
 pub fn scatter_add<'a>(columns: impl Iterator<Item = &'a [u32]>, values: &[f64], sums: &mut [f64]) {
     fn side_by_side<const N: usize>(columns: &[&[u32]], values: &[f64], sums: &mut [f64]) {
         let columns: [&[u32]; N] = std::array::from_fn(|k| &columns[k][..values.len()]);
@@ -77,8 +77,8 @@ pub fn scatter_add<'a>(columns: impl Iterator<Item = &'a [u32]>, values: &[f64],
 }
 
 kernel! {
-    /// Moves each column, or else the `start` that they share, `step` for each level past the first `skipped`. A row at a
-    /// skipped level goes to the `reference`, and stays.
+    /// Moves each column, or else the `start` that they share, `step` for each level past the first `skipped`. A row at
+    /// a skipped level goes to the `reference`, and stays.
     pub fn advance(_simd, columns: &mut [u32], start: Option<u32>, levels: &[u32], skipped: u32, step: u32, reference: u32) {
         for (column, &level) in columns.iter_mut().zip(levels) {
             *column = if level < skipped { reference } else { reference.min(start.unwrap_or(*column).wrapping_add(level.wrapping_sub(skipped).wrapping_mul(step))) };

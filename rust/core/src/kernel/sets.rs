@@ -141,8 +141,8 @@ pub struct RecursionRow<'a> {
 }
 
 kernel! {
-    /// Takes the `moments` `F(k)`, a padded vector for each `k`, past one row. Adds `x (variance x / 2 + c)'` to `half`,
-    /// which has such a vector for each column, where `c` is the row's covariance with the earlier rows.
+    /// Takes the `moments` `F(k)`, a padded vector for each `k`, past one row. Adds `x (variance x / 2 + c)'` to
+    /// `half`, which has such a vector for each column, where `c` is the row's covariance with the earlier rows.
     pub fn advance_moments(simd, row: &RecursionRow, moments: &mut [f64], half: &mut [f64], width: usize) {
         let stride = row.x.len();
         for at in vectors::<S>(width) {

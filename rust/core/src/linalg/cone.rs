@@ -61,8 +61,8 @@ impl Cone {
         Ok(())
     }
 
-    /// Whether a short search finds `vector` inside. Keeping it does no harm, so the search is as long as the generators
-    /// are a burden.
+    /// Whether a short search finds `vector` inside. Keeping it does no harm, so the search is as long as the
+    /// generators are a burden.
     fn is_redundant(&self, vector: &Sparse, workers: &Workers) -> Result<bool> {
         let target = vector.to_dense(self.dimensions);
         let steps = 16 + self.generators.len() / 16;

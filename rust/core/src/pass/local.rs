@@ -143,8 +143,8 @@ impl<'a> Local<'a> {
         self.workers.run(schedule.cycles, || workers::reduce(0..schedule.runs, schedule.tasks, &task))
     }
 
-    /// Fills `outputs`, each a value for every row of the frame, from as many leading scratch vectors. Rows that are not
-    /// used get NaN.
+    /// Fills `outputs`, each a value for every row of the frame, from as many leading scratch vectors. Rows that are
+    /// not used get NaN.
     pub fn map_rows(
         &self,
         reader: &Reader,

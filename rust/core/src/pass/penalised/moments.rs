@@ -23,7 +23,8 @@ pub struct Moments {
 /// Weighted sums of `x - pilot`.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct ColumnMoments {
-    /// For a dense column one of its values, so that little cancels and a constant has sums of exactly zero. Otherwise 0.
+    /// For a dense column one of its values, so that little cancels and a constant has sums of exactly zero. Otherwise
+    /// 0.
     pub pilot: f64,
     pub sum: f64,
     pub squares: f64,

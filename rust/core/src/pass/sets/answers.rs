@@ -185,7 +185,8 @@ impl Answerer<'_> {
         Ok(sums)
     }
 
-    /// A set's move is how far the step draws its rows apart. Its margin is its lowest event less its highest non-event.
+    /// A set's move is how far the step draws its rows apart. Its margin is its lowest event less its highest
+    /// non-event.
     fn probe(&self, pass: &Probe) -> Result<Probed> {
         let coefficients = self.extended(&pass.coefficients);
         let step = self.extended(&pass.step);

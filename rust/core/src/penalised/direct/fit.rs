@@ -146,7 +146,8 @@ impl<'a> Fit<'a> {
         let mut matrix = hessian.scaled_to(here.sums.weight);
         let step = proximal_step(&matrix, &here.score, &here.coefficients, &self.strengths);
         let gain = step.gain / objective;
-        // The true Hessian is at least the scaled one over this slack, so the true Newton gain is at most their product.
+        // The true Hessian is at least the scaled one over this slack, so the true Newton gain is at most their
+        // product.
         let slack = here.sums.greatest_fall * here.sums.weight / hessian.weight;
         if self.tolerance.is_met(gain * slack, self.last_gain) {
             return Some(Solved { last: here, step, hessian });

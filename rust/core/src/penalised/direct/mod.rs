@@ -1,8 +1,8 @@
 //! Paths for designs that are narrow enough to hold `X'WX`, in a few passes over the rows.
 //!
-//! A path is filled in from coarse to fine. Every sixteenth penalty starts from the null model. Each of the others starts
-//! from scores that are interpolated between solved neighbours, and borrows a neighbour's Hessian, so that one pass is
-//! usually enough to show that it has converged. All the fits of a stage, in all the folds, share their passes.
+//! A path is filled in from coarse to fine. Every sixteenth penalty starts from the null model. Each of the others
+//! starts from scores that are interpolated between solved neighbours, and borrows a neighbour's Hessian, so that one
+//! pass is usually enough to show that it has converged. All the fits of a stage, in all the folds, share their passes.
 
 pub(super) mod active_set;
 mod fit;
@@ -118,8 +118,8 @@ impl<'a> Track<'a> {
             fit = Fit::new(self.training, strengths, self.tolerance, self.null.last.coefficients.clone());
             fit.step_from(&self.null.last, hessian);
         } else {
-            // The score is nearly linear in the coefficients, so any weighted mean of known scores is nearly the score at
-            // that mean of their coefficients.
+            // The score is nearly linear in the coefficients, so any weighted mean of known scores is nearly the score
+            // at that mean of their coefficients.
             let mut coefficients = vec![0.0; strengths.len()];
             let mut score = vec![0.0; strengths.len()];
             let mut weight = 0.0;

@@ -16,8 +16,8 @@ pub struct Preconditioner {
     dense: Cholesky,
     /// The inverse of a factor's block is its part of the diagonal, plus the outer product of this vector.
     factors: Vec<(Range<usize>, Vec<f64>)>,
-    /// In a multinomial model, the design's column for each of the face, and for each of those one over the curvature of
-    /// moving it alike in all the equations. Only the ridge resists that move.
+    /// In a multinomial model, the design's column for each of the face, and for each of those one over the curvature
+    /// of moving it alike in all the equations. Only the ridge resists that move.
     sources: Vec<usize>,
     common_inverses: Vec<f64>,
 }
@@ -50,9 +50,9 @@ impl Preconditioner {
         preconditioner
     }
 
-    /// Centred dummies with the weights `w` have the block `D - w w' / weight`, where `D` is `w` plus the ridge. All the
-    /// levels together almost repeat the intercept, which would stall conjugate gradients. Sherman and Morrison's formula
-    /// inverts the block exactly.
+    /// Centred dummies with the weights `w` have the block `D - w w' / weight`, where `D` is `w` plus the ridge. All
+    /// the levels together almost repeat the intercept, which would stall conjugate gradients. Sherman and Morrison's
+    /// formula inverts the block exactly.
     fn add_factor(&mut self, face: &Face, levels: Range<usize>, weight: f64) {
         let mut vector = Vec::with_capacity(levels.len());
         let mut pivot = weight;

@@ -1,8 +1,8 @@
 //! The penalised quadratic model of one Newton step, and its solution without a matrix.
 //!
-//! The intercept is eliminated: for any step in the other coefficients it takes its best value. That centres each column
-//! on its mean under the rows' weights, though no sparse column is ever filled in. The intercepts of a multinomial model
-//! stay among the columns.
+//! The intercept is eliminated: for any step in the other coefficients it takes its best value. That centres each
+//! column on its mean under the rows' weights, though no sparse column is ever filled in. The intercepts of a
+//! multinomial model stay among the columns.
 
 use std::ops::Range;
 
@@ -132,8 +132,8 @@ impl<'a, L: Likelihood> Subproblem<'a, L> {
         Ok(product)
     }
 
-    /// Finds each coefficient's best value with the others held, and goes as far towards all of them as is best (Jacobi's
-    /// method). It takes one product, where coordinate descent would take a pass for each column.
+    /// Finds each coefficient's best value with the others held, and goes as far towards all of them as is best
+    /// (Jacobi's method). It takes one product, where coordinate descent would take a pass for each column.
     pub fn move_all_at_once(&self, coefficients: &mut [f64]) -> Result<()> {
         let face = self.face(|_| true);
         let best = |&k: &usize| self.strengths[k].best(self.start[k], self.score[k], self.diagonal[k]);

@@ -72,8 +72,9 @@ impl Screen<'_> {
         }
     }
 
-    /// The lasso can share a coefficient among copies of a column in any way. Only the first of them is let in. A column
-    /// that merely has the same fingerprint gets in as soon as its `pressure` is the greater, so no minimum is lost.
+    /// The lasso can share a coefficient among copies of a column in any way. Only the first of them is let in. A
+    /// column that merely has the same fingerprint gets in as soon as its `pressure` is the greater, so no minimum is
+    /// lost.
     fn without_copies(&self, members: &[u32], candidates: Vec<u32>, pressure: impl Fn(u32) -> f64) -> Vec<u32> {
         let entry = |j: u32, is_candidate: bool| (self.training.fingerprints[j as usize], is_candidate, j);
         let penalised = members.iter().filter(|&&j| self.strength(j as usize).l1 > 0.0);

@@ -238,7 +238,8 @@ impl QuasiNewton {
         }
         let is_plain = likelihood.problem.design.is_dense() && !self.scale.is_small();
         let spread = (bound / typical_move).min(if is_plain { DENSE_SPREAD } else { RARE_SPREAD });
-        // L-BFGS takes some passes to find where a diagonal is far off. It may spend up to the price of the true Hessian.
+        // L-BFGS takes some passes to find where a diagonal is far off. It may spend up to the price of the true
+        // Hessian.
         let is_learning = self.cheapest == HessianKind::Diagonal && (passes as f64) < self.scale.hessian_cost;
         next_kind(&self.scale, self.cheapest, &Forecast { typical_move, spread, rate, is_learning })
     }

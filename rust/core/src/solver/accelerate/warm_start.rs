@@ -65,7 +65,8 @@ impl<'a> Samples<'a> {
         Ok(None)
     }
 
-    /// Centred coefficients, and the Hessian of the last sample. If the samples have no fit, these are the overall odds.
+    /// Centred coefficients, and the Hessian of the last sample. If the samples have no fit, these are the overall
+    /// odds.
     pub fn fit(&self, runner: &Runner, problem: &Arc<Problem>) -> Result<(Vec<f64>, Option<SampleHessian>)> {
         let fitted = unless_faulty(self.fit_each(runner, problem))?.flatten();
         Ok(fitted.unwrap_or_else(|| (overall_odds(problem, &self.summary), None)))
