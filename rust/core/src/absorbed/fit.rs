@@ -84,7 +84,8 @@ pub fn joint_covariance(
     }
     let (again, joint) = conclude(likelihood, &summary, options, functions)?;
     // The hash of whole rows does not cover the levels or the clusters.
-    let (first, second) = (&estimate.statistics, &again.statistics);
+    let first = &estimate.statistics;
+    let second = &again.statistics;
     let is_same = (first.log_likelihood - second.log_likelihood).abs() <= SAME_MAXIMUM * first.log_likelihood.abs();
     Ok((is_same && first.clustering.counts == second.clustering.counts).then_some(joint))
 }

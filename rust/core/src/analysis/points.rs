@@ -20,7 +20,7 @@ pub fn sort(points: &mut [Point]) {
 pub fn weight(points: &[Point]) -> f64 {
     let (groups, rest) = points.as_chunks::<4>();
     let mut sums = [0.0; 4];
-    for group in groups.iter() {
+    for group in groups {
         for (sum, point) in sums.iter_mut().zip(group) {
             *sum += point.1.abs();
         }
@@ -101,13 +101,13 @@ pub fn concordant(mut points: Vec<Point>) -> f64 {
 fn extremes(points: &[Point]) -> (f64, f64) {
     let (groups, rest) = points.as_chunks::<4>();
     let mut ranges = [Extent::EMPTY; 4];
-    for group in groups.iter() {
+    for group in groups {
         for (range, point) in ranges.iter_mut().zip(group) {
             range.include(point.0);
         }
     }
     let [mut all, others @ ..] = ranges;
-    for point in rest.iter() {
+    for point in rest {
         all.include(point.0);
     }
     for other in others {

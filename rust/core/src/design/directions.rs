@@ -69,7 +69,7 @@ impl Projector<'_> {
                     touched.push(k);
                 }
             };
-            for &column in dense.iter() {
+            for &column in &dense {
                 add(column, block.dense.centred(column, i));
             }
             block.for_each_entry(i, add);

@@ -21,14 +21,14 @@ impl<'a> Form<'a> {
     pub fn new(matrix: &'a Square, Problem { design, basis, .. }: &Problem) -> Self {
         let mut live = vec![1.0; matrix.size];
         let width = design.dense.len();
-        for (column, _) in basis.replaced.iter() {
+        for (column, _) in &basis.replaced {
             live[*column] = 0.0;
         }
         let entry = |i: usize, j: usize| matrix.row(i)[j] * live[i] * live[j] * if i == j { 0.5 } else { 1.0 };
         let dense = (0..width).flat_map(|i| (0..width).map(move |j| entry(i, j))).collect();
         let doubled = |(column, _): &(usize, _)| {
             let mut row = basis.combination(matrix.row(*column));
-            for m in row.centred.iter_mut() {
+            for m in &mut row.centred {
                 *m *= 2.0;
             }
             row

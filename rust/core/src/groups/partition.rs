@@ -80,7 +80,7 @@ impl Partition {
             Self::Together(edges) => Rows::Span(edges[group]..edges[group + 1]),
             Self::Scattered(runs) => {
                 let mut rows = Vec::with_capacity(self.before(group + 1) - self.before(group));
-                for run in runs.iter() {
+                for run in runs {
                     rows.extend(&run.rows[run.edges[group] as usize..run.edges[group + 1] as usize]);
                 }
                 Rows::Listed(rows)

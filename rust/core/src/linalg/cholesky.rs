@@ -97,7 +97,7 @@ impl Cholesky {
                     }
                 }
                 reciprocals[j] = pivots[j].sqrt() * inverse;
-                for x in column[j..end].iter_mut() {
+                for x in &mut column[j..end] {
                     *x *= reciprocals[j];
                 }
             }

@@ -45,7 +45,8 @@ pub struct Factorization {
 impl Factorization {
     /// About how many cycles a factorisation takes.
     pub fn cycles(size: usize, head: usize) -> f64 {
-        let (tail, head) = ((size - head) as f64, head as f64);
+        let tail = (size - head) as f64;
+        let head = head as f64;
         head * head * (head / 50.0 + tail / 16.0 + 2.0) + 3.0 * head * tail
     }
 
@@ -54,7 +55,8 @@ impl Factorization {
         let floor =
             |j: usize| (pivoting.tolerance * diagonal(j)).max(*pivoting.floors.get(j).unwrap_or(&0.0)).max(1e-300);
         let head: Vec<usize> = (0..gram.head).filter(|&j| !pivoting.dropped[j]).collect();
-        let (mut tail, mut skipped) = (Vec::new(), Vec::new());
+        let mut tail = Vec::new();
+        let mut skipped = Vec::new();
         for j in (gram.head..gram.size).filter(|&j| !pivoting.dropped[j]) {
             if diagonal(j) > floor(j) {
                 tail.push((j, diagonal(j).sqrt().recip()))
@@ -63,10 +65,14 @@ impl Factorization {
             }
         }
         workers.run(Self::cycles(gram.size, gram.head), || {
-            let (width, values) = (head.len(), &*gram.values);
-            let (mut cross, mut lower) = (zeros(tail.len() * width)?, zeros(width * width)?);
+            let width = head.len();
+            let values = &*gram.values;
+            let mut cross = zeros(tail.len() * width)?;
+            let mut lower = zeros(width * width)?;
             for (row, &(j, scale)) in cross.chunks_mut(width.max(1)).zip(&tail) {
-                row.iter_mut().zip(&head).for_each(|(x, &k)| *x = values[j * gram.stride + k] * scale);
+                for (x, &k) in row.iter_mut().zip(&head) {
+                    *x = values[j * gram.stride + k] * scale;
+                }
             }
             let columns = MatRef::from_column_major_slice(&cross, width, tail.len());
             for_each_panel(&mut lower, width, |first, mut panel| {
@@ -97,11 +103,17 @@ impl Factorization {
     /// The solution, which is zero in the dropped and the skipped columns.
     pub fn solve(&self, right: &[f64]) -> Vec<f64> {
         let mut head: Vec<f64> = self.head.iter().map(|&j| right[j]).collect();
-        self.tail_rows().for_each(|(j, scale, row)| add_multiple(&mut head, -right[j] * scale, row));
+        for (j, scale, row) in self.tail_rows() {
+            add_multiple(&mut head, -right[j] * scale, row);
+        }
         self.cholesky.solve(&mut head);
         let mut solution = vec![0.0; self.size];
-        self.head.iter().zip(&head).for_each(|(&j, &x)| solution[j] = x);
-        self.tail_rows().for_each(|(j, scale, row)| solution[j] = (right[j] * scale - dot(row, &head)) * scale);
+        for (&j, &x) in self.head.iter().zip(&head) {
+            solution[j] = x;
+        }
+        for (j, scale, row) in self.tail_rows() {
+            solution[j] = (right[j] * scale - dot(row, &head)) * scale;
+        }
         solution
     }
 
@@ -121,9 +133,13 @@ impl Factorization {
 
     /// The root of the inverse, which is zero in the dropped columns. No column may have been skipped.
     pub fn root(&self, workers: &Workers) -> Result<Root> {
-        let (rows, mut diagonal) = (self.head.len(), vec![0.0; self.size]);
-        let (mut starts, mut crosses) = (vec![rows; self.size], vec![None; self.size]);
-        self.head.iter().enumerate().for_each(|(k, &j)| starts[j] = k);
+        let rows = self.head.len();
+        let mut diagonal = vec![0.0; self.size];
+        let mut starts = vec![rows; self.size];
+        let mut crosses = vec![None; self.size];
+        for (k, &j) in self.head.iter().enumerate() {
+            starts[j] = k;
+        }
         for (j, scale, cross) in self.tail_rows() {
             (starts[j], diagonal[j], crosses[j]) = (0, scale * scale, Some((scale, cross)));
         }

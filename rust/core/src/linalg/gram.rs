@@ -54,7 +54,9 @@ impl Gram {
     /// The diagonal as it was before any column was overwritten.
     pub fn original_diagonal(&self) -> Vec<f64> {
         let mut diagonal: Vec<f64> = (0..self.size).map(|j| self.get(j, j)).collect();
-        self.covered.iter().for_each(|&(j, value)| diagonal[j] = value);
+        for &(j, value) in &self.covered {
+            diagonal[j] = value;
+        }
         diagonal
     }
 }
@@ -62,6 +64,8 @@ impl Gram {
 impl Merge for Gram {
     fn merge(&mut self, other: Self) {
         add(&mut self.values, &other.values);
-        self.covered.iter_mut().zip(other.covered).for_each(|(own, other)| own.1 += other.1);
+        for (own, other) in self.covered.iter_mut().zip(other.covered) {
+            own.1 += other.1;
+        }
     }
 }

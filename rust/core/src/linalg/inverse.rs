@@ -143,7 +143,7 @@ impl Inverse {
         if let Some((root, threads)) = pending {
             let mut whole = root.inverse(&Workers::uninterrupted(threads))?;
             for (row, early) in whole.values.chunks_mut(whole.size).zip(&self.early) {
-                for (&j, &x) in early.iter() {
+                for (&j, &x) in early {
                     row[j] = x;
                 }
             }

@@ -84,7 +84,7 @@ impl Span {
             let cos = self.r[j][j] / length;
             let sin = self.r[j][j + 1] / length;
             let rotated = |a: f64, b: f64| (cos * a + sin * b, cos * b - sin * a);
-            for column in self.r[j..].iter_mut() {
+            for column in &mut self.r[j..] {
                 (column[j], column[j + 1]) = rotated(column[j], column[j + 1]);
             }
             self.r[j].pop();

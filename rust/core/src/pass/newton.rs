@@ -218,7 +218,7 @@ impl Pass for Cross {
                     _ => weight.fill(1.0),
                 }
                 weight[block.len..].fill(0.0);
-                for row in block.excluded.iter() {
+                for row in &block.excluded {
                     weight[row.0] = 0.0;
                 }
                 return block.add_gram(weight, &mut sums.gram, weight, &mut unused);

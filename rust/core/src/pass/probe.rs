@@ -150,7 +150,7 @@ impl Pass for Project {
             sums.kept += block.len - block.excluded.len();
             sums.unmoved += block.excluded.len();
             let mut counts = vec![[0.0; 2]; block.len];
-            for &(i, success, failure) in block.excluded.iter() {
+            for &(i, success, failure) in &block.excluded {
                 counts[i] = [success, failure];
             }
             let mut units = Vec::new();

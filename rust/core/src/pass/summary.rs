@@ -208,7 +208,7 @@ impl DataSummary {
         for ((levels, table), sum) in block.levels.iter().zip(level_keys).zip(&mut self.factor_hashes) {
             *sum = sum.wrapping_add(inspect::digest_levels(levels, table, keys, hashes));
         }
-        for cells in block.cells.iter() {
+        for cells in &block.cells {
             fold(hashes, &cells.raw);
         }
         self.add_sparse(block, hashes);

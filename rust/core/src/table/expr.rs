@@ -160,7 +160,9 @@ fn compare(op: Binary, columns: &[Column], j: usize, label: &Label, rows: Range<
     } else if let Some((numbers, scalar)) = exact_integers(&Expr::Column(j), columns) {
         let mut whole = vec![0; rows.len()];
         numbers.read_integers(rows.start, &mut whole);
-        out.iter_mut().zip(whole).for_each(|(x, own)| *x = op.holds(integer_label(own, scalar).cmp(label)));
+        for (x, own) in out.iter_mut().zip(whole) {
+            *x = op.holds(integer_label(own, scalar).cmp(label));
+        }
         numbers.for_each_null(rows, |i| out[i] = f64::NAN);
     } else {
         columns[j].read(rows.start, out);

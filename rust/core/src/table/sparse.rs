@@ -51,7 +51,7 @@ impl Csr {
         if first < 0 || end < first || end as usize > self.values.len().min(self.columns.len()) {
             return Err(Error::SparseIndices { row: rows.start });
         }
-        for start in out.starts.iter_mut() {
+        for start in &mut out.starts {
             *start = start.wrapping_sub(first);
         }
         let entries = first as usize..end as usize;
