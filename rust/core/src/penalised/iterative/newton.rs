@@ -158,8 +158,7 @@ impl<'a, L: Likelihood> Follower<'a, L> {
             );
             let residual = subproblem.residual();
             let objective = penalty::total(&set.strengths, &set.coefficients) - at.log_likelihood;
-            let gap_per_residual = SAFETY * self.amplification / objective;
-            let gap = residual * gap_per_residual;
+            let gap = (SAFETY * self.amplification * residual + subproblem.penalty_gap()) / objective;
             if !gap.is_finite() {
                 break;
             }
@@ -170,7 +169,7 @@ impl<'a, L: Likelihood> Follower<'a, L> {
             if residual < share * *first_residual.get_or_insert(residual) {
                 return Ok(false);
             }
-            let enough = 0.5 * tolerance.goal() / gap_per_residual;
+            let enough = 0.2 * residual * tolerance.goal() / gap;
             let goal = (residual * FORCING.min((residual / objective).sqrt())).max(enough).min(0.5 * residual);
             let destination = subproblem.solve(goal)?;
             drop(subproblem);

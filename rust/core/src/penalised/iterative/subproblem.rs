@@ -19,6 +19,12 @@ const MIN_CURVATURE: f64 = 1e-14;
 const MAX_ITERATIONS: usize = 500;
 /// The lengths at which a step is tried, with the coefficients that would change sign set to zero.
 const PROJECTED_LENGTHS: [f64; 4] = [1.0, 0.5, 0.2, 0.05];
+/// A step is blocked if keeping the signs leaves less than this share of its gain. So many faces are then tried in
+/// turn.
+const BLOCKED: f64 = 0.25;
+const MAX_FACES: usize = 20;
+/// A penalty that curves by less than this share of the column's own curvature proves nothing, because of rounding.
+const MIN_PENALTY_CURVATURE: f64 = 1e-10;
 
 pub struct Subproblem<'a, L: Likelihood> {
     pub likelihood: &'a L,
@@ -111,12 +117,30 @@ impl<'a, L: Likelihood> Subproblem<'a, L> {
         0.5 * (dot(&residuals, &step) + self.intercept_score.powi(2) / self.weight)
     }
 
+    /// What is left to gain if the residuals lie along directions that change no prediction, as they can with dummies
+    /// that add up to the intercept. No Newton step shows those, since only the penalty curves there. For a ridge this
+    /// is the duality gap. The lasso is given the curvature `l1 / |b|` of the parabola that touches it at `b`.
+    pub fn penalty_gap(&self) -> f64 {
+        let gap = |k: usize| {
+            let strength = self.strengths[k];
+            let b = self.start[k];
+            let curvature = strength.l2 + if strength.l1 > 0.0 { strength.l1 / b.abs() } else { 0.0 };
+            let floor = MIN_PENALTY_CURVATURE * self.diagonal[k];
+            if curvature > 0.0 { strength.residual(b, self.score[k]).powi(2) / curvature.max(floor) } else { 0.0 }
+        };
+        0.5 * self.movable().map(gap).sum::<f64>()
+    }
+
     /// Better coefficients than the start, with a residual of about `goal` or less unless their signs were in the way.
     pub fn solve(&self, goal: f64) -> Result<Vec<f64>> {
         let mut coefficients = self.start.to_vec();
         let has_kinks = self.strengths.iter().any(|strength| strength.l1 > 0.0);
         if !(has_kinks && self.likelihood.descend(self, &mut coefficients, goal)?) {
-            self.solve_face(&mut coefficients, goal)?;
+            for _ in 0..MAX_FACES {
+                if self.solve_face(&mut coefficients, goal)? {
+                    break;
+                }
+            }
         }
         if let Some(intercept) = self.intercept {
             let shift = dot(&self.means, &difference(&coefficients, self.start));
@@ -152,8 +176,10 @@ impl<'a, L: Likelihood> Subproblem<'a, L> {
         Ok(())
     }
 
-    /// Improves the coefficients that are not at a kink, keeping their signs or setting them to zero.
-    fn solve_face(&self, coefficients: &mut [f64], goal: f64) -> Result<()> {
+    /// Improves the coefficients that are not at a kink, keeping their signs or setting them to zero. Returns false if
+    /// kinks took most of the gain. The smaller face must then be solved before any coefficient leaves zero again, or
+    /// the same ones would block every step.
+    fn solve_face(&self, coefficients: &mut [f64], goal: f64) -> Result<bool> {
         let mut score = self.score.clone();
         let moved = self.face(|k| self.strengths[k].is_smooth_at(coefficients[k]) || self.start[k] != 0.0);
         let face = if coefficients == self.start {
@@ -168,10 +194,11 @@ impl<'a, L: Likelihood> Subproblem<'a, L> {
         let from = gathered(coefficients, &face.places);
         let score = gathered(&score, &face.places);
         let (step, gain) = self.conjugate_gradients(&face, &from, &score, goal)?;
-        for (&k, b) in face.places.iter().zip(self.keep_signs(&face, &from, &score, &step, gain)?) {
+        let (to, kept_gain) = self.keep_signs(&face, &from, &score, &step, gain)?;
+        for (&k, b) in face.places.iter().zip(to) {
             coefficients[k] = b;
         }
-        Ok(())
+        Ok(kept_gain >= BLOCKED * gain)
     }
 
     /// A step on the face as if no sign mattered, and its gain (Nocedal and Wright, algorithm 5.3).
@@ -211,28 +238,29 @@ impl<'a, L: Likelihood> Subproblem<'a, L> {
     }
 
     /// The end of a `step` that would `gain` this much if no coefficient changed sign, by a projected search (Moré and
-    /// Toraldo, 1991).
-    fn keep_signs(&self, face: &Face, from: &[f64], score: &[f64], step: &[f64], gain: f64) -> Result<Vec<f64>> {
+    /// Toraldo, 1991), and what it does gain.
+    fn keep_signs(&self, face: &Face, from: &[f64], score: &[f64], step: &[f64], gain: f64) -> Result<(Vec<f64>, f64)> {
         let projected = |length: f64| -> Vec<f64> {
             let end = |k: usize| from[k] + length * step[k];
             (0..from.len()).map(|k| if face.strengths[k].is_crossed(from[k], end(k)) { 0.0 } else { end(k) }).collect()
         };
         let moves = (0..from.len()).map(|k| (face.strengths[k], from[k], step[k]));
         let Some((safe_length, first)) = first_kink(moves).filter(|kink| kink.0 < 1.0) else {
-            return Ok(projected(1.0));
+            return Ok((projected(1.0), gain));
         };
         let safe_gain = gain * safe_length * (2.0 - safe_length);
         for length in PROJECTED_LENGTHS.into_iter().filter(|&length| length > safe_length) {
             let to = projected(length);
             let product = self.product(face, &difference(&to, from))?;
             let gains = (0..from.len()).map(|k| face.strengths[k].gain(from[k], to[k], score[k] - 0.5 * product[k]));
-            if gains.sum::<f64>() > safe_gain {
-                return Ok(to);
+            let projected_gain: f64 = gains.sum();
+            if projected_gain > safe_gain {
+                return Ok((to, projected_gain));
             }
         }
         let mut to = projected(safe_length);
         to[first] = 0.0;
-        Ok(to)
+        Ok((to, safe_gain))
     }
 }
 
