@@ -131,8 +131,8 @@ def liblinear(problem: Problem, _: object, tolerance: float) -> Timed:
     return Timed(seconds, np.concatenate([weights[-1:], weights[:-1], unseen]))
 
 
-GLMNET = {"glmnet": Peer(partial(script, "glmnet.R"), (1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-11))}
-PATH_PEERS = GLMNET | {"adelie": Peer(partial(script, "adelie_path.py"), (1e-6, 1e-7, 1e-8, 1e-9, 1e-10))}
+GLMNET = {"glmnet": Peer(partial(script, "glmnet.R"), (1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-11))}
+PATH_PEERS = GLMNET | {"adelie": Peer(partial(script, "adelie_path.py"), (1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10))}
 SPARSE_PEERS = GLMNET | {"liblinear": Peer(liblinear, (1e-3, 1e-4, 1e-5, 1e-6))}
 contest = partial(Contest, fit=fit, error=objective_gap, bound=OBJECTIVE_GAP)
 

@@ -9,8 +9,11 @@ if (is_dense) {
   starts <- as.integer(numbers("starts"))
   x <- new("dgCMatrix", i = rows, p = starts, x = rep(1, length(rows)), Dim = c(length(y), length(starts) - 1L))
 }
-glmnet.control(fdev = 0, devmax = 1, thresh = arguments[3])
-options <- list(quote(x), quote(y), family = "binomial", alpha = arguments[1], lambda = numbers("penalties"), standardize = is_dense)
+glmnet.control(fdev = 0, devmax = 1)
+options <- list(
+  quote(x), quote(y), family = "binomial", alpha = arguments[1], lambda = numbers("penalties"),
+  standardize = is_dense, thresh = arguments[3]
+)
 if (arguments[2] > 0) {
   time <- system.time(fit <- do.call("cv.glmnet", c(options, nfolds = arguments[2]))$glmnet.fit)
 } else {
