@@ -226,7 +226,6 @@ def _footer(columns: Sequence[tuple[str, Sequence[Source]]], style: Style) -> li
     add_text("Absorbed", lambda source: _absorbed(source.record))
     add_text("Bias correction", lambda source: "analytic" if _is_corrected(source.record) else "")
     add_text("Matched on", lambda source: _strata(source.record))
-    add_text("Effects", lambda source: ", ".join(map(term_name, source.record.spec.effects)))
     add_text("Errors", lambda source: _errors(source.record))
     add("n", lambda own: _span([source.record.nobs for source in own]))
     add("Sets", lambda own: _span([source.record.sets.used for source in own if source.record.sets]))
