@@ -11,7 +11,7 @@ from benches.races import Race, races
 MARKERS = re.compile(r"(<!-- benchmarks -->).*?(<!-- /benchmarks -->)", re.DOTALL)
 HEADLINES = (
     *("tall", "wide", "very-wide", "factors", "sparse", "small-1000-new-formula", "groups", "dask", "spark"),
-    *("lasso-tall", "lasso-words", "effects", "matched", "multinomial", "ordinal"),
+    *("lasso-tall", "ridge-words", "effects", "matched", "multinomial", "ordinal"),
 )
 # A smaller speed-up than this is hardly worth changing tools for.
 CLEAR_GAIN = 1.5
