@@ -55,7 +55,8 @@ def _leading(path: PathRecord, shown: np.ndarray) -> np.ndarray:
         entry[positions] = turn
         sizes[positions] = np.abs(values)
     entry[path.intercepts] = len(shown)
-    return np.lexsort((-sizes, entry))[: np.count_nonzero(entry < len(shown))]
+    order: np.ndarray = np.lexsort((-sizes, entry))
+    return order[: np.count_nonzero(entry < len(shown))]
 
 
 def coefficients(ax: Axes, path: PathRecord) -> Axes:
