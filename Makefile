@@ -19,7 +19,8 @@ test-cluster: .venv/built .venv/group-test .venv/group-cluster
 
 # The tests again, Dask and Spark too, with the oldest libraries that are supported and the extension that .venv has.
 test-oldest: .venv/built .venv/oldest/ready
-	.venv/oldest/bin/python -m pytest -m ""
+	.venv/oldest/bin/python -m pytest
+	.venv/oldest/bin/python -m pytest -m cluster
 
 lint: .venv/built .venv/group-test .venv/group-lint
 	$(BIN)/ruff check
