@@ -37,6 +37,11 @@ pub struct Overlap {
 }
 
 impl Overlap {
+    /// How many levels of each effect have rows.
+    pub fn count_levels(&self, effects: &Effects) -> Vec<usize> {
+        effects.0.iter().map(|effect| effect.levels().filter(|&level| self.is_kept[level]).count()).collect()
+    }
+
     /// How many connected parts have rows.
     pub fn count_parts(&self, connected: &Connected, effects: &Effects) -> usize {
         let levels = effects.0[connected.pair[0]].levels();

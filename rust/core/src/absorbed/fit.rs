@@ -160,15 +160,12 @@ fn conclude(
     options: &Options,
     functions: &[Vec<f64>],
 ) -> Result<(Estimate, Square)> {
-    let Solution { optimum: last, limits, overlap, separating, aliased, infinite } =
+    let Solution { optimum: last, limits, overlap, nullity, separating, aliased, infinite } =
         solution::solve(&mut likelihood, summary.weight / summary.frequencies)?;
     let effects = likelihood.arrangement.effects.clone();
     let design = likelihood.problem.design.clone();
-    let kept_levels: Vec<usize> =
-        effects.0.iter().map(|effect| effect.levels().filter(|&level| overlap.is_kept[level]).count()).collect();
-    let anchors = anchors(&effects, &overlap, &kept_levels);
-    let redundant: usize = anchors.iter().map(|anchor| anchor.parts).sum();
-    let rank = likelihood.slopes() - aliased.len() + kept_levels.iter().sum::<usize>() - redundant;
+    let kept_levels = overlap.count_levels(&effects);
+    let rank = likelihood.slopes() - aliased.len() + kept_levels.iter().sum::<usize>() - nullity;
 
     let mut coefficients = last.coefficients();
     let mut log_likelihood = last.value();
@@ -224,7 +221,7 @@ fn conclude(
     };
 
     let Direction { slopes, levels: mut values } = likelihood.to_raw(likelihood.to_centred(&coefficients));
-    normalise(&mut values, &effects, &overlap, &anchors);
+    normalise(&mut values, &effects, &overlap, &anchors(&effects, &overlap));
     let by_column = |(round, centred): (u32, Direction)| {
         let Direction { slopes, levels } = likelihood.to_raw(centred);
         (round, Direction { slopes: design.to_columns(&slopes), levels })

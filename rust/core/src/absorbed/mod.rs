@@ -3,7 +3,7 @@
 //! | Step | Files |
 //! |---|---|
 //! | Rows that are predicted perfectly | [`dropping`], [`solution`] |
-//! | Aliased slopes | [`rank`] |
+//! | Aliased slopes, and redundant levels | [`rank`], [`redundancy`] |
 //! | Newton's method | [`objective`], [`curvature`], [`reduced`] |
 //! | What follows from the optimum | [`covariance`], [`normalisation`], [`null`], [`fit`] |
 //!
@@ -18,6 +18,7 @@ mod null;
 mod objective;
 mod rank;
 mod reduced;
+mod redundancy;
 mod solution;
 
 pub use fit::{Absorbed, Options, fit, joint_covariance};

@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use super::curvature::{ROUGH, TIGHT};
-use super::objective::{Hessian, Likelihood};
+use super::curvature::{Elimination, ROUGH, TIGHT};
+use super::objective::Likelihood;
 use crate::design::CoefficientIndex;
 use crate::kernel::link::Information;
 use crate::linalg::Sparse;
@@ -30,17 +30,18 @@ const MAX_ROUNDS: usize = 12;
 /// Beyond these sizes the squares of a column could overflow or underflow.
 const MAGNITUDES: std::ops::RangeInclusive<f64> = 1e-130..=1e130;
 
-pub struct Rank {
+pub struct Rank<'a> {
     /// Each aliased slope, with slopes that the effects can make up for and that are one there.
     pub aliased: Vec<(usize, Sparse)>,
     /// The root mean square of each centred column.
     pub sizes: Vec<f64>,
     /// The evaluation at the start, without the offset.
-    pub first: (Point, Hessian),
+    pub point: Point,
+    pub curvature: Elimination<'a>,
 }
 
 /// Holds the aliased slopes at zero, and gives the others well-conditioned columns. The `start` has no slopes.
-pub fn survey(likelihood: &mut Likelihood, start: &[f64]) -> Result<Rank> {
+pub fn survey<'a>(likelihood: &mut Likelihood<'a>, start: &[f64]) -> Result<Rank<'a>> {
     let slopes = likelihood.slopes();
     let mut aliased = Vec::new();
     let mut sizes = Vec::new();
@@ -85,7 +86,7 @@ pub fn survey(likelihood: &mut Likelihood, start: &[f64]) -> Result<Rank> {
         }
         if replacements.is_empty() {
             aliased.sort_by_key(|(slope, _)| *slope);
-            return Ok(Rank { aliased, sizes, first: (point, likelihood.reuse(curvature)) });
+            return Ok(Rank { aliased, sizes, point, curvature });
         }
         likelihood.carry_on(&curvature, true);
         let replaced = &mut likelihood.rearrange().replaced;

@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use super::curvature::Elimination;
 use super::dropping::{Dropping, Overlap};
+use super::normalisation::anchors;
 use super::objective::{Climb, Likelihood};
 use super::rank::{self, Rank};
+use super::redundancy::{self, Redundancy};
 use crate::design::{Direction, EffectLimits};
 use crate::family::Link;
 use crate::linalg::Sparse;
@@ -24,6 +26,8 @@ pub struct Solution<'a> {
     pub optimum: LastStep<Elimination<'a>>,
     pub limits: EffectLimits,
     pub overlap: Overlap,
+    /// What the dummies of the levels that are kept lack of full rank.
+    pub nullity: usize,
     /// Separating directions in centred coordinates, each with its round.
     pub separating: Vec<(u32, Direction)>,
     /// As in [`Rank`], for the rows that are left.
@@ -35,7 +39,7 @@ pub struct Solution<'a> {
 pub fn solve<'a>(likelihood: &mut Likelihood<'a>, mean_weight: f64) -> Result<Solution<'a>> {
     let effects = likelihood.arrangement.effects.clone();
     let workers = likelihood.runner.workers;
-    let mut limits = EffectLimits { one_sided: vec![0; effects.levels()], partitions: Vec::new() };
+    let mut limits = EffectLimits { one_sided: vec![0; effects.levels()], ..EffectLimits::default() };
     let mut round = 0;
     let mut separating = Vec::new();
     let mut first_rank: Option<(Vec<bool>, Vec<f64>)> = None;
@@ -52,7 +56,14 @@ pub fn solve<'a>(likelihood: &mut Likelihood<'a>, mean_weight: f64) -> Result<So
         Arc::make_mut(&mut likelihood.arrangement).limits = Some(Arc::new(limits.clone()));
 
         let (mut start, offsets) = start(likelihood, shards, &overlap, mean_weight);
-        let Rank { aliased, sizes, mut first } = rank::survey(likelihood, &start)?;
+        let Rank { aliased, sizes, point, curvature } = rank::survey(likelihood, &start)?;
+        let Redundancy { nullity, null_vector } =
+            redundancy::find(&curvature.reduced, &overlap.is_kept, &anchors(&effects, &overlap), workers)?;
+        if let Some(null_vector) = null_vector {
+            round += 1;
+            limits.null_vectors.push((round, null_vector));
+        }
+        let mut first = (point, likelihood.reuse(curvature));
         let (aliased_at_first, sizes) = first_rank.get_or_insert((likelihood.held.clone(), sizes));
         if likelihood.problem.design.offset.is_some() {
             drop(first);
@@ -66,7 +77,7 @@ pub fn solve<'a>(likelihood: &mut Likelihood<'a>, mean_weight: f64) -> Result<So
         let last = match ending {
             Ending::Converged(optimum) => {
                 let infinite = infinite_slopes(&aliased, aliased_at_first, &separating, sizes);
-                return Ok(Solution { optimum, limits, overlap, separating, aliased, infinite });
+                return Ok(Solution { optimum, limits, overlap, nullity, separating, aliased, infinite });
             }
             Ending::Diverging(last, _) => last,
             Ending::Stalled if separates_all => return Err(Error::SeparatedWithEffects),

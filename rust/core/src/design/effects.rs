@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Block;
 use crate::kernel::padded;
+use crate::linalg::modular;
 use crate::table::{Frame, LevelFinder, LevelIndex, NO_LEVEL};
 use crate::{Error, Result};
 
@@ -93,6 +94,9 @@ pub struct EffectLimits {
     pub one_sided: Vec<i32>,
     /// By ascending round.
     pub partitions: Vec<Partition>,
+    /// By ascending round, a residue for each level. They add up to zero in just those combinations of levels that the
+    /// rows left by then identify. There are none if the partitions show as much.
+    pub null_vectors: Vec<(u32, Vec<u64>)>,
 }
 
 impl EffectLimits {
@@ -115,6 +119,12 @@ impl EffectLimits {
             let own = f64::INFINITY.copysign(side.into());
             limit = if side.unsigned_abs() == earliest { limit + own } else { own };
             earliest = side.unsigned_abs();
+        }
+        for (round, residues) in &self.null_vectors {
+            if *round < earliest && modular::sum(levels.iter().map(|&level| residues[level as usize])) != 0 {
+                limit = f64::NAN;
+                earliest = *round;
+            }
         }
         for partition in self.partitions.iter().take_while(|partition| partition.round < earliest) {
             let [first, second] = partition.pair.map(|effect| partition.parts[levels[effect] as usize]);

@@ -67,12 +67,14 @@ pub struct Fields {
     partitions: Vec<(u32, [usize; 2], usize)>,
     /// The round of each separating direction.
     separating: Vec<u32>,
+    /// The round of each null vector.
+    null_vectors: Vec<u32>,
 }
 
 /// The floats are the levels' values, and then each separating direction's slopes and levels. The integers are the
-/// rounds of the one-sided levels, and then each partition's parts and edges.
+/// rounds of the one-sided levels, then each partition's parts and edges, and then each null vector.
 pub fn save(fitted: &FittedEffects, design: &Design) -> (Fields, Vec<f64>, Vec<i64>) {
-    let mut fields = Fields { partitions: Vec::new(), separating: Vec::new() };
+    let mut fields = Fields { partitions: Vec::new(), separating: Vec::new(), null_vectors: Vec::new() };
     let mut floats = fitted.values.clone();
     for (round, direction) in &fitted.separating {
         fields.separating.push(*round);
@@ -83,6 +85,10 @@ pub fn save(fitted: &FittedEffects, design: &Design) -> (Fields, Vec<f64>, Vec<i
     for Partition { round, pair, parts, edges } in &fitted.limits.partitions {
         fields.partitions.push((*round, *pair, edges.len()));
         integers.extend(parts.iter().chain(edges.iter().flatten()).map(|&part| i64::from(part)));
+    }
+    for (round, residues) in &fitted.limits.null_vectors {
+        fields.null_vectors.push(*round);
+        integers.extend(residues.iter().map(|residue| residue.cast_signed()));
     }
     (fields, floats, integers)
 }
@@ -133,5 +139,10 @@ pub fn restore(
             take_integers(edges.saturating_mul(2))?.chunks(2).map(|edge| [edge[0] as u32, edge[1] as u32]).collect();
         partitions.push(Partition { round, pair, parts, edges });
     }
-    Ok(FittedEffects { effects: Arc::new(effects), values, limits: EffectLimits { one_sided, partitions }, separating })
+    let mut null_vectors = Vec::new();
+    for round in fields.null_vectors {
+        null_vectors.push((round, take_integers(levels)?.iter().map(|residue| residue.cast_unsigned()).collect()));
+    }
+    let limits = EffectLimits { one_sided, partitions, null_vectors };
+    Ok(FittedEffects { effects: Arc::new(effects), values, limits, separating })
 }

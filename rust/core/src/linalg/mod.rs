@@ -8,6 +8,7 @@ mod factorization;
 mod gram;
 mod inverse;
 pub mod laplacian;
+pub mod modular;
 mod nonnegative;
 mod root;
 pub mod sparse;
