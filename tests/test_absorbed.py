@@ -100,8 +100,7 @@ def test_small_panels_equal_the_model_with_dummies(seed):
     predicted = fit.predict(panel)
     np.testing.assert_allclose(predicted[kept], p, atol=1e-7)
     np.testing.assert_array_equal(predicted[~kept], y[~kept])
-    if len(effects) < 3:
-        assert fit.df_resid == kept.sum() - np.linalg.matrix_rank(design[kept])
+    assert fit.df_resid == kept.sum() - np.linalg.matrix_rank(design[kept])
 
 
 def test_two_effects_separate_rows_though_no_level_has_one_outcome():
