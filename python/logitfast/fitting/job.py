@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from .. import _core
-from ..callers import user_stacklevel
 from ..errors import TooLargeError
 from ..formula.encoding import Encoding, term_name
 from ..formula.parser import MAX_COEFFICIENTS
@@ -35,7 +34,7 @@ class Job:
     def __init__(self, spec: Spec, source: Source, chosen: Mapping[str, Any]) -> None:
         self.spec = spec
         self.source = source
-        self.options = cast("Options[Any]", {**DEFAULTS, **chosen})
+        self.options = cast("Options[Any]", {**DEFAULTS, **chosen} if chosen else DEFAULTS)
         """Every option, checked, with defaults for those not given."""
         self.method = Method(self.options["link"], self.options["firth"], self._cov_type())
         if len(spec.mentioned) > len(spec.atoms):
@@ -58,7 +57,7 @@ class Job:
             return solver(self, learnt), learnt.encoding
 
         result, encoding = self.layout.run(self.source, attempt, state, names)
-        warn_of_lookalikes(encoding, stacklevel=user_stacklevel())
+        warn_of_lookalikes(encoding)
         return result
 
     def grouping(self, learnt: Learnt, columns: Sequence[str]) -> Grouping:

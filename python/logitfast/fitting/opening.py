@@ -30,7 +30,7 @@ def open_formula(
         raise FormulaError(
             f"the formula comes first and is text, not {type(formula).__name__}; lf.fit_arrays takes arrays"
         )
-    roles = tuple(_role_text(role, chosen.get(role)) for role in ROLES)
+    roles = _role_texts(chosen)
     settings = _settings(chosen)
     family = chosen.get("family", "binary")
     peeked: list[Source] = []
@@ -65,7 +65,7 @@ def open_arrays(
     labels = matrix.names if names is None else tuple(map(str, names))
     if names is not None and (isinstance(names, str) or len(labels or ()) != matrix.width):
         raise DataError(f"X has {matrix.width} columns, so names must list {matrix.width} names")
-    ways = len(cluster_vectors(given.get("cluster")))
+    ways = len(cluster_vectors(given["cluster"])) if "cluster" in given else 1
     spec = array_spec(labels or matrix.width, bool(intercept), tuple(given), matrix.sparse is not None, ways)
     spec = with_family(spec, chosen.get("family", "binary"))
     spec = _with_penalty(spec, chosen)
@@ -105,6 +105,15 @@ def _check_width(width: int, intercept: bool, is_penalised: bool) -> None:
         )
 
 
+def _role_texts(chosen: Mapping[str, Any]) -> tuple[RoleText, ...]:
+    """What was given for each of `ROLES`."""
+    texts: list[RoleText] = [None] * len(ROLES)
+    for name, given in chosen.items():
+        if name in ROLES:
+            texts[ROLES.index(name)] = _role_text(name, given)
+    return tuple(texts)
+
+
 def _role_text(role: str, given: object) -> RoleText:
     if given is None or isinstance(given, str):
         return given
@@ -117,4 +126,4 @@ def _role_text(role: str, given: object) -> RoleText:
 
 
 def _settings(chosen: Mapping[str, Any]) -> Settings:
-    return Settings._make(map(chosen.get, Settings._fields))
+    return Settings(chosen.get("threads"), chosen.get("memory_limit"), chosen.get("progress"))

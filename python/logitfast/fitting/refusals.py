@@ -155,7 +155,8 @@ def features_of(function: str, chosen: Mapping[str, Any], spec: Spec) -> frozens
         features.add("a path")
     if spec.is_penalised and function == "fit_groups":
         features.add("penalised groups")
-    features.update(f"{role}=" for role in spec.roles)  # the formula gives some itself
+    for role in spec.roles:  # the formula gives some itself
+        features.add(f"{role}=")
     if spec.effects:
         features.add("absorbed effects")
     if spec.sparse:

@@ -58,12 +58,12 @@ class Spec:
     effects: tuple[Term, ...] = ()
     """The absorbed effects. With any, the terms have no intercept, but are coded as if they had one."""
 
-    @property
+    @cached_property
     def is_conditional(self) -> bool:
         """Whether the rows are matched sets. The terms then have no intercept, but are coded as if they had one."""
         return "strata" in self.roles
 
-    @property
+    @cached_property
     def is_penalised(self) -> bool:
         return self.free is not None
 
@@ -71,11 +71,11 @@ class Spec:
         """Whether a term has no penalty."""
         return self.free is None or not term or (not self.is_wide and term_name(term) in self.free)
 
-    @property
+    @cached_property
     def max_coefficients(self) -> int:
         return MAX_PENALISED if self.is_penalised else MAX_COEFFICIENTS
 
-    @property
+    @cached_property
     def is_wide(self) -> bool:
         """Whether X has so many columns that it is one term. They are then not among `predictors` and `columns`."""
         return self.arrays and len(self.others) > MAX_COEFFICIENTS

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
 from .. import _core
+from ..callers import user_stacklevel
 from ..errors import DataError, DataWarning, listing
 from ..formula.encoding import Encoding, code_terms
 from ..formula.expression import Atom
@@ -44,7 +45,7 @@ def learn(layout: Layout, source: Source, screen: _core.Screen, event: Any, link
     quoted.check(source, scanned["spellings"])
     require_rows(layout, scanned)
     tallies = dict(zip(early, scanned["tallies"], strict=False))
-    labels = [untagged(label) for label in scanned["tallies"][-1]["labels"]]
+    labels = list(map(untagged, scanned["tallies"][-1]["labels"]))
     events: tuple[Label, ...] = ()
     if layout.spec.family != "binary":
         outcomes = response.NO_EVENT
@@ -55,7 +56,7 @@ def learn(layout: Layout, source: Source, screen: _core.Screen, event: Any, link
         outcomes, events = response.choose(layout, source, labels, event)
     if not stateful:
         levels = _levels(layout, source, tallies)
-        if layout.spec.is_wide or sum(len(own) for _, own in levels) > MAX_COEFFICIENTS:  # too large to keep
+        if _is_too_large_to_keep(layout, levels):
             encoding, problem = _compile(layout, levels, labels, events, link, {})
         else:
             encoding, problem = _remembered(layout, levels, tuple(labels), events, link)
@@ -71,6 +72,13 @@ def learn(layout: Layout, source: Source, screen: _core.Screen, event: Any, link
         levels = _levels(layout, source, tallies | dict(zip(late, more["tallies"], strict=True)))
     encoding, problem = _compile(layout, levels, labels, events, link, state)
     return Learnt(rows, scanned["dropped"], encoding, outcomes, problem)
+
+
+def _is_too_large_to_keep(layout: Layout, levels: Levels) -> bool:
+    count = 0
+    for _, labels in levels:
+        count += len(labels)
+    return layout.spec.is_wide or count > MAX_COEFFICIENTS
 
 
 def _refuse_ids_early(layout: Layout, source: Source, screen: _core.Screen) -> None:
@@ -152,6 +160,8 @@ def _refuse_unusable(layout: Layout, source: Source, tallies: Mapping[Atom, Mapp
 
 
 def _levels(layout: Layout, source: Source, tallies: Mapping[Atom, Mapping[str, Any]]) -> Levels:
+    if not tallies:
+        return ()
     _refuse_unusable(layout, source, tallies)
     levels = []
     for atom, tally in tallies.items():
@@ -194,13 +204,14 @@ def _remembered(
     return _compile(layout, levels, labels, events, link, {})
 
 
-def warn_of_lookalikes(encoding: Encoding, stacklevel: int) -> None:
+def warn_of_lookalikes(encoding: Encoding) -> None:
     """Point out levels that differ only in letter case or in the spaces around them."""
-    texts = {
-        factor.atom.name: factor.names if factor.atom.source.labels() else cast("Sequence[str]", factor.levels)
-        for factor in encoding.factors
-        if factor.atom.source.labels() or isinstance(factor.levels[0], str)
-    }
+    texts: dict[str, Sequence[str]] = {}
+    for factor in encoding.factors:
+        if factor.atom.source.labels():
+            texts[factor.atom.name] = factor.names
+        elif isinstance(factor.levels[0], str):
+            texts[factor.atom.name] = cast("Sequence[str]", factor.levels)
     if encoding.response is not None and encoding.spec.response is not None:
         texts[encoding.spec.response.name] = encoding.response.names
     for variable, names in texts.items():
@@ -210,4 +221,4 @@ def warn_of_lookalikes(encoding: Encoding, stacklevel: int) -> None:
                 groups.setdefault(folded(name), []).append(name)
             alike = [name for group in groups.values() if len(group) > 1 for name in group]
             message = f"{variable!r} has levels that differ only in letter case or spacing: {listing(alike)}"
-            warnings.warn(f"{message}; each has its own coefficient", DataWarning, stacklevel=stacklevel + 1)
+            warnings.warn(f"{message}; each has its own coefficient", DataWarning, stacklevel=user_stacklevel())

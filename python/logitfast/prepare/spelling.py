@@ -51,6 +51,8 @@ class QuotedLabels:
 
     def check(self, source: Source, spellings: Sequence[Mapping[str, Any]]) -> None:
         """Refuse a comparison that misses a lookalike of its label, and warn of a label that never occurs."""
+        if not self._by_column:
+            return
         found = dict(zip(self._by_column, spellings, strict=True))
         for (atom, column), labels in self._by_atom.items():
             occurring = {*found[column]["in_any_row"], *source.partition_labels(column)}

@@ -37,7 +37,9 @@ def warnings_of(record: Record) -> list[tuple[type[Warning], str]]:
     if record.method.cov_type == "cluster" and (understated := _understated(record)):
         message = f"the clustered error of {listing(understated)} is too small: each rests on rows of a single cluster"
         found.append((DataWarning, f"{message}. Merge rare levels before you test them. The other errors hold"))
-    return found + [(DataWarning, message) for message in short_factors(record)]
+    for message in short_factors(record):
+        found.append((DataWarning, message))
+    return found
 
 
 def short_effects(record: AbsorbedRecord) -> list[str]:
@@ -51,6 +53,8 @@ def short_effects(record: AbsorbedRecord) -> list[str]:
 def short_factors(record: BaseRecord) -> list[str]:
     """The same for factors that have a free coefficient for each of many levels."""
     spec = record.spec
+    if not record.encoding.factors:
+        return []
     if record.method.firth or spec.family != "binary" or spec.is_conditional or sum(map(bool, spec.terms)) < 2:
         return []
     found = []

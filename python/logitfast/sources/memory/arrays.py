@@ -145,8 +145,11 @@ class Arrays(Columns):
         return self._columns[name]
 
     def index(self, columns: Sequence[str]) -> Any:
-        vectors = [(name, index_of(values)) for name, values in self.data.items()]
-        return shared_index([("X", self.matrix.index), *vectors])
+        indexes = [("X", self.matrix.index)]
+        for name, values in self.data.items():
+            if type(values) is not np.ndarray:
+                indexes.append((name, index_of(values)))
+        return shared_index(indexes)
 
     def infinite_in(self, row: int) -> str:
         """The column of an infinity in this row of a sparse matrix, which the core knows only as a whole."""

@@ -24,12 +24,12 @@ from .vectors import NUMPY_TYPES, Column, as_column
 
 _WORTH_THREADS = 100_000
 
-_MIN_COLUMNS_AT_ONCE = 4
-"""A pandas frame's `dtypes` and `to_numpy` together cost about as much as three Series."""
+_MIN_COLUMNS_AT_ONCE = 2
+"""A pandas frame's `dtypes` and `to_numpy` together cost about as much as two Series and their arrays."""
 _MAX_CELLS_PER_SERIES = 4096
 """Copying so many cells takes about half as long as making a Series."""
-_MIN_AMBIGUOUS = 2**53
-"""From here on, a float stands for more than one integer."""
+_MIN_AMBIGUOUS = 2.0**53
+"""From this size on, a float stands for more than one integer."""
 
 
 def dictionaries(table: pa.Table, name: str) -> list[pa.Array]:
@@ -190,8 +190,11 @@ class Columns(Held):
         return pa.table([self.column(name) for name in columns], names=list(columns))
 
     def parts(self, columns: tuple[str, ...]) -> list[Any]:
-        held = [(name, self._columns[name]) for name in columns]
-        return [x if isinstance(x, np.ndarray) else readable_column(name, x) for name, x in held]
+        parts = []
+        for name in columns:
+            column = self._columns[name]
+            parts.append(column if isinstance(column, np.ndarray) else readable_column(name, column))
+        return parts
 
 
 class PandasFrame(Columns):
@@ -216,7 +219,7 @@ class PandasFrame(Columns):
 
     def _take_numbers(self, columns: Sequence[str]) -> None:
         """Take the columns of a small numeric frame in one call: a Series for each would cost more than the fit."""
-        dtypes = self.data.dtypes.values
+        dtypes = self.data.dtypes.tolist()
         if not NUMPY_TYPES.keys() >= set(dtypes):
             return
         floats = self.data.to_numpy(np.float64)
@@ -226,8 +229,10 @@ class PandasFrame(Columns):
             if type(place) is not int:  # a name that is absent or repeated
                 continue
             values = floats[:, place]
-            if dtypes[place].kind == "f" or np.abs(values).max(initial=0) < _MIN_AMBIGUOUS:
-                self._columns[name] = values.astype(dtypes[place], copy=False)
+            dtype = dtypes[place]
+            # No value exceeds the root of the sum of squares, which is quicker to find than the largest.
+            if dtype.kind == "f" or values.dot(values) < _MIN_AMBIGUOUS**2:
+                self._columns[name] = values.astype(dtype, copy=False)
 
 
 class PolarsFrame(Columns):
