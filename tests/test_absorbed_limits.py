@@ -26,6 +26,7 @@ def test_a_group_that_is_fitted_almost_perfectly_is_not_separation(panel, link, 
     dummies = lf.fit("y ~ x + C(firm)", rows, link=link)
     assert absorbed.params["x"] == pytest.approx(dummies.params["x"], rel=1e-6)
     assert absorbed.bse["x"] == pytest.approx(dummies.bse["x"], rel=1e-6)
+    assert absorbed.n_iter < 70
 
 
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
@@ -88,6 +89,24 @@ def test_bias_correction_must_be_a_boolean(panel, value):
 def test_no_switch_takes_text(panel):
     with pytest.raises(lf.DataError, match="firth must be True or False"):
         lf.fit("y ~ x", panel, firth="no")
+
+
+def test_a_start_is_refused(panel):
+    with pytest.raises(lf.DataError, match="cannot go with start="):
+        lf.fit("y ~ x | firm", panel, start=lf.fit("y ~ x", panel))
+
+
+@pytest.mark.parametrize(("effects", "limit"), [("firm", None), ("firm + year", None), ("firm + year", "40kB")])
+def test_clusters_that_are_the_largest_effect_act_as_a_copy_of_it_does(panel, effects, limit, tmp_path):
+    panel.assign(copy=panel.firm, w=1 + panel.site % 3).sample(frac=1, random_state=0).to_parquet(
+        tmp_path / "rows.parquet"
+    )
+    own, copied = (
+        lf.fit(f"y ~ x + z | {effects}", tmp_path / "rows.parquet", cluster=name, freq_weights="w", memory_limit=limit)
+        for name in ("firm", "copy")
+    )
+    np.testing.assert_allclose(own.cov_params(), copied.cov_params(), rtol=1e-10)
+    assert own.n_clusters == copied.n_clusters
 
 
 def test_there_is_no_report(panel):

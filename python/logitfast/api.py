@@ -14,6 +14,7 @@ from .options import OPTIONS, PATH_DEFAULTS, PATH_OPTIONS, USEFUL_PATH_OPTIONS, 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
+    from .results.absorbed import AbsorbedFit
     from .results.conditional import ConditionalFit
     from .results.fit import Fit
     from .results.groups import GroupFits
@@ -39,6 +40,10 @@ def fit(
     formula: str, data: object, *, strata: str | Sequence[str], **options: Unpack[CommonOptions[str]]
 ) -> ConditionalFit: ...
 @overload
+def fit(
+    formula: str, data: object, *, bias_correction: Literal[True], **options: Unpack[CommonOptions[str]]
+) -> AbsorbedFit: ...
+@overload
 def fit(formula: str, data: object, **options: Unpack[Options[str]]) -> Any: ...
 @takes(OPTIONS)
 def fit(formula: str, data: object, **options: Unpack[Options[str]]) -> Any:
@@ -53,8 +58,8 @@ def fit(formula: str, data: object, **options: Unpack[Options[str]]) -> Any:
 
     Returns:
         A `Fit`. With `family` it is a `MultinomialFit` or an `OrdinalFit`, with `strata` a `ConditionalFit`, and with
-        `penalty` a `PenalisedFit` or its multinomial counterpart. Effects after `|` give an `AbsorbedFit`, though type
-        checkers, which do not read the formula, take it for a `Fit`.
+        `penalty` a `PenalisedFit` or its multinomial counterpart. Effects after `|` give an `AbsorbedFit`. Type
+        checkers do not read the formula, and know that only from `bias_correction=True` or a `cast`.
 
     Raises:
         FormulaError: The formula or an expression cannot be read.

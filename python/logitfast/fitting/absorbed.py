@@ -16,8 +16,12 @@ from ..sources.batched import Streamed
 from .job import Job
 from .plain import warn
 
+_SHARE_FOR_ROWS = 1 / 3
+"""The rest of the memory limit is left for the sums of the levels, and for sorting rows by them."""
+
 
 def fit(job: Job) -> AbsorbedFit:
+    job.source.share_for_rows = _SHARE_FOR_ROWS
     record = job.solve(_solve)
     warn(record)
     for message in short_effects(record):

@@ -86,6 +86,12 @@ _RULES: tuple[Refusal | Requirement, ...] = (
         ("fit_groups",),
         "fit_groups takes no effects after |; write them as factors, such as C(year), or choose each group with where=",
     ),
+    Refusal(
+        "absorbed effects",
+        ("start=",),
+        "effects after | cannot go with start=: the work lies in the levels, which start from their own outcomes, so "
+        "earlier slopes would save little; leave it out",
+    ),
     Requirement(
         "bias_correction=True",
         ("absorbed effects",),

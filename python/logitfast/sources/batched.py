@@ -90,7 +90,8 @@ class Batched(Source):
             sums = _run(self.part(batch.table, screen, self._note(batch)), request)
             total = sums if total is None else total.merge(sums)
 
-        store = Store(self.reader, columns, self.settings.limit(), self.settings.progress)
+        limit = int(self.share_for_rows * self.settings.limit())
+        store = Store(self.reader, columns, limit, self.settings.progress)
         with ExitStack() as on_failure:
             on_failure.enter_context(store)
             store.fill(visit)

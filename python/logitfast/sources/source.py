@@ -72,6 +72,8 @@ class Source(ABC):
     """Whether opening the data again could lose rows, or would gain nothing."""
     known_rows = 0
     """The number of rows, if that is known unread and they can be scanned again."""
+    share_for_rows = 1.0
+    """The share of the memory limit that rows may take while they are read. It is set before the first scan."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

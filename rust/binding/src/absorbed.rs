@@ -5,7 +5,7 @@ use std::sync::Arc;
 use logitfast_core::absorbed::{self, Options};
 use logitfast_core::design::{self, Design, FittedEffects};
 use logitfast_core::format::effects::{self, Fields, Labels};
-use logitfast_core::table::{Expr, Label};
+use logitfast_core::table::Expr;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
 use pyo3::prelude::*;
 
@@ -32,12 +32,8 @@ impl Absorbed {
     /// The problem has the slopes, and no intercept.
     #[staticmethod]
     fn fit(problem: &Problem, source: &Bound<PyAny>, options: Plain<Options>) -> PyResult<(Estimate, Self)> {
-        let options = options.0;
-        let (estimate, labels) = with_source(source, |source, workers| {
-            let fit = absorbed::fit(source, workers, (*problem.0).clone(), &options)?;
-            let by_variable = |(labels, variables): (Vec<Label>, &Vec<Expr>)| Labels::columns(&labels, variables.len());
-            Ok((fit.estimate, fit.labels.into_iter().zip(&options.effects).map(by_variable).collect()))
-        })?;
+        let absorbed::Absorbed { estimate, labels } =
+            with_source(source, |source, workers| absorbed::fit(source, workers, (*problem.0).clone(), &options.0))?;
         let fitted = estimate.problem.design.effects.clone().expect("the fit has effects");
         Ok((Estimate(Arc::new(estimate)), Self { fitted, labels }))
     }

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use super::curvature::{Elimination, bundled};
 use super::objective::Likelihood;
 use crate::design::Design;
-use crate::inference::clustered::{self, Filling, Way};
+use crate::inference::clustered::{self, Filling, Support, Way};
 use crate::inference::covariance::Covariance;
-use crate::kernel::LANES;
+use crate::kernel::{LANES, padded};
 use crate::linalg::{Sparse, Square, dot};
-use crate::pass::absorbed::{Nesting, Projections, ResidualClusters, ResidualProducts};
+use crate::pass::absorbed::{Nesting, Projections, ResidualClusters, ResidualGroups, ResidualProducts};
 use crate::pass::cluster_sums::KeyRange;
 use crate::solver::objective::{Conditioning, ExactCurvature};
 use crate::table::Expr;
@@ -123,19 +123,16 @@ impl Optimum<'_, '_> {
                 has_nested_effect = nested.contains(&true);
                 let parameters = counted_parameters(likelihood, kept_levels, &nested);
                 require_freedom(survey.frequencies, parameters)?;
-                let sum_within = |variables: &[Expr], range: KeyRange| {
-                    let projections = projections.clone();
-                    let pass = ResidualClusters { projections, variables: variables.to_vec(), range, budget };
-                    likelihood.runner.ask("sandwich", &likelihood.problem, pass)
+                let filling = match &ways[..] {
+                    [way] if are_groups(likelihood, way) => by_groups(likelihood, projections, unit, kept_levels)?,
+                    _ => by_clusters(likelihood, &projections, unit, ways, budget)?,
                 };
-                let filling = Filling::new(ways, size, unit, likelihood.runner.workers, sum_within)?;
                 let factor = clustered::small_sample_factor(&filling.ways, survey.frequencies, parameters as f64);
                 (filling.matrix, factor, filling.ways.iter().map(|way| way.clusters).collect())
             }
             Covariance::Robust(kind @ (0 | 1)) => {
                 require_freedom(survey.frequencies, rank)?;
-                let filling =
-                    likelihood.runner.ask("sandwich", &likelihood.problem, ResidualProducts { projections, unit })?;
+                let filling = likelihood.ask("sandwich", ResidualProducts { projections, unit })?;
                 let factor = if *kind == 1 { survey.frequencies / (survey.frequencies - rank as f64) } else { 1.0 };
                 (filling, factor, Vec::new())
             }
@@ -177,6 +174,48 @@ impl Optimum<'_, '_> {
     }
 }
 
+/// Whether the clusters are the levels of the largest effect.
+fn are_groups(likelihood: &Likelihood, way: &Way) -> bool {
+    let effects = &likelihood.arrangement.effects;
+    let variables = &effects.0[effects.count() - 1].index.variables;
+    way.iter().all(|own| variables.contains(own)) && variables.iter().all(|own| way.contains(own))
+}
+
+/// The filling for such clusters. Their sums take no more memory than the groups' means did.
+fn by_groups(
+    likelihood: &Likelihood,
+    projections: Arc<Projections>,
+    unit: f64,
+    kept_levels: &[usize],
+) -> Result<Filling> {
+    let clusters = kept_levels[kept_levels.len() - 1];
+    if clusters < 2 {
+        return Err(Error::OneCluster);
+    }
+    let size = projections.columns;
+    let (_, shards) = likelihood.ask("sandwich", ResidualGroups { projections, unit })?.finish();
+    let mut matrix = Square::zeros(size)?;
+    for shard in shards {
+        matrix.add_leading(1.0, &Square::from_outer_products(size, &shard.sums, padded(size))?);
+    }
+    Ok(Filling { matrix, ways: vec![Support { clusters, by_column: vec![clusters; size] }] })
+}
+
+/// The filling for any clusters. Their sums may take `budget` bytes.
+fn by_clusters(
+    likelihood: &Likelihood,
+    projections: &Arc<Projections>,
+    unit: f64,
+    ways: &[Way],
+    budget: usize,
+) -> Result<Filling> {
+    let sum_within = |variables: &[Expr], range: KeyRange| {
+        let pass = ResidualClusters { projections: projections.clone(), variables: variables.to_vec(), range, budget };
+        likelihood.ask("sandwich", pass)
+    };
+    Filling::new(ways, projections.columns, unit, likelihood.runner.workers, sum_within)
+}
+
 fn require_freedom(observations: f64, parameters: usize) -> Result<()> {
     if observations > parameters as f64 { Ok(()) } else { Err(Error::NoResidualFreedom) }
 }
@@ -198,7 +237,7 @@ fn nested_effects(likelihood: &Likelihood, ways: &[Way]) -> Result<Vec<bool>> {
         for way in ways {
             if !is_nested {
                 let pass = Nesting { arrangement: arrangement.clone(), effect, variables: way.clone() };
-                is_nested = !likelihood.runner.ask("nesting", &likelihood.problem, pass)?.is_crossed;
+                is_nested = !likelihood.ask("nesting", pass)?.is_crossed;
             }
         }
         nested.push(is_nested);

@@ -28,6 +28,9 @@ pub const ROUGH: f64 = 1e-6;
 const ROUNDING: f64 = 1e-11;
 /// A slope has lost its information if this share of its sum of squares within groups is left.
 const VANISHED: f64 = 1e-13;
+/// A group whose rows are all fitted almost perfectly creeps towards its optimum, by about one in a step. It is left
+/// where it is once its score and weight are this share of the flat decrement. Its standard error is then 1e10.
+const SETTLED: f64 = 1e-16;
 
 /// The regression of the slopes' columns on the effects.
 pub struct Regression {
@@ -231,10 +234,12 @@ impl<'a> Elimination<'a> {
         let mut explained = vec![Lanes::default(); self.moments.cross.len()];
         let mut is_capped = false;
         let max_move = self.settings.max_group_move;
+        let negligible = SETTLED * self.settings.flat_decrement;
+        let is_settled = |own: f64, weight: f64| own.abs().max(weight) < negligible;
         for shard in &self.reduced.shards {
             for (k, &group) in shard.cells.groups.iter().enumerate() {
                 let own = right_levels[group as usize];
-                is_capped |= own.abs() > max_move * shard.by_group[k];
+                is_capped |= own.abs() > max_move * shard.by_group[k] && !is_settled(own, shard.by_group[k]);
                 for (sum, means) in explained.iter_mut().zip(&shard.means) {
                     sum.add_multiple(own, &means[k]);
                 }
@@ -255,6 +260,9 @@ impl<'a> Elimination<'a> {
         let levels = self.levels_for(&step, solved.to_vec(), |shard, group| {
             let own = right_levels[shard.cells.groups[group] as usize];
             let weight = shard.by_group[group];
+            if is_settled(own, weight) {
+                return 0.0;
+            }
             if own.abs() > max_move * weight { max_move.copysign(own) } else { per_weight(own, weight) }
         })?;
         step.extend(levels);

@@ -12,6 +12,7 @@ use super::objective::Likelihood;
 use super::solution::{self, Solution};
 use crate::design::{Design, Direction, Effects, FittedEffects, Outcome, Problem};
 use crate::estimate::{Estimate, Statistics};
+use crate::format::effects::Labels;
 use crate::inference::covariance::Covariance;
 use crate::inference::sandwich::Clustering;
 use crate::inference::variances::{Coverage, Inference};
@@ -27,14 +28,12 @@ use crate::predictor::{Limits, Predictor};
 use crate::solver::convergence::TOLERANCE;
 use crate::solver::newton::LastStep;
 use crate::solver::objective::Objective;
-use crate::table::{Expr, Label, LevelIndex};
+use crate::table::{Expr, LevelIndex};
 use crate::workers::Workers;
 use crate::{Error, Result};
 
 /// The levels of all effects together. They are numbered in 32 bits, and memory gives out long before.
 const MAX_LEVELS: usize = 20_000_000;
-/// Two fits of the same rows differ in their log-likelihoods by less than this share.
-const SAME_MAXIMUM: f64 = 1e-9;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
@@ -50,8 +49,8 @@ pub struct Options {
 pub struct Absorbed {
     /// Its design has the fitted effects.
     pub estimate: Estimate,
-    /// For each effect in the order of the formula, each level's label in each variable.
-    pub labels: Vec<Vec<Label>>,
+    /// For each effect in the order of the formula, each variable's labels.
+    pub labels: Vec<Vec<Labels>>,
 }
 
 /// The design of the `problem` has the slopes, and no intercept.
@@ -61,6 +60,17 @@ pub fn fit(source: &dyn Source, workers: &Workers, problem: Problem, options: &O
     let (mut estimate, _) = conclude(likelihood, &summary, options, &[])?;
     estimate.trace = runner.take_trace();
     Ok(Absorbed { estimate, labels })
+}
+
+/// Whether `source` holds the rows of an estimate, each with the levels that it had.
+pub fn holds_rows(
+    source: &dyn Source,
+    workers: &Workers,
+    estimate: &Estimate,
+    outcome: Outcome,
+    options: &Options,
+) -> Result<bool> {
+    Ok(count_again(&Runner::new(source, workers), estimate, outcome, options)?.is_some())
 }
 
 /// The covariance of an estimate's storage columns and of some `functions` of its effects, each of which has a weight
@@ -73,27 +83,41 @@ pub fn joint_covariance(
     options: &Options,
     functions: &[Vec<f64>],
 ) -> Result<Option<Square>> {
+    let runner = Runner::new(source, workers);
+    let Some(Counted { likelihood, summary, .. }) = count_again(&runner, estimate, outcome, options)? else {
+        return Ok(None);
+    };
+    let (again, joint) = conclude(likelihood, &summary, options, functions)?;
+    // The hashes do not cover the clusters.
+    let is_same = estimate.statistics.clustering.counts == again.statistics.clustering.counts;
+    Ok(is_same.then_some(joint))
+}
+
+/// None unless the rows have the levels and the hashes of the `estimate`'s.
+fn count_again<'a>(
+    runner: &'a Runner<'a>,
+    estimate: &Estimate,
+    outcome: Outcome,
+    options: &Options,
+) -> Result<Option<Counted<'a>>> {
     let fitted = &estimate.problem.design;
     let design = Arc::new(Design { effects: None, ..(**fitted).clone() });
-    let runner = Runner::new(source, workers);
-    let problem = Problem::new(design, Arc::new(outcome), estimate.problem.link);
-    let Counted { likelihood, summary, .. } = count_levels(&runner, problem, options)?;
-    let has_same_levels = fitted.effects.as_ref().is_some_and(|own| own.effects == likelihood.arrangement.effects);
-    if !has_same_levels || summary.fingerprint != estimate.statistics.fingerprint.rows {
-        return Ok(None);
-    }
-    let (again, joint) = conclude(likelihood, &summary, options, functions)?;
-    // The hash of whole rows does not cover the levels or the clusters.
-    let first = &estimate.statistics;
-    let second = &again.statistics;
-    let is_same = (first.log_likelihood - second.log_likelihood).abs() <= SAME_MAXIMUM * first.log_likelihood.abs();
-    Ok((is_same && first.clustering.counts == second.clustering.counts).then_some(joint))
+    let problem = Problem::new(design.clone(), Arc::new(outcome), estimate.problem.link);
+    let counted = count_levels(runner, problem, options)?;
+    let effects = &counted.likelihood.arrangement.effects;
+    let has_same_levels = fitted.effects.as_ref().is_some_and(|own| own.effects == *effects);
+    // The hash of whole rows leaves out their levels, which all the others cover.
+    let first = &estimate.statistics.fingerprint;
+    let second = Statistics::of_rows(&design, &counted.summary).fingerprint;
+    let has_same_rows = first.rows == second.rows && first.outcome == second.outcome;
+    let has_same_columns = first.dense == second.dense && first.factors == second.factors;
+    Ok((has_same_levels && has_same_rows && has_same_columns).then_some(counted))
 }
 
 struct Counted<'a> {
     likelihood: Likelihood<'a>,
     summary: DataSummary,
-    labels: Vec<Vec<Label>>,
+    labels: Vec<Vec<Labels>>,
 }
 
 fn count_levels<'a>(runner: &'a Runner<'a>, problem: Problem, options: &Options) -> Result<Counted<'a>> {
@@ -107,6 +131,9 @@ fn count_levels<'a>(runner: &'a Runner<'a>, problem: Problem, options: &Options)
     }
     let indices = options.effects.iter().zip(&labels).map(|(variables, own)| LevelIndex::new(variables.clone(), own));
     let effects = Arc::new(Effects::new(indices.collect()));
+    let labels =
+        labels.into_iter().zip(&options.effects).map(|(own, variables)| Labels::columns(&own, variables.len()));
+    let labels = labels.collect();
 
     let copies = if runner.source.resident().is_some() { Copies::kept() } else { Copies::default() };
     let group_rows = &rows[effects.0[effects.count() - 1].place];
@@ -145,7 +172,7 @@ fn corrected(optimum: Optimum) -> Result<Vec<f64>> {
     let Optimum { likelihood, curvature, .. } = &optimum;
     let reciprocals = curvature.reduced.level_weights()?.into_iter().map(|weight| per_weight(0.5, weight)).collect();
     let pass = BiasTerms { projections: optimum.projections(&[])?, reciprocals };
-    let terms = likelihood.runner.ask("bias", &likelihood.problem, pass)?;
+    let terms = likelihood.ask("bias", pass)?;
     let mut change = optimum.inverse()?.times(&terms[..likelihood.slopes()]);
     change.extend(curvature.levels_for(&change, vec![0.0; curvature.reduced.size()], |_, _| 0.0)?);
     add_multiple(&mut change, 1.0, optimum.coefficients);

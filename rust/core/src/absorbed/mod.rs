@@ -21,4 +21,4 @@ mod reduced;
 mod redundancy;
 mod solution;
 
-pub use fit::{Absorbed, Options, fit, joint_covariance};
+pub use fit::{Absorbed, Options, fit, holds_rows, joint_covariance};

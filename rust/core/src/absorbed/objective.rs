@@ -1,18 +1,21 @@
 //! The log-likelihood of slopes and effects as an objective.
 
 use std::cell::{Cell, RefCell};
+use std::f64::consts::FRAC_PI_8;
 use std::sync::Arc;
 
 use super::curvature::{Elimination, Regression, Settings, TIGHT};
 use super::reduced::{Factors, LOOSE, Reduced};
 use crate::Result;
 use crate::design::{Direction, Problem};
+use crate::family::Link;
 use crate::kernel::dense::add_multiple;
 use crate::kernel::link::Information;
-use crate::linalg::dot;
-use crate::pass::Runner;
+use crate::kernel::release_freed;
+use crate::linalg::{dot, plus};
 use crate::pass::absorbed::{Arrangement, Derivatives, Moments, Moves, Split, Survey, Weights};
 use crate::pass::probe::Probed;
+use crate::pass::{Listed, Runner};
 use crate::solver::convergence::{FLAT_DECREMENT, Measurable, MoveTest, Scale};
 use crate::solver::likelihood::FIRST_DAMPED_MOVE;
 use crate::solver::newton::{self, Accelerator, ConvergenceTest, Ending, Verdict};
@@ -25,6 +28,8 @@ const STALE_MOVE: f64 = 1.0;
 /// So long a step comes from weights that have vanished, as `exp(-eta)` does at about 700. The regression may then be
 /// huge along the directions that they leave free, and would cancel the digits of every solve that began from it.
 const WILD_MOVE: f64 = 700.0;
+/// A first step is lengthened by at most this factor, since the rows need not be spread normally.
+const MAX_LENGTH: f64 = 1.5;
 
 /// The sums of a pass.
 pub struct Hessian {
@@ -85,6 +90,15 @@ impl<'a> Likelihood<'a> {
         self.held.len()
     }
 
+    /// Runs a pass over all the rows.
+    pub fn ask<P: Listed>(&self, kind: &'static str, pass: P) -> Result<P::Sums> {
+        // Rows that are not in memory are held to a limit, and the last pass's sums were freed in many small pieces.
+        if self.runner.source.resident().is_none() {
+            release_freed();
+        }
+        self.runner.ask(kind, &self.problem, pass)
+    }
+
     /// The arrangement, for a change to the columns or the rows that makes earlier sums useless.
     pub fn rearrange(&mut self) -> &mut Arrangement {
         let carried = self.carried.get_mut();
@@ -119,7 +133,7 @@ impl<'a> Likelihood<'a> {
             information,
             survey,
         };
-        let (mut moments, shards) = self.runner.ask("newton", &self.problem, pass)?.finish();
+        let (mut moments, shards) = self.ask("newton", pass)?.finish();
         let mut gradient = std::mem::take(&mut moments.scores);
         gradient.resize(coefficients.len(), 0.0);
         for shard in &shards {
@@ -204,7 +218,7 @@ impl<'a> Likelihood<'a> {
     fn moves(&self, point: &Point, step: &[f64], margins: bool) -> Result<(Probed, Split)> {
         let coefficients = margins.then(|| point.coefficients.clone());
         let pass = Moves { arrangement: self.arrangement.clone(), step: step.to_vec(), coefficients };
-        self.runner.ask("probe", &self.problem, pass).map(|moved| (moved.probed, moved.split))
+        self.ask("probe", pass).map(|moved| (moved.probed, moved.split))
     }
 
     /// Climbs from an evaluated `start`. If it ends as diverging, the last step is a separating direction.
@@ -212,7 +226,8 @@ impl<'a> Likelihood<'a> {
         let mut test = SeparationTest { moves: MoveTest::new(self.scale(), is_finite), separates_all: false };
         self.max_group_move = FIRST_DAMPED_MOVE;
         self.carried.get_mut().expected_move = None;
-        let ending = newton::maximise(self, start, &mut HandOn, &mut test)?;
+        let mut hand_on = HandOn { is_first: !is_finite && self.problem.link == Link::Logit };
+        let ending = newton::maximise(self, start, &mut hand_on, &mut test)?;
         Ok(Climb { ending, separates_all: test.separates_all })
     }
 }
@@ -257,8 +272,13 @@ impl Measurable for Likelihood<'_> {
     }
 }
 
-/// Proposes nothing, but starts each solve from the one before.
-struct HandOn;
+/// Starts each solve from the one before, and lengthens a logit's first step.
+///
+/// That step takes the weights of a flat start, which are too great. If it should spread the rows normally by `s`, it
+/// does so by only `m = s / sqrt(1 + pi s^2 / 8)`, by the probit approximation to the logistic curve (MacKay, 1992).
+struct HandOn {
+    is_first: bool,
+}
 
 impl<'a> Accelerator<Likelihood<'a>> for HandOn {
     fn propose(&mut self, likelihood: &Likelihood, at: &Iterate<Elimination>, step: &Step) -> Result<Option<Vec<f64>>> {
@@ -267,13 +287,18 @@ impl<'a> Accelerator<Likelihood<'a>> for HandOn {
             at.curvature.regression.take();
         }
         likelihood.carry_on(&at.curvature, bound < STALE_MOVE);
-        likelihood.carried.borrow_mut().expected_move = Some(step.typical_move(&at.point).powi(2));
-        Ok(None)
+        let squared_move = step.typical_move(&at.point).powi(2);
+        likelihood.carried.borrow_mut().expected_move = Some(squared_move);
+        if !std::mem::take(&mut self.is_first) {
+            return Ok(None);
+        }
+        let length = (1.0 - FRAC_PI_8 * squared_move).max(MAX_LENGTH.powi(-2)).sqrt().recip();
+        Ok(Some(plus(&at.point.coefficients, length, &step.direction)))
     }
 }
 
 /// The usual test, but a fit that seems to diverge goes on until its step moves the separated rows and no others.
-/// That has no limit of its own: a group whose optimum is far out in both tails looks alike for hundreds of steps.
+/// That has no limit of its own: a group whose optimum is far out in both tails looks alike for dozens of steps.
 struct SeparationTest {
     moves: MoveTest,
     separates_all: bool,

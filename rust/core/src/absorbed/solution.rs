@@ -45,7 +45,7 @@ pub fn solve<'a>(likelihood: &mut Likelihood<'a>, mean_weight: f64) -> Result<So
     let mut first_rank: Option<(Vec<bool>, Vec<f64>)> = None;
     for _ in 0..MAX_ROUNDS {
         let pass = Outcomes(likelihood.arrangement.clone());
-        let (_, mut shards) = likelihood.runner.ask("dropping", &likelihood.problem, pass)?.finish();
+        let (_, mut shards) = likelihood.ask("dropping", pass)?.finish();
         let cycles = shards.iter().map(|shard| shard.seen.len() as f64).sum::<f64>() * 20.0;
         let dropping =
             Dropping { effects: &effects, shards: &mut shards, limits: &mut limits, round: &mut round, workers };

@@ -10,7 +10,8 @@ use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::LANES;
+use super::prefetcher::prefetch_far;
+use super::{LANES, MemorySpan};
 
 /// A value for each of eight columns, in one cache line.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -90,6 +91,29 @@ impl Bundle<'_> {
     }
 }
 
+/// Each row's level of `width` factors besides its group.
+#[derive(Clone, Copy)]
+pub struct RowLevels<'a> {
+    /// Each row's cell, and each cell's levels.
+    pub cells: &'a [u32],
+    pub levels: &'a [u32],
+    pub width: usize,
+}
+
+impl RowLevels<'_> {
+    /// Calls `visit` with each level of row `i`. The everyday case of one has no loop.
+    #[inline(always)]
+    pub fn for_each(&self, i: usize, mut visit: impl FnMut(usize)) {
+        let cell = self.cells[i] as usize;
+        if self.width == 1 {
+            return visit(self.levels[cell] as usize);
+        }
+        for &level in &self.levels[cell * self.width..][..self.width] {
+            visit(level as usize);
+        }
+    }
+}
+
 kernel! {
     /// `out += X b`.
     pub fn add_row_products(simd, x: Bundle, coefficients: &Lanes, out: &mut [f64]) {
@@ -100,20 +124,66 @@ kernel! {
     }
 }
 
+/// Single values are read back from a strip of so many rows, which is quicker than taking them out of a vector.
+const STRIP: usize = 32;
+
+/// What is known of some grouped rows at the current coefficients.
+#[derive(Clone, Copy)]
+pub struct WeightedRows<'a> {
+    pub weights: &'a [f64],
+    pub scores: &'a [f64],
+    /// The weight of each group.
+    pub totals: &'a [f64],
+    pub levels: RowLevels<'a>,
+    /// The rows that will be worked on next, which are fetched meanwhile.
+    pub upcoming: MemorySpan,
+}
+
 kernel! {
-    /// Writes each group's weighted mean, given its total weight, and returns `X' scores`.
-    pub fn group_means(simd, x: Bundle, weights: &[f64], scores: &[f64], totals: &[f64], means: &mut [Lanes]) -> Lanes {
-        let mut products = f64x8::splat(simd, 0.0);
-        for ((rows, &total), mean) in runs(x.ends).zip(totals).zip(means) {
+    /// Writes each group's weighted mean. With `Z` for the rows less those means, adds each row of `WZ` to the `sums`
+    /// of its levels, and returns `X' scores` and `Z'WZ`.
+    pub fn centre_groups(
+        simd,
+        x: Bundle,
+        rows: WeightedRows,
+        means: &mut [Lanes],
+        sums: &mut [Lanes],
+    ) -> (Lanes, [Lanes; LANES]) {
+        let stride = (rows.upcoming.len / rows.weights.len()).min(LANES);
+        let mut gradient = f64x8::splat(simd, 0.0);
+        let mut products = [f64x8::splat(simd, 0.0); LANES];
+        let mut left = [Lanes::default(); STRIP];
+        let mut right = [Lanes::default(); STRIP];
+        let mut filled = 0;
+        for ((own, &total), mean) in runs(x.ends).zip(rows.totals).zip(means) {
             let mut sum = f64x8::splat(simd, 0.0);
-            for i in rows {
+            for i in own.clone() {
                 let row = x.row(simd, i);
-                sum = row.mul_add(f64x8::splat(simd, weights[i]), sum);
-                products = row.mul_add(f64x8::splat(simd, scores[i]), products);
+                sum = row.mul_add(f64x8::splat(simd, rows.weights[i]), sum);
+                gradient = row.mul_add(f64x8::splat(simd, rows.scores[i]), gradient);
             }
-            *mean = Lanes::of(sum * per_weight(1.0, total));
+            let centre = sum * per_weight(1.0, total);
+            *mean = Lanes::of(centre);
+            for i in own {
+                prefetch_far(rows.upcoming.start.wrapping_add(i * stride));
+                let centred = x.row(simd, i) - centre;
+                let weighted = centred * rows.weights[i];
+                rows.levels.for_each(
+                    i,
+                    #[inline(always)]
+                    |level| sums[level] = Lanes::of(sums[level].load(simd) + weighted),
+                );
+                left[filled] = Lanes::of(weighted);
+                right[filled] = Lanes::of(centred);
+                filled += 1;
+                if filled == STRIP {
+                    add_outer_products(simd, &left, &right, &mut products);
+                    filled = 0;
+                }
+            }
         }
-        Lanes::of(products)
+        add_outer_products(simd, &left[..filled], &right, &mut products);
+        (Lanes::of(gradient), stored(products))
     }
 }
 
@@ -127,8 +197,6 @@ kernel! {
         b_means: &[Lanes],
         weights: &[f64],
     ) -> [Lanes; LANES] {
-        // Single values are read back from a strip in memory, which is quicker than taking them out of a vector.
-        const STRIP: usize = 32;
         let mut sums = [f64x8::splat(simd, 0.0); LANES];
         let mut left = [Lanes::default(); STRIP];
         let mut right = [Lanes::default(); STRIP];
@@ -145,11 +213,7 @@ kernel! {
             }
         }
         add_outer_products(simd, &left[..filled], &right, &mut sums);
-        let mut products = [Lanes::default(); LANES];
-        for (product, sum) in products.iter_mut().zip(sums) {
-            *product = Lanes::of(sum);
-        }
-        products
+        stored(sums)
     }
 }
 
@@ -163,17 +227,13 @@ fn add_outer_products<S: Simd>(simd: S, left: &[Lanes], right: &[Lanes], sums: &
     }
 }
 
-kernel! {
-    /// Adds each row, less its group's mean and times its weight, to the `sums` of its level.
-    pub fn add_centred_rows(simd, x: Bundle, means: &[Lanes], weights: &[f64], levels: &[u32], sums: &mut [Lanes]) {
-        for (rows, mean) in runs(x.ends).zip(means) {
-            let mean = mean.load(simd);
-            for i in rows {
-                let sum = &mut sums[levels[i] as usize];
-                *sum = Lanes::of((x.row(simd, i) - mean).mul_add(f64x8::splat(simd, weights[i]), sum.load(simd)));
-            }
-        }
+#[inline(always)]
+fn stored<S: Simd>(vectors: [f64x8<S>; LANES]) -> [Lanes; LANES] {
+    let mut lanes = [Lanes::default(); LANES];
+    for (lanes, vector) in lanes.iter_mut().zip(vectors) {
+        *lanes = Lanes::of(vector);
     }
+    lanes
 }
 
 /// Where [`add_residual_rows`] finds what to take from each row.
@@ -184,10 +244,7 @@ pub struct Fitted<'a> {
     pub by_level: &'a [Lanes],
     /// The level that each group is.
     pub groups: &'a [u32],
-    /// Each row's cell, and each cell's level of `width` more factors.
-    pub cells: &'a [u32],
-    pub levels: &'a [u32],
-    pub width: usize,
+    pub levels: RowLevels<'a>,
 }
 
 kernel! {
@@ -198,9 +255,11 @@ kernel! {
             let of_group = fitted.by_level[group as usize].load(simd);
             for i in rows {
                 let mut residuals = x.row(simd, i) * mask - of_group;
-                for &level in &fitted.levels[fitted.cells[i] as usize * fitted.width..][..fitted.width] {
-                    residuals -= fitted.by_level[level as usize].load(simd);
-                }
+                fitted.levels.for_each(
+                    i,
+                    #[inline(always)]
+                    |level| residuals -= fitted.by_level[level].load(simd),
+                );
                 let sum = &mut sums[places[i]..][..LANES];
                 residuals.mul_add(f64x8::splat(simd, factors[i]), f64x8::from_slice(simd, sum)).store_slice(sum);
             }

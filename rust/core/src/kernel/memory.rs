@@ -39,6 +39,15 @@ pub fn zeros<T: Zeroable>(len: usize) -> Result<Vec<T>> {
     Ok(unsafe { Vec::from_raw_parts(start, len, len) })
 }
 
+/// Hands freed memory back to the system. The GNU allocator otherwise keeps whatever lies between blocks in use.
+pub fn release_freed() {
+    // SAFETY: it touches no block that is in use, and may be called from any thread.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}
+
 /// Values that start on a cache line, unless they were deserialised. Only speed depends on that.
 #[derive(Default)]
 pub struct Buffer {

@@ -49,7 +49,7 @@ pub mod watch;
 
 pub use columns::Columns;
 use fearless_simd::{Level, prelude::*};
-pub use memory::{Buffer, Panel, zeros};
+pub use memory::{Buffer, Panel, release_freed, zeros};
 pub use prefetcher::{MemorySpan, Prefetcher, prefetch_bytes};
 pub use sparse_rows::SparseRows;
 

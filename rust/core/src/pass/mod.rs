@@ -133,6 +133,7 @@ passes! {
     absorbed::Nesting,
     absorbed::ResidualProducts,
     absorbed::ResidualClusters,
+    absorbed::ResidualGroups,
     absorbed::BiasTerms,
     summary::Summarise,
     newton::Newton,

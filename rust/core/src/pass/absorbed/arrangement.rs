@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Cells;
 use super::rows::Rows;
 use crate::design::{Block, Direction, EffectLimits, Effects, Problem, Reader};
-use crate::kernel::{LANES, padded, prefetch_bytes, zeros};
+use crate::kernel::{LANES, MemorySpan, padded, prefetch_bytes, zeros};
 use crate::linalg::dot;
 use crate::pass::Local;
 use crate::table::{Frame, LevelFinder, NO_LEVEL};
@@ -380,6 +380,7 @@ impl Section {
             row_cells: &shard.row_cells,
             origins: &shard.origins,
             section_start: self.first,
+            upcoming: MemorySpan { start: self.numbers[shard.place.end..].as_ptr(), len: shard.place.len() },
         }
     }
 }

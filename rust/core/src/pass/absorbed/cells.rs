@@ -89,18 +89,10 @@ impl Cells {
         }
     }
 
-    /// The sum of a vector's entries for each cell's levels.
-    pub fn sums(&self, by_level: &[f64]) -> Vec<f64> {
-        let mut sums = Vec::with_capacity(self.count());
-        for (group, cells) in self.by_group() {
-            sums.resize(cells.end, by_level[group]);
-        }
-        for k in 0..self.width {
-            for (sum, levels) in sums.iter_mut().zip(self.levels.chunks_exact(self.width)) {
-                *sum += by_level[levels[k] as usize];
-            }
-        }
-        sums
+    /// One cell for each group, as if there were no other effect.
+    pub(super) fn of_groups(&self) -> Self {
+        let ends = (1..=self.groups.len() as u32).collect();
+        Self { width: 0, groups: self.groups.clone(), ends, levels: Vec::new() }
     }
 
     /// Sorts `count` items into cells. `levels_of` an item are those of the `width` other effects, and then its group.

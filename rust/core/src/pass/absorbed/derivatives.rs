@@ -10,7 +10,7 @@ use super::{Arrangement, Cells};
 use crate::Result;
 use crate::design::Problem;
 use crate::kernel::LANES;
-use crate::kernel::lanes::{Lanes, WeightedCells, add_centred_rows, centred_products, group_means, per_weight, runs};
+use crate::kernel::lanes::{Lanes, WeightedCells, WeightedRows, centre_groups, centred_products, per_weight, runs};
 use crate::kernel::link::Information;
 use crate::linalg::Square;
 use crate::pass::{Local, Pass};
@@ -83,14 +83,12 @@ pub struct Moments {
     pub survey: Survey,
 }
 
-impl Moments {
-    /// Adds a block of `Z'WZ`, for columns from these bundles.
-    fn add_within(&mut self, bundles: [usize; 2], products: &[Lanes; LANES]) {
-        let size = self.within.size;
-        for (i, row) in (bundles[0] * LANES..size).zip(products) {
-            for (j, product) in (bundles[1] * LANES..size).zip(row.0) {
-                self.within.values[i * size + j] += product;
-            }
+/// Adds a block of `Z'WZ`, for columns from these bundles.
+fn add_block(within: &mut Square, bundles: [usize; 2], products: &[Lanes; LANES]) {
+    let size = within.size;
+    for (i, row) in (bundles[0] * LANES..size).zip(products) {
+        for (j, product) in (bundles[1] * LANES..size).zip(row.0) {
+            within.values[i * size + j] += product;
         }
     }
 }
@@ -143,38 +141,32 @@ impl Weights {
         moments.weight += totals.weight;
         let bundles = rows.bundles();
         let mut sums = Self::zeros(rows.cells.clone(), bundles.len());
+        let levels = rows.levels();
+        let (slope_scores, level_scores) = moments.scores.split_at_mut(rows.slopes);
+        let by_cell = &mut sums.by_cell[..];
         for (group, own) in runs(rows.ends).enumerate() {
             let mut weight = 0.0;
             let mut score = 0.0;
             for i in own {
                 weight += weights[i];
                 score += scores[i];
-                sums.by_cell[rows.row_cells[i] as usize] += weights[i];
+                by_cell[levels.cells[i] as usize] += weights[i];
+                levels.for_each(i, |level| level_scores[level] += scores[i]);
             }
             sums.by_group[group] = weight;
             sums.scores[group] = score;
         }
 
+        let weighted = WeightedRows { weights, scores, totals: &sums.by_group, levels, upcoming: rows.upcoming };
         for (b, &bundle) in bundles.iter().enumerate() {
-            let products = group_means(bundle, weights, scores, &sums.by_group, &mut sums.means[b]);
-            for (total, product) in moments.scores[b * LANES..rows.slopes].iter_mut().zip(products.0) {
-                *total += product;
+            let (gradient, products) = centre_groups(bundle, weighted, &mut sums.means[b], &mut moments.cross[b]);
+            for (total, own) in slope_scores[b * LANES..].iter_mut().zip(gradient.0) {
+                *total += own;
             }
-            for (a, &earlier) in bundles[..=b].iter().enumerate() {
-                moments.add_within([a, b], &centred_products(earlier, &sums.means[a], bundle, &sums.means[b], weights));
-            }
-        }
-
-        let width = rows.cells.width;
-        for effect in 0..width {
-            let level_of = |&cell: &u32| rows.cells.levels[cell as usize * width + effect];
-            let levels: Vec<u32> = rows.row_cells.iter().map(level_of).collect();
-            let level_scores = &mut moments.scores[rows.slopes..];
-            for (&level, score) in levels.iter().zip(scores) {
-                level_scores[level as usize] += score;
-            }
-            for ((&bundle, means), cross) in bundles.iter().zip(&sums.means).zip(&mut moments.cross) {
-                add_centred_rows(bundle, means, weights, &levels, cross);
+            add_block(&mut moments.within, [b, b], &products);
+            for (a, &earlier) in bundles[..b].iter().enumerate() {
+                let products = centred_products(earlier, &sums.means[a], bundle, &sums.means[b], weights);
+                add_block(&mut moments.within, [a, b], &products);
             }
         }
         sums
@@ -233,7 +225,7 @@ impl Weights {
                         product.add_multiple(weight * x, right);
                     }
                 }
-                moments.add_within([a, b], &products);
+                add_block(&mut moments.within, [a, b], &products);
             }
             for (cells, deviation) in runs(&self.cells.ends).zip(deviations) {
                 for cell in cells {

@@ -22,4 +22,4 @@ pub use census::{Census, Levels};
 pub use derivatives::{Derivatives, Moments, Survey, Weights};
 pub use moves::{Moves, Split};
 pub use outcomes::{FAILURE, Outcomes, SUCCESS, Sides};
-pub use residuals::{BiasTerms, Nesting, Projections, ResidualClusters, ResidualProducts};
+pub use residuals::{BiasTerms, Nesting, Projections, ResidualClusters, ResidualGroups, ResidualProducts};

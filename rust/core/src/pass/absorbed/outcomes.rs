@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::sharded::{Shard, Sharded};
+use super::sharded::{NoTotals, Shard, Sharded};
 use super::{Arrangement, Cells};
 use crate::Result;
 use crate::design::Problem;
 use crate::kernel::lanes::runs;
 use crate::pass::{Local, Pass};
-use crate::workers::Merge;
 
 pub const SUCCESS: u8 = 1;
 pub const FAILURE: u8 = 2;
@@ -25,13 +24,6 @@ pub struct Sides {
     pub seen: Vec<u8>,
     /// For each group: its successes, its failures, and the sum of the offset over both.
     pub totals: Vec<[f64; 3]>,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct NoTotals;
-
-impl Merge for NoTotals {
-    fn merge(&mut self, _: Self) {}
 }
 
 impl Shard for Sides {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::rows::Rows;
+use super::sharded::{NoTotals, Shard, Sharded};
 use super::{Arrangement, Cells};
 use crate::Result;
 use crate::design::Problem;
@@ -31,10 +32,9 @@ impl Projections {
     /// Adds each row's residuals, times its factor, to the row `targets(i)` of a matrix with padded rows.
     fn scatter(&self, rows: &Rows, factors: &[f64], targets: impl Fn(usize) -> usize, matrix: &mut [f64]) {
         let places: Vec<usize> = (0..rows.len).map(|i| targets(i) * padded(self.columns)).collect();
-        let Cells { groups, levels, width, .. } = &**rows.cells;
         for (first, by_level) in (0..).step_by(LANES).zip(&self.levels) {
             let mask = Lanes(std::array::from_fn(|lane| f64::from(first + lane < rows.slopes)));
-            let fitted = Fitted { mask, by_level, groups, cells: rows.row_cells, levels, width: *width };
+            let fitted = Fitted { mask, by_level, groups: &rows.cells.groups, levels: rows.levels() };
             add_residual_rows(rows.bundle(first.min(rows.slopes)), fitted, factors, &places, &mut matrix[first..]);
         }
     }
@@ -67,6 +67,64 @@ impl Pass for ResidualProducts {
             let mut scores = vec![0.0; rows.len * padded(columns)];
             projections.scatter(rows, &factors, |i| i, &mut scores);
             sums.merge(Square::from_outer_products(columns, &scores, padded(columns))?);
+            Ok(())
+        })
+    }
+}
+
+/// The scores summed within groups, for clusters that are the groups. The rows are in that order already.
+#[derive(Serialize, Deserialize)]
+pub struct ResidualGroups {
+    pub projections: Arc<Projections>,
+    /// The scores are divided by this.
+    pub unit: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct GroupScores {
+    cells: Cells,
+    /// A padded row for each group.
+    pub sums: Vec<f64>,
+}
+
+impl Shard for GroupScores {
+    type Totals = NoTotals;
+
+    fn cells(&self) -> &Cells {
+        &self.cells
+    }
+
+    fn combine(parts: Vec<Self>, _: &mut NoTotals) -> Self {
+        let (cells, places) = Cells::union(&parts.iter().map(Self::cells).collect::<Vec<_>>());
+        let stride = parts[0].sums.len() / parts[0].cells.groups.len();
+        let mut sums = vec![0.0; cells.groups.len() * stride];
+        for (part, places) in parts.iter().zip(places) {
+            for (group, own) in places.groups.into_iter().zip(part.sums.chunks(stride.max(1))) {
+                workers::add(&mut sums[group * stride..][..stride], own);
+            }
+        }
+        Self { cells, sums }
+    }
+}
+
+impl Pass for ResidualGroups {
+    type Sums = Sharded<GroupScores, NoTotals>;
+
+    fn run(&self, problem: &Problem, rows: &Local) -> Result<Self::Sums> {
+        let projections = &self.projections;
+        let zero = || Ok(Sharded::new(NoTotals));
+        projections.arrangement.fold(problem, rows, 0, zero, |rows, all| {
+            let mut groups = vec![0; rows.len];
+            for (group, own) in runs(rows.ends).enumerate() {
+                groups[own].fill(group);
+            }
+            let mut factors = projections.scores(rows);
+            for factor in &mut factors {
+                *factor /= self.unit;
+            }
+            let mut sums = vec![0.0; rows.ends.len() * padded(projections.columns)];
+            projections.scatter(rows, &factors, |i| groups[i], &mut sums);
+            all.push(rows.shard, GroupScores { cells: rows.cells.of_groups(), sums });
             Ok(())
         })
     }
@@ -199,10 +257,10 @@ impl Pass for BiasTerms {
             let eta = rows.linear_predictor(&projections.coefficients);
             let densities = problem.link.evaluate(Curve::Density, &eta);
             let slopes = problem.link.evaluate(Curve::Bend, &eta);
-            let reciprocals = rows.cells.sums(&self.reciprocals);
+            let reciprocals = rows.sum_levels(&self.reciprocals);
             let mut factors = rows.derivatives(&eta, Information::Expected).weights;
-            for (i, &cell) in rows.row_cells.iter().enumerate() {
-                factors[i] *= per_weight(slopes[i], densities[i]) * reciprocals[cell as usize];
+            for i in 0..rows.len {
+                factors[i] *= per_weight(slopes[i], densities[i]) * reciprocals[i];
             }
             let mut own = vec![0.0; sums.len()];
             projections.scatter(rows, &factors, |_| 0, &mut own);

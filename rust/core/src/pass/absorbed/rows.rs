@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::Cells;
 use crate::design::Problem;
-use crate::kernel::lanes::{Bundle, Lanes, add_row_products};
+use crate::kernel::lanes::{Bundle, Lanes, RowLevels, add_row_products, runs};
 use crate::kernel::link::{Counts, Information, Totals, derivatives};
-use crate::kernel::{LANES, Prefetcher, padded};
+use crate::kernel::{LANES, MemorySpan, Prefetcher, padded};
 use crate::workers;
 
 /// The link's kernel takes so many rows at once, which stay in the first-level cache.
@@ -31,6 +31,8 @@ pub(super) struct Rows<'a> {
     pub row_cells: &'a [u32],
     pub origins: &'a [u32],
     pub section_start: usize,
+    /// The numbers of the next shard, roughly.
+    pub upcoming: MemorySpan,
 }
 
 /// The derivatives of each row's log-likelihood in its linear predictor.
@@ -58,6 +60,26 @@ impl Rows<'_> {
         self.section_start + self.origins[i] as usize
     }
 
+    #[inline]
+    pub fn levels(&self) -> RowLevels<'_> {
+        RowLevels { cells: self.row_cells, levels: &self.cells.levels, width: self.cells.width }
+    }
+
+    /// The sum of a vector's entries for each row's levels, with padding.
+    pub fn sum_levels(&self, by_level: &[f64]) -> Vec<f64> {
+        let levels = self.levels();
+        let mut sums = vec![0.0; padded(self.len)];
+        for (own, &group) in runs(self.ends).zip(&self.cells.groups) {
+            let of_group = by_level[group as usize];
+            for (i, sum) in own.clone().zip(&mut sums[own]) {
+                let mut total = of_group;
+                levels.for_each(i, |level| total += by_level[level]);
+                *sum = total;
+            }
+        }
+        sums
+    }
+
     /// The columns from `first` on.
     pub fn bundle(&self, first: usize) -> Bundle<'_> {
         Bundle { values: &self.values[first..], width: self.slopes, ends: self.ends }
@@ -70,13 +92,10 @@ impl Rows<'_> {
     /// Each row's product with a vector of coefficients.
     pub fn product(&self, coefficients: &[f64]) -> Vec<f64> {
         let (slopes, levels) = coefficients.split_at(self.slopes);
-        let by_cell = self.cells.sums(levels);
-        let mut products = Vec::with_capacity(padded(self.len));
-        products.extend(self.row_cells.iter().map(|&cell| by_cell[cell as usize]));
+        let mut products = self.sum_levels(levels);
         for (bundle, slopes) in self.bundles().into_iter().zip(slopes.chunks(LANES)) {
-            add_row_products(bundle, &Lanes::leading(slopes), &mut products);
+            add_row_products(bundle, &Lanes::leading(slopes), &mut products[..self.len]);
         }
-        products.resize(padded(self.len), 0.0);
         products
     }
 

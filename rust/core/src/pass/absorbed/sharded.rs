@@ -1,7 +1,7 @@
 //! Sums by group and by cell, kept in shards: fixed ranges of the groups.
 //!
 //! One frame gives each shard at most once. Several frames may each give a part of it, and the parts are combined
-//! whenever they have grown by half, so that the work stays in proportion to the rows.
+//! whenever they have grown by a quarter, so that the work stays in proportion to the rows.
 
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +20,13 @@ pub trait Shard: Sized + Send {
 
     /// The sums of all the rows of the `parts`.
     fn combine(parts: Vec<Self>, totals: &mut Self::Totals) -> Self;
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct NoTotals;
+
+impl Merge for NoTotals {
+    fn merge(&mut self, _: Self) {}
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,7 +77,7 @@ impl<S: Shard> Merge for Sharded<S, S::Totals> {
         self.totals.merge(other.totals);
         self.parts.extend(other.parts);
         self.size += other.size;
-        if 2 * self.size > 3 * self.combined_size {
+        if 4 * self.size > 5 * self.combined_size {
             self.combine();
         }
     }
