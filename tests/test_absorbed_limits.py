@@ -106,7 +106,7 @@ def test_clusters_that_are_the_largest_effect_act_as_a_copy_of_it_does(panel, ef
         for name in ("firm", "copy")
     )
     np.testing.assert_allclose(own.cov_params(), copied.cov_params(), rtol=1e-10)
-    assert own.n_clusters == copied.n_clusters
+    np.testing.assert_allclose(own.conf_int(), copied.conf_int(), rtol=1e-10)
 
 
 def test_there_is_no_report(panel):
