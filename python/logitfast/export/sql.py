@@ -16,6 +16,7 @@ from ..formula.spec import Spec
 from ..prepare.missing import missing_rules
 from ..sources.kinds import ColumnType
 from ..sources.labels import untagged
+from .cone_coordinates import Linear, coordinates
 from .model_file import Fields
 from .sql_expressions import ENGINES, Sql, Translator, call, case, double, joined, literal, minus, plus, times
 from .sql_links import probability
@@ -192,29 +193,19 @@ Direction = tuple[float, Weights]
 def _cone_coordinates(
     separation: Sequence[tuple[float, Iterable[tuple[int, float]]]], cone: Sequence[Iterable[tuple[int, float]]]
 ) -> tuple[list[Direction], list[Direction]]:
-    """A row's coordinates along the cone's generators, and its parts outside their span.
-
-    With independent generators G, a row's products s lie in the cone if pinv(G) s >= 0 and (I - G pinv(G)) s = 0.
-    """
-    generators = np.zeros((len(separation), len(cone)))
-    for k, generator in enumerate(cone):
-        for direction, value in generator:
-            generators[direction, k] = value
-    inverse = np.linalg.pinv(generators)
-    if not np.allclose(inverse @ generators, np.eye(len(cone))):
+    """A row's coordinates along the cone's generators, and its parts outside their span."""
+    found = coordinates(len(separation), cone)
+    if found is None:
         raise DataError("to_sql cannot express this fit's pattern of separation; merge rare levels, or use firth=True")
 
-    def directions(matrix: np.ndarray) -> list[Direction]:
-        found: list[Direction] = []
-        for row in matrix:
-            typical = 0.0
-            weights: dict[int, float] = defaultdict(float)
-            for k in np.flatnonzero(np.abs(row) > _ROUNDING).tolist():
-                typical += abs(row[k]) * separation[k][0]
-                for index, weight in separation[k][1]:
-                    weights[index] += row[k] * weight
-            if weights:
-                found.append((typical, weights))
-        return found
+    def direction(function: Linear) -> Direction:
+        typical = 0.0
+        weights: dict[int, float] = defaultdict(float)
+        for k, factor in function.items():
+            size, vector = separation[k]
+            typical += abs(factor) * size
+            for index, weight in vector:
+                weights[index] += factor * weight
+        return typical, weights
 
-    return directions(inverse), directions(np.eye(len(separation)) - generators @ inverse)
+    return list(map(direction, found.along)), list(map(direction, found.across))
