@@ -17,10 +17,11 @@ from ..sources.labels import Label
 from ..sources.source import Settings
 from ..text import printable_lines
 from . import tables
-from .access import Observed, Opened, with_outcomes
+from .access import Observed, with_outcomes
 from .discrimination import judged
 from .hypotheses import chi_square_row, chi_square_table, other_rows
 from .prediction import Tolerance
+from .predictors import Opened
 from .selection import RowCount, Selection, annotated
 
 if TYPE_CHECKING:

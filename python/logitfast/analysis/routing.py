@@ -18,8 +18,8 @@ from ..records.record import BaseRecord
 from ..sources.kinds import ColumnType
 from ..sources.labels import Label
 from ..sources.source import Settings
-from .access import Opened, open_predictors
 from .prediction import output_names, scorer
+from .predictors import Opened, open_predictors
 
 
 class _KeyedSpec(Spec):

@@ -9,8 +9,9 @@ import numpy as np
 
 from ..records.record import Record
 from ..sources.source import Settings
-from .access import Observed, Opened, with_outcomes
+from .access import Observed, with_outcomes
 from .prediction import Tolerance
+from .predictors import Opened
 from .selection import RowCount, Selection, annotated
 
 if TYPE_CHECKING:

@@ -21,7 +21,7 @@ from .storable import Storable
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..analysis.access import Opened
+    from ..analysis.predictors import Opened
     from ..analysis.routing import Router
     from ..export.model_file import Document, Fields
     from ..formula.coefficients import ResponseLevels

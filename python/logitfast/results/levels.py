@@ -19,8 +19,8 @@ from .model import Model
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..analysis.access import Opened
     from ..analysis.levels import Confusion
+    from ..analysis.predictors import Opened
     from ..analysis.selection import Unseen, Where
 
 
@@ -34,7 +34,7 @@ class LevelProbabilities(Fitted[B], Model):
         return self._record.response
 
     def _open(self, data: Any, settings: Settings, offset: Any, keep: Sequence[str] = ()) -> Opened:
-        return analysis.access.open_for(self._record.encoding, data, settings, offset, keep)
+        return analysis.predictors.open_for(self._record.encoding, data, settings, offset, keep)
 
     def _predictor(self, opened: Opened, kind: str, lenient: bool) -> Callable[[_core.Frame], np.ndarray]:
         return scorer(self._record.scored_levels(), self._response, self.link, kind, lenient)

@@ -25,7 +25,7 @@ from .storable import Storable
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..analysis.access import Opened
+    from ..analysis.predictors import Opened
     from ..export.model_file import Document, Fields
     from ..export.sql import Predictor
     from ..formula.coefficients import ResponseLevels
@@ -240,8 +240,8 @@ class Published(Model, Storable):
 
     def _open(self, data: Any, settings: Settings, offset: Any, keep: Sequence[str] = ()) -> Opened:
         levels = {atom.name: names for atom, names in self._terms.levels.items()}
-        source, layout = analysis.access.open_predictors(self._terms.spec, {}, levels, data, settings, offset, keep)
-        return analysis.access.Opened(source, layout, {}, list(self._terms.params))
+        source, layout = analysis.predictors.open_predictors(self._terms.spec, {}, levels, data, settings, offset, keep)
+        return analysis.predictors.Opened(source, layout, {}, list(self._terms.params))
 
     def _predictor(self, opened: Opened, kind: str, lenient: bool) -> Callable[[_core.Frame], np.ndarray]:
         lowering = opened.layout.lowering

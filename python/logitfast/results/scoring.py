@@ -15,8 +15,8 @@ from .model import Model
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..analysis.access import Opened
     from ..analysis.discrimination import Auc, Classification
+    from ..analysis.predictors import Opened
     from ..analysis.selection import Unseen, Where
 
 
@@ -26,7 +26,7 @@ class Probabilities(Fitted[B], Model):
     __slots__ = ()
 
     def _open(self, data: Any, settings: Settings, offset: Any, keep: Sequence[str] = ()) -> Opened:
-        return analysis.access.open_for(self._record.encoding, data, settings, offset, keep)
+        return analysis.predictors.open_for(self._record.encoding, data, settings, offset, keep)
 
     def _predictor(self, opened: Opened, kind: str, lenient: bool) -> Callable[[_core.Frame], np.ndarray]:
         scored = self._record.scored({})
