@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cache, partial
@@ -203,20 +204,38 @@ def vif(record: Record, settings: Settings) -> pd.Series:
     """As Fox and Monette define it, from the correlations of the coefficients under the model's own covariance."""
     spans = {term_name(term): span for term, span in zip(record.spec.terms, record.encoding.spans, strict=True) if term}
     finite = np.isfinite(record.params)
-    used = np.array([position for span in spans.values() for position in span if finite[position]], dtype=int)
-    covariance = tables.covariance(record, False, settings.thread_count())[np.ix_(used, used)]
-    scales = np.sqrt(np.diag(covariance))
-    correlation = covariance / np.outer(scales, scales)
-    try:
-        inverse = np.linalg.inv(correlation)
-    except np.linalg.LinAlgError:
-        inverse = np.full_like(correlation, np.nan)
+    # The widest term goes last, and its columns are eliminated once.
+    order = sorted(spans, key=lambda name: np.count_nonzero(finite[spans[name].start : spans[name].stop]))
+    members = {name: [position for position in spans[name] if finite[position]] for name in order}
+    used = [position for positions in members.values() for position in positions]
+    correlation = tables.covariance(record, False, settings.thread_count())[np.ix_(used, used)]
+    scales = np.sqrt(np.diag(correlation))
+    correlation /= scales
+    correlation /= scales[:, None]
+    factors = dict(zip(order, _inflation(correlation, list(map(len, members.values()))), strict=True))
+    return tables.series({name: factors[name] for name in spans}, dtype=float)
 
-    def inflation(span: range) -> float:
-        own = slice(*np.searchsorted(used, [span.start, span.stop]))
-        if own.start == own.stop:
-            return math.nan
+
+def _inflation(correlation: np.ndarray, widths: Sequence[int]) -> list[float]:
+    """det(R_tt) det(R_oo) / det(R), for each run t of so many columns and the others o. NaN for an empty run.
+
+    With S the Schur complement of the last run, that is det(R_oo) / det(S) for the last, and det(R_tt) det((S^-1)_tt)
+    for any other.
+    """
+    if not widths:
+        return []
+    head = slice(len(correlation) - widths[-1])
+    last = slice(head.stop, None)
+    try:
+        regression = np.linalg.solve(correlation[last, last], correlation[last, head])
+        inverse = np.linalg.inv(correlation[head, head] - correlation[head, last] @ regression)
+    except np.linalg.LinAlgError:
+        return [math.nan] * len(widths)
+
+    def inflation(own: slice) -> float:
         with np.errstate(all="ignore"):
             return float(np.exp(np.linalg.slogdet(correlation[own, own])[1] + np.linalg.slogdet(inverse[own, own])[1]))
 
-    return tables.series({name: inflation(span) for name, span in spans.items()}, dtype=float)
+    edges = itertools.accumulate(widths[:-1], initial=0)
+    runs = [*itertools.starmap(slice, itertools.pairwise(edges)), head]
+    return [inflation(run) if width else math.nan for run, width in zip(runs, widths, strict=True)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -66,6 +67,14 @@ def series(values: Any, index: Any = None, dtype: Any = None) -> pd.Series:
     return pd.Series(values, index, dtype, copy=True)
 
 
+@cache
+def _labels(*names: str) -> pd.Index:
+    """An index of fixed names, which costs more to build than the figures do. Lend it as a view."""
+    import pandas as pd
+
+    return pd.Index(list(names))
+
+
 def frame(columns: Any, index: Any = None, names: Any = None) -> pd.DataFrame:
     import pandas as pd
 
@@ -123,8 +132,10 @@ def link_columns(values: np.ndarray, errors: np.ndarray, link: str, alpha: float
     """`wald_columns`, and for the logit link the odds ratio with its limits."""
     columns = wald_columns(values, errors, alpha, df)
     if link == "logit":
-        odds = odds_columns(values, errors, alpha, df)
-        columns |= {"odds_ratio": odds["odds_ratio"], **{f"odds_ratio_{end}": odds[end] for end in ("lower", "upper")}}
+        with np.errstate(all="ignore"):
+            columns["odds_ratio"] = np.exp(values)
+            columns["odds_ratio_lower"] = np.exp(columns["lower"])
+            columns["odds_ratio_upper"] = np.exp(columns["upper"])
     return columns
 
 
@@ -191,7 +202,7 @@ def contrast(record: Record, weights: Mapping[str, float], alpha: float) -> pd.S
     if any(position in record.without_error for position, _ in pairs):
         error[:] = math.nan
     figures = link_columns(value, error, record.method.link, alpha, record.df_reference)
-    return series({name: values[0] for name, values in figures.items()})
+    return series(np.concatenate(list(figures.values())), _labels(*figures).view())
 
 
 def deviance_rows(record: Record) -> dict[str, tuple[float, float, float]]:

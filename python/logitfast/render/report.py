@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _MAX_CURVES = 4
+_POINTS_PER_INCH = 72
 _MAX_TESTED = 2000
 """The tests and inflation factors of more coefficients than this would take longer than all the rest of the page."""
 _STYLE = """
@@ -295,13 +296,17 @@ def _brant(record: Record, seen: Observed) -> str:
 def _picture(description: str, draw: Callable[[Any], object], height: float = 3.7) -> str:
     """An SVG image in matplotlib's default style, whatever the caller has set."""
     from matplotlib import style
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
     from matplotlib.figure import Figure
+    from matplotlib.layout_engine import ConstrainedLayoutEngine
 
     image = io.BytesIO()
     with style.context(["default", {"svg.fonttype": "none", "svg.hashsalt": "logitfast"}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")  # the browser sets the text
-        figure = Figure((5.4, height), layout="constrained")
+        figure = FigureCanvasSVG(Figure((5.4, height), dpi=_POINTS_PER_INCH)).figure
         draw(figure.add_subplot())
+        # A figure that has a layout engine of its own would be drawn twice.
+        ConstrainedLayoutEngine().execute(figure)
         figure.savefig(image, format="svg", metadata={"Date": None})
     source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
     return f'<img alt="{html.escape(summary.printable(description))}" src="{source}">'
