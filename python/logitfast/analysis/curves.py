@@ -25,8 +25,7 @@ from .scenarios import Setting, Variables, shown
 
 _EVEN_POINTS = 41
 _QUANTILES = np.linspace(0, 1, 21).tolist()
-"""A line passes through evenly spaced values and through these, so it is smooth where the rows crowd too. Each value
-costs about as much as a prediction."""
+"""A line passes through evenly spaced values and through these, so it is smooth where the rows crowd too."""
 _MAX_LEVELS = 30
 _FEW_VALUES = 12
 _MAX_EDGES = 1000

@@ -176,9 +176,13 @@ def roc(record: BaseRecord, data: Any, settings: Settings, selection: Selection)
 
 def quantile_bins(scored: _core.Scored, seen: Observed, groups: int) -> np.ndarray:
     """`filled` bins of about equal size. A value equal to a quantile is in the lower one, as with R's `cut`."""
+    return filled(scored.groups(seen.rows, _checked_groups(groups), seen.budget))
+
+
+def _checked_groups(groups: int) -> int:
     if not (isinstance(groups, int | np.integer) and 2 <= groups <= _MAX_POINTS):
         raise DataError(f"groups must be a whole number from 2 to {_MAX_POINTS}, not {groups!r}")
-    return filled(scored.groups(seen.rows, int(groups), seen.budget))
+    return int(groups)
 
 
 def calibration(record: BaseRecord, data: Any, settings: Settings, selection: Selection, groups: int) -> pd.DataFrame:
@@ -201,18 +205,27 @@ def hosmer_lemeshow(record: BaseRecord, data: Any, settings: Settings, selection
     return annotated(*judged(record, data, settings, selection, partial(hosmer_lemeshow_test, record, groups)))
 
 
+def _bins_and_origin(record: BaseRecord, groups: int, seen: Observed) -> tuple[np.ndarray, bool]:
+    """`quantile_bins`, and whether these are the rows of the fit. One pass gives both if a hash alone decides that."""
+    scored = record.scored(seen.outcome)
+    if record.spec.is_penalised or record.spec.effects:
+        return quantile_bins(scored, seen, groups), seen.are_fitted(record)
+    bins, fingerprint = scored.groups_with_fingerprint(seen.rows, _checked_groups(groups), seen.budget)
+    return filled(bins), fingerprint == record.statistics["fingerprint"]["rows"]
+
+
 def hosmer_lemeshow_test(record: BaseRecord, groups: int, seen: Observed) -> pd.Series:
-    table = _calibration_table(record, groups, seen)
-    gap = (table["events"] - table["expected"]).to_numpy()
-    variance = (table["expected"] * (1 - table["predicted"])).to_numpy()
+    bins, are_fitted = _bins_and_origin(record, groups, seen)
+    events, others, expected, _ = bins / record.statistics["mean_weight"]
+    gap = events - expected
+    variance = expected * (1 - expected / (events + others))
     with np.errstate(all="ignore"):
         chi2 = float(np.where(gap == 0, 0, gap**2 / variance).sum())
-    # Fitting costs two degrees of freedom, but only on the rows that were fitted (Hosmer and Lemeshow, 1980).
-    are_fitted = seen.are_fitted(record)
     if are_fitted and record.spec.is_penalised:
         raise DataError(
             "the Hosmer-Lemeshow test does not hold on the rows that a penalised model was fitted to; "
             "pass other rows, or look at calibration(data)"
         )
-    df = max(len(table) - 2, 0) if are_fitted else len(table)
+    # Fitting costs two degrees of freedom, but only on the rows that were fitted (Hosmer and Lemeshow, 1980).
+    df = max(len(events) - 2, 0) if are_fitted else len(events)
     return tables.series(chi_square_row(chi2, df))

@@ -87,7 +87,18 @@ impl Scored {
 
     /// The [`figures`] of `groups` of about equal size.
     fn groups(&self, source: &Bound<PyAny>, groups: usize, budget: usize) -> PyResult<Vec<[f64; 4]>> {
-        self.rank(source, budget, |ranks| ranks.groups(groups).map(figures))
+        self.rank(source, budget, |ranks| Ok(figures(ranks.groups(groups, false)?.bins)))
+    }
+
+    /// The same, with the rows' fingerprint from the same pass.
+    fn groups_with_fingerprint(
+        &self,
+        source: &Bound<PyAny>,
+        groups: usize,
+        budget: usize,
+    ) -> PyResult<(Vec<[f64; 4]>, Option<u64>)> {
+        let found = self.rank(source, budget, |ranks| ranks.groups(groups, true))?;
+        Ok((figures(found.bins), found.fingerprint))
     }
 
     /// Up to `most` values that cut the rows about evenly.

@@ -132,7 +132,9 @@ pub fn infer(
         Estimate::new(problem, predictor, likelihood.null, likelihood.dropped, Some(inference), statistics);
     estimate.trace = runner.take_trace();
     if by_wald {
-        estimate.statistics.wald = Some(estimate.wald(omnibus, workers)?);
+        // The clusters' scores add up to zero, so they span fewer directions than there are clusters.
+        let is_testable = clusters.is_none_or(|clusters| omnibus.len() < clusters);
+        estimate.statistics.wald = Some(if is_testable { estimate.wald(omnibus, workers)? } else { f64::NAN });
     }
     Ok(estimate)
 }

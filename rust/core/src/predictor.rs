@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::design::{Block, CoefficientIndex, Combination, Directions, Exclusion, Form, Problem, Projector};
+use crate::kernel::watch::Watch;
 use crate::linalg::cone::Cone;
 use crate::workers::Workers;
 use crate::{Error, Result};
@@ -70,7 +71,12 @@ pub struct Scorer<'a> {
 impl Scorer<'_> {
     /// The linear predictor: infinite for a separated row, and NaN where the limit depends on the path to it.
     pub fn score(&self, block: &Block, eta: &mut [f64]) -> Result<()> {
-        block.linear_predictor(&self.coefficients, eta)?;
+        self.score_watched(block, eta, None)
+    }
+
+    /// The same while a data summary may `watch`.
+    pub fn score_watched(&self, block: &Block, eta: &mut [f64], watch: Option<&mut Watch>) -> Result<()> {
+        block.watched_predictor(&self.coefficients, eta, watch)?;
         self.take_limits(block, eta)
     }
 
@@ -86,7 +92,7 @@ impl Scorer<'_> {
         let mut membership = self.limits.cone.membership(self.workers);
         self.separation.for_each_moved(block, |_| true, |i, products| moved.push((i, products)));
         for (i, products) in moved {
-            eta[i] = match known.entry(products.bits()) {
+            eta[i] = match known.entry(products.direction_bits()) {
                 Entry::Occupied(known) => *known.get(),
                 Entry::Vacant(place) => *place.insert(membership.limit(&products)?),
             };

@@ -34,7 +34,7 @@ pub fn average(
     let scales: Vec<f64> = (0..design.size()).map(|column| f64::from(design.is_indicator(column))).collect();
     let aliased = Directions::new(aliased.vectors().cloned().collect(), &scales, &problem.basis.centre);
     if design.stack.is_some() {
-        return level_averages::average(source, problem, predictor, aliased, query, budget);
+        return level_averages::average(source, problem, predictor, aliased, query, budget, workers);
     }
     let problem = Arc::new(Problem { design: Arc::new(design), ..problem.clone() });
     let coefficients = Coefficients {

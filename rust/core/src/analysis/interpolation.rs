@@ -1,16 +1,15 @@
 //! The values of a smooth function at many points, as weighted sums of its values at a few.
 //!
 //! The function is a mean probability, or its gradient, as a constant is added to the linear predictor. Each link is
-//! analytic and moderate within `STRIP` of the real axis, so on a panel of half-width `h` the polynomial through `n`
-//! Chebyshev points errs by about `rho^-n`, with `rho = r + sqrt(1 + r^2)` and `r = STRIP / h` (Trefethen,
+//! analytic and moderate within a [`strip`] of the real axis, so on a panel of half-width `h` the polynomial through `n`
+//! Chebyshev points errs by about `rho^-n`, with `rho = r + sqrt(1 + r^2)` and `r = strip / h` (Trefethen,
 //! Approximation Theory and Approximation Practice, chapters 5 and 8).
 
 use std::f64::consts::{FRAC_PI_2, PI};
 
+use crate::family::Link;
 use crate::linalg::Sparse;
 
-/// That of the complementary log-log, the narrowest among the links.
-const STRIP: f64 = FRAC_PI_2;
 const TOLERANCE: f64 = 1e-10;
 /// A rare event's probability changes by the exponential of this across a panel, so wider ones would cost it digits.
 const MAX_WIDTH: f64 = 4.0;
@@ -21,9 +20,20 @@ pub struct Interpolation {
     pub weights: Vec<Sparse>,
 }
 
+/// The logistic function has its poles at `i pi`. Beyond `pi / 2` the complementary log-log grows doubly exponentially,
+/// and the probit is no longer moderate.
+fn strip(link: Link) -> f64 {
+    if link == Link::Logit { 0.9 * PI } else { FRAC_PI_2 }
+}
+
 impl Interpolation {
+    /// Each point is a node.
+    pub fn exact(points: &[f64]) -> Self {
+        Self { nodes: points.to_vec(), weights: (0..points.len()).map(Sparse::unit).collect() }
+    }
+
     /// There are never more nodes than `points`, which must be finite.
-    pub fn new(points: &[f64]) -> Self {
+    pub fn new(points: &[f64], link: Link) -> Self {
         let mut order: Vec<usize> = (0..points.len()).collect();
         order.sort_by(|&a, &b| points[a].total_cmp(&points[b]));
         let mut nodes = Vec::new();
@@ -34,7 +44,7 @@ impl Interpolation {
             let panel;
             (panel, rest) = rest.split_at(rest.partition_point(|&k| points[k] <= low + MAX_WIDTH));
             let first = nodes.len();
-            let chebyshev = chebyshev_points(low, points[panel[panel.len() - 1]]);
+            let chebyshev = chebyshev_points(low, points[panel[panel.len() - 1]], link);
             if panel.len() <= chebyshev.len() {
                 for &k in panel {
                     weights[k] = Sparse::unit(nodes.len());
@@ -52,9 +62,9 @@ impl Interpolation {
 }
 
 /// Enough Chebyshev points of the second kind to reach the tolerance.
-fn chebyshev_points(low: f64, high: f64) -> Vec<f64> {
+fn chebyshev_points(low: f64, high: f64, link: Link) -> Vec<f64> {
     let half = (high - low) / 2.0;
-    let ln_rho = (STRIP / half).asinh();
+    let ln_rho = (strip(link) / half).asinh();
     let degree = (-TOLERANCE.ln() / ln_rho).ceil().max(1.0);
     (0..=degree as usize).map(|k| low + half * (1.0 - (k as f64 * PI / degree).cos())).collect()
 }

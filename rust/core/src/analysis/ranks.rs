@@ -29,6 +29,21 @@ pub struct Ranks<'a> {
     pub budget: usize,
 }
 
+/// What a pass finds besides the successes and the failures in each bin.
+#[derive(Clone, Copy, PartialEq)]
+enum Extra {
+    Nothing,
+    Expected,
+    ExpectedAndFingerprint,
+}
+
+/// The rows between quantiles.
+pub struct Groups {
+    pub bins: Vec<Bin>,
+    /// Of all the rows, if it was asked for.
+    pub fingerprint: Option<u64>,
+}
+
 /// A filled histogram. Some of its bins may have been listed.
 struct Filled {
     edges: Vec<f64>,
@@ -67,26 +82,29 @@ fn running_totals(values: impl Iterator<Item = f64>) -> Vec<f64> {
 }
 
 impl Ranks<'_> {
-    fn pass(&self, edges: &[f64], expected: bool, kept: Kept) -> Histogram {
-        Histogram { predictor: self.predictor.clone(), edges: edges.to_vec(), expected, kept }
+    fn pass(&self, edges: &[f64], extra: Extra, kept: Kept) -> Histogram {
+        let expected = extra != Extra::Nothing;
+        let summary = extra == Extra::ExpectedAndFingerprint;
+        Histogram { predictor: self.predictor.clone(), edges: edges.to_vec(), expected, kept, summary }
     }
 
     /// Without the expected successes.
     pub fn bins(&self, edges: &[f64]) -> Result<Vec<Bin>> {
-        Ok(self.source.ask(&self.problem, self.pass(edges, false, Kept::Nothing))?.bins())
+        Ok(self.source.ask(&self.problem, self.pass(edges, Extra::Nothing, Kept::Nothing))?.bins())
     }
 
-    fn fill(&self, edges: Vec<f64>, expected: bool, listed: impl Fn(&[f64], usize) -> bool) -> Result<Filled> {
+    fn fill(&self, edges: Vec<f64>, extra: Extra, listed: impl Fn(&[f64], usize) -> bool) -> Result<Filled> {
         let listed: Vec<bool> =
             (0..=edges.len()).map(|k| self.all_fit() && listed(&edges, k) && !is_single(&edges, k)).collect();
         // Unless all the rows fit, the counts say how many bins can be listed at once.
         let kept = if self.all_fit() { Kept::Points(listed.clone()) } else { Kept::Counts };
-        let sums = self.source.ask(&self.problem, self.pass(&edges, expected, kept))?;
+        let sums = self.source.ask(&self.problem, self.pass(&edges, extra, kept))?;
         Ok(Filled { edges, bins: sums.bins(), listed, sums, sampled: self.problem.outcome.sampling.is_some() })
     }
 
     fn sample(&self, rows: usize) -> Result<Vec<Point>> {
-        let ask = |source: &dyn Source| source.ask(&self.problem, self.pass(&[], false, Kept::Points(vec![true])));
+        let ask =
+            |source: &dyn Source| source.ask(&self.problem, self.pass(&[], Extra::Nothing, Kept::Points(vec![true])));
         // A fault in a sample is left for the pass over all the rows to report.
         let listed = self.source.sample(rows).and_then(|sample| ask(&sample).ok());
         Ok(listed.map_or_else(|| ask(self.source), Ok)?.points.swap_remove(0).gathered())
@@ -116,12 +134,12 @@ impl Ranks<'_> {
     }
 
     /// A histogram that is fit for finding these shares in.
-    fn fill_around(&self, shares: &[f64], expected: bool) -> Result<Filled> {
+    fn fill_around(&self, shares: &[f64], extra: Extra) -> Result<Filled> {
         if self.source.rows() <= SAMPLE {
-            return self.fill(Vec::new(), expected, |_, _| true);
+            return self.fill(Vec::new(), extra, |_, _| true);
         }
         if !self.all_fit() || shares.len() > MAX_BRACKETS {
-            return self.fill(self.edges(EDGES, true)?, expected, |_, _| false);
+            return self.fill(self.edges(EDGES, true)?, extra, |_, _| false);
         }
         let mut points = self.sample(SAMPLE)?;
         let total = weight(&points);
@@ -136,7 +154,7 @@ impl Ranks<'_> {
         edges.sort_unstable_by(f64::total_cmp);
         edges.dedup();
         let inside = |x: f64| brackets.iter().any(|&[low, high]| low <= x && x <= high);
-        self.fill(edges, expected, |edges, k| k > 0 && inside(edges[k - 1]))
+        self.fill(edges, extra, |edges, k| k > 0 && inside(edges[k - 1]))
     }
 
     /// Returns `visit` of the points of each `wanted` bin in order, listing those that have not been.
@@ -155,7 +173,7 @@ impl Ranks<'_> {
             (now, rest) = rest.split_at(fit.max(1));
             if !now.iter().all(|&k| filled.listed[k]) {
                 filled.listed = (0..filled.bins.len()).map(|k| now.contains(&k)).collect();
-                let pass = self.pass(&filled.edges, false, Kept::Points(filled.listed.clone()));
+                let pass = self.pass(&filled.edges, Extra::Nothing, Kept::Points(filled.listed.clone()));
                 filled.sums.points = self.source.ask(&self.problem, pass)?.points;
             }
             let runs: Vec<_> = now.iter().map(|&k| (k, std::mem::take(&mut filled.sums.points[k]))).collect();
@@ -220,7 +238,7 @@ impl Ranks<'_> {
 
     /// Quantiles as R's default has them, of the rows repeated by their weights. NaN if no row has a value.
     pub fn quantiles(&self, shares: &[f64]) -> Result<Vec<f64>> {
-        let filled = self.fill_around(shares, false)?;
+        let filled = self.fill_around(shares, Extra::Nothing)?;
         let Some((places, unit)) = filled.places(shares) else { return Ok(vec![f64::NAN; shares.len()]) };
         let around = |place: &f64| [0.5, 1.5].map(|past| (place.floor() + past) * unit);
         let mut targets: Vec<f64> = places.iter().flat_map(around).collect();
@@ -238,18 +256,25 @@ impl Ranks<'_> {
 
     /// The rows between quantiles that make so many `groups`, some perhaps empty. A value equal to a quantile is in the
     /// lower group.
-    pub fn groups(&self, groups: usize) -> Result<Vec<Bin>> {
+    pub fn groups(&self, groups: usize, with_fingerprint: bool) -> Result<Groups> {
         let shares: Vec<f64> = (1..groups).map(|k| k as f64 / groups as f64).collect();
+        let extra = if with_fingerprint { Extra::ExpectedAndFingerprint } else { Extra::Expected };
+        let fingerprint_of = |sums: &Binned| sums.summary.as_ref().map(|summary| summary.fingerprint);
         if self.problem.outcome.frequency.is_some() || self.problem.outcome.sampling.is_some() {
             let mut edges: Vec<f64> = self.quantiles(&shares)?.into_iter().map(f64::next_up).collect();
             edges.retain(|edge| !edge.is_nan());
             edges.sort_unstable_by(f64::total_cmp);
-            return Ok(self.source.ask(&self.problem, self.pass(&edges, true, Kept::Nothing))?.bins());
+            let sums = self.source.ask(&self.problem, self.pass(&edges, extra, Kept::Nothing))?;
+            return Ok(Groups { bins: sums.bins(), fingerprint: fingerprint_of(&sums) });
         }
-        let filled = self.fill_around(&shares, true)?;
-        let Some((places, unit)) = filled.places(&shares) else { return Ok(vec![Bin::default(); groups]) };
+        let filled = self.fill_around(&shares, extra)?;
+        let fingerprint = fingerprint_of(&filled.sums);
+        let Some((places, unit)) = filled.places(&shares) else {
+            return Ok(Groups { bins: vec![Bin::default(); groups], fingerprint });
+        };
         // Where no row weighs less than one, none lies between a quantile and the value below it.
-        Ok(self.cut(filled, &places.iter().map(|place| (place.floor() + 0.5) * unit).collect::<Vec<_>>())?.1)
+        let targets: Vec<f64> = places.iter().map(|place| (place.floor() + 0.5) * unit).collect();
+        Ok(Groups { bins: self.cut(filled, &targets)?.1, fingerprint })
     }
 
     /// The chance that a success outranks a failure, with ties counted half.
@@ -286,7 +311,7 @@ impl Ranks<'_> {
 
     fn fill_evenly(&self) -> Result<Filled> {
         let edges = if self.source.rows() > SAMPLE { self.edges(EDGES, true)? } else { Vec::new() };
-        self.fill(edges, false, |_, _| true)
+        self.fill(edges, Extra::Nothing, |_, _| true)
     }
 
     /// The area under the ROC curve, and `also` of the points of each bin that has both outcomes and several values.

@@ -1,7 +1,7 @@
 //! From a pass's totals to an average with its gradient.
 
 use super::delta::{Average, MEAN_ROUNDING};
-use crate::design::Problem;
+use crate::design::{Basis, Problem};
 use crate::linalg::Sparse;
 use crate::linalg::sparse::{CANCELLED, combined};
 use crate::pass::subgroups::Total;
@@ -29,6 +29,14 @@ pub(super) enum Kind {
     ConstantSlope,
 }
 
+/// A gradient in the centred coefficients, as one in the working coefficients.
+pub(super) fn working_gradient(basis: &Basis, centred: &Sparse) -> Sparse {
+    let replaced = &basis.replaced;
+    let kept = centred.iter().filter(|(column, _)| replaced.iter().all(|(own, _)| own != column));
+    let product = |vector: &Sparse| centred.iter().map(|(column, x)| x * vector.get(column)).sum();
+    kept.chain(replaced.iter().map(|(column, vector)| (*column, product(vector)))).collect()
+}
+
 /// The model in centred coordinates, with the directions that its finite coefficients leave open.
 pub(super) struct Coefficients<'a> {
     pub problem: &'a Problem,
@@ -45,12 +53,8 @@ impl Coefficients<'_> {
         combined(centred, &self.undetermined, CANCELLED)
     }
 
-    /// A gradient in the centred coefficients, as one in the working coefficients.
     fn working(&self, centred: &Sparse) -> Sparse {
-        let replaced = &self.problem.basis.replaced;
-        let kept = centred.iter().filter(|(column, _)| replaced.iter().all(|(own, _)| own != column));
-        let product = |vector: &Sparse| centred.iter().map(|(column, x)| x * vector.get(column)).sum();
-        kept.chain(replaced.iter().map(|(column, vector)| (*column, product(vector)))).collect()
+        working_gradient(&self.problem.basis, centred)
     }
 
     pub fn mean_gradient(&self, total: &Total, trials: f64) -> Vec<f64> {

@@ -1,5 +1,7 @@
 //! Directions in which the rows of a fit say nothing, and how far other rows reach into them.
 
+use std::borrow::Cow;
+
 use serde::{Deserialize, Serialize};
 
 use super::Block;
@@ -43,29 +45,38 @@ impl Directions {
                 by_column[column].push((k, value));
             }
         }
-        Projector { directions: self, by_column }
+        Projector { typical: Cow::Borrowed(&self.typical), by_column }
+    }
+
+    /// The same, to be kept without the directions.
+    pub fn into_projector(self, columns: usize) -> Projector<'static> {
+        let by_column = self.projector(columns).by_column;
+        Projector { typical: Cow::Owned(self.typical), by_column }
     }
 }
 
 pub struct Projector<'a> {
-    directions: &'a Directions,
+    /// As in [`Directions`].
+    typical: Cow<'a, [f64]>,
     by_column: Vec<Vec<(usize, f64)>>,
 }
 
 impl Projector<'_> {
     /// Calls `visit` with each wanted row that some direction moves, and its products with the directions.
     pub fn for_each_moved(&self, block: &Block, wanted: impl Fn(usize) -> bool, mut visit: impl FnMut(usize, Sparse)) {
-        if self.directions.is_empty() {
+        if self.typical.is_empty() {
             return;
         }
         let dense: Vec<usize> =
             (0..block.problem().design.dense.len()).filter(|&column| !self.by_column[column].is_empty()).collect();
-        let mut sums = vec![(0.0, 0.0); self.directions.vectors.len()];
+        let mut sums = vec![(0.0, 0.0); self.typical.len()];
         let mut touched = Vec::new();
         for i in (0..block.len).filter(|&i| wanted(i)) {
             let mut add = |column: usize, x: f64| {
                 for &(k, value) in &self.by_column[column] {
-                    sums[k] = (sums[k].0 + x * value, sums[k].1 + f64::abs(x * value));
+                    let (sum, size) = &mut sums[k];
+                    *sum += x * value;
+                    *size += f64::abs(x * value);
                     touched.push(k);
                 }
             };
@@ -78,7 +89,7 @@ impl Projector<'_> {
             }
             let moved = touched.drain(..).filter_map(|k| {
                 let (sum, size) = std::mem::take(&mut sums[k]);
-                (f64::abs(sum) > ROUNDING * (size + self.directions.typical[k])).then_some((k, sum))
+                (f64::abs(sum) > ROUNDING * (size + self.typical[k])).then_some((k, sum))
             });
             let products: Sparse = moved.collect();
             if !products.is_empty() {

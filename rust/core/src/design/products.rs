@@ -109,7 +109,7 @@ impl Block<'_> {
     }
 
     /// The same for the columns that are not dense.
-    pub(super) fn add_other_products(&self, v: &[f64], sums: &mut [f64]) {
+    pub fn add_other_products(&self, v: &[f64], sums: &mut [f64]) {
         if sums.len() == self.dense.width() {
             return;
         }

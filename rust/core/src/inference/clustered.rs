@@ -3,6 +3,7 @@
 //! Several ways of clustering are combined by inclusion and exclusion (Cameron, Gelbach and Miller, 2011):
 //! `M = M_a + M_b - M_a:b`, where each term is the sum of the outer products of its clusters' scores.
 
+use crate::kernel::prefetch_bytes;
 use crate::linalg::{Sparse, Square};
 use crate::pass::cluster_sums::{ClusterSum, ClusterSums, KeyRange, Table};
 use crate::table::Expr;
@@ -115,23 +116,30 @@ fn add_outer_products(matrix: &mut Square, sign: f64, mut tables: Vec<Table>) ->
     Ok(())
 }
 
-/// The part of [`add_outer_products`] that involves entries. It is summed a row of the matrix at a time, which then
-/// stays in the cache (Gustavson, 1978).
+/// The part of [`add_outer_products`] that involves entries. One triangle is summed, a row of the matrix at a time,
+/// which then stays in the cache (Gustavson, 1978).
 fn add_entry_products(matrix: &mut Square, sign: f64, tables: &[Table]) {
     let size = matrix.size;
     let sums: Vec<ClusterSum> = tables.iter().flat_map(Table::clusters).collect();
-    let mut by_column: Vec<Vec<(usize, f64)>> = vec![Vec::new(); size];
-    for (cluster, sum) in sums.iter().enumerate() {
-        for entry in sum.entries {
-            by_column[entry.column as usize].push((cluster, sign * entry.value));
+    // Each cluster that has an entry in the column, with that entry's place among its own.
+    let mut by_column: Vec<Vec<(u32, u32)>> = vec![Vec::new(); size];
+    for (cluster, sum) in (0..).zip(&sums) {
+        for (place, entry) in (0..).zip(sum.entries) {
+            by_column[entry.column as usize].push((cluster, place));
         }
     }
     workers::map(matrix.values.chunks_mut(size).zip(&by_column), |(row, holders)| {
-        for &(cluster, value) in holders {
-            for (total, other) in row.iter_mut().zip(sums[cluster].dense) {
+        for (k, &(cluster, place)) in holders.iter().enumerate() {
+            if let Some(&(cluster, place)) = holders.get(k + 1) {
+                let next = &sums[cluster as usize].entries[place as usize..];
+                prefetch_bytes(next.as_ptr(), size_of_val(next));
+            }
+            let sum = &sums[cluster as usize];
+            let value = sign * sum.entries[place as usize].value;
+            for (total, other) in row.iter_mut().zip(sum.dense) {
                 *total += value * other;
             }
-            for other in sums[cluster].entries {
+            for other in &sum.entries[place as usize..] {
                 row[other.column as usize] += value * other.value;
             }
         }
@@ -141,6 +149,7 @@ fn add_entry_products(matrix: &mut Square, sign: f64, tables: &[Table]) {
             matrix.values[i * size + j] = matrix.values[j * size + i];
         }
     }
+    matrix.mirror();
 }
 
 /// Sets negative eigenvalues to zero, and says whether there were any.

@@ -72,11 +72,13 @@ impl Scores<'_> {
         let leverage = if kind >= 2 { Some((Arc::new(root.inverse(workers)?), i32::from(kind) - 1)) } else { None };
         let pass = Cross::Scores { coefficients: self.coefficients.to_vec(), unit, leverage };
         let gram = self.runner.ask("sandwich", self.problem, pass)?.gram.settle(self.problem);
-        let filling = Square::from_rows(self.coefficients.len(), |i, row| {
+        let size = self.coefficients.len();
+        let fill = |i: usize, row: &mut [f64]| {
             for (j, entry) in row.iter_mut().enumerate() {
                 *entry = gram.get(i, j);
             }
-        })?;
+        };
+        let filling = workers.run((size * size) as f64, || Square::from_rows(size, fill))?;
         let observations = self.summary.frequencies;
         let factor = if kind == 1 { observations / (observations - self.rank as f64) } else { 1.0 };
         root.sandwich(unit, filling, factor, workers)

@@ -244,39 +244,43 @@ pub enum Curve {
     Logit,
 }
 
+/// Several curves, each with the room for its values.
+type Outputs<'a, const N: usize> = [(Curve, &'a mut [f64]); N];
+
 #[inline(always)]
-fn curve_for<S: Simd, const PROBIT: bool>(
+fn symmetric_curves<S: Simd, const PROBIT: bool, const N: usize>(
     simd: S,
-    curve: Curve,
     eta: &[f64],
     prefetcher: &Prefetcher,
-    out: &mut [f64],
+    mut outputs: Outputs<N>,
 ) {
-    decays::<S, PROBIT>(simd, eta, prefetcher, out);
+    decays::<S, PROBIT>(simd, eta, prefetcher, outputs[0].1);
     let prefetcher = prefetcher.share::<2>(eta.len(), 6, eta.as_ptr());
     for at in vectors::<S>(eta.len()) {
         prefetcher.fetch(at);
         let eta = load(simd, eta, at);
-        let (up, a) = (eta.simd_ge(0.0), eta.abs());
-        let (likely, rare) = tails::<S, PROBIT>(simd, a, load(simd, out, at));
+        let up = eta.simd_ge(0.0);
+        let (likely, rare) = tails::<S, PROBIT>(simd, eta.abs(), load(simd, outputs[0].1, at));
         let density = likely.mass * likely.hazard;
-        let value = match curve {
-            Curve::Probability => up.select(likely.mass, rare.mass),
-            Curve::Density => density,
-            Curve::Bend if PROBIT => density * -eta.clamp(-40.0, 40.0),
-            Curve::Bend => density * (likely.mass - rare.mass).copysign(-eta),
-            Curve::LogProbability => up.select(likely.ln_mass, rare.ln_mass),
-            Curve::LogComplement => up.select(rare.ln_mass, likely.ln_mass),
-            Curve::Odds => up.select(likely.mass, rare.mass) / up.select(rare.mass, likely.mass),
-            Curve::Logit if PROBIT => (likely.ln_mass - rare.ln_mass).copysign(eta),
-            Curve::Logit => eta,
-        };
-        store::<S>(eta.is_nan().select(eta, value), out, at);
+        for (curve, out) in &mut outputs {
+            let value = match curve {
+                Curve::Probability => up.select(likely.mass, rare.mass),
+                Curve::Density => density,
+                Curve::Bend if PROBIT => density * -eta.clamp(-40.0, 40.0),
+                Curve::Bend => density * (likely.mass - rare.mass).copysign(-eta),
+                Curve::LogProbability => up.select(likely.ln_mass, rare.ln_mass),
+                Curve::LogComplement => up.select(rare.ln_mass, likely.ln_mass),
+                Curve::Odds => up.select(likely.mass, rare.mass) / up.select(rare.mass, likely.mass),
+                Curve::Logit if PROBIT => (likely.ln_mass - rare.ln_mass).copysign(eta),
+                Curve::Logit => eta,
+            };
+            store::<S>(eta.is_nan().select(eta, value), out, at);
+        }
     }
 }
 
 #[inline(always)]
-fn cloglog_curve<S: Simd>(simd: S, curve: Curve, eta: &[f64], prefetcher: &Prefetcher, out: &mut [f64]) {
+fn cloglog_curves<S: Simd, const N: usize>(simd: S, eta: &[f64], prefetcher: &Prefetcher, mut outputs: Outputs<N>) {
     let prefetcher = prefetcher.share::<5>(eta.len(), 40, eta.as_ptr());
     for at in vectors::<S>(eta.len()) {
         prefetcher.fetch(at);
@@ -284,29 +288,54 @@ fn cloglog_curve<S: Simd>(simd: S, curve: Curve, eta: &[f64], prefetcher: &Prefe
         let row = cloglog::outcomes(simd, eta);
         let density = row.rate * row.failure;
         let ln_failure = eta.simd_eq(f64::INFINITY).select(-eta, -row.rate);
-        let value = match curve {
-            Curve::Probability => row.success,
-            Curve::Density => density,
-            Curve::Bend => density * (-row.rate + 1.0),
-            Curve::LogProbability => row.ln_success,
-            Curve::LogComplement => ln_failure,
-            Curve::Odds => row.success / row.failure,
-            Curve::Logit => row.ln_success - ln_failure,
-        };
-        store::<S>(eta.is_nan().select(eta, value), out, at);
+        for (curve, out) in &mut outputs {
+            let value = match curve {
+                Curve::Probability => row.success,
+                Curve::Density => density,
+                Curve::Bend => density * (-row.rate + 1.0),
+                Curve::LogProbability => row.ln_success,
+                Curve::LogComplement => ln_failure,
+                Curve::Odds => row.success / row.failure,
+                Curve::Logit => row.ln_success - ln_failure,
+            };
+            store::<S>(eta.is_nan().select(eta, value), out, at);
+        }
+    }
+}
+
+#[inline(always)]
+fn curves<S: Simd, const N: usize>(simd: S, link: Link, eta: &[f64], prefetcher: &Prefetcher, outputs: Outputs<N>) {
+    match link {
+        Link::Logit => symmetric_curves::<S, false, N>(simd, eta, prefetcher, outputs),
+        Link::Probit => symmetric_curves::<S, true, N>(simd, eta, prefetcher, outputs),
+        Link::Cloglog => cloglog_curves(simd, eta, prefetcher, outputs),
     }
 }
 
 kernel! {
     /// Evaluates `curve`. An infinite `eta` gives the limit and NaN gives NaN.
     pub fn curve(simd, link: Link, curve: Curve, eta: &[f64], prefetcher: &Prefetcher, out: &mut [f64]) {
-        match (link, curve) {
-            // A constant lets the compiler drop the logarithm from the everyday case.
-            (Link::Logit, Curve::Probability) => curve_for::<S, false>(simd, Curve::Probability, eta, prefetcher, out),
-            (Link::Logit, _) => curve_for::<S, false>(simd, curve, eta, prefetcher, out),
-            (Link::Probit, _) => curve_for::<S, true>(simd, curve, eta, prefetcher, out),
-            (Link::Cloglog, _) => cloglog_curve(simd, curve, eta, prefetcher, out),
+        if link == Link::Logit && curve == Curve::Probability {
+            // Constants let the compiler drop the logarithm from the everyday case.
+            return curves(simd, Link::Logit, eta, prefetcher, [(Curve::Probability, out)]);
         }
+        curves(simd, link, eta, prefetcher, [(curve, out)]);
+    }
+}
+
+kernel! {
+    /// The probability and its derivative, from one exponential.
+    pub fn probability_and_density(simd, link: Link, eta: &[f64], prefetcher: &Prefetcher, out: [&mut [f64]; 2]) {
+        let [probability, density] = out;
+        curves(simd, link, eta, prefetcher, [(Curve::Probability, probability), (Curve::Density, density)]);
+    }
+}
+
+kernel! {
+    /// The density and its derivative, from one exponential.
+    pub fn density_and_bend(simd, link: Link, eta: &[f64], prefetcher: &Prefetcher, out: [&mut [f64]; 2]) {
+        let [density, bend] = out;
+        curves(simd, link, eta, prefetcher, [(Curve::Density, density), (Curve::Bend, bend)]);
     }
 }
 

@@ -37,7 +37,9 @@ pub mod narrow;
 mod prefetcher;
 pub mod quadratic;
 pub mod rounded;
+pub mod rows;
 pub mod scatter;
+pub mod series;
 pub mod sets;
 pub mod sparse;
 pub mod sparse_gram;
@@ -46,6 +48,7 @@ pub mod strided;
 #[cfg(test)]
 mod tests;
 pub mod watch;
+pub mod weighing;
 
 pub use columns::Columns;
 use fearless_simd::{Level, prelude::*};

@@ -66,6 +66,12 @@ impl Sparse {
         self.iter().map(|(j, value)| (j, value.to_bits())).collect()
     }
 
+    /// The same for the vector scaled to a largest entry of one, which most of its positive multiples share.
+    pub fn direction_bits(&self) -> Vec<(usize, u64)> {
+        let largest = self.iter().fold(0.0, |most, (_, value)| value.abs().max(most));
+        self.iter().map(|(j, value)| (j, (value / largest).to_bits())).collect()
+    }
+
     pub fn len(&self) -> usize {
         self.0.len()
     }

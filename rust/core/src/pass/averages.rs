@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::subgroups::{Subgroups, Total};
+use super::subgroups::{Room, Subgroups, Total, Totals};
 use super::{Local, Pass, Plan};
 use crate::Result;
 use crate::design::{Adjustment, Block, Combination, Directions, Problem, Projector, Scenario};
 use crate::kernel::dense::add_multiple;
 use crate::kernel::inspect::all_finite;
-use crate::kernel::link::{Curve, curve};
+use crate::kernel::link::{density_and_bend, probability_and_density};
+use crate::kernel::weighing::add_constant;
 use crate::kernel::{Prefetcher, padded};
 use crate::linalg::Sparse;
 use crate::linalg::sparse::{CANCELLED, combined, transposed};
@@ -70,6 +71,8 @@ pub struct AverageSums {
     pub trials: Vec<f64>,
     /// For each summand of each task in turn, a total for each subgroup.
     pub totals: Vec<Total>,
+    #[serde(skip)]
+    pub room: Room,
 }
 
 impl Merge for AverageSums {
@@ -120,7 +123,7 @@ impl Averages {
                 totals.resize(totals.len() + groups * summands.count(), plain.clone());
             }
         }
-        AverageSums { rows: 0, trials: vec![0.0; groups], totals }
+        AverageSums { rows: 0, trials: vec![0.0; groups], totals, room: Room::default() }
     }
 }
 
@@ -161,8 +164,9 @@ impl Pass for Averages {
                     // Corrections go with other totals, which count these rows.
                     let counting = if let Summands::SparseCorrections(_) = summands { 0 } else { totals.len() };
                     set_aside_non_finite(&groups, eta, &mut totals[..counting]);
-                    let mut adder = Adder { block, groups: &groups, adjustment, eta, values, derivatives, scratch };
-                    adder.add_summands(summands, &evaluator, totals)
+                    let totals = Totals::new(block, &groups, totals, &mut sums.room)?;
+                    let adder = Adder { block, groups: &groups, adjustment, eta, values, derivatives, totals };
+                    adder.add_summands(summands, &evaluator, scratch)
                 })?;
             }
             Ok(())
@@ -248,65 +252,49 @@ struct Adder<'a, 'b> {
     eta: &'a [f64],
     values: &'a mut [f64],
     derivatives: &'a mut [f64],
-    scratch: &'a mut [f64],
+    totals: Totals<'a, 'b>,
 }
 
 impl Adder<'_, '_> {
-    fn add_summands(&mut self, summands: &Summands, evaluator: &Evaluator, totals: &mut [Total]) -> Result<()> {
-        let count = self.groups.count();
+    fn add_summands(mut self, summands: &Summands, evaluator: &Evaluator, scratch: &mut [f64]) -> Result<()> {
+        let link = self.block.problem().link;
+        let prefetcher = &self.block.dense.prefetcher;
         match summands {
             Summands::Probabilities(shifts) => {
-                for (&shift, totals) in shifts.iter().zip(totals.chunks_mut(count)) {
-                    self.evaluate(Curve::Probability, Curve::Density, shift);
-                    self.add(totals);
+                for (summand, &shift) in shifts.iter().enumerate() {
+                    add_constant(self.eta, shift, scratch);
+                    probability_and_density(link, scratch, prefetcher, [self.values, self.derivatives]);
+                    self.add(summand);
                 }
             }
             Summands::LinearPredictor => {
                 self.values.copy_from_slice(self.eta);
                 self.derivatives.fill(1.0);
-                self.add(totals);
+                self.add(0);
             }
-            Summands::SparseCorrections(settings) => self.add_corrections(settings, &evaluator.centred, totals),
+            Summands::SparseCorrections(settings) => self.add_corrections(settings, &evaluator.centred),
             Summands::Slopes(slopes) => {
-                let (density, rest) = totals.split_at_mut(count);
-                self.evaluate(Curve::Density, Curve::Bend, 0.0);
-                self.add(density);
+                density_and_bend(link, self.eta, prefetcher, [self.values, self.derivatives]);
+                self.add(0);
                 if !slopes.is_empty() {
                     let density = self.values.to_vec();
                     let bend = self.derivatives.to_vec();
-                    for (slope, totals) in slopes.iter().zip(rest.chunks_mut(count)) {
-                        self.add_slope(slope, evaluator, &density, &bend, totals)?;
+                    for (summand, slope) in (1..).zip(slopes) {
+                        self.add_slope(summand, slope, evaluator, &density, &bend)?;
                     }
                 }
             }
         }
+        self.totals.finish();
         Ok(())
     }
 
-    fn evaluate(&mut self, value: Curve, derivative: Curve, shift: f64) {
-        let link = self.block.problem().link;
-        let mut eta = self.eta;
-        if shift != 0.0 {
-            for (shifted, eta) in self.scratch.iter_mut().zip(self.eta) {
-                *shifted = eta + shift;
-            }
-            eta = self.scratch;
-        }
-        curve(link, value, eta, &self.block.dense.prefetcher, self.values);
-        curve(link, derivative, eta, &self.block.dense.prefetcher, self.derivatives);
-    }
-
-    fn add(&mut self, totals: &mut [Total]) {
-        self.groups.add(self.block, self.values, self.derivatives, self.scratch, totals);
-        for (column, changes) in &self.adjustment.sparse {
-            for (i, &group) in self.groups.of_row.iter().enumerate() {
-                totals[group].add_entry(self.block, *column, self.groups.trials[i] * self.derivatives[i] * changes[i]);
-            }
-        }
+    fn add(&mut self, summand: usize) {
+        self.totals.add(summand, self.values, self.derivatives, &self.adjustment.sparse);
     }
 
     /// With `v` the value and `x` the row's entry, the linear predictor is `eta + (v - x) b` in place of `eta + v b`.
-    fn add_corrections(&self, settings: &[(usize, f64)], coefficients: &[f64], totals: &mut [Total]) {
+    fn add_corrections(&mut self, settings: &[(usize, f64)], coefficients: &[f64]) {
         let Self { block, groups, .. } = *self;
         let mut entries = Vec::new();
         let mut eta = Vec::new();
@@ -320,14 +308,12 @@ impl Adder<'_, '_> {
             });
         }
         eta.resize(padded(eta.len()), 0.0);
-        let [probability, density] = [Curve::Probability, Curve::Density].map(|function| {
-            let mut values = vec![0.0; eta.len()];
-            curve(block.problem().link, function, &eta, &Prefetcher::default(), &mut values);
-            values
-        });
+        let mut probability = vec![0.0; eta.len()];
+        let mut density = vec![0.0; eta.len()];
+        probability_and_density(block.problem().link, &eta, &Prefetcher::default(), [&mut probability, &mut density]);
         for (&(i, k, x), (p, f)) in entries.iter().zip(probability.chunks(2).zip(density.chunks(2))) {
             let (column, value) = settings[k];
-            let total = &mut totals[k * groups.count() + groups.of_row[i]];
+            let total = &mut self.totals.of(k)[groups.of_row[i]];
             let trials = groups.trials[i];
             let difference = trials * (f[0] - f[1]);
             total.value += trials * (p[0] - p[1]);
@@ -342,13 +328,14 @@ impl Adder<'_, '_> {
     /// With `d` the derivative of the row `x`, the slope is `f(eta) d'b`, and its gradient `f'(eta) d'b x + f(eta) d`.
     fn add_slope(
         &mut self,
+        summand: usize,
         slope: &Slope,
         evaluator: &Evaluator,
         density: &[f64],
         bend: &[f64],
-        totals: &mut [Total],
     ) -> Result<()> {
         let Self { block, groups, .. } = *self;
+        let totals = self.totals.of(summand);
         // A column can be finite where its derivative is not, as a root is at zero. That slope has no average.
         let mut undefined = Vec::new();
         let mut rates =
@@ -379,7 +366,7 @@ impl Adder<'_, '_> {
             self.values[i] = density[i] * rate;
             self.derivatives[i] = bend[i] * rate;
         }
-        self.add(totals);
+        self.add(summand);
         Ok(())
     }
 }

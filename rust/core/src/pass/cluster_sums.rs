@@ -1,7 +1,8 @@
 //! Vectors summed within clusters, whatever a row's vector is.
 //!
-//! Each task fills a [`Table`] of its own. Merging only gathers the tables, and [`ClusterSums::consolidate`] then adds
-//! them up in shards of the keys, so that this too is parallel. The data's shape alone fixes tasks and shards.
+//! Each task fills a [`Table`] of its own. Merging adds up tables that hold much the same clusters, and only gathers
+//! the others. [`ClusterSums::consolidate`] then adds those up in shards of the keys, so that this too is parallel.
+//! The data alone fixes tasks and shards.
 //!
 //! The sums grow with the clusters. To bound them, a pass keeps only the keys in a [`KeyRange`], and halves that range
 //! whenever the sums outgrow their budget. The caller asks again for the rest.
@@ -9,6 +10,7 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use crate::kernel::rows::add_rows;
 use crate::kernel::scatter::extremes;
 use crate::kernel::{Buffer, padded};
 use crate::table::Keys;
@@ -204,6 +206,46 @@ impl Table {
         })
     }
 
+    /// The same for a key with a small `id`. It is not hashed unless others are, so a key that has two ids may get two
+    /// rows, which regrouping adds up.
+    #[inline]
+    fn row_of_small(&mut self, id: usize, key: u64) -> u32 {
+        if id >= self.by_id.len() {
+            self.by_id.resize(id + 1, 0);
+        }
+        if self.by_id[id] == 0 {
+            self.by_id[id] = if self.rows.is_empty() {
+                self.keys.push(key);
+                self.keys.len() as u32
+            } else {
+                self.row_of(key)
+            };
+        }
+        self.by_id[id]
+    }
+
+    /// Whether all its rows are found by small ids. Only a task's own table can be so, never a regrouped one.
+    fn is_indexed(&self) -> bool {
+        self.rows.is_empty() && !self.by_id.is_empty()
+    }
+
+    /// Whether adding `other` at once is quicker than regrouping later: it has most of the same clusters, and they can
+    /// be matched without hashing.
+    fn overlaps(&self, other: &Self) -> bool {
+        let shared = || self.by_id.iter().zip(&other.by_id).filter(|&(&own, &other)| own != 0 && other != 0).count();
+        self.is_indexed() && other.is_indexed() && other.entries.is_empty() && 2 * shared() > other.count()
+    }
+
+    /// Adds a table that it [`Self::overlaps`].
+    fn absorb(&mut self, other: &Self) -> Result<()> {
+        let met = other.by_id.iter().enumerate().filter(|&(_, &row)| row != 0);
+        let pairs: Vec<_> = met.map(|(id, &row)| (self.row_of_small(id, other.keys[row as usize - 1]), row)).collect();
+        let stride = self.stride();
+        self.dense.resize((self.count() + 1) * stride)?;
+        add_rows(&mut self.dense, &other.dense, stride, &pairs);
+        Ok(())
+    }
+
     /// Moves the sums of columns `size..` into the `targets`, in place of what these held.
     fn move_columns(&mut self, size: usize, targets: &[usize]) {
         self.entries.retain(|entry| !targets.contains(&(entry.column as usize)));
@@ -259,11 +301,7 @@ impl ClusterSums {
                 if !self.range.holds(key) {
                     continue;
                 }
-                *row = table.row_of(key);
-                if id < SMALL_IDS {
-                    table.by_id.resize(table.by_id.len().max(id as usize + 1), 0);
-                    table.by_id[id as usize] = *row;
-                }
+                *row = if id < SMALL_IDS { table.row_of_small(id as usize, key) } else { table.row_of(key) };
             }
             // Small ids are usually dense, so the greatest tells how many there will be.
             let expected = table.by_id.len().min(16 * table.count());
@@ -353,7 +391,10 @@ impl Merge for ClusterSums {
         if other.range.depth > self.range.depth {
             self.range = other.range;
         }
-        self.tables.extend(other.tables);
+        match (&mut self.tables[..], &other.tables[..]) {
+            ([own], [table]) if own.overlaps(table) => self.exhausted |= own.absorb(table).is_err(),
+            _ => self.tables.extend(other.tables),
+        }
         self.consolidated = false;
         self.exhausted |= other.exhausted;
         if self.exhausted || (self.exceeds(self.max_bytes) && self.shrink(self.shards()).is_err()) {

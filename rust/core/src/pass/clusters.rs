@@ -55,7 +55,7 @@ impl Layout {
         let most_bytes = spread.runs * bytes_per_cluster(width) as f64 + entry_bytes;
         let shrinks_with_task = spread.runs <= MAX_REPEATS * spread.clusters && most_bytes <= max_bytes as f64;
         let sums = if shrinks_with_task { 0 } else { spread.clusters as usize * padded(width.max(1)) };
-        Self { width, plan: Plan { cycles: CYCLES_PER_ROW, sums, ..Plan::default() } }
+        Self { width, plan: Plan { cycles: CYCLES_PER_ROW, sums, by_cluster: true, ..Plan::default() } }
     }
 }
 
@@ -136,5 +136,47 @@ impl Pass for ClusterScores {
                 })
             })
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::design::{Blueprint, CategoricalBlock, CoefficientIndex};
+    use crate::family::Link;
+    use crate::kernel::inspect::mix;
+    use crate::kernel::strided::{Scalar, Strided};
+    use crate::table::{Frame, Input};
+    use crate::workers::Workers;
+
+    /// The tasks for the scores of 10,000 clusters on 20 numbers, and for `X'WX` of 10 numbers and 5,000 levels.
+    fn tasks(rows: usize, threads: usize) -> [usize; 2] {
+        let workers = Workers::uninterrupted(threads);
+        let ids: Vec<f64> = (0..rows as u64).map(|row| (mix(row + 1) % 10_000) as f64).collect();
+        let inputs = vec![Input::Strided(Strided::packed(ids.into(), Scalar::F64))];
+        let frame = Frame::new(rows, inputs, None, Arc::default(), &workers).unwrap();
+        let local = Local::new(&frame, &workers);
+        let problem = |numbers: usize, cells: Vec<CategoricalBlock>| {
+            let dense = (0..numbers).map(|position| (CoefficientIndex(position), Expr::Column(0))).collect();
+            let design = Blueprint { dense, cells, ..Blueprint::default() }.into();
+            Problem::new(Arc::new(design), Arc::default(), Link::Logit)
+        };
+
+        let clustered = problem(20, Vec::new());
+        let layout = Layout::new(&clustered, &local, &frame.keys(&Expr::Column(0)), usize::MAX);
+        let positions = (10..5010).map(CoefficientIndex).collect();
+        let with_factor = problem(10, vec![CategoricalBlock { factors: vec![(0, true)], value: None, positions }]);
+        [local.tasks(&clustered, layout.plan), local.tasks(&with_factor, Plan { gram: true, ..Plan::default() })]
+    }
+
+    #[test]
+    fn sums_by_cluster_or_by_level_get_more_tasks_with_more_rows_until_64_cores_are_busy() {
+        let by_size = [1_500_000, 3_000_000, 6_000_000].map(|rows| tasks(rows, 1));
+        for (found, least) in by_size.iter().zip([16, 32, 64]) {
+            assert!(found.iter().all(|&tasks| tasks >= least), "{by_size:?}");
+        }
+        assert_eq!(tasks(1_500_000, 3), by_size[0]);
     }
 }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::summary::{DataSummary, level_keys};
 use super::{Local, Pass, Plan};
 use crate::Result;
 use crate::design::Problem;
@@ -22,6 +23,8 @@ pub struct Histogram {
     /// Whether the probabilities are summed.
     pub expected: bool,
     pub kept: Kept,
+    /// Whether a data summary is taken too, for its fingerprint.
+    pub summary: bool,
 }
 
 /// What is kept of the rows, besides the bins' sums.
@@ -69,6 +72,7 @@ pub struct Binned {
     pub rows: usize,
     pub counts: Vec<usize>,
     pub points: Vec<Points>,
+    pub summary: Option<DataSummary>,
     /// The bin of each row that was last added, and which of those rows are listed.
     #[serde(skip)]
     places: Vec<u64>,
@@ -83,6 +87,7 @@ impl Binned {
             rows: 0,
             counts: vec![0; edges + 2],
             points: vec![Points::default(); edges + 2],
+            summary: None,
             places: Vec::new(),
             chosen: Vec::new(),
         }
@@ -192,6 +197,7 @@ impl Merge for Binned {
         let tallies = self.tallies.as_flattened_mut().as_flattened_mut();
         crate::workers::add(tallies, other.tallies.as_flattened().as_flattened());
         self.rows += other.rows;
+        self.summary.merge(other.summary);
         for (own, other) in self.counts.iter_mut().zip(other.counts) {
             *own += other;
         }
@@ -209,16 +215,28 @@ impl Pass for Histogram {
         let locator = Locator::new(&self.edges);
         let listed = if let Kept::Points(listed) = &self.kept { [&listed[..], &[false]].concat() } else { Vec::new() };
         let sums = (self.edges.len() + 1) * if listed.is_empty() { 20 } else { 1000 };
-        let plan = Plan { cycles: 20.0, sums, ..Plan::default() };
-        let zero = || Ok(Binned::zero(self.edges.len()));
+        let plan = Plan { cycles: 20.0, sums, summary: self.summary, ..Plan::default() };
+        let keys = if self.summary { level_keys(problem) } else { Vec::new() };
+        let zero = || {
+            let summary = self.summary.then(|| DataSummary::zero(problem));
+            Ok(Binned { summary, ..Binned::zero(self.edges.len()) })
+        };
         rows.fold(problem, plan, zero, |block, [eta, probability, ..], sums| {
-            scorer.score(block, eta)?;
+            let mut watch = sums.summary.as_mut().map(|summary| summary.open(block));
+            scorer.score_watched(block, eta, watch.as_mut())?;
+            if let Some(summary) = &mut sums.summary {
+                summary.close(block, &keys);
+            }
             let counts = block.counts();
             sums.add(&locator, self.expected.then_some(problem.link), eta, counts, probability);
             sums.rows += count_numbers(&eta[..block.len]);
             match self.kept {
                 Kept::Nothing => {}
-                Kept::Counts => sums.places[..block.len].iter().for_each(|&k| sums.counts[k as usize] += 1),
+                Kept::Counts => {
+                    for &k in &sums.places[..block.len] {
+                        sums.counts[k as usize] += 1;
+                    }
+                }
                 Kept::Points(_) => sums.list(&listed, eta, counts),
             }
             Ok(())

@@ -19,6 +19,9 @@ const MIN_TASK_CYCLES: f64 = 3e5;
 const CYCLES_PER_SUM: f64 = 250.0;
 /// That would leave a large machine idle, so less will do for the first few tasks, and still less for the second.
 const FIRST_TASKS: [(f64, f64); 2] = [(16.0, 50.0), (2.0, 16.0)];
+/// The same for sums by level or by cluster, which are large on data of any width. Reaching 64 tasks by this rule costs
+/// two cores up to 5% of a fit.
+const FIRST_KEYED_TASKS: [(f64, f64); 2] = [(64.0, 25.0), (2.0, 16.0)];
 
 /// A frame, or some of its rows.
 #[derive(Clone, Copy)]
@@ -38,6 +41,8 @@ pub struct Plan {
     pub cycles: f64,
     /// The size of its sums, apart from those.
     pub sums: usize,
+    /// Whether those are kept by cluster.
+    pub by_cluster: bool,
 }
 
 /// Four vectors over a block's rows.
@@ -118,10 +123,17 @@ impl<'a> Local<'a> {
         let cycles = self.selection.count(self.frame.rows) as f64 * per_row;
         let sums = (plan.sums + design.size() * if plan.summary { 4 } else { 1 } + entries) as f64;
         let least = MIN_TASK_CYCLES.max((8 * block * design.dense.len()) as f64);
-        let first = FIRST_TASKS.map(|(tasks, cycles_per_sum)| (cycles / (cycles_per_sum * sums)).min(tasks));
+        let is_keyed = plan.by_cluster || (plan.gram && !design.cells.is_empty());
+        let first_tasks = if is_keyed { FIRST_KEYED_TASKS } else { FIRST_TASKS };
+        let first = first_tasks.map(|(tasks, cycles_per_sum)| (cycles / (cycles_per_sum * sums)).min(tasks));
         let affordable = first.into_iter().fold(cycles / (CYCLES_PER_SUM * sums), f64::max);
         let tasks = 1 << (affordable.min(cycles / least) as usize).clamp(1, MAX_TASKS).ilog2();
         Schedule { block, runs: self.selection.runs(self.frame.rows, block), tasks, cycles }
+    }
+
+    #[cfg(test)]
+    pub(super) fn tasks(&self, problem: &Problem, plan: Plan) -> usize {
+        self.schedule(problem, plan).tasks
     }
 
     /// Adds each block to sums that start as `zero`.

@@ -2,9 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Result;
 use crate::design::Block;
-use crate::kernel::dense::{dot, sum};
-use crate::kernel::padded;
+use crate::kernel::dense::{add_multiple, dots, sum};
+use crate::kernel::matrix::{SIDE_BY_SIDE, transposed_products};
+use crate::kernel::weighing::weigh;
+use crate::kernel::{Panel, padded};
 use crate::workers::Merge;
 
 /// Up to this many groups each get a product over the whole block, which vectors make about eight times as quick as
@@ -98,7 +101,8 @@ impl Subgroups {
     /// The groups are the combinations of the levels of `factors`, with the last varying fastest.
     pub fn new(block: &Block, factors: &[usize]) -> Self {
         let counts = block.counts();
-        let trials: Vec<f64> = counts.success.iter().zip(counts.failure).map(|(a, b)| a + b).collect();
+        let mut trials = counts.success.to_vec();
+        add_multiple(&mut trials, 1.0, counts.failure);
         let mut of_row = vec![0; block.len];
         let mut count = 1;
         for &factor in factors {
@@ -132,27 +136,6 @@ impl Subgroups {
         }
     }
 
-    /// Adds each row's value, and its derivative in the linear predictor times the row, to its group's total.
-    pub fn add(&self, block: &Block, values: &[f64], derivatives: &[f64], scratch: &mut [f64], totals: &mut [Total]) {
-        if self.count > MAX_WHOLE_BLOCK_GROUPS {
-            return self.add_row_by_row(block, values, derivatives, totals);
-        }
-        for (group, total) in totals.iter_mut().enumerate() {
-            let trials = self.masked.get(group).unwrap_or(&self.trials);
-            for ((weighted, derivative), trials) in scratch.iter_mut().zip(derivatives).zip(trials) {
-                *weighted = derivative * trials;
-            }
-            total.value += dot(values, trials);
-            total.derivative += sum(scratch);
-            block.add_transposed_product(scratch, &mut total.gradient);
-            if !total.by_level.is_empty() {
-                for (i, &weighted) in scratch[..block.len].iter().enumerate() {
-                    block.add_to_levels(i, weighted, &mut total.by_level);
-                }
-            }
-        }
-    }
-
     fn add_row_by_row(&self, block: &Block, values: &[f64], derivatives: &[f64], totals: &mut [Total]) {
         for (i, &group) in self.of_row.iter().enumerate() {
             let total = &mut totals[group];
@@ -161,5 +144,96 @@ impl Subgroups {
             total.derivative += weighted;
             total.add_row(block, i, weighted);
         }
+    }
+}
+
+/// Room that [`Totals`] uses for one block after another.
+#[derive(Default)]
+pub struct Room {
+    weighted: Panel,
+    capacity: usize,
+}
+
+/// Adds summands over a block to their totals, of which each summand has one for each subgroup.
+///
+/// The products with the dense columns wait until several can share one reading of them, or until [`Self::finish`].
+pub struct Totals<'a, 'b> {
+    block: &'a Block<'b>,
+    groups: &'a Subgroups,
+    totals: &'a mut [Total],
+    /// The weighted derivatives that wait, and the index of each one's total.
+    weighted: &'a mut Panel,
+    waiting: Vec<usize>,
+}
+
+impl<'a, 'b> Totals<'a, 'b> {
+    pub fn new(
+        block: &'a Block<'b>,
+        groups: &'a Subgroups,
+        totals: &'a mut [Total],
+        room: &'a mut Room,
+    ) -> Result<Self> {
+        if room.capacity < block.len {
+            *room = Room { weighted: Panel::new(block.len, SIDE_BY_SIDE)?, capacity: block.len };
+        }
+        room.weighted.resize(block.len);
+        Ok(Self { block, groups, totals, weighted: &mut room.weighted, waiting: Vec::new() })
+    }
+
+    /// A summand's total in each subgroup.
+    pub fn of(&mut self, summand: usize) -> &mut [Total] {
+        &mut self.totals[summand * self.groups.count..][..self.groups.count]
+    }
+
+    /// Adds each row's value, and its derivative in the linear predictor times the row. `sparse` has the changes that a
+    /// scenario makes in columns of the sparse matrix.
+    pub fn add(&mut self, summand: usize, values: &[f64], derivatives: &[f64], sparse: &[(usize, Vec<f64>)]) {
+        let Self { block, groups, .. } = *self;
+        for (column, changes) in sparse {
+            for (i, &group) in groups.of_row.iter().enumerate() {
+                self.of(summand)[group].add_entry(block, *column, groups.trials[i] * derivatives[i] * changes[i]);
+            }
+        }
+        if groups.count > MAX_WHOLE_BLOCK_GROUPS {
+            return groups.add_row_by_row(block, values, derivatives, self.of(summand));
+        }
+        for group in 0..groups.count {
+            let index = summand * groups.count + group;
+            let total = &mut self.totals[index];
+            let trials = groups.masked.get(group).unwrap_or(&groups.trials);
+            let weighted = self.weighted.column_mut(self.waiting.len());
+            let [value, derivative] = weigh(trials, values, derivatives, &block.dense.prefetcher, weighted);
+            total.value += value;
+            total.derivative += derivative;
+            block.add_other_products(weighted, &mut total.gradient);
+            if !total.by_level.is_empty() {
+                for (i, &weighted) in weighted[..block.len].iter().enumerate() {
+                    block.add_to_levels(i, weighted, &mut total.by_level);
+                }
+            }
+            self.waiting.push(index);
+            if self.waiting.len() == SIDE_BY_SIDE {
+                self.add_dense_products();
+            }
+        }
+    }
+
+    pub fn finish(mut self) {
+        self.add_dense_products();
+    }
+
+    fn add_dense_products(&mut self) {
+        let dense = &self.block.dense;
+        let width = dense.width();
+        if let [index] = self.waiting[..] {
+            dots(dense, self.weighted.column(0), &mut self.totals[index].gradient);
+        } else if width > 0 && !self.waiting.is_empty() {
+            let mut products = vec![0.0; self.waiting.len() * width];
+            transposed_products(dense, self.weighted, width, &mut products);
+            for (&index, products) in self.waiting.iter().zip(products.chunks(width)) {
+                add_multiple(&mut self.totals[index].gradient[..width], 1.0, products);
+            }
+        }
+        self.waiting.clear();
     }
 }

@@ -1,5 +1,6 @@
 //! Each kernel against a naive twin, at lengths across every lane and block edge, on each instruction set here.
 
+mod averages;
 mod batches;
 mod indexed;
 mod levels;
@@ -7,6 +8,7 @@ mod links;
 mod products;
 mod reading;
 mod rows;
+mod series;
 mod sets;
 
 use std::cell::Cell;

@@ -1,5 +1,6 @@
 //! Sums of each level's probability and of its slopes under scenarios, by subgroup, with their gradients.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -17,11 +18,28 @@ use crate::kernel::inspect::all_finite;
 use crate::linalg::Sparse;
 use crate::linalg::sparse::{CANCELLED, combined};
 use crate::pass::averages::{AverageSums, Slope, undetermined_by_column};
-use crate::pass::subgroups::{Subgroups, Total};
+use crate::pass::subgroups::{Room, Subgroups, Total, Totals};
 use crate::pass::{Local, Pass, Plan};
 use crate::predictor::Predictor;
 
-/// Each task is a scenario with its summands: the probability for none, and otherwise a slope.
+/// What is summed for each level under one scenario.
+#[derive(Serialize, Deserialize)]
+pub enum Summands {
+    /// The probability, with each of these in turn added to the predictors.
+    Probabilities(Vec<Vec<f64>>),
+    Slopes(Vec<Slope>),
+}
+
+impl Summands {
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Probabilities(shifts) => shifts.len(),
+            Self::Slopes(slopes) => slopes.len(),
+        }
+    }
+}
+
+/// Each task is a scenario with its summands.
 ///
 /// A summand has a total for each of [`terms`]: the level's value, with its gradient over the base columns in that
 /// predictor.
@@ -32,7 +50,7 @@ pub struct LevelAverages {
     pub aliased: Directions,
     /// The factors whose levels make the subgroups.
     pub by: Vec<Factor>,
-    pub tasks: Vec<(Scenario, Vec<Option<Slope>>)>,
+    pub tasks: Vec<(Scenario, Summands)>,
 }
 
 /// Each level with each predictor that it depends on.
@@ -46,15 +64,30 @@ impl LevelAverages {
     }
 
     fn totals(&self, family: Family) -> usize {
-        let summands: usize = self.tasks.iter().map(|(_, summands)| summands.len()).sum();
+        let summands: usize = self.tasks.iter().map(|(_, summands)| summands.count()).sum();
         self.groups().saturating_mul(summands * terms(family).count())
     }
 
     /// How many numbers the sums hold.
     pub fn sums_len(&self, problem: &Problem) -> Result<usize> {
         let stack = problem.stack()?;
-        let each = 2 * stack.base.size() + size_of::<Total>() / size_of::<f64>();
-        Ok(self.totals(stack.family).saturating_mul(each))
+        let of_task = |(_, summands): &(Scenario, Summands)| {
+            let vectors = if let Summands::Slopes(_) = summands { 2 } else { 1 };
+            summands.count() * (vectors * stack.base.size() + size_of::<Total>() / size_of::<f64>())
+        };
+        let of_term: usize = self.tasks.iter().map(of_task).sum();
+        Ok(self.groups().saturating_mul(of_term * terms(stack.family).count()))
+    }
+
+    /// For a base design with `size` columns.
+    fn zero(&self, family: Family, size: usize) -> AverageSums {
+        let mut totals = Vec::new();
+        for (_, summands) in &self.tasks {
+            let centred = if let Summands::Slopes(_) = summands { vec![0.0; size] } else { Vec::new() };
+            let total = Total { gradient: vec![0.0; size], centred, ..Total::default() };
+            totals.resize(totals.len() + summands.count() * terms(family).count() * self.groups(), total);
+        }
+        AverageSums { rows: 0, trials: vec![0.0; self.groups()], totals, room: Room::default() }
     }
 }
 
@@ -75,33 +108,23 @@ impl Pass for LevelAverages {
         let by: Vec<usize> = (factors.len()..).take(self.by.len()).collect();
         factors.extend(self.by.iter().cloned());
 
-        let size = base.design.size();
-        let total = Total { gradient: vec![0.0; size], centred: vec![0.0; size], ..Total::default() };
-        let zero = || {
-            let totals = vec![total.clone(); self.totals(family)];
-            Ok(AverageSums { rows: 0, trials: vec![0.0; self.groups()], totals })
-        };
+        let zero = || Ok(self.zero(family, base.design.size()));
         let cycles = (self.totals(family) / self.groups().max(1)) as f64 * rows.cycles(&base).0;
         let plan = Plan { cycles, sums: self.sums_len(problem)?, ..Plan::default() };
-        rows.fold(&base, plan, zero, |block, [scratch, ..], sums| {
+        rows.fold(&base, plan, zero, |block, _, sums| {
             let groups = Subgroups::new(block, &by);
             sums.rows += block.len;
             groups.add_trials(&mut sums.trials);
             let own_aliasing = model.aliased.moved_rows(block, |_| true).into_iter().collect();
-            let mut totals = sums.totals.chunks_mut(terms(family).count() * groups.count());
+            let mut first = 0;
             for (scenario, summands) in &self.tasks {
+                let totals = &mut sums.totals[first..][..summands.count() * terms(family).count() * groups.count()];
+                first += totals.len();
                 block.under(scenario, |block, adjustment| {
-                    let probabilities = model.probabilities(block, &adjustment, &own_aliasing)?;
-                    let jacobian = probabilities.differentiate();
-                    let mut adder = Adder { model: &model, block, groups: &groups, adjustment, scratch };
-                    for (summand, totals) in summands.iter().zip(&mut totals) {
-                        adder.count_certain(&probabilities, &jacobian, totals);
-                        match summand {
-                            None => adder.add_probabilities(&probabilities, &jacobian, totals),
-                            Some(slope) => adder.add_slope(slope, &jacobian, totals)?,
-                        }
-                    }
-                    Ok(())
+                    let predictors = model.predictors(block, &adjustment, &own_aliasing)?;
+                    let totals = Totals::new(block, &groups, totals, &mut sums.room)?;
+                    Adder { model: &model, block, groups: &groups, adjustment, totals }
+                        .add_summands(summands, predictors)
                 })?;
             }
             Ok(())
@@ -118,14 +141,11 @@ struct Model<'a> {
 }
 
 impl Model<'_> {
+    /// [`LevelScorer::with_limits`] under a scenario.
+    ///
     /// NaN in a row that the scenario takes along an aliased direction, where the prediction would depend on which of
     /// the aliased columns the fit left out. `own` has the rows' products with those directions as they were.
-    fn probabilities(
-        &self,
-        block: &Block,
-        change: &Adjustment,
-        own: &BTreeMap<usize, Sparse>,
-    ) -> Result<Probabilities> {
+    fn predictors(&self, block: &Block, change: &Adjustment, own: &BTreeMap<usize, Sparse>) -> Result<Panel> {
         let scorer = &self.scorer;
         let mut predictors = scorer.finite_predictors(block)?;
         scorer.add_offset(&change.offset, &mut predictors);
@@ -144,12 +164,18 @@ impl Model<'_> {
                 scorer.undefine(i, &mut predictors);
             }
         }
-        scorer.probabilities(block, predictors)
+        scorer.with_limits(block, predictors)
     }
 }
 
 /// The derivatives of some base columns in one variable, each with a column that [`Slope::columns`] names.
 type Derivatives = Vec<(usize, Vec<f64>)>;
+
+/// Each row's column, for one that may stand for its categorical block.
+fn columns<'a>(block: &'a Block, first: usize) -> impl Fn(usize) -> usize + 'a {
+    let cells = block.problem().design.block_of(first).map(|k| &block.cells[k].columns);
+    move |i| cells.map_or(first, |columns| columns[i] as usize)
+}
 
 /// A block under one scenario.
 struct Adder<'a, 'b> {
@@ -157,7 +183,7 @@ struct Adder<'a, 'b> {
     block: &'a Block<'b>,
     groups: &'a Subgroups,
     adjustment: Adjustment,
-    scratch: &'a mut [f64],
+    totals: Totals<'a, 'b>,
 }
 
 impl Adder<'_, '_> {
@@ -165,34 +191,65 @@ impl Adder<'_, '_> {
         self.model.scorer.stack.family
     }
 
-    /// Counts the trials in which separation rules a level out, or all the others.
-    fn count_certain(&self, probabilities: &Probabilities, jacobian: &Jacobian, totals: &mut [Total]) {
+    fn add_summands(mut self, summands: &Summands, predictors: Panel) -> Result<()> {
+        let scorer = &self.model.scorer;
+        let first_terms = (0..).step_by(terms(self.family()).count());
+        match summands {
+            Summands::Probabilities(shifts) => {
+                for (first, shifts) in first_terms.zip(shifts) {
+                    let probabilities = scorer.shifted_probabilities(self.block, &predictors, shifts)?;
+                    let jacobian = probabilities.differentiate();
+                    self.count_certain(first, &probabilities, &jacobian);
+                    self.add_probabilities(first, &probabilities, &jacobian);
+                }
+            }
+            Summands::Slopes(slopes) => {
+                let probabilities = scorer.linked(self.block, predictors)?;
+                let jacobian = probabilities.differentiate();
+                for (first, slope) in first_terms.zip(slopes) {
+                    self.count_certain(first, &probabilities, &jacobian);
+                    self.add_slope(first, slope, &jacobian)?;
+                }
+            }
+        }
+        self.totals.finish();
+        Ok(())
+    }
+
+    /// Counts the trials in which separation rules a level out, or all the others. `first` is the summand's first term.
+    fn count_certain(&mut self, first: usize, probabilities: &Probabilities, jacobian: &Jacobian) {
         if !self.model.is_separated {
             return;
         }
-        for ((level, _), totals) in terms(self.family()).zip(totals.chunks_mut(self.groups.count())) {
-            let complement = jacobian.complement(level);
-            for (i, &group) in self.groups.of_row.iter().enumerate() {
-                if probabilities.values.column(level)[i] == 0.0 {
-                    totals[group].non_finite.failures += self.groups.trials[i];
-                } else if complement[i] == 0.0 {
-                    totals[group].non_finite.successes += self.groups.trials[i];
+        let groups = self.groups;
+        // Only a level's last term is read.
+        let last_terms: BTreeMap<usize, usize> = terms(self.family()).map(|(level, _)| level).zip(first..).collect();
+        for (level, term) in last_terms {
+            let totals = self.totals.of(term);
+            let rows = probabilities.values.column(level).iter().zip(jacobian.complement(level));
+            for ((&probability, complement), (&group, trials)) in rows.zip(groups.of_row.iter().zip(&groups.trials)) {
+                if probability == 0.0 {
+                    totals[group].non_finite.failures += trials;
+                } else if complement == 0.0 {
+                    totals[group].non_finite.successes += trials;
                 }
             }
         }
     }
 
-    fn add_probabilities(&mut self, probabilities: &Probabilities, jacobian: &Jacobian, totals: &mut [Total]) {
-        for ((level, predictor), totals) in terms(self.family()).zip(totals.chunks_mut(self.groups.count())) {
-            self.add(probabilities.values.column(level).to_vec(), jacobian.derivative(level, predictor), totals);
+    fn add_probabilities(&mut self, first: usize, probabilities: &Probabilities, jacobian: &Jacobian) {
+        for (term, (level, predictor)) in (first..).zip(terms(self.family())) {
+            self.add(term, probabilities.values.column(level), jacobian.derivative(level, predictor));
         }
     }
 
     /// Adds values, and their derivatives in one predictor. A row with NaN is counted, and spoils no other subgroup.
-    fn add(&mut self, mut values: Vec<f64>, mut derivatives: Vec<f64>, totals: &mut [Total]) {
+    fn add(&mut self, term: usize, values: &[f64], mut derivatives: Vec<f64>) {
         let groups = self.groups;
+        let mut values = Cow::Borrowed(values);
         if !all_finite(&values) || !all_finite(&derivatives) {
-            for (i, (value, derivative)) in values.iter_mut().zip(&mut derivatives).enumerate() {
+            let totals = self.totals.of(term);
+            for (i, (value, derivative)) in values.to_mut().iter_mut().zip(&mut derivatives).enumerate() {
                 if !(*value + *derivative).is_finite() {
                     *value = 0.0;
                     *derivative = 0.0;
@@ -202,21 +259,17 @@ impl Adder<'_, '_> {
                 }
             }
         }
-        groups.add(self.block, &values, &derivatives, self.scratch, totals);
-        for (column, changes) in &self.adjustment.sparse {
-            for (i, &group) in groups.of_row.iter().enumerate() {
-                totals[group].add_entry(self.block, *column, groups.trials[i] * derivatives[i] * changes[i]);
-            }
-        }
+        self.totals.add(term, &values, &derivatives, &self.adjustment.sparse);
     }
 
     /// With `d` the derivative of the row, predictor `j` moves at the rate `d'b_j`. So besides its part through the
     /// predictors, the gradient of a level's slope has the part `d dp / dt_j`.
-    fn add_slope(&mut self, slope: &Slope, jacobian: &Jacobian, totals: &mut [Total]) -> Result<()> {
+    fn add_slope(&mut self, first_term: usize, slope: &Slope, jacobian: &Jacobian) -> Result<()> {
         let (rates, derivatives) = self.rates(slope, jacobian)?;
         let slopes = jacobian.slopes(&rates);
-        for ((level, predictor), totals) in terms(self.family()).zip(totals.chunks_mut(self.groups.count())) {
-            self.add(slopes.value(level), slopes.derivative(level, predictor), totals);
+        for (term, (level, predictor)) in (first_term..).zip(terms(self.family())) {
+            self.add(term, &slopes.value(level), slopes.derivative(level, predictor));
+            let totals = self.totals.of(term);
             let rows = jacobian.derivative(level, predictor).into_iter().zip(&self.groups.trials);
             let weighted: Vec<f64> =
                 rows.map(|(rise, trials)| if rise.is_nan() { 0.0 } else { rise * trials }).collect();
@@ -227,19 +280,13 @@ impl Adder<'_, '_> {
                     total.centred[*first] += dot(&weighted, derivative);
                     continue;
                 }
-                let column = self.columns(*first);
+                let column = columns(self.block, *first);
                 for (i, &group) in self.groups.of_row.iter().enumerate() {
                     totals[group].centred[column(i)] += weighted[i] * derivative[i];
                 }
             }
         }
         Ok(())
-    }
-
-    /// Each row's column, for one that may stand for its categorical block.
-    fn columns(&self, first: usize) -> impl Fn(usize) -> usize {
-        let cells = self.block.problem().design.block_of(first).map(|k| &self.block.cells[k].columns);
-        move |i| cells.map_or(first, |columns| columns[i] as usize)
     }
 
     /// How fast each predictor moves with the variable. It is NaN in a row where a derivative is not finite, or where
@@ -260,7 +307,7 @@ impl Adder<'_, '_> {
         for (predictor, coefficients) in scorer.coefficients.iter().enumerate() {
             let mut doubtful: BTreeMap<usize, Vec<(usize, f64)>> = BTreeMap::new();
             for (first, derivative) in &derivatives {
-                let column = self.columns(*first);
+                let column = columns(block, *first);
                 for (i, rate) in rates.column_mut(predictor)[..block.len].iter_mut().enumerate() {
                     *rate += derivative[i] * coefficients[column(i)];
                 }

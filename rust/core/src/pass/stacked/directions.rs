@@ -1,6 +1,6 @@
 //! How far the rows' predictors reach into some directions of a stacked design.
 
-use crate::design::{Block, Directions, Stack};
+use crate::design::{Block, Directions, Projector, Stack};
 use crate::family::levels::Difference;
 use crate::linalg::Sparse;
 use crate::linalg::sparse::CANCELLED;
@@ -8,7 +8,9 @@ use crate::linalg::sparse::CANCELLED;
 /// Directions cut into *parts*, each what one direction does to one predictor.
 pub struct PredictorDirections {
     /// Over the base columns.
-    parts: Directions,
+    parts: Projector<'static>,
+    /// Of each direction.
+    typical: Vec<f64>,
     /// The direction and the predictor of each part.
     owners: Vec<(usize, usize)>,
 }
@@ -24,20 +26,17 @@ impl PredictorDirections {
                 owners.push((direction, predictor));
             }
         }
-        Self { parts, owners }
+        Self { parts: parts.into_projector(stack.base.size()), typical: directions.typical.clone(), owners }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.parts.is_empty()
+        self.owners.is_empty()
     }
 
     /// Each wanted row that some direction moves, with its products with the parts.
     pub fn moved_rows(&self, block: &Block, wanted: impl Fn(usize) -> bool) -> Vec<(usize, Sparse)> {
         let mut moved = Vec::new();
-        if !self.is_empty() {
-            let projector = self.parts.projector(block.problem().design.size());
-            projector.for_each_moved(block, wanted, |i, products| moved.push((i, products)));
-        }
+        self.parts.for_each_moved(block, wanted, |i, products| moved.push((i, products)));
         moved
     }
 
@@ -53,10 +52,7 @@ impl PredictorDirections {
                 terms.push((direction, -product));
             }
         }
-        let is_real = |&(direction, sum): &(usize, f64)| {
-            let first_part = self.owners.partition_point(|&(own, _)| own < direction);
-            sum.abs() > CANCELLED * self.parts.typical[first_part]
-        };
+        let is_real = |&(direction, sum): &(usize, f64)| sum.abs() > CANCELLED * self.typical[direction];
         Sparse::sum(terms, CANCELLED).iter().filter(is_real).collect()
     }
 

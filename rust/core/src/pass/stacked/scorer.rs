@@ -11,6 +11,7 @@ use crate::family::probabilities::Probabilities;
 use crate::kernel::Panel;
 use crate::kernel::dense::add_multiple;
 use crate::kernel::inspect::all_finite;
+use crate::kernel::weighing::add_constant;
 use crate::linalg::Sparse;
 use crate::linalg::cone::Membership;
 use crate::predictor::{Limits, Predictor};
@@ -91,21 +92,47 @@ impl<'a> LevelScorer<'a> {
     }
 
     /// The limits of the probabilities, from [`Self::finite_predictors`].
-    pub fn probabilities(&self, block: &Block, mut predictors: Panel) -> Result<Probabilities> {
+    pub fn probabilities(&self, block: &Block, predictors: Panel) -> Result<Probabilities> {
+        self.linked(block, self.with_limits(block, predictors)?)
+    }
+
+    /// What the link takes, at its limits: the predictors, and before them the baseline's zero if it is multinomial.
+    pub fn with_limits(&self, block: &Block, mut predictors: Panel) -> Result<Panel> {
         let family = self.stack.family;
         if family.kind == Kind::Ordinal {
             self.take_limits(block, &mut predictors)?;
-            return Probabilities::ordinal(family, block.problem().link, predictors);
+            return Ok(predictors);
         }
         let mut by_level = Panel::new(block.len, family.levels)?;
         for predictor in 0..family.predictors() {
             by_level.column_mut(predictor + 1).copy_from_slice(predictors.column(predictor));
         }
         self.add_limits(block, &mut by_level, |products, cone| self.level_limits(products, cone))?;
-        Ok(Probabilities::multinomial(family, by_level))
+        Ok(by_level)
     }
 
-    /// Adds to each separated row what `limits` gives for its products, which the rows of a level all share.
+    /// [`Self::linked`], with one of `shifts` added to each predictor.
+    pub fn shifted_probabilities(&self, block: &Block, limited: &Panel, shifts: &[f64]) -> Result<Probabilities> {
+        let baseline = (self.stack.family.kind == Kind::Multinomial).then_some(0.0);
+        let shifts: Vec<f64> = baseline.into_iter().chain(shifts.iter().copied()).collect();
+        let mut shifted = Panel::new(block.len, shifts.len())?;
+        for (column, &shift) in shifts.iter().enumerate() {
+            add_constant(limited.column(column), shift, shifted.column_mut(column));
+        }
+        self.linked(block, shifted)
+    }
+
+    /// The probabilities for [`Self::with_limits`].
+    pub fn linked(&self, block: &Block, limited: Panel) -> Result<Probabilities> {
+        let family = self.stack.family;
+        match family.kind {
+            Kind::Ordinal => Probabilities::ordinal(family, block.problem().link, limited),
+            Kind::Multinomial => Ok(Probabilities::multinomial(family, limited)),
+        }
+    }
+
+    /// Adds to each separated row what `limits` gives for its products. Only their direction matters, which the rows of
+    /// a level share, and so do those that one number separates.
     fn add_limits(
         &self,
         block: &Block,
@@ -115,7 +142,7 @@ impl<'a> LevelScorer<'a> {
         let mut cone = self.limits.cone.membership(self.workers);
         let mut known = HashMap::default();
         for (i, products) in self.separation.moved_rows(block, |_| true) {
-            let own = match known.entry(products.bits()) {
+            let own = match known.entry(products.direction_bits()) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(place) => place.insert(limits(&products, &mut cone)?),
             };
