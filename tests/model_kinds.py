@@ -1,9 +1,5 @@
-"""Every kind of fit that a model file holds. `python tests/model_kinds.py` adds the fixtures that tests/models lacks.
+"""The kinds of binary fit that tests/models/format1 holds, as version 0.1.0 saved them."""
 
-A fixture is never rewritten: it stands for the files that users already have.
-"""
-
-import json
 import warnings
 from pathlib import Path
 
@@ -70,12 +66,3 @@ def figures(fit, rows):
         "predict_interval": fit.predict_interval(rows, unseen="nan"),
     }
     return {name: np.asarray(value, float).tolist() for name, value in values.items()}
-
-
-if __name__ == "__main__":
-    for kind in KINDS:
-        if not (path := MODELS / f"{kind}.json").exists():
-            fit = fit_of(kind, training_rows())
-            fit.save(path)
-            expected = {"terms": list(fit.params.index), **figures(fit, rows_for(kind, new_rows()))}
-            path.with_suffix(".expected").write_text(json.dumps(expected) + "\n")

@@ -73,6 +73,37 @@ def test_levels_with_one_outcome_keep_their_predictions(label):
     np.testing.assert_array_equal(predictions, fit.predict(data))
 
 
+@pytest.mark.parametrize("label", ["rare", "a baseline"])
+@pytest.mark.parametrize(
+    "terms",
+    ["scale(age) + site + I(2 * age)", "site + I(age + 1) + age + arm", "site + center(age) + age"],
+)
+def test_a_relation_with_the_constant_does_not_hide_a_level_with_one_outcome(terms, label):
+    data = study(30, label=label)
+    fit = lf.fit(f"y ~ 0 + {terms}", data)
+    predictions = pickle.loads(pickle.dumps(fit)).predict(data)
+    assert (predictions[:30] == 1).all()
+    np.testing.assert_array_equal(predictions, fit.predict(data))
+
+
+def test_the_same_holds_for_several_outcomes():
+    data = study(30).assign(y=lambda data: np.where(data.site == "rare", 2, data.index % 3))
+    fit = lf.fit("y ~ 0 + scale(age) + site + I(2 * age)", data, family="multinomial")
+    predictions = pickle.loads(pickle.dumps(fit)).predict(data)
+    assert (predictions[:30] == [0, 0, 1]).all()
+    np.testing.assert_array_equal(predictions, fit.predict(data))
+
+
+@pytest.mark.parametrize("terms", ["site + age + income", "age + income + site"])
+def test_numbers_that_vary_only_in_separated_rows_are_not_saved(terms, tmp_path):
+    aliased = []
+    for person in (9e3, 25), (11e3, 30):
+        data = study(1).assign(income=2e4, age=40.0)
+        data.loc[0, ["income", "age"]] = person
+        aliased.append(numbers(saved(lf.fit(f"y ~ 0 + {terms}", data), tmp_path)["estimate"]["aliased"]))
+    np.testing.assert_allclose(*aliased, rtol=1e-9)
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_a_loaded_model_predicts_as_the_fit_did_or_not_at_all(seed):
     rng, n = np.random.default_rng(seed), 90

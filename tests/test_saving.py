@@ -12,7 +12,9 @@ import pandas as pd
 import pytest
 from model_kinds import KINDS, MODELS, figures, fit_of, new_rows, rows_for, training_rows
 
-TABLE, NEW = training_rows(), new_rows()
+FORMAT_1 = MODELS / "format1"
+TABLE = training_rows()
+NEW = new_rows()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -38,7 +40,7 @@ CORRECTED = {
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_files_of_format_1_still_load(kind):
-    fit, expected = lf.load(MODELS / f"{kind}.json"), json.loads((MODELS / f"{kind}.expected").read_text())
+    fit, expected = lf.load(FORMAT_1 / f"{kind}.json"), json.loads((FORMAT_1 / f"{kind}.expected").read_text())
     assert list(fit.params.index) == expected.pop("terms")
     corrected = CORRECTED.get(kind, {})
     for name, got in figures(fit, rows_for(kind, NEW)).items():
@@ -50,7 +52,7 @@ def test_files_of_format_1_still_load(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_file_of_format_1_can_be_saved_again(kind):
-    old, rows = lf.load(MODELS / f"{kind}.json"), rows_for(kind, NEW)
+    old, rows = lf.load(FORMAT_1 / f"{kind}.json"), rows_for(kind, NEW)
     assert len(old.trace) > 0
     assert repr(figures(pickle.loads(pickle.dumps(old)), rows)) == repr(figures(old, rows))
 
@@ -58,13 +60,13 @@ def test_a_file_of_format_1_can_be_saved_again(kind):
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind not in ("sampled", "clustered", "group")])
 def test_a_file_of_format_1_knows_its_rows(kind):
     data = (rows_for(kind, TABLE), TABLE.y, {"freq_weights": TABLE.w}) if kind in ("arrays", "sparse") else TABLE
-    old = lf.load(MODELS / f"{kind}.json")
+    old = lf.load(FORMAT_1 / f"{kind}.json")
     for fit in old, pickle.loads(pickle.dumps(old)):
         np.testing.assert_allclose(fit.lr_tests(data), fit_of(kind, TABLE).lr_tests(data), atol=1e-5)
 
 
 def test_pickles_of_format_1_still_open():
-    old = pickle.loads((MODELS / "format1.pickle").read_bytes())
+    old = pickle.loads((FORMAT_1 / "models.pickle").read_bytes())
     np.testing.assert_allclose(old["fit"].params, [-1.0097690506806938, -0.07908353572368149], rtol=1e-12)
     np.testing.assert_allclose(old["groups"]["a"].params, [-0.40567697033779526, 0.017586866299130102], rtol=1e-12)
     assert old["groups"].status().reason.notna().tolist() == [False, False, True]
@@ -112,7 +114,7 @@ def signed(document):
     return json.dumps({**document, "sha256": hashlib.sha256(content).hexdigest()})
 
 
-PLAIN = (MODELS / "plain.json").read_text()
+PLAIN = (FORMAT_1 / "plain.json").read_text()
 
 
 @pytest.mark.parametrize(
@@ -138,7 +140,7 @@ def test_a_damaged_or_newer_file_is_named(tmp_path, text, message):
 
 def test_reformatting_a_file_does_no_harm(tmp_path):
     (tmp_path / "model.json").write_text(json.dumps(json.loads(PLAIN), indent=2, sort_keys=True))
-    assert str(lf.load(tmp_path / "model.json")) == str(lf.load(MODELS / "plain.json"))
+    assert str(lf.load(tmp_path / "model.json")) == str(lf.load(FORMAT_1 / "plain.json"))
 
 
 def places(value):
@@ -156,7 +158,7 @@ ODD += [{"float": "inf"}]
 def test_an_altered_file_with_a_right_checksum_works_or_is_refused(kind, version, tmp_path, rounds=25):
     rng, path, refused = random.Random(kind), tmp_path / "model.json", 0
     fit_of(kind, TABLE).save(path)
-    text = (MODELS / f"{kind}.json" if version == 1 else path).read_text()
+    text = (FORMAT_1 / f"{kind}.json" if version == 1 else path).read_text()
     for _ in range(rounds):
         document = json.loads(text)
         data = document.pop("data", [])

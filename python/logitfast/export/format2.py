@@ -1,11 +1,13 @@
 """The fields of model format 2 that kinds of model share: an encoding, an estimate, and the record of a fit.
 
-Each part has a function that writes it and one that reads it back. A reader may raise any exception on a damaged field.
+Each part has a function that writes it and one that reads it back. Both spell out every field, so that a change to a
+class cannot change a file. A reader may raise any exception on a damaged field.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import get_args
 
@@ -21,6 +23,9 @@ from ..prepare.response import Outcomes
 from ..records.record import Method, Record, SetCounts
 from ..sources.kinds import ColumnType, Kind
 from .model_file import Fields
+
+_STATE = ("mean", "sd", "breaks", "columns")
+"""What a transform may have learnt."""
 
 
 def encoding_fields(encoding: Encoding) -> Fields:
@@ -47,7 +52,7 @@ def encoding_fields(encoding: Encoding) -> Fields:
         "time_zones": {name: own.zone for name, own in types.items() if own.zone},
         "format_1_rules": any(own.format_1 for own in types.values()),
         "levels": dict(encoding.levels),
-        "state": dict(encoding.state),
+        "state": {name: {key: own[key] for key in _STATE if key in own} for name, own in encoding.state.items()},
         **terms,
     }
 
@@ -102,19 +107,35 @@ def restore_estimate(fields: Fields, problem: _core.Problem, threads: int) -> _c
 def record_fields(record: Record) -> Fields:
     """All of a record but its encoding, which several records may share."""
     causes = {"separation_causes": list(record.causes)} if record.causes else {}
-    sets = {"sets": record.sets._asdict()} if record.sets else {}
+    sets = {"sets": _set_fields(record.sets)} if record.sets else {}
     return {
         **causes,
         **sets,
         "firth": record.method.firth,
         "cov_type": record.method.cov_type,
-        "outcomes": record.outcomes,
-        "n_missing": record.n_missing,
-        "missing": list(record.missing.items()),
+        **row_fields(record.outcomes, record.n_missing, record.missing),
         "params": record.params.tolist(),
         "bse": record.bse.tolist(),
         "estimate": estimate_fields(record.estimate),
     }
+
+
+def _set_fields(sets: SetCounts) -> Fields:
+    return {"used": sets.used, "dropped": sets.dropped, "dropped_rows": sets.dropped_rows}
+
+
+def row_fields(outcomes: Outcomes, n_missing: int, missing: Mapping[str, int]) -> Fields:
+    """What every fit says about its rows: the two labels of the response, and what was missing."""
+    return {"outcomes": [outcomes.event, outcomes.other], "n_missing": n_missing, "missing": list(missing.items())}
+
+
+def read_outcomes(fields: Fields) -> Outcomes:
+    event, other = fields["outcomes"]
+    return Outcomes(event=event, other=other)
+
+
+def read_missing(fields: Fields) -> dict[str, int]:
+    return {str(name): int(count) for name, count in fields["missing"]}
 
 
 def read_record(fields: Fields, encoding: Encoding, threads: int) -> Record:
@@ -124,8 +145,7 @@ def read_record(fields: Fields, encoding: Encoding, threads: int) -> Record:
 def record_around(estimate: _core.Estimate, fields: Fields, encoding: Encoding) -> Record:
     """The record of an estimate that has already been read from these fields."""
     method = Method(fields["estimate"]["link"], bool(fields["firth"]), str(fields["cov_type"]))
-    missing = {str(name): int(count) for name, count in fields["missing"]}
-    record = Record(encoding, estimate, Outcomes(*fields["outcomes"]), method, int(fields["n_missing"]), missing)
+    record = Record(encoding, estimate, read_outcomes(fields), method, int(fields["n_missing"]), read_missing(fields))
     record.causes = list(map(str, fields.get("separation_causes", ())))
     if encoding.spec.is_conditional:
         sets = fields["sets"]
@@ -165,18 +185,14 @@ def _check_learnt(spec: Spec, fields: Fields) -> None:
     """Levels and transform state reach the core as they are, so their shapes must be right."""
     if not set(fields["columns"].values()) <= set(get_args(Kind)):
         raise ValueError("a column is of no known kind")
+    min_levels = 1 if spec.is_penalised else 2
     for levels in fields["levels"].values():
-        if (
-            not isinstance(levels, list)
-            or len(set(levels)) != len(levels)
-            or len(levels) < (1 if spec.is_penalised else 2)
-        ):
+        if not isinstance(levels, list) or not min_levels <= len(set(levels)) == len(levels):
             raise ValueError("a factor needs two or more different levels")
     for node in (node for atom in spec.atoms for node in atom.node.walk() if node.op in EXPANSIONS):
-        breaks, columns = (fields["state"][node.value[0]][key] for key in ("breaks", "columns"))
-        if len(columns) != numeric_width(node) or any(
-            not pieces or len(pieces) + 1 != len(breaks) for pieces in columns
-        ):
+        state = fields["state"][node.value[0]]
+        has_every_piece = all(0 < len(pieces) == len(state["breaks"]) - 1 for pieces in state["columns"])
+        if len(state["columns"]) != numeric_width(node) or not has_every_piece:
             raise ValueError(f"the state of {node.value[0]} has the wrong shape")
 
 
@@ -184,16 +200,18 @@ def _check_statistics(record: Record, has_sandwich: bool) -> None:
     """Each method needs its own statistics, and totals are divided by."""
     statistics = record.statistics
     method = record.method
-    needed = ["penalised", "penalised_null"] * method.firth + ["wald"] * bool(record.design_based)
+    needed = ["penalised", "penalised_null"] if method.firth else []
+    if record.design_based:
+        needed.append("wald")
     clustered = {method.cov_type == "cluster", "cluster" in record.spec.roles, statistics["clusters"] is not None}
     mismatched = len(clustered) > 1 or has_sandwich == (method.cov_type == "nonrobust")
     if mismatched or any(statistics[name] is None for name in needed):
         raise ValueError("its statistics are not those of its options")
     totals = [statistics["observations"], statistics["mean_weight"]]
-    # A group may lack some of several outcomes.
-    totals += (
-        [sum(statistics["levels"])] if record.encoding.response else [statistics["successes"], statistics["failures"]]
-    )
+    if record.encoding.response:
+        totals.append(sum(statistics["levels"]))  # a group may lack some of several outcomes
+    else:
+        totals += [statistics["successes"], statistics["failures"]]
     if not all(0 < total < math.inf for total in totals):
         raise ValueError("its totals are not positive")
     if any(statistics[name] > 0 for name in ("log_likelihood", "null_log_likelihood")):

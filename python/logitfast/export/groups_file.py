@@ -22,12 +22,13 @@ def groups_fields(groups: GroupsRecord, fit_fields: Callable[[Any], Fields]) -> 
             listed.append({"key": key, "fit": fit_fields(groups.record(place))})
         else:
             listed.append({"key": key, "nobs": float(groups.figures.counts[place, 0]), "reason": reason})
-    return {**encoding_fields(groups.encoding), "by": [column._asdict() for column in groups.by], "groups": listed}
+    by = [{"name": key.name, "kind": key.kind, "stored": key.stored, "zone": key.zone} for key in groups.by]
+    return {**encoding_fields(groups.encoding), "by": by, "groups": listed}
 
 
 def read_groups(fields: Fields, read_fit: Callable[[Fields, Encoding], BaseRecord]) -> GroupsRecord:
     encoding = read_encoding(fields)
-    by = [KeyColumn(**column) for column in fields["by"]]
+    by = [KeyColumn(key["name"], key["kind"], key["stored"], key["zone"]) for key in fields["by"]]
     if not by or not all(column.kind in get_args(Kind) and column.stored in get_args(Stored) for column in by):
         raise ValueError("its key columns are of no known kind")
     listed = fields["groups"]
@@ -42,7 +43,8 @@ def read_groups(fields: Fields, read_fit: Callable[[Fields, Encoding], BaseRecor
             figures.counts[place, 0] = group["nobs"]
             figures.failures[place] = reasons.setdefault(str(group["reason"]), len(reasons))
             continue
-        record = records[place] = read_fit(group["fit"], encoding)
+        record = read_fit(group["fit"], encoding)
+        records[place] = record
         figures.counts[place, :2] = record.nobs, record.deviance
         figures.params[place] = record.params
         if isinstance(record, Record):

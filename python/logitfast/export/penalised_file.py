@@ -7,10 +7,22 @@ import math
 import numpy as np
 
 from ..formula.encoding import Encoding
-from ..prepare.response import Outcomes
-from ..records.penalised import TOTALS, PathRecord, PenalisedRecord, Solutions, Validation
+from ..records.penalised import PathRecord, PenalisedRecord, Solutions, Validation
 from ..records.record import check_link
+from .format2 import read_missing, read_outcomes, row_fields
 from .model_file import Fields
+
+_TOTALS = (
+    "rows",
+    "observations",
+    "mean_weight",
+    "successes",
+    "failures",
+    "levels",
+    "binomial",
+    "saturated",
+    "binary_columns",
+)
 
 
 def path_fields(path: PathRecord) -> Fields:
@@ -19,26 +31,61 @@ def path_fields(path: PathRecord) -> Fields:
         "link": path.link,
         "l1_ratio": path.l1_ratio,
         "standardize": path.standardize,
-        "outcomes": path.outcomes,
-        "n_missing": path.n_missing,
-        "missing": list(path.missing.items()),
-        "solutions": path.solutions._asdict(),
-        "validation": None if path.validation is None else path.validation._asdict(),
+        **row_fields(path.outcomes, path.n_missing, path.missing),
+        "solutions": _solution_fields(path.solutions),
+        "validation": None if path.validation is None else _validation_fields(path.validation),
     }
+
+
+def _solution_fields(solutions: Solutions) -> Fields:
+    return {
+        "penalties": solutions.penalties,
+        "log_likelihoods": solutions.log_likelihoods,
+        "starts": solutions.starts,
+        "positions": solutions.positions,
+        "values": solutions.values,
+        "totals": {name: solutions.totals[name] for name in _TOTALS},
+    }
+
+
+def _read_solutions(fields: Fields) -> Solutions:
+    return Solutions(
+        penalties=fields["penalties"],
+        log_likelihoods=fields["log_likelihoods"],
+        starts=fields["starts"],
+        positions=fields["positions"],
+        values=fields["values"],
+        totals={name: fields["totals"][name] for name in _TOTALS},
+    )
+
+
+def _validation_fields(validation: Validation) -> Fields:
+    return {
+        "deviance": validation.deviance,
+        "std_err": validation.std_err,
+        "folds": validation.folds,
+        "seed": validation.seed,
+    }
+
+
+def _read_validation(fields: Fields) -> Validation:
+    return Validation(
+        deviance=fields["deviance"], std_err=fields["std_err"], folds=fields["folds"], seed=fields["seed"]
+    )
 
 
 def read_path(fields: Fields, encoding: Encoding) -> PathRecord:
     check_link(fields["link"])
     path = PathRecord(
         encoding,
-        Outcomes(*fields["outcomes"]),
+        read_outcomes(fields),
         fields["link"],
         float(fields["l1_ratio"]),
         bool(fields["standardize"]),
         int(fields["n_missing"]),
-        {str(name): int(count) for name, count in fields["missing"]},
-        Solutions(**fields["solutions"]),
-        None if fields["validation"] is None else Validation(**fields["validation"]),
+        read_missing(fields),
+        _read_solutions(fields["solutions"]),
+        None if fields["validation"] is None else _read_validation(fields["validation"]),
     )
     _check(path)
     return path
@@ -55,7 +102,7 @@ def read_fit(fields: Fields, encoding: Encoding) -> PenalisedRecord:
 def _check(path: PathRecord) -> None:
     """The arrays index each other and the design, and totals are divided by."""
     solutions = path.solutions
-    if not path.encoding.spec.is_penalised or set(solutions.totals) != set(TOTALS):
+    if not path.encoding.spec.is_penalised:
         raise ValueError("it lacks the fields of a penalised fit")
     by_penalty = [solutions.penalties, solutions.log_likelihoods, np.diff(solutions.starts)]
     if path.validation is not None:

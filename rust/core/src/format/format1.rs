@@ -4,10 +4,9 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::format2::{self, Arrays};
-use crate::design::{CoefficientIndex, Design};
-use crate::estimate::{self, Estimate};
-use crate::kernel::link;
+use super::format2::{self, Arrays, fields};
+use crate::design::Design;
+use crate::estimate::Estimate;
 use crate::{Result, pass};
 
 type Entries = Vec<(usize, f64)>;
@@ -96,7 +95,7 @@ impl Saved {
             signs: None,
             inestimable: self.inestimable,
             statistics: self.statistics.into(),
-            inference: Some(format2::InferenceFields::default()),
+            inference: Some(fields::Inference::default()),
         };
         let mut estimate = format2::restore(design, fields, arrays, 1)?;
         estimate.trace = self.trace.into_iter().map(Into::into).collect();
@@ -104,7 +103,7 @@ impl Saved {
     }
 }
 
-impl From<Link> for link::Link {
+impl From<Link> for fields::Link {
     fn from(old: Link) -> Self {
         match old {
             Link::Logit => Self::Logit,
@@ -119,11 +118,9 @@ impl From<Step> for pass::Step {
     }
 }
 
-impl From<Statistics> for estimate::Statistics {
-    #[allow(clippy::needless_update, reason = "a statistic that format 1 lacks takes its default")]
+impl From<Statistics> for fields::Statistics {
     fn from(old: Statistics) -> Self {
         let Fingerprint { rows, outcome, dense, factors } = old.fingerprint;
-        let dense = dense.into_iter().map(|(index, hash)| (CoefficientIndex(index), hash)).collect();
         Self {
             rank: old.rank,
             has_constant: old.has_constant,
@@ -140,11 +137,12 @@ impl From<Statistics> for estimate::Statistics {
             penalised: old.penalised,
             penalised_null: old.penalised_null,
             clusters: old.clusters,
-            clustering: estimate::Clustering::default(),
+            clustering: fields::Clustering::default(),
             separated_rows: None,
             wald: old.wald,
-            fingerprint: estimate::Fingerprint { rows, outcome, dense, factors, placed: Vec::new() },
-            ..Self::default()
+            fingerprint: fields::Fingerprint { rows, outcome, dense, factors, placed: Vec::new() },
+            levels: Vec::new(),
+            binary_columns: None,
         }
     }
 }

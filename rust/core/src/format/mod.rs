@@ -1,8 +1,8 @@
 //! Estimates as plain data, with a module for each version of the model file. docs/model-format.md describes the
 //! fields.
 //!
-//! Only the newest version is written. An older one has structs of its own, which never change, and converts itself to
-//! the next version.
+//! Each version has structs of its own, which never change. Only the newest is written, and an older one converts itself
+//! to the next.
 
 pub mod effects;
 pub mod format1;

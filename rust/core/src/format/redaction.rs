@@ -8,6 +8,7 @@
 //! of the infinite coefficients and by the levels with one outcome. Each limit that it gives is therefore the fit's
 //! own, and the others become NaN.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -49,22 +50,11 @@ pub fn redacted(estimate: &Estimate, workers: &Workers) -> Result<Redacted> {
 
     // The separating directions, and then the aliased ones that depend on the separated rows' numbers.
     let mut old: Vec<Sparse> = limits.separation.vectors.iter().map(|vector| shifter.raw(vector, CANCELLED)).collect();
-    let mut revealing = BTreeSet::new();
-    for (pivot, vector) in &estimate.aliased.0 {
-        let raw = shifter.raw(vector, CANCELLED);
-        let joins_directions = raw.iter().filter(|&(column, _)| estimate.dropped[column]).count() > 1;
-        if joins_directions && !is_of_levels(design, &raw) {
-            revealing.insert(*pivot);
-            old.push(raw);
-        }
-    }
-    let mut echelon = Echelon::default();
-    for vector in &old {
-        echelon.insert(vector.clone(), |vector| {
-            let columns = vector.iter().map(|(column, _)| column);
-            columns.max_by_key(|&column| (estimate.dropped[column], design.precedence(column))).unwrap_or(0)
-        });
-    }
+    let aliased: Vec<Sparse> = estimate.aliased.vectors().map(|vector| shifter.raw(vector, CANCELLED)).collect();
+    let revealing = revealing(estimate, &old, &aliased);
+    let pivoted = estimate.aliased.pivots().zip(aliased);
+    old.extend(pivoted.filter(|(pivot, _)| revealing.contains(pivot)).map(|(_, raw)| raw));
+    let echelon = reduced(estimate, old.iter());
 
     let vectors: Vec<Sparse> = echelon.vectors().map(|raw| centred(&shifter, raw)).collect();
     let mut separation = Directions::new(vectors, &vec![0.0; design.size()], &basis.centre);
@@ -105,6 +95,56 @@ pub fn redacted(estimate: &Estimate, workers: &Workers) -> Result<Redacted> {
         blamed: kept.iter().map(|&k| limits.blamed[k]).collect(),
     };
     Ok(result)
+}
+
+/// The reduced echelon basis of raw directions that move no ordinary row. Its pivots are dropped columns.
+fn reduced<'a>(estimate: &Estimate, directions: impl Iterator<Item = &'a Sparse>) -> Echelon {
+    let design = &estimate.problem.design;
+    let mut echelon = Echelon::default();
+    for direction in directions {
+        echelon.insert(direction.clone(), |vector| {
+            let columns = vector.iter().map(|(column, _)| column);
+            columns.max_by_key(|&column| (estimate.dropped[column], design.precedence(column))).unwrap_or(0)
+        });
+    }
+    echelon
+}
+
+/// The pivots of the `aliased` directions that hold separated rows' numbers. All directions are raw.
+///
+/// The ordinary rows fix a direction once its entries in the dropped columns are given. With one such entry they fix
+/// it up to scale; with more, the separated rows chose the ratios. A level that has no ordinary row is not counted if
+/// it only takes its part in the constant, since the other levels then give its entry.
+fn revealing(estimate: &Estimate, separating: &[Sparse], aliased: &[Sparse]) -> BTreeSet<usize> {
+    let design = &*estimate.problem.design;
+    let without_ordinary_rows = LazyCell::new(|| -> BTreeSet<usize> {
+        let null_space = reduced(estimate, separating.iter().chain(aliased));
+        null_space.0.iter().filter(|(_, vector)| vector.len() == 1).map(|(pivot, _)| *pivot).collect()
+    });
+    let is_revealing = |raw: &Sparse| {
+        let dropped: Vec<usize> = raw.iter().map(|(column, _)| column).filter(|&j| estimate.dropped[j]).collect();
+        if dropped.len() <= 1 || is_of_levels(design, raw) {
+            return false;
+        }
+        let is_implied =
+            |column: usize| follows_constant(design, raw, column) && without_ordinary_rows.contains(&column);
+        dropped.into_iter().filter(|&column| !is_implied(column)).nth(1).is_some()
+    };
+    estimate.aliased.pivots().zip(aliased).filter(|(_, raw)| is_revealing(raw)).map(|(pivot, _)| pivot).collect()
+}
+
+/// Whether `column` is one of the dummies that add up to the constant, and a raw direction is the same in them all.
+fn follows_constant(design: &Design, raw: &Sparse, column: usize) -> bool {
+    let constant = &design.base().constant;
+    if !constant.contains(&design.source(column)) {
+        return false;
+    }
+    let mut dummies: Vec<(usize, f64)> = constant.clone().map(|dummy| (dummy, 1.0)).collect();
+    if let Some(stack) = &design.stack {
+        dummies = stack.beside(column, &dummies);
+    }
+    let entry = raw.get(column);
+    dummies.into_iter().all(|(dummy, sign)| (raw.get(dummy) - sign * entry).abs() <= CANCELLED * entry.abs())
 }
 
 /// Whether a raw direction involves only dummies and the intercept.
