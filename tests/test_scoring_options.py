@@ -87,6 +87,11 @@ def test_records_are_scored_as_rows(table):
         fit.predict({"x": 1.0})
 
 
+def test_an_empty_list_is_named(table):
+    with pytest.raises(lf.DataError, match="no rows to score: the list is empty"):
+        lf.fit("y ~ x", table).predict([])
+
+
 def test_records_after_a_fit_from_a_frame_of_arrays(table):
     fit = lf.fit_arrays(table[["x", "z"]], table.y)
     assert_array_equal(fit.predict([{"z": 50, "x": 1}]), fit.predict(np.array([[1.0, 50.0]])))

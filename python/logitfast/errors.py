@@ -34,7 +34,7 @@ class TooLargeError(DataError, FormulaError, MemoryError):
 
 
 class NoInferenceError(DataError, AttributeError):
-    """Standard errors or tests were asked of a fit that has none. `hasattr` takes it as an absent attribute."""
+    """A fit was asked for what its kind lacks, such as standard errors. `hasattr` takes it as an absent attribute."""
 
 
 class MissingExtraError(LogitfastError, ImportError):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Self
 from ..records.absorbed import AbsorbedRecord
 from ..records.record import Record
 from ..sources.source import Settings
+from .absent import ExplainsAbsence
 from .estimated import MaximumLikelihood
 from .margins import Margins
 from .scoring import Probabilities
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from ..render.summary import Summary
 
 
-class AbsorbedFit(MaximumLikelihood, Margins[Record], Probabilities[Record]):
+class AbsorbedFit(MaximumLikelihood, Margins[Record], Probabilities[Record], ExplainsAbsence):
     """A fit of a formula with effects after `|`. Its coefficients and tests are those of the terms before the bar.
 
     Example:
@@ -43,6 +44,12 @@ class AbsorbedFit(MaximumLikelihood, Margins[Record], Probabilities[Record]):
 
         return cls(read_absorbed(document.fields, settings.thread_count()), settings)
 
+    def _why_absent(self, name: str) -> str:
+        return (
+            f"a fit with absorbed effects has no {name}: that needs the covariance of the effects, which is never "
+            "formed. Use summary(), evaluate() or adjusted(), or write an effect with few levels before the | as C(...)"
+        )
+
     def _for_averages(self, data: Any) -> Record:
         from ..analysis.absorbed import with_errors
 
@@ -58,7 +65,7 @@ class AbsorbedFit(MaximumLikelihood, Margins[Record], Probabilities[Record]):
             The text.
 
         Raises:
-            DataError: If `alpha` is not between 0 and 1.
+            DataError: If `alpha` is not above 0 and at most 0.5.
 
         Example:
             >>> print(fit.summary())  # doctest: +SKIP

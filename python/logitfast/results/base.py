@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 
     from ..render.summary import Summary
 
+SHOWN_CHARACTERS = 200
+"""Of a formula in a `repr`. One of a wide matrix can run to pages."""
+
 
 class Immutable(ABC):
     """A model that cannot be changed. It keeps the settings with which its methods read rows."""
@@ -73,7 +76,14 @@ class Fitted(Immutable, Generic[R]):
 
     @abstractmethod
     def summary(self) -> Summary:
-        """The fit in words and tables."""
+        """The fit in words and tables.
+
+        Returns:
+            Text, which a notebook shows as HTML.
+
+        Example:
+            >>> print(fit.summary())  # doctest: +SKIP
+        """
 
     def _index(self) -> pd.Index:
         """The label of each coefficient."""
@@ -87,7 +97,7 @@ class Fitted(Immutable, Generic[R]):
 
     def __repr__(self) -> str:
         size = f"{len(self._record.params)} coefficients, nobs={self.nobs}"
-        return f"<logitfast.{type(self).__name__} {self.formula[:200]!r}: {size}>"
+        return f"<logitfast.{type(self).__name__} {self.formula[:SHOWN_CHARACTERS]!r}: {size}>"
 
     def _repr_html_(self) -> str:
         return self.summary()._repr_html_()

@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 from ..errors import NoInferenceError
 from ..records.record import SetCounts, whole
+from .absent import ExplainsAbsence
 from .estimated import MaximumLikelihood
-from .fit import Fit
 
 
-def _no_probabilities(name: str) -> NoInferenceError:
-    return NoInferenceError(
-        f"a conditional fit has no {name}: conditioning on each set's number of events removes the set's intercept, "
-        "so the fit gives odds ratios within sets and no absolute probabilities. Use odds_ratios() or contrast()"
-    )
-
-
-class ConditionalFit(MaximumLikelihood):
+class ConditionalFit(MaximumLikelihood, ExplainsAbsence):
     """A fit of matched sets, from `strata=`. It has odds ratios and tests, but no intercept and no probabilities.
 
     Example:
@@ -31,16 +24,16 @@ class ConditionalFit(MaximumLikelihood):
 
     _KIND = "conditional"
 
-    if not TYPE_CHECKING:  # a type checker should still see that these are absent
-
-        def __getattr__(self, name: str) -> NoReturn:
-            if not name.startswith("_") and hasattr(Fit, name):
-                raise _no_probabilities(name)
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
+    def _why_absent(self, name: str) -> str:
+        return (
+            f"a conditional fit has no {name}: conditioning on each set's number of events removes the set's "
+            "intercept, so the fit gives odds ratios within sets and no absolute probabilities. "
+            "Use odds_ratios() or contrast()"
+        )
 
     def _stream(self, *_: object) -> NoReturn:
         """What the command line would predict with."""
-        raise _no_probabilities("predictions")
+        raise NoInferenceError(self._why_absent("predictions"))
 
     @property
     def _sets(self) -> SetCounts:

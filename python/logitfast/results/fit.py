@@ -18,7 +18,13 @@ if TYPE_CHECKING:
 
 
 class Fit(Estimated, Probabilities[Record]):
-    """A fitted model. It holds no rows: a method that needs them takes `data`, or `(X, y)` after `fit_arrays`."""
+    """A fitted model. It holds no rows: a method that needs them takes `data`, or `(X, y)` after `fit_arrays`.
+
+    Example:
+        >>> fit = lf.fit("distress ~ temp", lf.datasets.shuttle())
+        >>> fit.nobs
+        23
+    """
 
     __slots__ = ()
 
@@ -33,7 +39,14 @@ class Fit(Estimated, Probabilities[Record]):
         return Predictor(encoding.blueprint(), estimate, encoding.spec, encoding.types)
 
     def vif(self) -> pd.Series:
-        """The generalised variance inflation factor of each term."""
+        """How much each term's variance is inflated by its correlation with the other terms.
+
+        Returns:
+            Each term's generalised variance inflation factor (Fox and Monette, 1992), from the model-based covariance.
+
+        Example:
+            >>> fit.vif().nlargest(3)  # doctest: +SKIP
+        """
         return analysis.hypotheses.vif(self._record, self._settings)
 
     def predict_interval(

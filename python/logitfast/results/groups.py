@@ -13,6 +13,8 @@ from ..analysis import tables
 from ..records.groups import GroupsRecord
 from ..sources.source import Settings
 from ..text import printable
+from .absent import ExplainsAbsence
+from .base import SHOWN_CHARACTERS
 from .fit import Fit
 from .levels import CLASSES
 from .model import Model
@@ -29,7 +31,7 @@ if TYPE_CHECKING:
 _SHOWN_GROUPS = 20
 
 
-class GroupFits(Mapping[Any, Any], Model, Storable):
+class GroupFits(Mapping[Any, Any], Model, Storable, ExplainsAbsence):
     """Each group's `Fit` by its key, which is a tuple for several `by` columns.
 
     `predict` scores each row by its group's model. A group that is new, or has no fit, counts as an unseen level.
@@ -60,6 +62,9 @@ class GroupFits(Mapping[Any, Any], Model, Storable):
 
         return cls(read_groups(document.fields, partial(read_record, threads=settings.thread_count())), settings)
 
+    def _why_absent(self, name: str) -> str:
+        return f"these are the fits of many groups, which have no one {name}; ask a group's fit, as in fits[key].{name}"
+
     @cached_property
     def _router(self) -> Router:
         from ..analysis.routing import Router
@@ -83,7 +88,8 @@ class GroupFits(Mapping[Any, Any], Model, Storable):
     def _repr_html_(self) -> str:
         from ..render.summary import escaped
 
-        heading = f"{self._groups.encoding.spec.formula[:200]}: {len(self):,} of {len(self._groups):,} groups fitted"
+        formula = self._groups.encoding.spec.formula[:SHOWN_CHARACTERS]
+        heading = f"{formula}: {len(self):,} of {len(self._groups):,} groups fitted"
         return f"<p><b>{escaped(heading)}</b></p>{self.status().fillna({'reason': ''}).to_html(max_rows=_SHOWN_GROUPS)}"
 
     @cached_property
@@ -136,13 +142,13 @@ class GroupFits(Mapping[Any, Any], Model, Storable):
         """Every group's coefficients, with their tests and limits.
 
         Args:
-            alpha: 0.05 gives 95% limits.
+            alpha: One less the confidence of the limits.
 
         Returns:
             The columns of `Fit.coef_table`, indexed by the keys and the term. A group without a fit has NaN.
 
         Raises:
-            DataError: `alpha` is not between 0 and 1.
+            DataError: If `alpha` is not above 0 and at most 0.5.
 
         Example:
             >>> fits.coef_table().xs("age", level="term")

@@ -12,6 +12,7 @@ from ..analysis.prediction import InvalidValues, UnseenLevels, checked, scorer
 from ..formula.coefficients import ResponseLevels
 from ..records.record import Record
 from ..sources.source import Settings
+from .absent import ExplainsAbsence
 from .base import B, Fitted
 from .estimated import Estimated
 from .model import Model
@@ -22,6 +23,14 @@ if TYPE_CHECKING:
     from ..analysis.levels import Confusion
     from ..analysis.predictors import Opened
     from ..analysis.selection import Unseen, Where
+
+
+def only_for_two_outcomes(name: str) -> str:
+    """Why a fit of several outcomes lacks a member of `Fit`."""
+    return (
+        f"a multinomial or ordinal fit has no {name}, which is for one event against the rest. "
+        "Use levels, evaluate() or classification(), or fit one outcome alone, as in I(y == 'bus') ~ x"
+    )
 
 
 class LevelProbabilities(Fitted[B], Model):
@@ -90,10 +99,13 @@ class LevelProbabilities(Fitted[B], Model):
         return analysis.levels.classification(self._record, data, self._settings, selection)
 
 
-class LevelsFit(Estimated, LevelProbabilities[Record]):
+class LevelsFit(Estimated, LevelProbabilities[Record], ExplainsAbsence):
     """A multinomial or ordinal fit, with standard errors."""
 
     __slots__ = ()
+
+    def _why_absent(self, name: str) -> str:
+        return only_for_two_outcomes(name)
 
     def predict_interval(
         self,

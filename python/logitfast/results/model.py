@@ -14,9 +14,9 @@ import pyarrow as pa
 from .. import _core, analysis
 from ..analysis import tables
 from ..analysis.prediction import InvalidValues, Kind, Tolerance, UnseenLevels, checked, kept_columns, output_names
-from ..errors import DataError
+from ..errors import DataError, MissingExtraError
 from ..formula.lowering import Lowering
-from ..records.record import check_link
+from ..records.record import Link, check_link
 from ..sources.dispatch import open_distributed
 from ..sources.source import Settings
 from .base import Immutable
@@ -40,13 +40,34 @@ _NO_LABEL = "\0"
 
 
 class Model(Immutable):
-    """The base of `Fit`. `Model.from_params` makes one from published coefficients."""
+    """Whatever can score rows, such as a `Fit`. `Model.from_params` makes one from published coefficients.
+
+    Example:
+        >>> isinstance(lf.Model.from_params({"x": 1.0}), lf.Model)
+        True
+    """
 
     __slots__ = ()
 
     @staticmethod
-    def from_params(params: Mapping[str, float] | pd.Series, link: str = "logit") -> Model:
-        """A model from coefficients named as a fit names them, such as `{"Intercept": -4.12, "sales": 0.00019}`."""
+    def from_params(params: Mapping[str, float] | pd.Series, link: Link = "logit") -> Model:
+        """A model from coefficients that were fitted elsewhere.
+
+        Args:
+            params: The coefficients, named as a fit names them, such as `log(sales)` and `plan[T.pro]`.
+            link: The link that they were fitted with.
+
+        Returns:
+            A model that has `predict`, `predict_batches`, `to_sql` and `save`.
+
+        Raises:
+            DataError: If a coefficient is not a finite number, or the link is unknown.
+            FormulaError: If a name cannot be read, or needs the original data, as a spline does.
+
+        Example:
+            >>> lf.Model.from_params({"Intercept": -4.0, "sales": 0.002}).predict({"sales": [2000]})
+            array([0.5])
+        """
         if not hasattr(params, "items"):
             raise DataError(
                 f'params must map names to coefficients, such as {{"Intercept": -4.1}}, not {params!r:.200}'
@@ -142,7 +163,13 @@ class Model(Immutable):
         Args:
             data: The rows.
             keep: Columns to pass through, such as an id.
-            kind: This and the other options are as for `predict`.
+            kind: What is predicted.
+            unseen: As for `predict`.
+            invalid: As for `predict`.
+            offset: The rows' offsets, after `fit_arrays`.
+            threads: As for `lf.fit`, whose value is the default.
+            memory_limit: The same.
+            progress: The same.
 
         Returns:
             The columns in `keep`, and then one named after `kind`, which is null where `predict` gives NaN.
@@ -169,13 +196,13 @@ class Model(Immutable):
 
         Raises:
             DataError: The dialect is unknown, or SQL cannot express a part of the model.
-            ImportError: sqlglot is not installed.
+            MissingExtraError: sqlglot is not installed.
 
         Example:
             >>> duckdb.sql(f"SELECT id, {fit.to_sql()} AS risk FROM patients")
         """
         if find_spec("sqlglot") is None:
-            raise ImportError("to_sql needs sqlglot; run: pip install 'logitfast[sql]'")
+            raise MissingExtraError("to_sql needs sqlglot; run: pip install 'logitfast[sql]'")
         from ..export.sql import to_sql
 
         return to_sql(self._plain_predictor(), dialect)
@@ -205,7 +232,11 @@ class Model(Immutable):
 
 
 class Published(Model, Storable):
-    """A model that is known only by its coefficients."""
+    """A model that is known only by its coefficients.
+
+    Example:
+        >>> lf.Model.from_params({"Intercept": -4.12, "sales": 0.00019}).save("published.json")  # doctest: +SKIP
+    """
 
     __slots__ = ("_link", "_terms")
     _link: str

@@ -12,8 +12,9 @@ from ..analysis import tables
 from ..errors import TooLargeError
 from ..records.penalised import PathRecord
 from ..sources.source import Settings
-from .base import Immutable
-from .penalised import PenalisedFit, penalised_fit
+from .absent import ExplainsAbsence
+from .base import SHOWN_CHARACTERS, Immutable
+from .penalised import PenalisedFit, no_inference, penalised_fit
 from .storable import Storable
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from ..render.summary import Summary
 
 
-class FitPath(Immutable, Storable):
+class FitPath(Immutable, Storable, ExplainsAbsence):
     """Penalised fits along a sequence of penalties. `path[i]`, `best` and `one_se` are fits on all the rows.
 
     Example:
@@ -54,6 +55,11 @@ class FitPath(Immutable, Storable):
 
         return cls(read_path(document.fields, read_encoding(document.fields)), settings)
 
+    def _why_absent(self, name: str) -> str:
+        if not hasattr(PenalisedFit, name):
+            return str(no_inference(name))
+        return f"a path is many fits, which have no one {name}; choose a fit, as in path.best.{name} or path[i].{name}"
+
     def __len__(self) -> int:
         return len(self._path)
 
@@ -69,7 +75,7 @@ class FitPath(Immutable, Storable):
 
     def __repr__(self) -> str:
         size = f"{len(self)} penalties, {self._path.size} coefficients"
-        return f"<logitfast.FitPath {self.formula[:200]!r}: {size}>"
+        return f"<logitfast.FitPath {self.formula[:SHOWN_CHARACTERS]!r}: {size}>"
 
     def __str__(self) -> str:
         return str(self.summary())

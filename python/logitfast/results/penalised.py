@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from ..analysis import tables
 from ..errors import NoInferenceError
 from ..records.penalised import PenalisedRecord
 from ..sources.source import Settings
-from .fit import Fit
-from .levels import LevelProbabilities
+from .absent import ExplainsAbsence
+from .levels import LevelProbabilities, only_for_two_outcomes
 from .margins import Margins
 from .scoring import Probabilities
 from .storable import Storable
@@ -31,17 +31,13 @@ def no_inference(name: str) -> NoInferenceError:
     )
 
 
-class Penalised(Margins[PenalisedRecord], Storable):
+class Penalised(Margins[PenalisedRecord], Storable, ExplainsAbsence):
     """What every penalised fit has."""
 
     __slots__ = ()
 
-    if not TYPE_CHECKING:  # a type checker should still see that these are absent
-
-        def __getattr__(self, name: str) -> NoReturn:
-            if not name.startswith("_") and hasattr(Fit, name) and not hasattr(Probabilities, name):
-                raise no_inference(name)
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
+    def _why_absent(self, name: str) -> str:
+        return only_for_two_outcomes(name) if hasattr(Probabilities, name) else str(no_inference(name))
 
     def _fields(self) -> Fields:
         from ..export.format2 import encoding_fields

@@ -39,5 +39,12 @@ class PenalisedGroupFits(GroupFits):
         return penalised_fit(record, self._settings, self._files)
 
     def coef_table(self, alpha: float = 0.05) -> NoReturn:
-        """Refused: penalised coefficients have no errors. `params` has them all."""
+        """Refused, since penalised coefficients have no errors. `params` has them all.
+
+        Args:
+            alpha: Not used.
+
+        Raises:
+            NoInferenceError: Always.
+        """
         raise no_inference("coef_table")

@@ -24,7 +24,7 @@ class WaldInference(Fitted[Record]):
 
     @property
     def cov_type(self) -> str:
-        """ "nonrobust", "HC0" to "HC3", or "cluster"."""
+        """The kind of standard errors: "nonrobust", "HC0" to "HC3", or "cluster"."""
         return self._record.method.cov_type
 
     @property
@@ -65,7 +65,17 @@ class WaldInference(Fitted[Record]):
         return self.coef_table(alpha)[["lower", "upper"]]
 
     def cov_params(self) -> pd.DataFrame:
-        """The covariance of the coefficients, of the kind that `cov_type` names."""
+        """The covariance of the coefficients, of the kind that `cov_type` names.
+
+        Returns:
+            A row and a column for each coefficient, which are NaN for one that is aliased or separated.
+
+        Raises:
+            TooLargeError: If there is no room for the matrix.
+
+        Example:
+            >>> fit.cov_params().loc["age", "smoke"]  # doctest: +SKIP
+        """
         index = self._index()
         return tables.frame(tables.covariance(self._record, True, self._settings.thread_count()), index, index.view())
 

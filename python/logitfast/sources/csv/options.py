@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Literal
 
 from ...errors import DataError
 
@@ -24,7 +25,7 @@ class Csv:
 def csv(
     path: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
     sep: str | None = None,
-    decimal: str | None = None,
+    decimal: Literal[".", ","] | None = None,
     encoding: str | None = None,
     date_format: str | None = None,
     na_values: str | float | Iterable[str | float] | None = None,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ...errors import DataError
 from .frames import is_from, is_sparse
 
 
@@ -13,7 +14,9 @@ def as_columns(data: Any, needed: Sequence[str]) -> Any:
 
     A mapping is one record if each of the `needed` names that it has goes with a single value.
     """
-    if isinstance(data, list | tuple) and data and all(isinstance(item, Mapping) for item in data):
+    if isinstance(data, list | tuple) and not data:
+        raise DataError("there are no rows to score: the list is empty, where records or the paths of files are needed")
+    if isinstance(data, list | tuple) and all(isinstance(item, Mapping) for item in data):
         names = dict.fromkeys(name for record in data for name in record)
         return {name: [record.get(name) for record in data] for name in names}
     if is_from(data, "pandas", "Series") and any(name in data.index for name in needed):
