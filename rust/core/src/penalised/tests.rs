@@ -194,6 +194,18 @@ fn multinomial_paths_meet_the_kkt_conditions() {
 }
 
 #[test]
+fn a_weak_lasso_on_many_rows_finds_the_cheapest_shift_of_a_factor() {
+    let rows = 100_000;
+    let mut data = Data::new(rows, 1, 2);
+    data.outcome = uniform(rows, 5).iter().zip(&data.factor).map(|(u, level)| f64::from(*u < 0.2 + 0.1 * level)).collect();
+    let options = Options { l1_ratio: 1.0, penalties: Some(vec![1e-6]), standardize: false, ..Options::default() };
+    let [exact, others @ ..] = ROUTES.map(|route| data.fit(route, Link::Logit, &options).solutions[0].objective);
+    for objective in others {
+        assert!((objective / exact - 1.0).abs() < 1e-8, "{objective} against {exact}");
+    }
+}
+
+#[test]
 fn the_lasso_uses_the_first_copy_of_a_column() {
     let mut data = Data::new(150, 3, 2);
     data.numbers.push(data.numbers[0].iter().map(|x| 7.0 - 3.0 * x).collect());

@@ -42,10 +42,8 @@ impl Preconditioner {
         if subproblem.likelihood.equations() > 1 {
             preconditioner.add_common_moves(face, design.size(), subproblem.likelihood.equations());
         }
-        if subproblem.intercept.is_some() {
-            for (first, block) in design.cells.iter().filter(|(_, block)| block.value.is_none()) {
-                preconditioner.add_factor(face, place(*first)..place(first + block.positions.len()), subproblem.weight);
-            }
+        for levels in subproblem.dummies(&face.columns) {
+            preconditioner.add_factor(face, levels, subproblem.weight);
         }
         preconditioner
     }
@@ -63,7 +61,9 @@ impl Preconditioner {
             vector.push(level_weight * inverse);
             pivot -= level_weight * level_weight * inverse;
         }
-        let scale = pivot.max(MIN_PIVOT * weight).sqrt().recip();
+        // Under a lasso alone the block may be singular, but a kink ends any move of more than about one.
+        let lasso: f64 = face.strengths[levels.clone()].iter().map(|strength| strength.l1).sum();
+        let scale = pivot.max(lasso).max(MIN_PIVOT * weight).sqrt().recip();
         for entry in &mut vector {
             *entry *= scale;
         }

@@ -12,6 +12,8 @@ use crate::Result;
 use crate::design::Design;
 use crate::kernel::dense::{add_multiple, add_products, dot};
 use crate::penalised::penalty::{Strength, first_kink};
+use crate::penalised::solution::shift_to_median;
+use crate::solver::line_search::ROUNDING;
 
 /// Centring cancels a column's curvature at most down to this share, which is its rounding.
 const MIN_CURVATURE: f64 = 1e-14;
@@ -36,7 +38,7 @@ pub struct Subproblem<'a, L: Likelihood> {
     pub strengths: &'a [Strength],
     start: &'a [f64],
     /// The intercept's place among the columns, and its score.
-    pub intercept: Option<usize>,
+    intercept: Option<usize>,
     pub intercept_score: f64,
     /// All zero without an intercept.
     pub means: Vec<f64>,
@@ -135,7 +137,9 @@ impl<'a, L: Likelihood> Subproblem<'a, L> {
     pub fn solve(&self, goal: f64) -> Result<Vec<f64>> {
         let mut coefficients = self.start.to_vec();
         let has_kinks = self.strengths.iter().any(|strength| strength.l1 > 0.0);
-        if !(has_kinks && self.likelihood.descend(self, &mut coefficients, goal)?) {
+        let is_solved = has_kinks && self.likelihood.descend(self, &mut coefficients, goal)?;
+        self.shift_factors(&mut coefficients);
+        if !is_solved {
             for _ in 0..MAX_FACES {
                 if self.solve_face(&mut coefficients, goal)? {
                     break;
@@ -147,6 +151,26 @@ impl<'a, L: Likelihood> Subproblem<'a, L> {
             coefficients[intercept] += self.intercept_score / self.weight - shift;
         }
         Ok(coefficients)
+    }
+
+    /// The places of each block of dummies, if they are centred.
+    pub fn dummies(&self, columns: &[u32]) -> Vec<Range<usize>> {
+        let place = |column: usize| columns.partition_point(|&j| (j as usize) < column);
+        let blocks = self.design.cells.iter().filter(|(_, block)| block.value.is_none() && self.intercept.is_some());
+        blocks.map(|(first, block)| place(*first)..place(first + block.positions.len())).collect()
+    }
+
+    /// Moving all the levels of a factor alike changes no centred prediction, so single coordinates only creep that way.
+    /// This takes the lasso's best such move at once.
+    fn shift_factors(&self, coefficients: &mut [f64]) {
+        for levels in self.dummies(self.columns) {
+            let strengths = &self.strengths[levels.clone()];
+            let is_complete = self.means[levels.clone()].iter().sum::<f64>() > 1.0 - ROUNDING;
+            if is_complete && strengths.iter().all(|strength| strength.l2 == 0.0) {
+                let scales: Vec<f64> = strengths.iter().map(|strength| strength.l1).collect();
+                shift_to_median(&mut coefficients[levels], &scales);
+            }
+        }
     }
 
     /// The centred `X'WX vector`, without the ridge.
