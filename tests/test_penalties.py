@@ -192,11 +192,6 @@ def test_refusals_give_their_reason(table, options, words):
         lf.fit(FORMULA, table, **options)
 
 
-def test_separation_by_free_terms_is_an_error(table):
-    with pytest.raises((lf.ConvergenceError, lf.SeparationError)):
-        lf.fit("y ~ x + tell", table.assign(tell=table.y + 0.1 * table.x.clip(-1, 1)), penalty=1, unpenalized="tell")
-
-
 def test_saved_and_pickled_fits_are_the_same(table, tmp_path):
     table.loc[:4, "x"] = np.nan
     fit = lf.fit("y ~ scale(x) + z + g * h", table, **LASSO, unpenalized=["h"], link="probit", freq_weights="w")
@@ -231,12 +226,36 @@ def test_each_group_has_the_fit_of_its_own_rows(tmp_path):
         fits.coef_table()
 
 
-def test_a_sparse_column_that_hardly_varies_is_refused_and_a_constant_one_gets_zero():
+@pytest.mark.parametrize("width", [3, 400], ids=["direct", "iterative"])
+@pytest.mark.parametrize("options", [{}, {"intercept": False}, {"family": "multinomial"}, {"unpenalized": ["x2"]}])
+def test_a_timestamp_in_a_sparse_matrix_fits_as_in_a_dense_one(width, options):
     rng = np.random.default_rng(13)
-    X = rng.normal(size=(200, 3))
+    X = rng.normal(size=(200, width)) * (rng.random((200, width)) < 0.3)
+    X[:, 1] = rng.normal(size=200)
+    y = np.digitize(X[:, 1] + X[:, 0] + rng.logistic(size=200), [0, 1] if "family" in options else [0])
+    X[:, 1] += 1.7e9
+    X[:, 2] = 0.1
+    sparse, dense = (
+        lf.fit_arrays(own, y, penalty=0.05, l1_ratio=0.9, **options) for own in (scipy.sparse.csr_matrix(X), X)
+    )
+    np.testing.assert_allclose(sparse.params, dense.params, rtol=1e-6, atol=1e-12)
+    assert not sparse.params.to_numpy().reshape(-1, width + options.get("intercept", True))[:, 2 - width].any()
+
+
+def test_a_training_set_is_centred_though_a_held_out_row_lacks_the_timestamp():
+    rng = np.random.default_rng(14)
+    X = rng.normal(size=(200, 2))
     y = rng.logistic(size=200) < X[:, 0]
-    X[:, 0] += 1e7
-    with pytest.raises(lf.DataError, match=r"'x1' varies by under .* subtract its mean"):
-        lf.fit_arrays(scipy.sparse.csr_matrix(X), y, **LASSO)
-    X[:, 0] = 0.1
-    assert lf.fit_arrays(scipy.sparse.csr_matrix(X), y, **LASSO).params["x1"] == 0
+    X[1:, 0] += 1e6
+    X[0, 0] = 0
+    y[0] = False
+    sparse, dense = (
+        lf.fit_path_arrays(own, y, penalties=[0.1, 0.01], folds=4) for own in (scipy.sparse.csr_matrix(X), X)
+    )
+    np.testing.assert_allclose(sparse.cv_table(), dense.cv_table(), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("formula", "free"), [("y ~ 1", []), ("y ~ x", ["x"]), ("y ~ x + one", ["x"])])
+def test_a_path_needs_something_to_penalise(table, formula, free):
+    with pytest.raises(lf.DataError, match="nothing to penalise"):
+        lf.fit_path(formula, table.assign(one=1.0), unpenalized=free)

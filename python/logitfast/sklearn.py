@@ -185,7 +185,7 @@ class LogisticRegression(linear_model.LogisticRegression):  # type: ignore[misc]
 
         Raises:
             ValueError: A parameter or the data is not valid.
-            ConvergenceError: There is no optimum, as with separated classes and an infinite `C`.
+            SeparationError: `C` is infinite and the classes are separated, so there is no optimum.
 
         Example:
             >>> LogisticRegression(l1_ratio=1).fit(X, y).coef_
@@ -233,7 +233,7 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV):  # type: ignore[m
 
         Raises:
             ValueError: A parameter or the data is not valid, or a training set has only one class.
-            ConvergenceError: There is no optimum, as with separated classes and an infinite `C`.
+            SeparationError: `C` is infinite and the classes are separated, so there is no optimum.
 
         Example:
             >>> LogisticRegressionCV(cv=10).fit(X, y).scores_

@@ -12,14 +12,14 @@ from ..errors import DataError
 from ..options import PathOptions
 from ..penalty_checks import MAX_FOLDS
 from ..prepare.learning import Learnt
-from ..records.penalised import PathRecord, Solutions, Validation
+from ..records.penalised import PathRecord, Validation
 from ..results.path import FitPath
 from .job import Job
-from .penalised import record_of, solver_options
+from .penalised import solve, solver_options, traced_record
 
 
 def fit(job: Job) -> FitPath:
-    return FitPath(job.solve(_solve), job.source.settings, job.source.files)
+    return FitPath(solve(job, _solve), job.source.settings, job.source.files)
 
 
 def _solve(job: Job, learnt: Learnt) -> PathRecord:
@@ -30,7 +30,7 @@ def _solve(job: Job, learnt: Learnt) -> PathRecord:
     elif chosen["folds"] is not None:
         options["folds"] = {"drawn": {"count": chosen["folds"], "seed": chosen["seed"]}}
     path = learnt.problem.fit_path(learnt.rows, options)
-    record = record_of(job, learnt, Solutions.of(path), path.trace())
+    record = traced_record(job, learnt, path)
     found = path.validation()
     if found is None:
         return record

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
+from .. import _core
 from ..callers import user_stacklevel
-from ..errors import DataWarning, TooLargeError
+from ..errors import DataWarning, SeparationWarning, TooLargeError
 from ..formula.penalised import free_positions
 from ..prepare.learning import Learnt, missing_by_column
-from ..records.notes import short_factors
-from ..records.penalised import PathRecord, Solutions
+from ..records.notes import free_separation, short_factors
+from ..records.penalised import PathRecord, Separation, Solutions
 from ..results.penalised import penalised_fit
 from .job import Job
 
@@ -20,15 +22,23 @@ _COEFFICIENT_BYTES = 64
 
 
 def fit(job: Job) -> Any:
-    record = job.solve(_solve).at(0)
+    record = solve(job, _solve).at(0)
     for message in short_factors(record):
         warnings.warn(message, DataWarning, stacklevel=user_stacklevel())
     return penalised_fit(record, job.source.settings, job.source.files)
 
 
+def solve(job: Job, solver: Callable[[Job, Learnt], PathRecord]) -> PathRecord:
+    """Run the `solver`, and warn of free coefficients that have no finite optimum."""
+    path = job.solve(solver)
+    for message in free_separation(path):
+        warnings.warn(message, SeparationWarning, stacklevel=user_stacklevel())
+    return path
+
+
 def _solve(job: Job, learnt: Learnt) -> PathRecord:
     path = learnt.problem.fit_path(learnt.rows, solver_options(job, learnt, [job.options["penalty"]]))
-    return record_of(job, learnt, Solutions.of(path), path.trace())
+    return traced_record(job, learnt, path)
 
 
 def solver_options(job: Job, learnt: Learnt, penalties: Iterable[Any] | None) -> dict[str, Any]:
@@ -48,7 +58,13 @@ def solver_options(job: Job, learnt: Learnt, penalties: Iterable[Any] | None) ->
     }
 
 
-def record_of(job: Job, learnt: Learnt, solutions: Solutions, trace: Sequence[Any] = ()) -> PathRecord:
+def traced_record(job: Job, learnt: Learnt, path: _core.Path) -> PathRecord:
+    """The record with what only the call that fitted it knows."""
+    record = record_of(job, learnt, Solutions.of(path))
+    return replace(record, trace=path.trace(), separation=Separation(**path.separation()))
+
+
+def record_of(job: Job, learnt: Learnt, solutions: Solutions) -> PathRecord:
     n_missing = learnt.dropped["missing"]
     return PathRecord(
         learnt.encoding,
@@ -59,5 +75,4 @@ def record_of(job: Job, learnt: Learnt, solutions: Solutions, trace: Sequence[An
         n_missing,
         missing_by_column(job.layout, learnt.dropped) if n_missing else {},
         solutions,
-        trace=trace,
     )

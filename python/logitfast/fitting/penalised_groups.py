@@ -29,7 +29,7 @@ _GROUP_BYTES = 2000
 _COEFFICIENT_BYTES = 32
 """A position and a value in the fit, and two cells in the table of all groups."""
 
-_NO_FIT = ("no_rows", "one_outcome", "one_level", "convergence", "magnitude")
+_NO_FIT = ("no_rows", "one_outcome", "one_level", "separation", "convergence", "magnitude")
 """The faults that cost one group its fit. Any other, such as an infinite value, stops them all."""
 
 
@@ -40,6 +40,8 @@ class _Group(NamedTuple):
     observations: float
     dropped: Mapping[str, Any] | None
     """None if no row misses a value."""
+    separated: int = 0
+    """How many free columns have no finite coefficient."""
 
 
 def fit(job: Job) -> PenalisedGroupFits:
@@ -82,6 +84,7 @@ def _figures(groups: Sequence[_Group], key_columns: int, size: int) -> GroupFigu
         figures.counts[place, 0] = group.observations
         if isinstance(group.fit, Solutions):
             figures.counts[place, 1] = group.fit.deviances[0]
+            figures.counts[place, 3] = group.separated
             figures.params[place] = group.fit.dense(0, size)
         else:
             figures.failures[place] = len(faults)
@@ -122,12 +125,13 @@ class _FitGroups:
 
     def _fit(self, key: tuple[Label, ...], rows: Rows, dropped: Mapping[str, Any] | None) -> _Group:
         try:
-            solutions = Solutions.of(self.problem.fit_path(rows, self.options))
+            path = self.problem.fit_path(rows, self.options)
         except _core.Fault as fault:
             if fault.args[0]["kind"] not in _NO_FIT:
                 raise
             return _Group(key, fault.args[0], self._observations(rows), dropped)
-        return _Group(key, solutions, solutions.totals["observations"], dropped)
+        solutions = Solutions.of(path)
+        return _Group(key, solutions, solutions.totals["observations"], dropped, len(path.separation()["columns"]))
 
     def _observations(self, rows: Rows) -> float:
         """The sum of the frequency weights, which is X'WX of an intercept."""

@@ -55,6 +55,8 @@ def explain(
         mend_unseen = skip_unseen
     if layout.spec.is_conditional:
         remedy = "use fewer terms"
+    elif layout.spec.is_penalised:
+        remedy = "give every term a penalty above zero"
     match fields:
         case {"kind": "sets", "fault": about_sets}:
             return set_error(about_sets, layout.spec)
@@ -116,10 +118,10 @@ def explain(
             )
         case {"kind": "magnitude", "coefficient": position}:
             return DataError(f"the values of {names[position]!r} are beyond 1e130 or all under 1e-130; rescale them")
-        case {"kind": "uncentred", "coefficient": position}:
+        case {"kind": "nothing_penalised"}:
             return DataError(
-                f"{names[position]!r} varies by under 1e-5 of its mean, which a penalised fit of a sparse matrix "
-                "cannot resolve; subtract its mean, or pass a dense array"
+                "there is nothing to penalise, so a path has no default penalties: every term is unpenalized, "
+                "constant, or unrelated to the outcome in these rows. Add a term to penalise, or fit without a penalty"
             )
         case {"kind": "no_rows"}:
             return DataError("there are no rows to fit")
@@ -139,8 +141,8 @@ def explain(
             return DataError("cross-validation needs rows in two or more folds; give other folds, or folds=None")
         case {"kind": "convergence"} if layout.spec.is_penalised:
             return ConvergenceError(
-                "the fit did not converge; the outcomes may be separated by unpenalized terms or under a penalty of "
-                "zero, or there may be extreme offsets or values"
+                "the fit did not converge; look for extreme offsets or values, or use a larger penalty, or an "
+                "l1_ratio under 1"
             )
         case {"kind": "one_level"}:
             return DataError(f"{response!r} has only one outcome in these rows")

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 
 from ..errors import AliasWarning, DataWarning, SeparationWarning, listing
+from ..formula.spec import term_name
 from .absorbed import AbsorbedRecord
+from .penalised import PathRecord
 from .record import BaseRecord, Record
 
 _MAX_SHORT_ROWS = 5
@@ -40,6 +43,37 @@ def warnings_of(record: Record) -> list[tuple[type[Warning], str]]:
     for message in short_factors(record):
         found.append((DataWarning, message))
     return found
+
+
+def free_separation(path: PathRecord) -> list[str]:
+    """Warnings of coefficients without a penalty that run off to infinity."""
+    mend = "A penalty above zero on every term gives finite estimates"
+    if path.separation.is_undecided:
+        return [
+            "so many coefficients have no penalty that they could not be checked for separation. The size of a very "
+            f"large one may mean nothing. {mend}"
+        ]
+    if not path.separation.columns:
+        return []
+    return [
+        f"some rows are separated, so {listing(_separated_names(path), 30)} cannot be finite without a penalty. The "
+        "values shown put those rows' predictions at their limit of 0 or 1, and their size means nothing; the other "
+        f"coefficients are right. {mend}"
+    ]
+
+
+def _separated_names(path: PathRecord) -> list[str]:
+    """A term with a column for every level is named as a whole, since no one column of it is then to blame."""
+    encoding = path.encoding
+    columns = path.separation.columns
+    names = []
+    for term, span in zip(encoding.spec.terms, encoding.spans, strict=True):
+        own = columns[bisect_left(columns, span.start) : bisect_left(columns, span.stop)]
+        if encoding.spec.is_wide or encoding.spec.is_free(term):
+            names += [encoding.names[k] for k in own]
+        elif own:
+            names.append(term_name(term))
+    return names
 
 
 def short_effects(record: AbsorbedRecord) -> list[str]:

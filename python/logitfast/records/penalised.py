@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -79,6 +79,14 @@ class Validation(NamedTuple):
     """None if the folds were given."""
 
 
+class Separation(NamedTuple):
+    """The columns without a penalty whose coefficients have no finite optimum."""
+
+    columns: Sequence[int] = ()
+    is_undecided: bool = False
+    """Whether there may be such columns, though none is listed."""
+
+
 @dataclass(frozen=True, eq=False)
 class PathRecord:
     encoding: Encoding
@@ -91,6 +99,7 @@ class PathRecord:
     solutions: Solutions
     validation: Validation | None = None
     trace: Sequence[Mapping[str, Any]] = ()
+    separation: Separation = field(default_factory=Separation)
 
     def __len__(self) -> int:
         return len(self.solutions.penalties)

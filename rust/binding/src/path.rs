@@ -64,6 +64,11 @@ impl Path {
         to_python(py, &self.0.validation)
     }
 
+    /// Which free columns have no finite coefficient.
+    fn separation<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, &self.0.separation)
+    }
+
     fn trace<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
         to_python(py, &self.0.trace)
     }

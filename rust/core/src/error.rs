@@ -47,10 +47,8 @@ pub enum Error {
     Magnitude {
         coefficient: CoefficientIndex,
     },
-    /// A column of a sparse matrix varies too little beside its mean to be fitted with a penalty.
-    Uncentred {
-        coefficient: CoefficientIndex,
-    },
+    /// A path has no default penalties, since every penalised coefficient is zero at any.
+    NothingPenalised,
     /// A sparse row's indices are out of range.
     SparseIndices {
         row: usize,

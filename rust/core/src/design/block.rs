@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::reader::{UNSEEN, Window};
-use super::{Problem, Reader};
+use super::{Problem, Reader, sparse_columns};
 use crate::kernel::cells::ByRow;
 use crate::kernel::compact::{compact, positions};
 use crate::kernel::gram::Tiled;
@@ -258,6 +258,12 @@ impl<'a> Block<'a> {
             matrix.read(self.span.clone(), &mut self.sparse)?;
             if !self.keep.is_empty() {
                 self.sparse.keep(&self.kept);
+            }
+            if let Some(columns) = &self.problem().sparse_columns {
+                sparse_columns::select(&mut self.sparse, columns);
+            }
+            if !self.reader.sparse_centres.is_empty() {
+                sparse_columns::centre(&mut self.sparse, &self.reader.sparse_centres);
             }
         }
         Ok(())

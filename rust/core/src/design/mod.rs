@@ -17,6 +17,7 @@ mod problem;
 mod products;
 mod reader;
 mod scenario;
+mod sparse_columns;
 mod stack;
 
 use std::ops::Range;

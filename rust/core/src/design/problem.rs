@@ -44,11 +44,21 @@ pub struct Problem {
     pub exclusions: Vec<Exclusion>,
     /// Whether an unseen level of a factor that has a column for every level is in none of them, as under a penalty.
     pub unseen_adds_nothing: bool,
+    /// The ascending columns of the frame's sparse matrix that the design has, unless it has all.
+    pub sparse_columns: Option<Vec<u32>>,
 }
 
 impl Problem {
     pub fn new(design: Arc<Design>, outcome: Arc<Outcome>, link: Link) -> Self {
-        Self { basis: Basis::raw(&design), design, outcome, link, exclusions: Vec::new(), unseen_adds_nothing: false }
+        Self {
+            basis: Basis::raw(&design),
+            design,
+            outcome,
+            link,
+            exclusions: Vec::new(),
+            unseen_adds_nothing: false,
+            sparse_columns: None,
+        }
     }
 
     /// Whether rows may have a level of this factor that is not among the design's. It is then one past the last.
@@ -83,6 +93,7 @@ impl Problem {
         design.factors.extend(self.outcome.levels.clone());
         let mut base = Self::new(Arc::new(design), self.outcome.clone(), self.link);
         base.unseen_adds_nothing = self.unseen_adds_nothing;
+        base.sparse_columns.clone_from(&self.sparse_columns);
         for (column, &centre) in self.basis.centre.iter().enumerate() {
             base.basis.centre[self.design.source(column)] = centre;
         }

@@ -101,6 +101,8 @@ pub struct Reader<'a> {
     others: Vec<&'a Numbers>,
     /// Of each absorbed effect.
     pub(super) effect_finders: Vec<LevelFinder<'a>>,
+    /// The few columns of the sparse matrix that have a centre, each with it.
+    pub(super) sparse_centres: Vec<(u32, f64)>,
     pub(super) replacements: Vec<Vec<f64>>,
     pub(super) projectors: Vec<Projector<'a>>,
     /// Whether a row with an unseen level is dropped. Otherwise it is an error.
@@ -171,8 +173,10 @@ impl<'a> Reader<'a> {
         let plain =
             runs.iter().filter_map(|run| if let DenseSource::Plain(numbers) = run.1 { Some(numbers) } else { None });
         let chunked = { plain }.find(|numbers| (2..=frame.rows / MIN_CHUNK).contains(&numbers.chunks()));
+        let sparse_centres = (0..).zip(problem.basis.centre[design.size() - design.sparse..].iter().copied());
         Ok(Self {
             problem,
+            sparse_centres: sparse_centres.filter(|&(_, centre)| centre != 0.0).collect(),
             chunked,
             varying: (0..design.dense.len())
                 .filter(|&column| !matches!(design.dense[column], Expr::Number(_)))

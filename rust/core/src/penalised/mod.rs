@@ -7,6 +7,7 @@ mod direct;
 mod iterative;
 mod penalty;
 mod route;
+mod separation;
 mod solution;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ mod validation;
 use std::sync::Arc;
 
 use route::{Route, entries_per_row};
+pub use separation::Separation;
 use serde::Deserialize;
 use solution::Finisher;
 pub use solution::Solution;
@@ -27,7 +29,7 @@ pub use validation::Validation;
 use crate::design::{Blueprint, CoefficientIndex, Factor, Problem};
 use crate::estimate::Statistics;
 use crate::family::levels::Kind;
-use crate::pass::penalised::{Folds, MomentSums, Moments, Response, SetMoments, TrainingSet};
+use crate::pass::penalised::{Folds, MomentSums, Response, SetMoments, TrainingSet};
 use crate::pass::{Runner, Source, Step};
 use crate::table::Expr;
 use crate::workers::Workers;
@@ -90,6 +92,7 @@ pub struct Path {
     /// The same without each fold that has any weight.
     pub folds: Vec<Vec<Solution>>,
     pub validation: Option<Validation>,
+    pub separation: Separation,
     pub rows: usize,
     /// What the rows settle, and the null model's log-likelihood. There is no fingerprint.
     pub statistics: Statistics,
@@ -127,14 +130,14 @@ trait Solver {
 
 /// A stacked `problem` must be multinomial. It is fitted in the symmetric form, with an equation for every level.
 pub fn fit_path(source: &dyn Source, workers: &Workers, problem: Problem, options: &Options) -> Result<Path> {
-    let (problem, response) = unstacked(problem)?;
-    let route = Route::choose(source, &problem, response.map_or(1, |response| response.levels), options);
-    fit_by(route, &Runner::new(source, workers), problem, response, options)
+    let equations = problem.design.stack.as_ref().map_or(1, |stack| stack.family.levels);
+    let route = Route::choose(source, problem.design.base(), equations, options);
+    fit_by(route, &Runner::new(source, workers), &problem, options)
 }
 
 /// The problem whose blocks the passes read, and any multinomial response among its factors.
-fn unstacked(problem: Problem) -> Result<(Problem, Option<Response>)> {
-    let Some(stack) = &problem.design.stack else { return Ok((problem, None)) };
+fn unstacked(problem: &Problem) -> Result<(Problem, Option<Response>)> {
+    let Some(stack) = &problem.design.stack else { return Ok((problem.clone(), None)) };
     if stack.family.kind != Kind::Multinomial {
         return Err(Error::malformed("an ordinal model takes no penalty"));
     }
@@ -142,27 +145,22 @@ fn unstacked(problem: Problem) -> Result<(Problem, Option<Response>)> {
     Ok((problem.base(), Some(Response { factor: stack.base.factors.len(), levels: stack.family.levels })))
 }
 
-fn fit_by(
-    route: Route,
-    runner: &Runner,
-    mut problem: Problem,
-    response: Option<Response>,
-    options: &Options,
-) -> Result<Path> {
+fn fit_by(route: Route, runner: &Runner, original: &Problem, options: &Options) -> Result<Path> {
+    let (mut problem, response) = unstacked(original)?;
     let source = runner.source;
     let sets = training_sets(&mut problem, response, options.folds.as_ref());
     let equations = sets[0].equations();
     let mut groups = sets.chunks(route.sets_at_once(equations * problem.design.size(), options));
 
     let first_group = groups.next().unwrap_or_default();
-    let MomentSums { sets: moments, summary } =
-        runner.ask("moments", &Arc::new(problem.clone()), Moments { sets: first_group.to_vec() })?;
+    let MomentSums { sets: moments, summary } = training::moments(runner, &problem, first_group)?;
     training::require_outcomes(sets[0], &moments[0])?;
     problem.basis.centre = training::centres(&problem, &moments[0]);
     let problem = Arc::new(problem);
     let mut trainings = standardise(&problem, options, first_group, moments)?;
+    let separation = separation::find(runner, original, options)?;
 
-    let is_small = source.rows() as f64 * entries_per_row(source, &problem) <= SMALL_DATA;
+    let is_small = source.rows() as f64 * entries_per_row(source, &problem.design) <= SMALL_DATA;
     let context = Context {
         runner,
         equations,
@@ -193,9 +191,13 @@ fn fit_by(
         if paths.is_empty() {
             statistics.null_log_likelihood = null_log_likelihood(context, options, &trainings[0], &*solver)?;
         }
-        let penalties = penalties.get_or_insert_with(|| {
-            default_penalties(trainings[0].greatest_penalty(solver.null_scores()), source.rows(), &problem, options)
-        });
+        let penalties = match &penalties {
+            Some(penalties) => penalties,
+            None => {
+                let greatest = trainings[0].greatest_penalty(solver.null_scores());
+                &*penalties.insert(default_penalties(greatest, source.rows(), &problem, options)?)
+            }
+        };
         for (training, path) in trainings.iter().zip(paths_in_order(&mut *solver, penalties)?) {
             if training.set.held_out.is_some() {
                 validation.add_fold(training, &path);
@@ -204,7 +206,7 @@ fn fit_by(
         }
         drop(solver);
         let Some(group) = groups.next() else { break };
-        let moments = runner.ask("moments", &problem, Moments { sets: group.to_vec() })?;
+        let moments = training::moments(runner, &problem, group)?;
         trainings = standardise(&problem, options, group, moments.sets)?;
     }
 
@@ -220,6 +222,7 @@ fn fit_by(
         solutions: paths.swap_remove(0),
         folds,
         validation: options.folds.is_some().then_some(validation),
+        separation,
         rows: summary.rows,
         statistics,
         trace: runner.take_trace(),
@@ -275,12 +278,15 @@ fn standardise(
     Ok(trainings)
 }
 
-fn default_penalties(greatest_lasso: f64, rows: usize, problem: &Problem, options: &Options) -> Vec<f64> {
+fn default_penalties(greatest_lasso: f64, rows: usize, problem: &Problem, options: &Options) -> Result<Vec<f64>> {
+    if greatest_lasso == 0.0 {
+        return Err(Error::NothingPenalised);
+    }
     let first = greatest_lasso / options.l1_ratio.max(MIN_L1_RATIO);
     let columns = problem.design.columns.len() - usize::from(problem.design.has_intercept());
     let last_share = if rows < columns { LAST_PENALTY_IF_WIDE } else { LAST_PENALTY };
     let steps = options.count.max(2) - 1;
-    (0..options.count).map(|k| first * last_share.powf(k as f64 / steps as f64)).collect()
+    Ok((0..options.count).map(|k| first * last_share.powf(k as f64 / steps as f64)).collect())
 }
 
 /// The solutions for `penalties` in any order, and with any repeats.

@@ -1,12 +1,11 @@
 //! Which solver a problem goes to. That changes nothing but the time, and rounding.
 
 use super::{Options, direct, iterative};
-use crate::design::Problem;
+use crate::design::Design;
 use crate::pass::Source;
 
 /// For a source that is not in memory, a sparse matrix is taken to be full.
-pub fn entries_per_row(source: &dyn Source, problem: &Problem) -> f64 {
-    let design = &problem.design;
+pub fn entries_per_row(source: &dyn Source, design: &Design) -> f64 {
     let matrix = source.resident().and_then(|rows| rows.frame.sparse.as_ref());
     let sparse = matrix.map_or(design.sparse as f64, |matrix| matrix.entries_per_row());
     (design.dense.len() + design.cells.len()) as f64 + sparse
@@ -30,12 +29,12 @@ impl Route {
     /// entry of the design.
     const OPERATIONS_PER_ENTRY: f64 = 200.0;
 
-    pub fn choose(source: &dyn Source, problem: &Problem, equations: usize, options: &Options) -> Self {
-        let size = equations * problem.design.size();
-        let entries = source.rows() as f64 * entries_per_row(source, problem);
+    pub fn choose(source: &dyn Source, design: &Design, equations: usize, options: &Options) -> Self {
+        let size = equations * design.size();
+        let entries = source.rows() as f64 * entries_per_row(source, design);
         let can_copy = equations == 1
             && source.resident().is_some()
-            && iterative::ColumnCopy::bytes(problem, source.rows(), entries)
+            && iterative::ColumnCopy::bytes(design, source.rows(), entries)
                 .is_some_and(|bytes| bytes <= options.budget);
         let can_hold = size <= Self::MAX_DIRECT_COLUMNS && direct::fits_at_once(size, options.budget) > 0;
         let is_cheap = (size as f64).powi(3) <= Self::OPERATIONS_PER_ENTRY * entries * equations as f64;

@@ -83,8 +83,7 @@ impl Finisher<'_> {
         if !design.has_intercept() {
             return;
         }
-        let centres = &basis.centre[..design.dense.len()];
-        let intercept = |equation: &[f64]| equation[design.constant.start] - dot(centres, equation);
+        let intercept = |equation: &[f64]| equation[design.constant.start] - dot(&basis.centre, equation);
         let mut intercepts: Vec<f64> = coefficients.chunks(design.size()).map(intercept).collect();
         if intercepts.len() > 1 {
             shift_to_mean(&mut intercepts);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::direct::active_set::proximal_step;
 use super::penalty::Strength;
 use super::route::Route;
-use super::{FoldRule, Options, Path, Solution, fit_by, unstacked};
+use super::{FoldRule, Options, Path, Solution, fit_by};
 use crate::design::{Blueprint, CategoricalBlock, CoefficientIndex, Design, Factor, Outcome, Problem};
 use crate::family::Link;
 use crate::family::levels::{Family, Kind};
@@ -85,8 +85,7 @@ impl Data {
         let inputs = [&self.factor, &self.outcome, &self.weights, &self.offset].into_iter().chain(&self.numbers);
         let frame = Frame::new(self.factor.len(), inputs.map(input).collect(), None, Arc::default(), &workers).unwrap();
         let rows = Local::new(&frame, &workers);
-        let (problem, response) = unstacked(self.problem(link)).unwrap();
-        fit_by(route, &Runner::new(&rows, &workers), problem, response, options).unwrap()
+        fit_by(route, &Runner::new(&rows, &workers), &self.problem(link), options).unwrap()
     }
 
     /// The design's columns, by position.
@@ -197,7 +196,8 @@ fn multinomial_paths_meet_the_kkt_conditions() {
 fn a_weak_lasso_on_many_rows_finds_the_cheapest_shift_of_a_factor() {
     let rows = 100_000;
     let mut data = Data::new(rows, 1, 2);
-    data.outcome = uniform(rows, 5).iter().zip(&data.factor).map(|(u, level)| f64::from(*u < 0.2 + 0.1 * level)).collect();
+    data.outcome =
+        uniform(rows, 5).iter().zip(&data.factor).map(|(u, level)| f64::from(*u < 0.2 + 0.1 * level)).collect();
     let options = Options { l1_ratio: 1.0, penalties: Some(vec![1e-6]), standardize: false, ..Options::default() };
     let [exact, others @ ..] = ROUTES.map(|route| data.fit(route, Link::Logit, &options).solutions[0].objective);
     for objective in others {

@@ -16,6 +16,11 @@ pub enum Tolerance {
 }
 
 impl Tolerance {
+    /// Without a penalty any coefficient may be on its way to infinity, and its rows are to be at their limit.
+    pub fn at(self, penalty: f64) -> Self {
+        if penalty == 0.0 { Self::Rounding } else { self }
+    }
+
     pub fn goal(self) -> f64 {
         match self {
             Self::Promised => PROMISED,

@@ -1,18 +1,22 @@
 //! A training set with its own standardisation.
 
+use std::sync::Arc;
+
 use super::Options;
 use super::penalty::{Penalty, Strength};
-use crate::design::{CoefficientIndex, Problem};
+use crate::design::{Basis, CoefficientIndex, Problem};
 use crate::family::binary::Totals;
 use crate::family::levels::{self, Family, Kind};
-use crate::pass::penalised::{ColumnMoments, Response, SetMoments, TrainingSet};
+use crate::pass::Runner;
+use crate::pass::penalised::{ColumnMoments, MomentSums, Moments, Response, SetMoments, TrainingSet};
 use crate::{Error, Result};
 
 /// A variance under this share of the mean square is rounding. Dense columns are measured from one of their own values,
 /// so only dummies and sparse columns come near it.
 const NO_VARIANCE: f64 = 1e-13;
-/// A sparse column is not centred. With a variance under this share of its mean square, few digits are left.
-const MIN_SPARSE_VARIANCE: f64 = 1e-10;
+/// Centring fills a sparse column in, so it is done only if the variance is under this share of the mean's square. The
+/// column is then all but full anyway, and would lose four digits or more.
+const MIN_SPARSE_VARIANCE: f64 = 1e-4;
 /// The most that rounding moves a constant column's probe, as a share of the column's sum.
 const PROBE_ROUNDING: f64 = 1e-14;
 /// Squares outside this range, or its inverse, leave no room for the sums and products that are made of them.
@@ -36,13 +40,44 @@ pub struct Training {
     unit: Penalty,
 }
 
-/// The weighted mean of each dense column if there is an intercept to take it up, and otherwise zero.
+/// The moments of some training sets. A sparse column that varies little beside its mean, as a timestamp does, is summed
+/// again about that mean, which becomes its pilot.
+pub fn moments(runner: &Runner, problem: &Problem, sets: &[TrainingSet]) -> Result<MomentSums> {
+    let design = &problem.design;
+    let ask = |problem: &Arc<Problem>| runner.ask("moments", problem, Moments { sets: sets.to_vec() });
+    let mut problem = Arc::new(Problem { basis: Basis::raw(design), ..problem.clone() });
+    let mut sums = ask(&problem)?;
+    let sparse = design.size() - design.sparse..design.size();
+    let centres: Vec<(usize, f64)> =
+        sparse.filter_map(|j| sums.sets.iter().find_map(|set| needed_centre(set, j)).map(|mean| (j, mean))).collect();
+    if !centres.is_empty() {
+        for (j, mean) in centres {
+            Arc::make_mut(&mut problem).basis.centre[j] = mean;
+        }
+        sums.sets = ask(&problem)?.sets;
+    }
+    Ok(sums)
+}
+
+/// The mean of a sparse column, if that swamps its variance.
+fn needed_centre(moments: &SetMoments, j: usize) -> Option<f64> {
+    let column = &moments.columns[j];
+    let mean = column.sum / moments.weight();
+    let is_swamped = column.squares < (1.0 + MIN_SPARSE_VARIANCE) * mean * column.sum;
+    // The probe is linear in the column, so it still shows a spread that the squares have lost.
+    let varies = (column.probe - mean * moments.probe).abs() > PROBE_ROUNDING * column.sum.abs();
+    (is_swamped && varies).then_some(mean)
+}
+
+/// The weighted mean of each column that is dense or has a pilot, if there is an intercept to take it up. Otherwise zero.
 pub fn centres(problem: &Problem, moments: &SetMoments) -> Vec<f64> {
     let design = &problem.design;
     let mut centres = vec![0.0; design.size()];
     if design.has_intercept() {
-        for (centre, column) in centres.iter_mut().zip(&moments.columns[..design.dense.len()]) {
-            *centre = column.pilot + column.sum / moments.weight();
+        for (j, column) in moments.columns.iter().enumerate() {
+            if j < design.dense.len() || column.pilot != 0.0 {
+                centres[j] = column.pilot + column.sum / moments.weight();
+            }
         }
         centres[design.constant.start] = 0.0;
     }
@@ -96,14 +131,6 @@ impl Training {
             let deviation = deviation
                 .ok_or_else(|| Error::Magnitude { coefficient: design.positions[j].unwrap_or(CoefficientIndex(0)) })?;
             let mean = column.pilot + column.sum / weight;
-            let is_in_matrix = (design.dense.len()..design.dense.len() + design.sparse).contains(&j);
-            if is_in_matrix && deviation * deviation < MIN_SPARSE_VARIANCE * mean * mean {
-                // The probe is linear in the column, so it still shows a spread that the squares have lost.
-                let varies = (column.probe - mean * moments.probe).abs() > PROBE_ROUNDING * column.sum.abs();
-                if let Some(coefficient) = design.positions[j].filter(|_| varies) {
-                    return Err(Error::Uncentred { coefficient });
-                }
-            }
             // Without an intercept, a constant column can take its place, unless its scale would be zero.
             let is_useful_constant = mean != 0.0 && !has_intercept && (is_free[j] || !options.standardize);
             let scale = if has_intercept && j == design.constant.start {

@@ -23,8 +23,8 @@ pub struct Moments {
 /// Weighted sums of `x - pilot`.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct ColumnMoments {
-    /// For a dense column one of its values, so that little cancels and a constant has sums of exactly zero. Otherwise
-    /// 0.
+    /// For a dense column one of its values, so that little cancels and a constant has sums of exactly zero. For any
+    /// other, its centre.
     pub pilot: f64,
     pub sum: f64,
     pub squares: f64,
@@ -136,7 +136,7 @@ impl Pass for Moments {
             probe: 0.0,
             held_weight: 0.0,
             held_saturated: 0.0,
-            columns: vec![ColumnMoments::default(); size],
+            columns: problem.basis.centre.iter().map(|&pilot| ColumnMoments { pilot, ..Default::default() }).collect(),
         };
         let sets = self.sets.len();
         let plan =

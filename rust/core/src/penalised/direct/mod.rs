@@ -112,10 +112,11 @@ struct Track<'a> {
 impl<'a> Track<'a> {
     fn start(&self, place: usize) -> Fit<'a> {
         let strengths = self.training.strengths(self.training.penalty(self.penalties[place]));
+        let tolerance = self.tolerance.at(self.penalties[place]);
         let (mut fit, hessian);
         if self.anchors.is_empty() {
             hessian = &self.null.hessian;
-            fit = Fit::new(self.training, strengths, self.tolerance, self.null.last.coefficients.clone());
+            fit = Fit::new(self.training, strengths, tolerance, self.null.last.coefficients.clone());
             fit.step_from(&self.null.last, hessian);
         } else {
             // The score is nearly linear in the coefficients, so any weighted mean of known scores is nearly the score
@@ -132,10 +133,10 @@ impl<'a> Track<'a> {
             let [before, after] = [next - 1, next].map(|anchor| &self.anchors[anchor].1.hessian);
             let distance = |other: &[f64]| before.distance(&coefficients, other);
             hessian = if distance(&before.coefficients) < distance(&after.coefficients) { before } else { after };
-            fit = Fit::new(self.training, strengths, self.tolerance, coefficients);
+            fit = Fit::new(self.training, strengths, tolerance, coefficients);
             fit.predict(&score, weight.exp(), hessian);
         }
-        if self.tolerance == Tolerance::Promised && self.penalties.len() > 1 {
+        if tolerance == Tolerance::Promised && self.penalties.len() > 1 {
             fit.borrow(hessian.clone());
         }
         fit

@@ -65,10 +65,10 @@ struct PartRows {
 impl ColumnCopy {
     /// About how much memory the copy of so many rows and entries takes, with the vectors of a fit. None if its indices
     /// would not fit 32 bits.
-    pub fn bytes(problem: &Problem, rows: usize, entries: f64) -> Option<usize> {
+    pub fn bytes(design: &Design, rows: usize, entries: f64) -> Option<usize> {
         /// Counts, offset and fold, and the linear predictor, scores and weights of two points.
         const BYTES_PER_ROW: usize = 100;
-        let dense = rows * problem.design.dense.len();
+        let dense = rows * design.dense.len();
         let others = (entries as usize).saturating_sub(dense);
         (rows.max(others) < i32::MAX as usize).then_some(9 * dense + 28 * others + BYTES_PER_ROW * rows)
     }
@@ -76,7 +76,7 @@ impl ColumnCopy {
     pub fn new(problem: &Problem, source: &Local, sets: &[TrainingSet], is_for_lasso: bool) -> Result<Self> {
         let design = &problem.design;
         let frame = source.frame;
-        let entries = (frame.used_rows() as f64 * entries_per_row(source, problem)) as usize;
+        let entries = (frame.used_rows() as f64 * entries_per_row(source, design)) as usize;
         let affordable = (entries / (MIN_ENTRIES_PER_COLUMN * design.size())).min(frame.used_rows() / MIN_PART_ROWS);
         let part_rows = frame.rows.div_ceil(1 << affordable.clamp(1, MAX_PARTS).ilog2()).next_multiple_of(64);
         let spans: Vec<_> =

@@ -81,7 +81,7 @@ impl<'a, L: Likelihood> Follower<'a, L> {
             }
             earlier = last;
             let penalty = self.training.penalty(size);
-            let at = self.minimise(penalty, tolerance)?;
+            let at = self.minimise(penalty, tolerance.at(size))?;
             let minimum = Minimum {
                 coefficients: self.coefficients.clone(),
                 log_likelihood: at.log_likelihood,
