@@ -114,6 +114,7 @@ def _streamed(copies: int) -> Workload:
 _RACES = {
     **_small(TINY),
     **_small(Problem(1000, 5)),
+    "medium": Workload("Medium", Problem(50_000, 30), DENSE),
     "tall": Workload("Tall", TALL, OURS | ARRAYS | FRAMES | {"logitfast-chunks": ours(form="chunks")} | ALL_PEERS),
     "tall-10": Workload("Tall, 10 columns", Problem(5_000_000, 10), DENSE | ARRAYS),
     "tall-30": Workload("Tall, 30 columns", Problem(2_000_000, 30), DENSE | ARRAYS),
@@ -134,6 +135,11 @@ _RACES = {
         Problem(2_000_000, 10, (5, 20, 50, 200, 1000)),
         OURS | {"logitfast-strings": ours(form="strings")} | FRAMES | SPARSE_PEERS,
         cap=15,
+    ),
+    "text-factors": Workload(
+        "Flags and small factors, as text",
+        Problem(1_000_000, 10, (2, 2, 2, 2, 4, 6, 12, 40)),
+        {"logitfast": ours(form="strings")} | SPARSE_PEERS,
     ),
     "many-levels": Workload("One large factor", Problem(2_000_000, 10, (5000,)), OURS),
     "sparse": Workload(

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::reader::{UNSEEN, Window};
 use super::{Problem, Reader, sparse_columns};
 use crate::kernel::cells::ByRow;
-use crate::kernel::compact::{compact, positions};
+use crate::kernel::compact::{compact, kept_indices, positions};
 use crate::kernel::gram::Tiled;
 use crate::kernel::inspect::all_finite;
 use crate::kernel::scatter::{advance, less_one, look_up};
@@ -40,6 +40,8 @@ pub(super) struct Room {
     pub by_row: ByRow,
     pub scaled: Tiled,
     pub sorter: Sorter,
+    /// A factor's codes in the rows that are used.
+    codes: Vec<u32>,
 }
 
 pub struct Block<'a> {
@@ -59,6 +61,8 @@ pub struct Block<'a> {
     pub effect_levels: Vec<u32>,
     pub(super) effects: Vec<f64>,
     pub cells: Vec<CategoricalRows>,
+    /// Each row's combination in each of the design's joints.
+    pub(super) combinations: Vec<Vec<u32>>,
     pub sparse: SparseRows<'a>,
     pub(super) outcome: Panel,
     pub(super) single: bool,
@@ -88,6 +92,7 @@ impl<'a> Block<'a> {
             effect_levels: Vec::new(),
             effects: Vec::new(),
             cells: cells.collect::<Result<_>>()?,
+            combinations: Vec::new(),
             sparse: SparseRows::default(),
             outcome: super::outcome::panel(capacity)?,
             single: false,
@@ -203,8 +208,12 @@ impl<'a> Block<'a> {
             let own = &codes.codes[self.span.clone()];
             let levels = &mut self.levels[f];
             levels.resize(self.len, 0);
-            let kept: Vec<u32> = self.kept.iter().map(|&i| own[i as usize]).collect();
-            let own = if self.keep.is_empty() { own } else { &kept };
+            let own = if self.keep.is_empty() {
+                own
+            } else {
+                kept_indices(own, &self.keep, &mut self.room.codes);
+                &self.room.codes
+            };
             let bits = match table {
                 Some(table) => look_up(table, own, levels),
                 None => less_one(own, levels),
@@ -294,6 +303,7 @@ impl<'a> Block<'a> {
                 }
             }
         }
+        design.joints.combine(&self.cells, self.len, &mut self.combinations);
         if !self.reader.replacements.is_empty() {
             let mut replaced = std::mem::take(&mut self.replaced);
             replaced.resize(self.len);

@@ -11,6 +11,7 @@ mod directions;
 mod effects;
 mod form;
 mod gram;
+mod joints;
 mod matrix_products;
 mod outcome;
 mod problem;
@@ -29,6 +30,7 @@ pub use directions::{Directions, Projector};
 pub use effects::{Direction, Effect, EffectLimits, Effects, FittedEffects, Partition};
 pub use form::Form;
 pub use gram::GramSums;
+pub use joints::Joints;
 pub use problem::{Exclusion, Outcome, Problem};
 pub use reader::Reader;
 pub use scenario::{Adjustment, Level, Scenario};
@@ -74,6 +76,8 @@ pub struct Design {
     pub dense: Vec<Expr>,
     /// Each block with its first column; the widest is last.
     pub cells: Vec<(usize, CategoricalBlock)>,
+    /// The small blocks that the passes take together.
+    pub joints: Joints,
     pub sparse: usize,
     pub factors: Vec<Factor>,
     pub offset: Option<Expr>,
@@ -117,6 +121,7 @@ impl From<Blueprint> for Design {
             .map(|(first, block)| *first..first + block.positions.len());
         let constant = intercept.or(dummies).unwrap_or(0..0);
         Self {
+            joints: Joints::new(&cells, positions.len()),
             dense,
             cells,
             sparse,

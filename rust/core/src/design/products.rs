@@ -1,6 +1,6 @@
 //! Products of a block with vectors, each assembled from the dense, cell and sparse columns.
 
-use super::block::{CategoricalRows, STRIP};
+use super::block::STRIP;
 use super::{Block, Combination};
 use crate::Result;
 use crate::kernel::cells::{Indicators, add_cell_rows};
@@ -11,12 +11,13 @@ use crate::kernel::scatter::{gather_add, scatter_add};
 use crate::kernel::sparse;
 use crate::kernel::watch::Watch;
 
-/// The columns of those blocks of cells that are plain dummies.
-fn dummies(cells: &[CategoricalRows]) -> impl Iterator<Item = &[u32]> {
-    cells.iter().filter(|cells| cells.values().is_none()).map(|cells| &cells.columns[..])
-}
-
 impl Block<'_> {
+    /// The columns of those blocks of cells that are plain dummies, and in no joint.
+    fn dummies(&self) -> impl Iterator<Item = &[u32]> {
+        let singles = self.problem().design.joints.singles.iter().map(|&k| &self.cells[k]);
+        singles.filter(|cells| cells.values().is_none()).map(|cells| &cells.columns[..])
+    }
+
     /// `out = X b` for the centred columns.
     pub fn centred_product(&self, coefficients: &[f64], out: &mut [f64]) {
         combine(&self.dense, &coefficients[..self.dense.width()], out);
@@ -29,7 +30,8 @@ impl Block<'_> {
         if others.is_empty() {
             return;
         }
-        gather_add(coefficients, dummies(&self.cells), &mut out[..self.len]);
+        self.problem().design.joints.add_product(&self.combinations, coefficients, &mut out[..self.len]);
+        gather_add(coefficients, self.dummies(), &mut out[..self.len]);
         for (columns, values) in self.cells.iter().filter_map(|cells| Some((&cells.columns, cells.values()?))) {
             for ((out, &column), x) in out.iter_mut().zip(columns).zip(values) {
                 *out += coefficients[column as usize] * x;
@@ -114,7 +116,8 @@ impl Block<'_> {
             return;
         }
         let (plain, replaced) = sums.split_at_mut(self.problem().design.size());
-        scatter_add(dummies(&self.cells), &v[..self.len], plain);
+        self.problem().design.joints.add_transposed_product(&self.combinations, &v[..self.len], plain);
+        scatter_add(self.dummies(), &v[..self.len], plain);
         for (columns, values) in self.cells.iter().filter_map(|cells| Some((&cells.columns, cells.values()?))) {
             for ((&column, v), x) in columns.iter().zip(v).zip(values) {
                 plain[column as usize] += v * x;

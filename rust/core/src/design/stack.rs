@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{CategoricalBlock, CoefficientIndex, Design};
+use super::{CategoricalBlock, CoefficientIndex, Design, Joints};
 use crate::family::levels::{Family, Kind};
 use crate::linalg::Sparse;
 use crate::table::Expr;
@@ -217,6 +217,7 @@ impl Design {
         Ok(Self {
             dense,
             cells,
+            joints: Joints::default(),
             sparse: equations * base.sparse,
             positions,
             columns,

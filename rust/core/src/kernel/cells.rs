@@ -74,88 +74,126 @@ kernel! {
 
 kernel! {
     /// Adds everything left of the diagonal. The columns of every block but the last must be columns of the target.
-    pub fn add_cell_rows(simd, rows: &ByRow, weights: &[f64], blocks: &[Indicators], prefetcher: &Prefetcher, target: Target) {
+    pub fn add_cell_rows(
+        simd, rows: &ByRow, weights: &[f64], blocks: &[Indicators], prefetcher: &Prefetcher, target: Target
+    ) {
         let len = weights.len();
         assert!(rows.width <= target.stride && len * rows.width <= rows.values.len());
         for (k, block) in blocks.iter().enumerate() {
-            let greatest = extremes(&block.columns[rows.first..][..len]).1;
-            assert!((greatest as usize + 1) * target.stride <= target.values.len());
-            assert!((k + 1 == blocks.len() || (greatest as usize) < target.stride) && block.values.is_none_or(|x| rows.first + len <= x.len()));
+            let greatest = extremes(&block.columns[rows.first..][..len]).1 as usize;
+            assert!((greatest + 1) * target.stride <= target.values.len());
+            assert!(k + 1 == blocks.len() || greatest < target.stride);
+            assert!(block.values.is_none_or(|values| rows.first + len <= values.len()));
         }
+        let strip = Strip { rows, weights, prefetcher };
         // SAFETY: those are the conditions.
         unsafe {
-            match if blocks.iter().all(|block| block.values.is_none()) { blocks.len() } else { 0 } {
-                1 => add::<S, 1>(simd, (rows, weights), blocks, prefetcher, target),
-                2 => add::<S, 2>(simd, (rows, weights), blocks, prefetcher, target),
-                3 => add::<S, 3>(simd, (rows, weights), blocks, prefetcher, target),
-                4 => add::<S, 4>(simd, (rows, weights), blocks, prefetcher, target),
-                5 => add::<S, 5>(simd, (rows, weights), blocks, prefetcher, target),
-                6 => add::<S, 6>(simd, (rows, weights), blocks, prefetcher, target),
-                _ => add::<S, 0>(simd, (rows, weights), blocks, prefetcher, target),
+            if blocks.iter().any(|block| block.values.is_some()) {
+                add_unrolled::<S, true>(simd, strip, blocks, target)
+            } else {
+                add_unrolled::<S, false>(simd, strip, blocks, target)
             }
         }
     }
 }
 
-/// For `N` blocks of dummies, or for any blocks if `N` is zero.
+#[derive(Clone, Copy)]
+struct Strip<'a> {
+    rows: &'a ByRow,
+    weights: &'a [f64],
+    prefetcher: &'a Prefetcher,
+}
+
+/// With a known number of blocks, their addresses stay in registers.
+///
+/// # Safety
+/// As for [`add`].
+#[inline(always)]
+unsafe fn add_unrolled<S: Simd, const VALUED: bool>(simd: S, strip: Strip, blocks: &[Indicators], target: Target) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match blocks.len() {
+            0 => {}
+            1 => add::<S, 1, VALUED>(simd, strip, blocks, target),
+            2 => add::<S, 2, VALUED>(simd, strip, blocks, target),
+            3 => add::<S, 3, VALUED>(simd, strip, blocks, target),
+            4 => add::<S, 4, VALUED>(simd, strip, blocks, target),
+            5 => add::<S, 5, VALUED>(simd, strip, blocks, target),
+            6 => add::<S, 6, VALUED>(simd, strip, blocks, target),
+            _ => add::<S, 0, VALUED>(simd, strip, blocks, target),
+        }
+    }
+}
+
+/// For `N` blocks, or for any number if `N` is zero. Unless they are `VALUED`, all are dummies.
 ///
 /// # Safety
 /// The blocks and the rows must cover the weights, and the target must have the rows and columns that they name.
 #[inline(always)]
-unsafe fn add<S: Simd, const N: usize>(
+unsafe fn add<S: Simd, const N: usize, const VALUED: bool>(
     simd: S,
-    (rows, weights): (&ByRow, &[f64]),
+    Strip { rows, weights, prefetcher }: Strip,
     blocks: &[Indicators],
-    prefetcher: &Prefetcher,
     target: Target,
 ) {
-    let (count, len, matrix) = (if N == 0 { blocks.len() } else { N }, weights.len(), target.values.as_mut_ptr());
+    let count = if N == 0 { blocks.len() } else { N };
     let mut copy = [Indicators { columns: &[], values: None }; N];
     copy.copy_from_slice(&blocks[..N]);
     let blocks = if N == 0 { blocks } else { &copy };
-    let share = prefetcher.share::<8>(len, count * (rows.width + 4 * count + 16), weights.as_ptr());
-    let (values, width, first) = (rows.values.as_ptr(), rows.width, rows.first);
+
+    let matrix = target.values.as_mut_ptr();
+    let values = rows.values.as_ptr();
+    let ByRow { width, first, .. } = *rows;
+    let share = prefetcher.share::<8>(weights.len(), count * (width + 4 * count + 16), weights.as_ptr());
     let end = blocks.iter().map(|block| block.columns.len()).min().unwrap_or(0);
-    for (i, &weight) in (first..).zip(weights).filter(|_| count > 0) {
+    for (i, &weight) in (first..).zip(weights) {
         if i % LANES == 0 {
             share.fetch(i - first);
         }
         // SAFETY: the caller's promise; the row ahead is clamped to the last.
         unsafe {
             let later = (i + AHEAD).min(end - 1);
-            let prefetcher =
-                matrix.wrapping_add(*blocks[count - 1].columns.get_unchecked(later) as usize * target.stride);
+            let later_row = matrix.wrapping_add(blocks[count - 1].column(later) * target.stride);
             for line in 0..(width / LANES).min(4) {
-                prefetch(prefetcher.wrapping_add(line * LANES));
+                prefetch(later_row.wrapping_add(line * LANES));
             }
             for other in &blocks[..count - 1] {
-                prefetch(prefetcher.wrapping_add(*other.columns.get_unchecked(later) as usize));
+                prefetch(later_row.wrapping_add(other.column(later)));
             }
+
             let from = values.add((i - first) * width);
-            for at in vectors::<S>(width) {
-                let vector = load_raw(simd, from.add(at)) * weight;
-                for block in blocks {
-                    let to = matrix.add(*block.columns.get_unchecked(i) as usize * target.stride + at);
-                    store_raw::<S>(load_raw(simd, to) + vector * value::<N>(block, i), to);
+            for (k, block) in blocks.iter().enumerate() {
+                let row = matrix.add(block.column(i) * target.stride);
+                let own_weight = weight * block.value::<VALUED>(i);
+                for at in vectors::<S>(width) {
+                    let sum = load_raw(simd, from.add(at)).mul_add(own_weight, load_raw(simd, row.add(at)));
+                    store_raw::<S>(sum, row.add(at));
                 }
-            }
-            for k in 1..count {
-                let (to, own) = (
-                    matrix.add(*blocks[k].columns.get_unchecked(i) as usize * target.stride),
-                    value::<N>(&blocks[k], i),
-                );
                 for other in &blocks[..k] {
-                    *to.add(*other.columns.get_unchecked(i) as usize) += weight * own * value::<N>(other, i);
+                    *row.add(other.column(i)) += own_weight * other.value::<VALUED>(i);
                 }
             }
         }
     }
 }
 
-#[inline(always)]
-fn value<const N: usize>(block: &Indicators, i: usize) -> f64 {
-    match block.values {
-        Some(values) if N == 0 => values[i],
-        _ => 1.0,
+impl Indicators<'_> {
+    /// # Safety
+    /// The block must have row `i`.
+    #[inline(always)]
+    unsafe fn column(&self, i: usize) -> usize {
+        // SAFETY: the caller's promise.
+        unsafe { *self.columns.get_unchecked(i) as usize }
+    }
+
+    /// # Safety
+    /// The block must have row `i`.
+    #[inline(always)]
+    unsafe fn value<const VALUED: bool>(&self, i: usize) -> f64 {
+        match self.values {
+            // SAFETY: the caller's promise.
+            Some(values) if VALUED => unsafe { *values.get_unchecked(i) },
+            _ => 1.0,
+        }
     }
 }

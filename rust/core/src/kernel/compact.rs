@@ -62,3 +62,25 @@ kernel! {
         out.truncate(kept);
     }
 }
+
+kernel! {
+    /// Lists those of the `indices` whose bits are set. They may have any length.
+    pub fn kept_indices(simd, indices: &[u32], keep: &[u64], out: &mut Vec<u32>) {
+        let lanes = S::u32s::LEN;
+        let whole = indices.len() / lanes * lanes;
+        let mut kept = 0;
+        out.resize(indices.len(), 0);
+        for at in (0..whole).step_by(lanes) {
+            let bits = keep[at / 64] >> (at % 64) & ((1 << lanes) - 1);
+            let mask = S::mask32s::from_bitmask(simd, bits);
+            let vector = S::u32s::from_slice(simd, &indices[at..at + lanes]);
+            vector.compress(mask).store_slice(&mut out[kept..kept + lanes]);
+            kept += bits.count_ones() as usize;
+        }
+        for (at, &index) in indices.iter().enumerate().skip(whole) {
+            out[kept] = index;
+            kept += (keep[at / 64] >> (at % 64) & 1) as usize;
+        }
+        out.truncate(kept);
+    }
+}

@@ -85,3 +85,12 @@ kernel! {
         }
     }
 }
+
+kernel! {
+    /// Adds one digit of a number in mixed radix: `numbers[i] += (columns[i] - first) * step`.
+    pub fn add_place(_simd, numbers: &mut [u32], columns: &[u32], first: u32, step: u32) {
+        for (number, &column) in numbers.iter_mut().zip(columns) {
+            *number += (column - first) * step;
+        }
+    }
+}

@@ -171,8 +171,14 @@ fn coded(expr: &Expr, most: usize, rows: &Local) -> Result<Tally> {
     } else {
         over_runs(rows, |span| {
             let mut present = vec![false; codes.labels.len() + 1];
-            for row in span.clone() {
-                present[codes.codes[row] as usize] |= frame.mask.keeps(row);
+            let run = RUN.max(present.len());
+            for first in span.clone().step_by(run) {
+                for row in first..span.end.min(first + run) {
+                    present[codes.codes[row] as usize] |= frame.mask.keeps(row);
+                }
+                if !codes.has_missing && !present[1..].contains(&false) {
+                    break;
+                }
             }
             match span.filter(|_| present[0]).find(|&row| codes.codes[row] == 0 && frame.mask.keeps(row)) {
                 Some(row) => Err(Error::NotFinite { expr: expr.clone(), row }),

@@ -29,26 +29,58 @@ pub(super) struct Coder<'a> {
 const INTEGER: u128 = 16 << 120;
 const REAL: u128 = 17 << 120;
 
+/// A string of up to so many bytes fits in a word, below its length.
+const MAX_SHORT: usize = 15;
+/// For each length of a short string, the bits of its bytes.
+const BYTE_MASKS: [u128; MAX_SHORT + 1] = {
+    let mut masks = [0; MAX_SHORT + 1];
+    let mut len = 0;
+    while len <= MAX_SHORT {
+        masks[len] = (1 << (8 * len)) - 1;
+        len += 1;
+    }
+    masks
+};
+
+/// The word of a short string that starts these `bytes`.
+#[inline(always)]
+fn short_word(bytes: u128, len: usize) -> u128 {
+    bytes & BYTE_MASKS[len] | (len as u128) << 120
+}
+
 impl<'a> Coder<'a> {
-    #[inline]
+    #[inline(always)]
     fn word(&mut self, word: u128, label: impl FnOnce() -> Label) -> u32 {
-        if let Some(&code) = self.words.get(&word) {
-            return code;
+        match self.words.get(&word) {
+            Some(&code) => code,
+            None => self.new_word(word, label),
         }
+    }
+
+    #[cold]
+    fn new_word(&mut self, word: u128, label: impl FnOnce() -> Label) -> u32 {
         let code = self.push(label());
         self.words.insert(word, code);
         code
     }
 
     /// Codes the first `len` bytes of `rest`. Having the bytes after them lets a short string be read in one load.
-    #[inline]
+    #[inline(always)]
     fn text(&mut self, rest: &'a [u8], len: usize) -> u32 {
-        let text = &rest[..len];
-        if len < 16 {
-            let word =
-                rest.first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|i| *text.get(i).unwrap_or(&0)));
-            return self
-                .word(u128::from_le_bytes(word) & ((1 << (8 * len)) - 1) | (len as u128) << 120, || Label::text(text));
+        match rest.first_chunk() {
+            Some(&bytes) if len <= MAX_SHORT => {
+                self.word(short_word(u128::from_le_bytes(bytes), len), || Label::text(&rest[..len]))
+            }
+            _ => self.other_text(&rest[..len]),
+        }
+    }
+
+    /// A long string, or one at the very end of its buffer.
+    #[inline(never)]
+    fn other_text(&mut self, text: &'a [u8]) -> u32 {
+        if text.len() <= MAX_SHORT {
+            let bytes = std::array::from_fn(|i| *text.get(i).unwrap_or(&0));
+            return self.word(short_word(u128::from_le_bytes(bytes), text.len()), || Label::text(text));
         }
         if let Some(&code) = self.texts.get(text) {
             return code;
@@ -94,8 +126,8 @@ impl<'a> Coder<'a> {
             let view = views[row];
             let len = views[row] as u32 as usize;
             *code = if len <= 12 {
-                let word = view >> 32 & ((1 << (8 * len)) - 1);
-                self.word(word | (len as u128) << 120, || Label::text(&word.to_le_bytes()[..len]))
+                let word = short_word(view >> 32, len);
+                self.word(word, || Label::text(&word.to_le_bytes()[..len]))
             } else if array.is_null(row) {
                 0
             } else {
