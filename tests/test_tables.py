@@ -106,7 +106,8 @@ def test_normal_tails_are_accurate_to_the_end():
     z = np.linspace(0, 37, 75)
     assert_allclose(_core.two_sided(z), [float(mpmath.erfc(x / mpmath.sqrt(2))) for x in z], rtol=1e-12)
     alphas = [1e-300, 1e-100, 1e-20, 1e-8, 0.001, 0.05, 0.5, 0.99]
-    assert_allclose([_core.critical(alpha) for alpha in alphas], stats.norm.isf(np.array(alphas) / 2), rtol=1e-13)
+    critical = [_core.student_critical(alpha, np.inf) for alpha in alphas]
+    assert_allclose(critical, stats.norm.isf(np.array(alphas) / 2), rtol=1e-13)
 
 
 @pytest.mark.parametrize("df", [1, 2, 2.5, 7, 100, 5e3, 1.9e5, 2.1e5, 1e7, 1e10])

@@ -82,7 +82,9 @@ impl Frame {
         first_row: u64,
     ) -> PyResult<Self> {
         let mut inputs = Vec::new();
-        parts.iter().try_for_each(|part| columns(part).map(|columns| inputs.extend(columns)))?;
+        for part in &parts {
+            inputs.extend(columns(part)?);
+        }
         let vector =
             |array| array_columns(&array)?.pop().ok_or_else(|| PyValueError::new_err("an index array has no columns"));
         let matrix = |(starts, columns, values, width)| {

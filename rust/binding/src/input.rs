@@ -35,18 +35,21 @@ fn scalar(array: &Bound<PyUntypedArray>) -> PyResult<Scalar> {
 
 /// The columns of an array of one or two dimensions.
 pub fn array_columns(array: &Bound<PyUntypedArray>) -> PyResult<Vec<Strided>> {
-    let ((rows, columns), (down, across)) = match (array.shape(), array.strides()) {
-        (&[rows], &[down]) => ((rows, 1), (down, 0)),
-        (&[rows, columns], &[down, across]) => ((rows, columns), (down, across)),
-        _ => return Err(PyTypeError::new_err("an array must have one or two dimensions")),
-    };
-    let (scalar, owner): (_, Arc<dyn Send + Sync>) = (scalar(array)?, Arc::new(array.clone().unbind()));
+    if !matches!(array.ndim(), 1 | 2) {
+        return Err(PyTypeError::new_err("an array must have one or two dimensions"));
+    }
+    let rows = array.shape()[0];
+    let columns = array.shape().get(1).copied().unwrap_or(1);
+    let row_stride = array.strides()[0];
+    let column_stride = array.strides().get(1).copied().unwrap_or(0);
+    let scalar = scalar(array)?;
+    let owner: Arc<dyn Send + Sync> = Arc::new(array.clone().unbind());
     // SAFETY: the pointer is to a live array object.
     let start =
         unsafe { (*numpy::npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).data }.cast::<u8>().cast_const();
     // SAFETY: the shape and strides are NumPy's own, and NumPy does not move the data of an array that is referred to.
     let column = |j: usize| unsafe {
-        Strided::new(start.wrapping_offset(j as isize * across), rows, down, scalar, owner.clone())
+        Strided::new(start.wrapping_offset(j as isize * column_stride), rows, row_stride, scalar, owner.clone())
     };
     Ok((0..columns).map(column).collect())
 }

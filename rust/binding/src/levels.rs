@@ -71,22 +71,17 @@ impl Levels {
         Ok(Self { estimate: Some(estimate.clone()), ..Self::bare(py, &estimate.problem, estimate.predictor.clone())? })
     }
 
-    #[staticmethod]
-    fn of_coefficients(py: Python, problem: &Problem, coefficients: Vec<f64>) -> PyResult<Self> {
-        let design = &problem.0.design;
-        if coefficients.len() != design.columns.len() {
-            return Err(fault(py, Error::malformed("the coefficients do not match their terms")));
-        }
-        Self::bare(py, &problem.0, Predictor::finite(design.to_columns(&coefficients)))
-    }
-
     /// From the symmetric coefficients of a penalised fit, level by level. An unseen level of a factor adds nothing.
     #[staticmethod]
     fn penalised(py: Python, problem: &Problem, values: PyReadonlyArray1<f64>) -> PyResult<Self> {
-        let base = problem.0.design.base();
-        let (first, others) = values.as_slice()?.split_at(base.columns.len().min(values.as_array().len()));
-        let contrasts = others.iter().zip(first.iter().cycle()).map(|(own, first)| own - first).collect();
-        let mut levels = Self::of_coefficients(py, problem, contrasts)?;
+        let design = &problem.0.design;
+        let values = values.as_slice()?;
+        let (first, others) = values.split_at(design.base().columns.len().min(values.len()));
+        let contrasts: Vec<f64> = others.iter().zip(first.iter().cycle()).map(|(own, first)| own - first).collect();
+        if contrasts.len() != design.columns.len() {
+            return Err(fault(py, Error::malformed("the coefficients do not match their terms")));
+        }
+        let mut levels = Self::bare(py, &problem.0, Predictor::finite(design.to_columns(&contrasts)))?;
         levels.problem.unseen_adds_nothing = true;
         Ok(levels)
     }

@@ -54,12 +54,6 @@ mod _core {
         z.as_array().mapv(distribution::two_sided).into_pyarray(z.py())
     }
 
-    /// The z whose two-sided p-value is `alpha`.
-    #[pyfunction]
-    fn critical(alpha: f64) -> f64 {
-        distribution::critical(alpha)
-    }
-
     /// Two-sided p-values of t statistics, each with its degrees of freedom.
     #[pyfunction]
     fn student_two_sided<'py>(

@@ -2,7 +2,6 @@
 
 use logitfast_core::penalised::{self, Solution};
 use numpy::{IntoPyArray, PyArray1};
-use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 
 use crate::convert::{Vector, to_python};
@@ -40,23 +39,12 @@ impl Path {
         rows(py, &self.0.solutions)
     }
 
-    /// The same for the fits without one of the folds that have any weight.
-    fn fold_coefficients<'py>(&self, py: Python<'py>, fold: usize) -> PyResult<Rows<'py>> {
-        let solutions = self.0.folds.get(fold).ok_or_else(|| PyIndexError::new_err("there is no such fold"))?;
-        Ok(rows(py, solutions))
-    }
-
-    /// Facts about the rows, and lists with an entry for each penalty.
+    /// Facts about the rows, and the log-likelihood at each penalty.
     fn statistics<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let penalised::Path { statistics, solutions, rows, trace, .. } = &self.0;
+        let penalised::Path { statistics, solutions, rows, .. } = &self.0;
         let fields = to_python(py, statistics)?;
         fields.set_item("rows", rows)?;
-        fields.set_item("weight", statistics.successes + statistics.failures)?;
-        fields.set_item("events", statistics.successes)?;
-        fields.set_item("passes", trace.len())?;
         fields.set_item("loglik", solutions.iter().map(|fit| fit.log_likelihood).collect::<Vec<_>>())?;
-        fields.set_item("objective", solutions.iter().map(|fit| fit.objective).collect::<Vec<_>>())?;
-        fields.set_item("nonzero", solutions.iter().map(|fit| fit.nonzero).collect::<Vec<_>>())?;
         Ok(fields)
     }
 

@@ -11,6 +11,10 @@ use pyo3::prelude::*;
 use crate::convert::fault;
 use crate::frame::{Frame, Request, Sums};
 
+/// The rough cost of a pass, which only decides whether a job is worth the pool: the link, and reading each value.
+const CYCLES_PER_ROW: f64 = 32.0;
+const CYCLES_PER_VALUE: f64 = 4.0;
+
 /// The Python exception that stopped the core, which only knows that it was interrupted.
 #[derive(Default)]
 struct Raised(Mutex<Option<PyErr>>);
@@ -110,7 +114,7 @@ fn with_rows<T: Send>(
         let held = frame.get();
         let frame = &held.frame;
         // Entering the pool once, rather than for each pass, keeps its threads awake between passes.
-        let cycles = 4.0 * (frame.rows * (8 + frame.columns.len())) as f64;
+        let cycles = frame.rows as f64 * (CYCLES_PER_ROW + CYCLES_PER_VALUE * frame.columns.len() as f64);
         return with_frame(source.py(), held, |rows, workers| workers.run(cycles, || job(rows, workers)));
     }
     let object = source.as_unbound();

@@ -26,7 +26,6 @@ pub struct Fingerprint {
     pub dense: Vec<(CoefficientIndex, u64)>,
     pub factors: Vec<u64>,
     /// For arrays, of each dense and then each sparse column with its rows' places. These depend on the order.
-    #[serde(default)]
     pub placed: Vec<u64>,
 }
 
@@ -56,7 +55,6 @@ pub struct Statistics {
     pub successes: f64,
     pub failures: f64,
     /// In place of those, the weight of each level of a multinomial or an ordinal response.
-    #[serde(default)]
     pub levels: Vec<f64>,
     pub grouped: bool,
     pub log_likelihood: f64,
@@ -67,17 +65,14 @@ pub struct Statistics {
     pub penalised: Option<f64>,
     pub penalised_null: Option<f64>,
     /// The rows that separation predicts perfectly. Model format 1 does not have their number.
-    #[serde(default)]
     pub separated_rows: Option<usize>,
     /// The fewest clusters of any way of clustering.
     pub clusters: Option<usize>,
-    #[serde(default)]
     pub clustering: Clustering,
     /// The omnibus chi-square, where likelihood ratios do not hold.
     pub wald: Option<f64>,
     pub fingerprint: Fingerprint,
     /// The predictors that held only zeros and ones, by their place. None for a model that was saved in format 1.
-    #[serde(default)]
     pub binary_columns: Option<Vec<usize>>,
 }
 

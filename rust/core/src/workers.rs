@@ -134,7 +134,11 @@ pub fn reduce<T: Merge>(
 /// `to += from`, in parallel if they are long.
 pub fn add(to: &mut [f64], from: &[f64]) {
     const PIECE: usize = 1 << 17;
-    let add = |(to, from): (&mut [f64], &[f64])| to.iter_mut().zip(from).for_each(|(a, b)| *a += b);
+    let add = |(to, from): (&mut [f64], &[f64])| {
+        for (a, b) in to.iter_mut().zip(from) {
+            *a += b;
+        }
+    };
     if to.len() <= PIECE {
         add((to, from));
     } else {

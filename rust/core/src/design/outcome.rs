@@ -68,7 +68,11 @@ impl Block<'_> {
         } else if let Some(i) = success.iter_mut().zip(&mut *failure).position(|(y, trials)| !split_trials(y, trials)) {
             return Err(Error::Counts { row: self.row(i), successes: success[i], trials: failure[i] });
         }
-        let scale = |values: &mut [f64], by: &[f64]| values.iter_mut().zip(by).for_each(|(x, by)| *x *= by);
+        let scale = |values: &mut [f64], by: &[f64]| {
+            for (x, by) in values.iter_mut().zip(by) {
+                *x *= by;
+            }
+        };
         if outcome.sampling.is_some() {
             scale(weight, frequencies);
         }

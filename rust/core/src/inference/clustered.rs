@@ -14,6 +14,8 @@ use crate::{Error, Result};
 const ENTRY_COST: usize = 12;
 /// The numbers that tables' own products may hold at once: 8 MB.
 const MAX_PRODUCT_VALUES: usize = 1 << 20;
+/// The rough cost of using clusters' sums, which only decides whether that is worth the pool.
+const CYCLES_PER_BYTE: f64 = 8.0;
 
 /// One way of clustering: its clusters are the combinations of these variables.
 pub type Way = Vec<Expr>;
@@ -90,7 +92,7 @@ pub fn for_each_range(
     while let Some(range) = next {
         let sums = sum_within(variables, range)?;
         next = sums.range.next();
-        workers.run(8.0 * sums.bytes() as f64, || visit(sums.into_tables()?))?;
+        workers.run(CYCLES_PER_BYTE * sums.bytes() as f64, || visit(sums.into_tables()?))?;
     }
     Ok(())
 }

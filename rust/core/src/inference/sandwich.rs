@@ -28,10 +28,8 @@ pub struct Clustering {
     /// The columns, ascending, whose coefficients have a variance that the clusters' scores cannot show.
     pub without_error: Vec<usize>,
     /// The other coefficients that rest on rows of one cluster, so that their errors are too small.
-    #[serde(default)]
     pub understated: Vec<CoefficientIndex>,
     /// Whether each level of some absorbed effect lies within a cluster. Its scores then sum to zero in every cluster.
-    #[serde(default)]
     pub has_nested_effect: bool,
 }
 

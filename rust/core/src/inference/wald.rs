@@ -9,6 +9,8 @@ use crate::workers::Workers;
 
 /// `R V R'` is singular if less than this share of a restriction's variance is left after the earlier ones.
 const SINGULAR: f64 = 1e-12;
+/// A Cholesky factor of order `k` takes `k^3 / 3` operations, at about ten a cycle.
+const CYCLES_PER_CUBE: f64 = 1.0 / 30.0;
 
 /// A raw functional that a hypothesis sets to zero, with the column that it is mainly about.
 pub type Restriction = (usize, Sparse);
@@ -38,7 +40,7 @@ pub fn chi_square(
     let Some(restrictions) = covered.collect::<Option<Vec<Restriction>>>() else { return Ok(f64::NAN) };
     let working = inference.covariance()?;
     let coefficients = coverage.gather(coefficients);
-    workers.run((restrictions.len() as f64).powi(3) / 30.0, || {
+    workers.run((restrictions.len() as f64).powi(3) * CYCLES_PER_CUBE, || {
         let rows = working_restrictions(&restrictions, coverage.back_transform());
         quadratic_form(&rows.vectors().collect::<Vec<_>>(), &coefficients, working)
     })

@@ -141,15 +141,18 @@ impl Factorization {
             starts[j] = k;
         }
         for (j, scale, cross) in self.tail_rows() {
-            (starts[j], diagonal[j], crosses[j]) = (0, scale * scale, Some((scale, cross)));
+            starts[j] = 0;
+            diagonal[j] = scale * scale;
+            crosses[j] = Some((scale, cross));
         }
         let mut values = zeros(rows * self.size)?;
         let fill = |(k, panel): (usize, &mut [f64])| {
             let own = k * PANEL..k * PANEL + panel.len() / rows;
             for (j, column) in own.clone().zip(panel.chunks_mut(rows)) {
-                match crosses[j] {
-                    Some((scale, cross)) => add_multiple(column, -scale, cross),
-                    None => column.get_mut(starts[j]).into_iter().for_each(|x| *x = 1.0),
+                if let Some((scale, cross)) = crosses[j] {
+                    add_multiple(column, -scale, cross);
+                } else if let Some(unit) = column.get_mut(starts[j]) {
+                    *unit = 1.0;
                 }
             }
             let columns = MatMut::from_column_major_slice_mut(panel, rows, own.len());

@@ -34,8 +34,9 @@ impl Gram {
 
     #[inline]
     pub fn get(&self, i: usize, j: usize) -> f64 {
-        let (i, j) = (i.max(j), i.min(j));
-        if j >= self.head && i != j { 0.0 } else { self.values[self.index(i, j)] }
+        let row = i.max(j);
+        let column = i.min(j);
+        if column >= self.head && row != column { 0.0 } else { self.values[self.index(row, column)] }
     }
 
     pub fn times(&self, vector: &[f64]) -> Vec<f64> {

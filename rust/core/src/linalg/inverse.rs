@@ -118,8 +118,11 @@ impl Inverse {
                 early[i].extend(row.iter().map(|(j, _)| (j, 0.0)));
             }
         }
-        let fill =
-            |(i, row): (usize, &mut BTreeMap<usize, f64>)| row.iter_mut().for_each(|(&j, x)| *x = root.entry(i, j));
+        let fill = |(i, row): (usize, &mut BTreeMap<usize, f64>)| {
+            for (&j, x) in row {
+                *x = root.entry(i, j);
+            }
+        };
         workers.run(root.values.len() as f64, || Ok(workers::map(early.iter_mut().enumerate(), fill)))?;
         Ok(Self { early, waiting: Mutex::new(Some((root, workers.threads))), whole: OnceLock::new(), compact })
     }

@@ -180,7 +180,11 @@ impl Square {
         }
         // The mean of the two triangles keeps each quadratic form, as neither would alone.
         let entry = |i: usize, j: usize| 0.5 * factor * (values[i * size + j] + values[j * size + i]);
-        Self::from_rows(size, |i, row| row.iter_mut().enumerate().for_each(|(j, x)| *x = entry(i, j)))
+        Self::from_rows(size, |i, row| {
+            for (j, x) in row.iter_mut().enumerate() {
+                *x = entry(i, j);
+            }
+        })
     }
 }
 

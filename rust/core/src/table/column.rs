@@ -10,6 +10,9 @@ use crate::Result;
 use crate::kernel::strided::{Scalar, Strided};
 use crate::workers::Workers;
 
+/// Roughly what it costs to receive a chunk through Arrow's C interface.
+const CYCLES_PER_CHUNK: f64 = 2e3;
+
 /// A column as the caller hands it over.
 pub enum Input {
     Strided(Strided),
@@ -20,7 +23,7 @@ pub enum Input {
 impl Input {
     /// About how many cycles it takes to receive.
     pub fn cycles(&self) -> f64 {
-        if let Self::Arrow(chunks, _) = self { 2e3 * *chunks as f64 } else { 0.0 }
+        if let Self::Arrow(chunks, _) = self { CYCLES_PER_CHUNK * *chunks as f64 } else { 0.0 }
     }
 }
 

@@ -7,6 +7,9 @@ use super::{Codes, Column, Csr, Dropped, Expr, Input, Keys, Mask, Screen};
 use crate::workers::{self, Workers};
 use crate::{Error, Result};
 
+/// Roughly what it costs to call an Arrow chunk's release callback.
+const RELEASE_CYCLES_PER_CHUNK: f64 = 500.0;
+
 pub struct Frame {
     pub rows: usize,
     /// How many rows of the source come before these. Drawn folds depend on it.
@@ -35,7 +38,9 @@ impl Frame {
         if columns.iter().map(Column::rows).chain(sparse.iter().map(Csr::rows)).any(|own| own != rows) {
             return Err(Error::malformed("the columns differ in length"));
         }
-        sparse.iter().try_for_each(|matrix| matrix.check(workers))?;
+        if let Some(matrix) = &sparse {
+            matrix.check(workers)?;
+        }
         let (mask, dropped) = screen.apply(&columns, sparse.as_ref(), rows, workers)?;
         Ok(Self { rows, first_row: 0, columns, sparse, mask, dropped, screen, coded: Mutex::default() })
     }
@@ -47,7 +52,7 @@ impl Frame {
 
     /// About how many cycles it takes to hand them back.
     pub fn release_cycles(&self) -> f64 {
-        500.0 * self.chunks().sum::<usize>() as f64
+        RELEASE_CYCLES_PER_CHUNK * self.chunks().sum::<usize>() as f64
     }
 
     pub fn used_rows(&self) -> usize {

@@ -11,6 +11,8 @@ use crate::kernel::padded;
 
 /// The rows that [`Keys::spread`] looks at. Among them, keys recur unless there are about a million.
 const MAX_LOOKS: usize = 1024;
+/// Looking at more of a small frame would cost a real part of a pass over it.
+const MIN_ROWS_PER_LOOK: usize = 32;
 
 /// Estimates of how a frame's rows fall into clusters.
 pub struct Spread {
@@ -60,7 +62,7 @@ impl<'a> Keys<'a> {
 
     /// From pairs of neighbours all over the `rows`. The clusters are counted by Chao's (1984) estimator.
     pub fn spread(&self, rows: usize) -> Spread {
-        let looks = (rows / 32).min(MAX_LOOKS);
+        let looks = (rows / MIN_ROWS_PER_LOOK).min(MAX_LOOKS);
         if looks == 0 {
             return Spread { clusters: rows as f64, runs: rows as f64 };
         }

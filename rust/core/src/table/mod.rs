@@ -9,6 +9,7 @@ mod frame;
 mod keys;
 mod label;
 mod levels;
+mod mask;
 mod numbers;
 mod screen;
 mod series;
@@ -19,8 +20,9 @@ pub use column::{Column, Input};
 pub use frame::Frame;
 pub use keys::Keys;
 pub use levels::{LevelFinder, LevelIndex, NO_LEVEL};
+pub use mask::Mask;
 pub use numbers::Numbers;
-pub use screen::{Dropped, Mask, Screen};
+pub use screen::{Dropped, Screen};
 pub use series::Series;
 pub use sparse::Csr;
 

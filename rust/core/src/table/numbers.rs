@@ -163,7 +163,7 @@ impl Numbers {
     /// The rows of chunk `k`, and its values if they are plain numbers.
     pub fn chunk(&self, k: usize) -> Option<(Range<usize>, Option<&Strided>)> {
         let values = self.chunks.get(k)?.values.plain();
-        Some((if k == 0 { 0 } else { self.ends[k - 1] }..self.ends[k], values))
+        Some((chunk_rows(&self.ends, k), values))
     }
 
     pub fn chunks(&self) -> usize {
@@ -180,7 +180,7 @@ impl Numbers {
     /// The index and the rows of the chunk that holds `row`.
     pub fn find(&self, row: usize) -> (usize, Range<usize>) {
         let k = self.ends.partition_point(|&end| end <= row);
-        (k, if k == 0 { 0 } else { self.ends[k - 1] }..self.ends[k])
+        (k, chunk_rows(&self.ends, k))
     }
 
     /// Each chunk that `rows` touch, with the first row's place in it and the part of `rows` that it holds.
@@ -341,13 +341,20 @@ pub(super) fn integer_label(value: i64, scalar: Scalar) -> Label {
     Label::Integer(if scalar == Scalar::U64 { (value as u64).into() } else { value.into() })
 }
 
+/// The rows of chunk `k`, for chunks that end at `ends`.
+#[inline]
+fn chunk_rows(ends: &[usize], k: usize) -> Range<usize> {
+    let start = if k == 0 { 0 } else { ends[k - 1] };
+    start..ends[k]
+}
+
 /// For chunks that end at `ends`: the index of each that `rows` touch, where they enter it, and which of them it holds,
 /// counted from the first.
 pub(super) fn pieces(ends: &[usize], rows: Range<usize>) -> impl Iterator<Item = (usize, usize, Range<usize>)> {
     (ends.partition_point(|&end| end <= rows.start)..ends.len()).map_while(move |k| {
-        let start = if k == 0 { 0 } else { ends[k - 1] };
+        let Range { start, end } = chunk_rows(ends, k);
         let from = rows.start.max(start);
-        let to = rows.end.min(ends[k]);
+        let to = rows.end.min(end);
         (from < rows.end).then(|| (k, from - start, from - rows.start..to - rows.start))
     })
 }

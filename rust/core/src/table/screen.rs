@@ -4,14 +4,18 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
+use super::mask::{BLOCK_ROWS, Bits, Mask, bits_where, both, count, first, without};
 use super::{Column, Csr, Expr, SparseRows};
 use crate::kernel::inspect::{all_positive, flag};
 use crate::kernel::{padded, zeros};
 use crate::workers::{self, Merge, Workers};
 use crate::{Error, Result};
 
-const ROWS: usize = 1024;
-type Bits = [u64; ROWS / 64];
+/// Enough tasks to share among many threads, each long enough to be worth starting.
+const MAX_TASKS: usize = 256;
+const MIN_TASK_ROWS: usize = 1 << 15;
+/// Keeps the sum of a sparse row's finite entries from overflowing, however many it has.
+const ENTRY_SCALE: f64 = 1e-9;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -58,47 +62,6 @@ impl Dropped {
     }
 }
 
-/// A bit for each row that is used, or nothing if all are.
-#[derive(Default)]
-pub struct Mask(Option<Vec<u64>>);
-
-impl Mask {
-    /// The bits of `rows`, which start at a multiple of 64, or none if they are all set.
-    pub fn partial(&self, rows: &Range<usize>) -> Option<&[u64]> {
-        let words = &self.0.as_ref()?[rows.start / 64..rows.end.div_ceil(64)];
-        (count(words) < rows.len() as u64).then_some(words)
-    }
-
-    #[inline]
-    pub fn keeps(&self, row: usize) -> bool {
-        self.0.as_ref().is_none_or(|words| words[row / 64] >> (row % 64) & 1 == 1)
-    }
-}
-
-fn count(words: &[u64]) -> u64 {
-    words.iter().map(|word| u64::from(word.count_ones())).sum()
-}
-
-fn bits_where(values: &[f64], test: impl Fn(f64) -> bool) -> Bits {
-    let mut bits = Bits::default();
-    for (word, values) in bits.iter_mut().zip(values.chunks(64)) {
-        *word = values.iter().enumerate().fold(0, |word, (i, &x)| word | u64::from(test(x)) << i);
-    }
-    bits
-}
-
-fn both(a: &Bits, b: &Bits) -> Bits {
-    std::array::from_fn(|k| a[k] & b[k])
-}
-
-fn without(a: &Bits, b: &Bits) -> Bits {
-    std::array::from_fn(|k| a[k] & !b[k])
-}
-
-fn first(bits: &Bits) -> Option<usize> {
-    bits.iter().position(|&word| word != 0).map(|k| 64 * k + bits[k].trailing_zeros() as usize)
-}
-
 struct Screening<'a> {
     screen: &'a Screen,
     columns: &'a [Column],
@@ -131,9 +94,9 @@ impl Screen {
             return Ok(());
         }
         let screening = Screening { screen: self, columns, sparse, roles: Vec::new() };
-        let mut values = vec![0.0; padded(rows.len().min(ROWS))];
-        for start in rows.clone().step_by(ROWS) {
-            let block = start..rows.end.min(start + ROWS);
+        let mut values = vec![0.0; padded(rows.len().min(BLOCK_ROWS))];
+        for start in rows.clone().step_by(BLOCK_ROWS) {
+            let block = start..rows.end.min(start + BLOCK_ROWS);
             for &j in &self.trusted {
                 let (absent, _) = screening.flags(j, block.clone(), true, &mut values[..padded(block.len())])?;
                 let is_absent = |i: usize| absent[i / 64] >> (i % 64) & 1 == 1;
@@ -168,28 +131,31 @@ impl Screen {
         }
         let screening = Screening { screen: self, columns, sparse, roles };
         let mut words: Vec<u64> = zeros(rows.div_ceil(64))?;
-        let run = (rows / 256).max(1 << 15).next_multiple_of(ROWS);
+        let run = (rows / MAX_TASKS).max(MIN_TASK_ROWS).next_multiple_of(BLOCK_ROWS);
         let dropped = workers.run((rows * (1 + self.required.len() - self.trusted.len())) as f64, || {
             let parts = workers::map(words.chunks_mut(run / 64).enumerate(), |(k, words)| {
                 let mut dropped = Dropped { by_column: vec![0; screening.roles.len()], ..Dropped::default() };
-                let mut values = vec![0.0; padded(rows.min(ROWS))];
-                for (first, words) in (k * run..).step_by(ROWS).zip(words.chunks_mut(ROWS / 64)) {
+                let mut values = vec![0.0; padded(rows.min(BLOCK_ROWS))];
+                for (first, words) in (k * run..).step_by(BLOCK_ROWS).zip(words.chunks_mut(BLOCK_ROWS / 64)) {
                     workers.check()?;
-                    let block = first..rows.min(first + ROWS);
+                    let block = first..rows.min(first + BLOCK_ROWS);
                     let keep = screening.block(block.clone(), &mut values[..padded(block.len())], &mut dropped)?;
                     words.copy_from_slice(&keep[..words.len()]);
                 }
                 Ok(dropped)
             });
-            parts
-                .into_iter()
-                .try_fold(Dropped::default(), |mut all, part| part.map(|part| all.merge(part)).map(|()| all))
+            let mut dropped = Dropped::default();
+            for part in parts {
+                dropped.merge(part?);
+            }
+            Ok(dropped)
         })?;
         Ok((Mask((dropped.total() > 0).then_some(words)), dropped))
     }
 }
 
 impl Screening<'_> {
+    /// Which of a block's `rows` are used. The others are counted in `dropped`, and `values` is scratch space.
     fn block(&self, rows: Range<usize>, values: &mut [f64], dropped: &mut Dropped) -> Result<Bits> {
         let len = rows.len();
         let mut selected: Bits =
@@ -203,7 +169,7 @@ impl Screening<'_> {
         }
         let mut keep = selected;
         let mut infinities = Vec::new();
-        let odd_weight = self.has_odd_weight(&rows, values);
+        let irregular_weight = self.has_irregular_weight(&rows, values);
         let mut counted = Vec::with_capacity(self.screen.missing_where.len());
         for (j, condition) in &self.screen.missing_where {
             condition.evaluate(self.columns, rows.clone(), values);
@@ -215,7 +181,7 @@ impl Screening<'_> {
         for trusted in [false, true] {
             // Trusted columns are searched too where a row is dropped, since no pass will see it to count its NaN,
             // and where a row is about to be refused, since a NaN would drop it instead.
-            let irregular = keep != selected || odd_weight || !infinities.is_empty() || first(&unknown).is_some();
+            let irregular = keep != selected || irregular_weight || !infinities.is_empty() || first(&unknown).is_some();
             let search = !trusted || irregular;
             for (j, &Role { required, .. }) in self.roles.iter().enumerate().filter(|(_, own)| own.trusted == trusted) {
                 if !search && self.columns.get(j).is_none_or(|column| !column.has_nulls()) {
@@ -232,23 +198,15 @@ impl Screening<'_> {
             }
         }
         dropped.missing += count(&selected) - count(&keep);
-        infinities.extend(
-            self.screen.filter.iter().filter(|_| first(&unknown).is_some()).map(|filter| (filter.clone(), unknown)),
-        );
-        for expr in self.screen.weights.iter().filter(|_| odd_weight) {
-            expr.evaluate(self.columns, rows.clone(), values);
-            let odd = both(&keep, &bits_where(&values[..len], |x| !(x > 0.0 && x < f64::INFINITY)));
-            if let Some(i) = first(&odd).and_then(|_| first(&both(&odd, &bits_where(&values[..len], |x| x != 0.0)))) {
-                let expr = expr.clone();
-                let row = rows.start + i;
-                return Err(if values[i].is_finite() {
-                    Error::Negative { expr, row }
-                } else {
-                    Error::NotFinite { expr, row }
-                });
-            }
-            dropped.weightless += count(&odd);
-            keep = without(&keep, &odd);
+        if let Some(filter) = &self.screen.filter
+            && first(&unknown).is_some()
+        {
+            infinities.push((filter.clone(), unknown));
+        }
+        if irregular_weight {
+            let weighted = self.with_weight(&rows, keep, values)?;
+            dropped.weightless += count(&keep) - count(&weighted);
+            keep = weighted;
         }
         match infinities.into_iter().find_map(|(expr, bits)| Some((expr, first(&both(&bits, &keep))?))) {
             Some((expr, i)) => Err(Error::NotFinite { expr, row: rows.start + i }),
@@ -256,8 +214,28 @@ impl Screening<'_> {
         }
     }
 
+    /// Those of the rows to `keep` whose weights are not zero. A weight that is negative or not finite is an error.
+    fn with_weight(&self, rows: &Range<usize>, mut keep: Bits, values: &mut [f64]) -> Result<Bits> {
+        for expr in &self.screen.weights {
+            expr.evaluate(self.columns, rows.clone(), values);
+            let weights = &values[..rows.len()];
+            let invalid = both(&keep, &bits_where(weights, |x| !(0.0..f64::INFINITY).contains(&x)));
+            if let Some(i) = first(&invalid) {
+                let expr = expr.clone();
+                let row = rows.start + i;
+                return Err(if weights[i].is_finite() {
+                    Error::Negative { expr, row }
+                } else {
+                    Error::NotFinite { expr, row }
+                });
+            }
+            keep = without(&keep, &bits_where(weights, |x| x == 0.0));
+        }
+        Ok(keep)
+    }
+
     /// Whether any weight is zero, negative or not finite.
-    fn has_odd_weight(&self, rows: &Range<usize>, values: &mut [f64]) -> bool {
+    fn has_irregular_weight(&self, rows: &Range<usize>, values: &mut [f64]) -> bool {
         self.screen.weights.iter().any(|expr| {
             expr.evaluate(self.columns, rows.clone(), values);
             !all_positive(&values[..rows.len()])
@@ -277,9 +255,9 @@ impl Screening<'_> {
             (None, Some(sparse)) if search => {
                 let mut block = SparseRows::default();
                 sparse.read(rows, &mut block)?;
-                // A row's sum is NaN or infinite if an entry is. The scale keeps finite entries from overflowing it.
+                // A row's sum is NaN or infinite if an entry is.
                 for (sum, (_, row)) in values.iter_mut().zip(block.rows()) {
-                    *sum = row.iter().map(|v| v.abs() * 1e-9).sum();
+                    *sum = row.iter().map(|v| v.abs() * ENTRY_SCALE).sum();
                 }
                 flag(values, &mut absent, &mut infinite);
             }

@@ -9,6 +9,12 @@ use crate::kernel::strided::Strided;
 use crate::workers::{self, Workers};
 use crate::{Error, Result};
 
+/// The rows whose indices are checked, or prefetched, at a time. They stay in the cache.
+const BLOCK_ROWS: usize = 1024;
+/// Enough tasks to share among many threads, each long enough to be worth starting.
+const MAX_TASKS: usize = 256;
+const MIN_TASK_ROWS: usize = 8 * BLOCK_ROWS;
+
 pub struct Csr {
     pub starts: Strided,
     pub columns: Strided,
@@ -27,25 +33,25 @@ impl Csr {
 
     /// Fails unless each row's columns ascend and are in range.
     pub(super) fn check(&self, workers: &Workers) -> Result<()> {
-        const ROWS: usize = 1024;
-        let run = (self.rows() / 256).max(8 * ROWS).next_multiple_of(ROWS);
+        let task_rows = (self.rows() / MAX_TASKS).max(MIN_TASK_ROWS).next_multiple_of(BLOCK_ROWS);
         let check = |first: usize| {
             let mut block = SparseRows::default();
-            (first..self.rows().min(first + run)).step_by(ROWS).try_for_each(|row| {
-                self.read_indices(row..self.rows().min(row + ROWS), &mut block)?;
+            for row in (first..self.rows().min(first + task_rows)).step_by(BLOCK_ROWS) {
+                self.read_indices(row..self.rows().min(row + BLOCK_ROWS), &mut block)?;
                 block.check(self.width, row)?;
-                workers.check()
-            })
+                workers.check()?;
+            }
+            Ok(())
         };
-        workers
-            .run(self.values.len() as f64, || workers::map((0..self.rows()).step_by(run), check).into_iter().collect())
+        let firsts = (0..self.rows()).step_by(task_rows);
+        workers.run(self.values.len() as f64, || workers::map(firsts, check).into_iter().collect())
     }
 
     /// Reads all but the values of `rows`, and returns their entries.
     fn read_indices<'a>(&'a self, rows: Range<usize>, out: &mut SparseRows<'a>) -> Result<Range<usize>> {
         out.starts.resize(rows.len() + 1, 0);
         self.starts.read_integers(rows.start, &mut out.starts);
-        self.starts.prefetch(rows.end..rows.end + rows.len().min(1024));
+        self.starts.prefetch(rows.end..rows.end + rows.len().min(BLOCK_ROWS));
         let first = out.starts[0];
         let end = out.starts[rows.len()];
         if first < 0 || end < first || end as usize > self.values.len().min(self.columns.len()) {
