@@ -5,7 +5,7 @@ import math
 import logitfast as lf
 import pytest
 import statsmodels.formula.api as smf
-from logitfast.render.summary import figure, fixed
+from logitfast.render.figures import figure, fixed
 
 
 def line(fit, start):

@@ -23,7 +23,6 @@ __all__ = [
     "Sums",
     "chi_square",
     "cpus",
-    "critical",
     "joint_tail",
     "probabilities",
     "quantile",

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+MAX_CHOICES = 20
+"""How many of the valid names an error offers in place of an unknown one."""
+
 
 class LogitfastError(Exception):
     """The base of every error that logitfast raises on purpose."""
@@ -53,11 +56,11 @@ class DataWarning(UserWarning):
     """The data was used as given, but looks like a mistake."""
 
 
-def listing(items: Iterable[object], most: int = 8) -> str:
-    """The items quoted and joined by commas, cut short after `most`."""
+def listing(items: Iterable[object], limit: int = 8) -> str:
+    """The items quoted and joined by commas, cut short after `limit`."""
     items = items if isinstance(items, Sequence) else list(items)
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(repr, items[:most])) + more
+    more = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(map(repr, items[:limit])) + more
 
 
 def out_of_memory(size: int) -> TooLargeError:
@@ -70,7 +73,9 @@ def unknown_column(name: str, known: Sequence[str], where: str = "") -> UnknownC
 
     folded = {other.casefold(): other for other in known}
     close = difflib.get_close_matches(name.casefold(), folded, n=1)
-    mend = f"did you mean {folded[close[0]]!r}?" if close else f"the columns are {listing(known, 20) or 'none'}"
+    mend = (
+        f"did you mean {folded[close[0]]!r}?" if close else f"the columns are {listing(known, MAX_CHOICES) or 'none'}"
+    )
     prefix, _, rest = name.partition(".")
     if rest in known and (prefix in ("i", "c") or prefix.startswith("ib")):
         mend = f"Stata's {name} is written {rest if prefix == 'c' else f'C({rest})'}"

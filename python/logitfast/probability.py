@@ -11,6 +11,9 @@ from . import _core
 from .errors import DataError
 from .records.record import critical
 
+_CENTRAL = 0.2
+"""This near one half, the odds are near one and their logarithm would lose digits."""
+
 
 def _numbers(values: Any) -> np.ndarray:
     try:
@@ -72,10 +75,8 @@ def logit(p: Any) -> Any:
     """
     values = _probabilities(p)
     with np.errstate(divide="ignore"):
-        # Near one half, the odds are near one and their logarithm would lose digits.
-        return _like(
-            p, np.where(abs(values - 0.5) < 0.2, 2 * np.arctanh(2 * values - 1), np.log(values / (1 - values)))
-        )
+        is_central = abs(values - 0.5) < _CENTRAL
+        return _like(p, np.where(is_central, 2 * np.arctanh(2 * values - 1), np.log(values / (1 - values))))
 
 
 def expit(x: Any) -> Any:

@@ -63,7 +63,8 @@ def _read(estimator: Any, X: Any, y: Any, sample_weight: Any) -> _Rows:
     if len(classes) < 2:
         raise DataError(f"y needs two or more classes, but has only one class: {classes[0]!r}")
     estimator.classes_ = classes
-    weights = sample_weight = _sample_weights(sample_weight, len(y))
+    sample_weight = _sample_weights(sample_weight, len(y))
+    weights = sample_weight
     if estimator.class_weight is not None:
         by_class = compute_class_weight(estimator.class_weight, classes=classes, y=y, sample_weight=sample_weight)
         weights = by_class[codes] if sample_weight is None else by_class[codes] * sample_weight

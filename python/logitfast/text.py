@@ -1,4 +1,6 @@
-"""Text from the data, made safe to print."""
+"""Text from the data, made safe to print and measured."""
+
+import unicodedata
 
 
 def printable(text: str) -> str:
@@ -9,3 +11,15 @@ def printable(text: str) -> str:
 def printable_lines(text: str) -> str:
     """The same for text that has been laid out in lines."""
     return "\n".join(map(printable, text.split("\n")))
+
+
+def text_width(text: str) -> int:
+    """The columns that text takes on a terminal."""
+    if text.isascii():
+        return len(text)
+    return sum(1 + (unicodedata.east_asian_width(c) in ("W", "F")) for c in text if not unicodedata.combining(c))
+
+
+def shortened(text: str, width: int) -> str:
+    """Text cut in the middle, since long names tend to differ at their ends."""
+    return text if len(text) <= width else f"{text[: width // 2 - 1]}...{text[2 - width // 2 :]}"

@@ -11,9 +11,13 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from ..errors import AliasWarning, DataWarning, LogitfastError, SeparationWarning
-from ..render.summary import printable
+from ..text import printable_lines
 from .arguments import parser
 from .flags import with_flags
+
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
+"""As a shell reports them: 128 plus the number of SIGINT, and of SIGPIPE."""
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -36,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
                 sys.stdout.flush()
     except KeyboardInterrupt:
         _tell("error", "interrupted")
-        return 130
+        return _INTERRUPTED
     except LogitfastError as error:
         _tell("error", str(error))
         return 1
@@ -47,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Python flushes stdout once more on its way out, and would fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
-            return 141
+            return _BROKEN_PIPE
         _tell("error", str(error))
         return 1
     return 0
@@ -73,4 +77,4 @@ def _spare_pandas() -> None:
 
 
 def _tell(kind: str, message: str) -> None:
-    print(f"logitfast: {kind}:", "\n".join(map(printable, with_flags(message).split("\n"))), file=sys.stderr)
+    print(f"logitfast: {kind}:", printable_lines(with_flags(message)), file=sys.stderr)

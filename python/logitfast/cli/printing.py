@@ -17,6 +17,7 @@ from ..records.absorbed import AbsorbedRecord
 from ..records.record import BaseRecord, Record, whole
 from ..render import summary
 from ..results.estimated import MaximumLikelihood
+from ..text import printable
 
 if TYPE_CHECKING:
     from ..results.groups import GroupFits
@@ -80,8 +81,8 @@ def print_groups(groups: GroupFits, form: str, alpha: float) -> None:
         for k, (nobs, deviance) in enumerate(figures.counts[:, :2].tolist())
     ]
     if form == "text":
-        print(summary.printable(summary.title(first._record)))
-        print(summary.printable(": ".join(summary.modelled(first._record))))
+        print(printable(summary.title(first._record)))
+        print(printable(": ".join(summary.modelled(first._record))))
         for k, (key, own) in enumerate(zip(keys_of_groups, status, strict=True)):
             labels = dict(zip(by, key, strict=True))
             print("\n" + summary.group_heading(labels, own["nobs"], own["deviance"], own["reason"]))

@@ -10,6 +10,7 @@ from ..records.record import whole
 from ..render import summary
 from ..render.penalised import coefficient_table, described, summarise_fit, summarise_path
 from ..results.penalised_groups import PenalisedGroupFits
+from ..text import printable
 from .printing import as_rows, print_csv, print_json, what_was_fitted
 
 
@@ -82,8 +83,8 @@ def print_groups(fits: PenalisedGroupFits, form: str) -> None:
         for place, (nobs, deviance) in enumerate(groups.figures.counts[:, :2].tolist())
     ]
     if form == "text":
-        print(summary.printable(summary.title(first)))
-        print(summary.printable(": ".join(summary.modelled(first))))
+        print(printable(summary.title(first)))
+        print(printable(": ".join(summary.modelled(first))))
         print(f"Penalty: {first.penalty:.4g} ({described(first.path)})")
         for place, (key, own) in enumerate(zip(keys, status, strict=True)):
             print("\n" + summary.group_heading(key, own["nobs"], own["deviance"], own["reason"]))

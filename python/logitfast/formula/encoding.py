@@ -22,6 +22,9 @@ from .spec import MAX_PENALISED, Spec
 from .spec import term_name as term_name
 from .tree import EXPANSIONS, Atom, Node
 
+_MAX_QUOTED_SIZE = 10**18
+"""The product of many factors' levels could fill an error message with digits."""
+
 
 class Factor(NamedTuple):
     atom: Atom
@@ -99,7 +102,7 @@ def code_terms(spec: Spec, levels: Mapping[str, int]) -> list[list[Piece]]:
         mend += f"; with penalty=, up to {MAX_PENALISED:,} can be fitted, and as many absorbed, as in y ~ x | id"
     raise TooLargeError(
         f"the model needs more than {limit:,} coefficients, of which {term_name(terms[worst])!r} brings "
-        f"{min(sizes[worst], 10**18):,} or more; {mend}"
+        f"{min(sizes[worst], _MAX_QUOTED_SIZE):,} or more; {mend}"
     )
 
 

@@ -31,6 +31,12 @@ MAX_CHARACTERS = 1_000_000
 MAX_NESTING = 100
 _MAX_DEPTH = 250
 _MAX_NODES = 50_000
+_MAX_NUMBER = 2.0**1023
+"""The largest power of two that a float64 holds."""
+_MAX_INTEGER = 1e30
+"""Whole numbers keep every digit up to here, which is well within the core's 128 bits."""
+_CONTEXT = 50
+"""The characters that an error shows on each side of its place."""
 
 # `re` has no class for combining marks, such as the vowel signs of Devanagari and Thai. They start at U+0300, so a name
 # goes on with any later character but spaces, general punctuation, arrows and mathematical operators.
@@ -83,8 +89,8 @@ _OPERATORS: dict[type[ast.AST], str] = {
 
 def pointing(message: str, text: str, position: int) -> FormulaError:
     """An error that shows the place in `text`."""
-    start = max(position - 50, 0)
-    shown = re.sub(r"\s", " ", text[start : position + 50])
+    start = max(position - _CONTEXT, 0)
+    shown = re.sub(r"\s", " ", text[start : position + _CONTEXT])
     return FormulaError(f"{message} (position {position})\n  {shown}\n  {' ' * (position - start)}^")
 
 
@@ -224,8 +230,8 @@ class _Reader:
             case ast.Constant(value=str() as text):
                 text.encode()
                 return text
-            case ast.Constant(value=int() | float() as x) if abs(x) < math.ldexp(1, 1023):
-                return x if abs(x) < 1e30 else float(x)
+            case ast.Constant(value=int() | float() as x) if abs(x) < _MAX_NUMBER:
+                return x if abs(x) < _MAX_INTEGER else float(x)
             case ast.Name(id=name) if self.name(name) in _NAMED_LITERALS:
                 return _NAMED_LITERALS[self.name(name)]
             case ast.Call(func=ast.Name(id=name), args=[ast.Constant(value="inf" | "-inf" as text)]):

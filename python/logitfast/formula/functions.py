@@ -14,6 +14,7 @@ METHODS = ("isin", "astype", "isna", "isnull", "notna", "notnull")
 """These are written after a dot, as in `g.isin(["a", "b"])`."""
 
 _MAX_KNOTS = 300
+_MAX_SPLINE_DEGREE = 10
 _MAX_BREAKS = 1_000
 _ELEMENTARY = ("log", "log1p", "log2", "log10", "exp", "sqrt", "abs")
 _BINARY = ("minimum", "maximum", "power")
@@ -101,10 +102,10 @@ class Call:
             self.refuse(f"{parameter} must be True or False")
         return value
 
-    def whole(self, parameter: str, default: int, least: int, most: int) -> int:
+    def whole(self, parameter: str, default: int, low: int, high: int) -> int:
         value = self.reader.literal(self.given[parameter]) if parameter in self.given else default
-        if type(value) is not int or not least <= value <= most:
-            self.refuse(f"{parameter} must be a whole number from {least} to {most}")
+        if type(value) is not int or not low <= value <= high:
+            self.refuse(f"{parameter} must be a whole number from {low} to {high}")
         return value
 
     def knots(self, parameter: str = "knots") -> tuple[float, ...]:
@@ -220,7 +221,7 @@ def _intervals(breaks: tuple[Literal, ...], right: bool, closed: bool, like_r: b
 
 def _b_spline(call: Call) -> Node:
     """Its options are the degree, the number of inner knots, and those knots if they are given."""
-    degree = call.whole("degree", 3, 1, 10)
+    degree = call.whole("degree", 3, 1, _MAX_SPLINE_DEGREE)
     if "knots" not in call.given:
         return call.transform(degree, call.whole("df", degree, degree, _MAX_KNOTS) - degree, None)
     return call.transform(degree, len(call.knots()), call.knots())

@@ -67,7 +67,9 @@ class _Parser:
         self.offsets: list[str] = []
         self.numbers: dict[Atom, int] = {}
         self.calls: dict[tuple[str, int], Atom] = {}
-        self.end = self.nesting = self.products = 0
+        self.end = 0
+        self.nesting = 0
+        self.products = 0
         self.response: Atom | None = None
         self.advance()
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from ..errors import DataError, listing
+from ..errors import MAX_CHOICES, DataError, listing
 from .encoding import Encoding
 from .spec import Spec, term_name
 
@@ -29,7 +29,7 @@ def _term_named(spec: Spec, name: str) -> str:
         return name
     alike = [own for own in names if _parts(own) == _parts(name)]
     if len(alike) != 1:
-        raise DataError(f"unpenalized names {name!r}, which is not a term; the terms are {listing(names, 20)}")
+        raise DataError(f"unpenalized names {name!r}, which is not a term; the terms are {listing(names, MAX_CHOICES)}")
     return alike[0]
 
 

@@ -304,7 +304,8 @@ def array_spec(
     else:
         labels = tuple(labels)
         atoms = tuple(map(Atom.column, labels))
-    terms = ((),) * intercept + tuple((atom,) for atom in atoms)
+    slopes = tuple((atom,) for atom in atoms)
+    terms = ((), *slopes) if intercept else slopes
     summands = [quoted(atom.name) for atom in atoms]
     formula = f"{vector('y').name} ~ {' + '.join(summands if intercept else ['0', *summands]) or '1'}"
     vectors = {role: vector(role) for role in roles}

@@ -115,7 +115,8 @@ class PublishedTerms:
             own_factors = tuple(atom for atom, _ in levels)
             own_numbers = tuple(part.atom for part in term if part.level is None)
             if (own_factors, own_numbers) not in starts:
-                start = starts[own_factors, own_numbers] = len(coefficients)
+                start = len(coefficients)
+                starts[own_factors, own_numbers] = start
                 end = start + math.prod(len(places[atom]) for atom in own_factors)
                 if end > _MAX_CELLS:
                     raise TooLargeError(f"the interactions have more than {_MAX_CELLS:,} combinations of levels")

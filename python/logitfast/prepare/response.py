@@ -38,6 +38,8 @@ _COUNT_TOLERANCE = 1e-3
 """How far a share times its trials may be from a whole number, as in R's binomial family."""
 _ROUNDING = 1e-9
 """How far a count may be from a whole number, as in the core."""
+_MIN_AMBIGUOUS = 2**53
+"""From here on a float64 stands for several whole numbers, so labels are compared as integers."""
 _FRACTION = 1
 _ABOVE_ONE = 2
 
@@ -167,7 +169,7 @@ def successes(layout: Layout, labels: Sequence[Label], events: Sequence[Label]) 
     values = layout.lowering.values(node)
     tests = [
         {"compare": ("equal", values["column"], tagged(label))}
-        if "column" in values and (isinstance(label, str) or abs(label) >= 2**53)
+        if "column" in values and (isinstance(label, str) or abs(label) >= _MIN_AMBIGUOUS)
         else binary("equal", values, number(float(label)))
         for label in events
     ]

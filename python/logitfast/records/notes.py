@@ -11,6 +11,8 @@ from .absorbed import AbsorbedRecord
 from .penalised import PathRecord
 from .record import BaseRecord, Record
 
+_MAX_NAMED = 30
+"""How many aliased or separated coefficients a warning names."""
 _MAX_SHORT_ROWS = 5
 """With T rows for each level, a slope is too large by about 1 / (T - 1) of itself: a quarter or more here."""
 _MIN_MANY_LEVELS = 20
@@ -21,7 +23,7 @@ def warnings_of(record: Record) -> list[tuple[type[Warning], str]]:
     found: list[tuple[type[Warning], str]] = []
     names = record.coefficients.names
     if record.aliased:
-        aliased = listing([names[k] for k in record.aliased], 30)
+        aliased = listing([names[k] for k in record.aliased], _MAX_NAMED)
         cause = "a combination of earlier columns in the rows used"
         if record.spec.is_conditional:
             cause = "constant within every set, or differs from a combination of earlier columns by such a constant"
@@ -30,7 +32,7 @@ def warnings_of(record: Record) -> list[tuple[type[Warning], str]]:
         message = f"no coefficient for {aliased}: each is {cause}"
         found.append((AliasWarning, f"{message}, and the rest is the fit without them"))
     if record.separated:
-        separated = listing([names[k] for k in record.separated], 30)
+        separated = listing([names[k] for k in record.separated], _MAX_NAMED)
         message = f"some rows are separated, so {separated} cannot be finite; the other coefficients are exact limits"
         found.append((SeparationWarning, f"{message}. {_separation_mend(record)}"))
     if record.method.cov_type == "cluster" and record.without_error:
@@ -55,9 +57,10 @@ def free_separation(path: PathRecord) -> list[str]:
         ]
     if not path.separation.columns:
         return []
+    separated = listing(_separated_names(path), _MAX_NAMED)
     return [
-        f"some rows are separated, so {listing(_separated_names(path), 30)} cannot be finite without a penalty. The "
-        "values shown put those rows' predictions at their limit of 0 or 1, and their size means nothing; the other "
+        f"some rows are separated, so {separated} cannot be finite without a penalty. The values shown put those "
+        "rows' predictions at their limit of 0 or 1, and their size means nothing; the other "
         f"coefficients are right. {mend}"
     ]
 

@@ -7,7 +7,8 @@ import math
 from ..records.absorbed import AbsorbedRecord
 from ..records.notes import short_effects
 from . import summary
-from .summary import Summary, Table, count, fixed
+from .figures import count, fixed, p_value
+from .page import Summary, Table, composed
 
 
 def summarise(record: AbsorbedRecord, alpha: float) -> Summary:
@@ -24,7 +25,7 @@ def summarise(record: AbsorbedRecord, alpha: float) -> Summary:
     closing = [*summary.remarks(record), *(f"Data: {message}." for message in short_effects(record))]
     if record.statistics["clustering"]["has_nested_effect"]:
         closing.append("Note: an effect's levels lie within the clusters, so adjusted() has no standard errors.")
-    return summary.composed(summary.title(record), above, shown, below, closing)
+    return composed(summary.title(record), above, shown, below, closing)
 
 
 def _effects_table(record: AbsorbedRecord) -> Table:
@@ -43,5 +44,5 @@ def _slopes_test(record: AbsorbedRecord) -> list[tuple[str, str]]:
         return []
     if not 0 < df <= record.df_reference or math.isnan(chi2):
         return []
-    p = summary.p_value(record.joint_p_value(chi2, df))
+    p = p_value(record.joint_p_value(chi2, df))
     return [("Test of slopes", f"Wald chi-square {fixed(chi2, 3)} on {df:,} df, p {p}")]

@@ -13,7 +13,8 @@ from ..analysis import tables
 from ..analysis.points import Proportions, Roc
 from ..errors import DataError, MissingExtraError
 from ..records.record import Record
-from .summary import printable, ratio_positions, shortened
+from ..text import printable, shortened
+from .summary import ratio_positions
 
 try:
     from matplotlib import ticker

@@ -7,8 +7,8 @@ import textwrap
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from ..text import printable
-from .summary import escaped, text_width
+from ..text import printable, text_width
+from .page import escaped
 
 _NOTE_WIDTH = 100
 

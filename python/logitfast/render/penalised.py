@@ -8,12 +8,16 @@ import numpy as np
 
 from ..formula.spec import term_name
 from ..records.penalised import PathRecord, PenalisedRecord
-from .summary import Summary, Table, composed, figure, fixed, row_facts, shortened, title
+from ..text import shortened
+from .figures import figure, fixed
+from .page import Summary, Table, composed
+from .summary import row_facts, title
 
 _MAX_COEFFICIENTS = 50
 _MAX_NAMES = 12
 _MAX_PENALTIES = 12
 """How many of each a summary lists."""
+_MAX_NAME_WIDTH = 40
 
 
 def penalty_name(path: PathRecord) -> str:
@@ -28,7 +32,7 @@ def described(path: PathRecord) -> str:
 
 def _listed(names: Sequence[str], total: int) -> str:
     """The first few of `total` names."""
-    shown = [shortened(name, 40) for name in names[:_MAX_NAMES]]
+    shown = [shortened(name, _MAX_NAME_WIDTH) for name in names[:_MAX_NAMES]]
     return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
 
 
@@ -111,6 +115,7 @@ def summarise_path(path: PathRecord) -> Summary:
     else:
         drawn = "as given" if validation.seed is None else f"drawn with seed {validation.seed}"
         above.append(("Folds", f"{validation.folds:,}, {drawn}"))
-        chosen = fits = {"best": path.best, "one_se": path.one_se}
+        chosen = {"best": path.best, "one_se": path.one_se}
+        fits = chosen
     table, remarks = coefficient_table(path, fits)
     return composed(title(first), above, [_penalty_table(path, chosen), table], [], remarks)

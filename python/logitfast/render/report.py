@@ -22,13 +22,17 @@ from ..export.output import atomic_write
 from ..formula.spec import columns_of
 from ..records.record import Record
 from ..sources.source import Settings
+from ..text import printable, shortened
 from . import curve_drawing, drawing, summary
-from .summary import Table, count, escaped, fixed
+from .figures import count, fixed, p_value
+from .page import Table, escaped, facts_html
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _MAX_CURVES = 4
+_MAX_HEADER_WIDTH = 16
+"""Of an outcome's label above a column of counts."""
 _POINTS_PER_INCH = 72
 _MAX_TESTED = 2000
 """The tests and inflation factors of more coefficients than this would take longer than all the rest of the page."""
@@ -62,7 +66,7 @@ class Report:
     __slots__ = ("_body", "_inputs", "_title")
 
     def __init__(self, title: str, body: str, inputs: Sequence[str]) -> None:
-        self._title = summary.printable(title)
+        self._title = printable(title)
         self._body = body
         self._inputs = inputs
 
@@ -127,7 +131,7 @@ def _body(record: Record, terms: str, judging: dict[str, str], used: RowCount, a
     return "\n".join(
         [
             f'<div class="logitfast-report"><h1>{escaped(summary.title(record))}</h1>',
-            f"<section>{summary.facts_html(summary.facts(record))}</section>",
+            f"<section>{facts_html(summary.facts(record))}</section>",
             *(f'<p class="warning">{escaped(remark)}</p>' for remark in summary.remarks(record)),
             *(f"<h2>{name}</h2><section>{body}</section>" for name, body in sections.items() if body),
             _note(f"For the {_in_words([name.lower() for name, body in judging.items() if body])}: {used}."),
@@ -161,7 +165,7 @@ def _terms(record: Record, seen: Observed, settings: Settings) -> str:
 
 
 def _tests_table(tests: pd.DataFrame) -> Table:
-    rows = [[name, fixed(chi2, 3), count(df), summary.p_value(p)] for name, chi2, df, p in tests.itertuples()]
+    rows = [[name, fixed(chi2, 3), count(df), p_value(p)] for name, chi2, df, p in tests.itertuples()]
     return Table(["Term", "chi-square", "df", "p"], rows)
 
 
@@ -204,7 +208,7 @@ def _classification(labels: Sequence[str], heading: str, counts: np.ndarray, pre
 
     rows = [[label, *map(count, counts[k]), correct(counts[k, k], counts[k].sum())] for k, label in enumerate(labels)]
     rows.append(["Overall", *[""] * len(labels), correct(counts.trace(), counts.sum())])
-    header = ["Observed", *(prefix + summary.shortened(label, 16) for label in labels), "correct"]
+    header = ["Observed", *(prefix + shortened(label, _MAX_HEADER_WIDTH) for label in labels), "correct"]
     return f"<h3>{heading}</h3>{Table(header, rows).html()}"
 
 
@@ -270,7 +274,7 @@ def _hosmer_lemeshow(record: Record, seen: Observed) -> str:
     chi2, df, p = hosmer_lemeshow_test(record, points.bin_count(record, None), seen)
     if not df:
         return ""
-    result = f"chi-square {fixed(chi2, 3)} on {count(df)} df, p {summary.p_value(p)}"
+    result = f"chi-square {fixed(chi2, 3)} on {count(df)} df, p {p_value(p)}"
     return f"<p><b>Hosmer-Lemeshow test:</b> {escaped(result)}. A small p-value speaks against the calibration.</p>"
 
 
@@ -309,4 +313,4 @@ def _picture(description: str, draw: Callable[[Any], object], height: float = 3.
         ConstrainedLayoutEngine().execute(figure)
         figure.savefig(image, format="svg", metadata={"Date": None})
     source = f"data:image/svg+xml;base64,{base64.b64encode(image.getvalue()).decode()}"
-    return f'<img alt="{html.escape(summary.printable(description))}" src="{source}">'
+    return f'<img alt="{html.escape(printable(description))}" src="{source}">'

@@ -6,11 +6,11 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ..errors import DataError, listing
+from ..errors import MAX_CHOICES, DataError, listing
 from ..formula.encoding import term_name
 from ..records.absorbed import AbsorbedRecord
 from ..records.record import Record
-from . import summary
+from .figures import count, fixed
 from .labels import Meaning, Part, is_constant, meanings, variable_of, words
 from .markup import Layout, Row
 
@@ -100,7 +100,9 @@ def side_by_side(columns: Sequence[tuple[str, Sequence[Source]]], style: Style) 
 def check_names(records: Sequence[Record], names: Sequence[str], option: str) -> None:
     known = dict.fromkeys(variable_of(atom) for record in records for atom in record.spec.atoms)
     if unknown := [name for name in names if name not in known]:
-        raise DataError(f"{option}= names {listing(unknown)}, which no fit has; they have {listing(known, 20)}")
+        raise DataError(
+            f"{option}= names {listing(unknown)}, which no fit has; they have {listing(known, MAX_CHOICES)}"
+        )
 
 
 def _with_p_values(cells: Sequence[str], p_values: Sequence[str], style: Style) -> list[str]:
@@ -196,7 +198,7 @@ def _figure(x: float, decimals: int) -> str:
 
 
 def _p_value(p: float) -> str:
-    return f"<{_MIN_P_VALUE}" if p < _MIN_P_VALUE else summary.fixed(p, 3)
+    return f"<{_MIN_P_VALUE}" if p < _MIN_P_VALUE else fixed(p, 3)
 
 
 def _caption(columns: Sequence[tuple[str, Sequence[Source]]], style: Style) -> str:
@@ -260,4 +262,4 @@ def _counts_events(record: Record) -> bool:
 
 def _span(counts: Sequence[float]) -> str:
     """Fits that share a column may differ in their rows."""
-    return " to ".join(map(summary.count, sorted({min(counts), max(counts)}))) if counts else ""
+    return " to ".join(map(count, sorted({min(counts), max(counts)}))) if counts else ""

@@ -1,14 +1,9 @@
-"""A fit in words and tables. The content is gathered once, and then set as text or as HTML."""
+"""What there is to say about a fit, as facts and tables. `page.py` sets them as text or as HTML."""
 
 from __future__ import annotations
 
-import html
-import itertools
 import math
-import textwrap
-import unicodedata
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -16,7 +11,9 @@ from ..analysis import tables
 from ..formula.encoding import term_name
 from ..records import notes
 from ..records.record import BaseRecord, Record
-from ..text import printable as printable
+from ..text import printable, shortened
+from .figures import count, figure, fixed, p_value
+from .page import Summary, Table, composed
 
 _TITLES = {
     "logit": "Logistic regression",
@@ -26,104 +23,11 @@ _TITLES = {
 _COVARIANCES = {"nonrobust": "model-based (inverse information)", "cluster": "cluster-robust"}
 _MAX_OUTCOMES = 12
 """The counts of more would not fit in a line or two."""
-_MAX_UNFOLDED = 30
-"""The rows of a table that fit on a screen."""
-_UNFOLDED_IN_TERM = 6
+_MAX_FORMULA_WIDTH = 400
+_MAX_ORDER_WIDTH = 200
+"""A few lines of a terminal."""
 _BASES = ("poly", "bs", "ns", "rcs")
 """The transforms that expand a variable into the columns of a curve."""
-
-Facts = Sequence[tuple[str, str]]
-
-
-class Table(NamedTuple):
-    """Cells as text. The first column holds the names of the rows."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-
-    def text(self) -> str:
-        cells = [list(map(printable, row)) for row in (self.header, *self.rows)]
-        widths = [max(map(text_width, column)) for column in zip(*cells, strict=True)]
-        lines = [
-            "  ".join([name + " " * (widths[0] - text_width(name)), *map(str.rjust, rest, widths[1:])]).rstrip()
-            for name, *rest in cells
-        ]
-        return "\n".join([lines[0], "-" * (sum(widths) + 2 * len(widths) - 2), *lines[1:]])
-
-    def html(self) -> str:
-        """A long table shows the first rows of each term, such as `site[T.b]`, and the rest at a click."""
-        if len(self.rows) <= _MAX_UNFOLDED:
-            return self._element(self.rows)
-        shown: list[Sequence[str]] = []
-        folded = []
-        for _, rows in itertools.groupby(self.rows, lambda row: row[0].partition("[")[0]):
-            for place, row in enumerate(rows):
-                if place < _UNFOLDED_IN_TERM and len(shown) < _MAX_UNFOLDED:
-                    shown.append(row)
-                else:
-                    folded.append(row)
-        rest = f"<details><summary>More rows ({len(folded):,})</summary>{self._element(folded)}</details>"
-        return self._element(shown) + rest
-
-    def _element(self, rows: Sequence[Sequence[str]]) -> str:
-        def row(cells: Sequence[str], tag: str) -> str:
-            rest = "".join(f'<{tag} style="text-align:right">{escaped(cell)}</{tag}>' for cell in cells[1:])
-            return f'<tr><th style="text-align:left">{escaped(cells[0])}</th>{rest}</tr>'
-
-        body = "".join(row(cells, "td") for cells in rows)
-        return f"<table><thead>{row(self.header, 'th')}</thead><tbody>{body}</tbody></table>"
-
-
-class Summary(str):
-    """The text of a summary, which a notebook shows as HTML."""
-
-    __slots__ = ("_html",)
-    _html: str
-
-    def __repr__(self) -> str:
-        return str(self)
-
-    def _repr_html_(self) -> str:
-        return self._html
-
-
-def text_width(text: str) -> int:
-    """The columns that text takes on a terminal."""
-    if text.isascii():
-        return len(text)
-    return sum(1 + (unicodedata.east_asian_width(c) in ("W", "F")) for c in text if not unicodedata.combining(c))
-
-
-def shortened(text: str, width: int) -> str:
-    """Text cut in the middle, since long names tend to differ at their ends."""
-    return text if len(text) <= width else f"{text[: width // 2 - 1]}...{text[2 - width // 2 :]}"
-
-
-def escaped(text: str) -> str:
-    """Text for HTML. A dollar sign gets an element of its own, or a notebook would start typesetting there."""
-    return html.escape(printable(text)).replace("$", "<span>$</span>")
-
-
-def figure(x: float, digits: int = 4) -> str:
-    """A number to so many significant digits, or blank if there is none."""
-    if not math.isfinite(x):
-        return "" if math.isnan(x) else f"{x:+}"
-    x = float(f"{x:.{digits - 1}e}") if abs(x) < 10**digits else x  # 0.99996 has the digits of 1.000
-    if x == 0 or not 1e-4 <= abs(x) < 1e7:
-        return f"{x:.{digits - 1}e}" if x else "0"
-    return f"{x:,.{max(digits - 1 - math.floor(math.log10(abs(x))), 0)}f}"
-
-
-def fixed(x: float, decimals: int = 2) -> str:
-    return f"{x:z,.{decimals}f}" if math.isfinite(x) else figure(x)
-
-
-def count(x: float) -> str:
-    return f"{x:,.0f}" if float(x).is_integer() else fixed(x)
-
-
-def p_value(p: float) -> str:
-    return "<1e-300" if p < 1e-300 else f"{p:.1e}" if p < 1e-4 else fixed(p, 4)
 
 
 def title(record: BaseRecord) -> str:
@@ -132,7 +36,7 @@ def title(record: BaseRecord) -> str:
         kind = f"{record.spec.family.capitalize()} {kind.lower()}"
     if record.spec.is_conditional:
         kind = f"Conditional {kind.lower()}"
-    formula = shortened(" ".join(record.spec.formula.split()), 400)
+    formula = shortened(" ".join(record.spec.formula.split()), _MAX_FORMULA_WIDTH)
     return f"{kind} with Firth penalty: {formula}" if record.method.firth else f"{kind}: {formula}"
 
 
@@ -162,7 +66,7 @@ def modelled(record: BaseRecord) -> tuple[str, str]:
         return "Model", "each outcome has its own coefficients, whose differences are log odds"
     if record.spec.family == "multinomial":
         return "Model", f"log odds of each outcome against {record.response.names[0]}"
-    order = shortened(" < ".join(record.response.names), 200)
+    order = shortened(" < ".join(record.response.names), _MAX_ORDER_WIDTH)
     return "Model", f"{order}; a positive slope favours higher outcomes"
 
 
@@ -203,16 +107,10 @@ def facts(record: Record) -> list[tuple[str, str]]:
     """The same, with the baselines and the kind of standard errors."""
     spec = record.spec
     separated_rows = record.statistics.get("separated_rows")
+    with_baseline = [factor for factor in record.encoding.factors if not factor.atom.coding.sum_to_zero]
     found = [
         *row_facts(record),
-        (
-            "Baselines",
-            ", ".join(
-                f"{f.atom.name} = {f.names[f.baseline]}"
-                for f in record.encoding.factors
-                if not f.atom.coding.sum_to_zero
-            ),
-        ),
+        ("Baselines", ", ".join(f"{own.atom.name} = {own.names[own.baseline]}" for own in with_baseline)),
         ("Separated rows", f"{count(separated_rows)}, predicted perfectly" if separated_rows else ""),
         ("Covariance", _covariance(record)),
         ("Tests and limits", f"t and F on {record.df_reference:,.0f} df" if spec.cluster_ways else ""),
@@ -383,32 +281,6 @@ def cautions(record: Record) -> list[str]:
     ]
 
 
-def _facts_text(pairs: Iterable[tuple[str, str]]) -> str:
-    return "\n".join(f"{name + ':':<18}{printable(value)}" for name, value in pairs)
-
-
-def facts_html(pairs: Iterable[tuple[str, str]]) -> str:
-    cells = '<tr><th style="text-align:left">{}</th><td style="text-align:left">{}</td></tr>'
-    return f"<table>{''.join(cells.format(escaped(name), escaped(value)) for name, value in pairs)}</table>"
-
-
 def summarise(record: Record, alpha: float) -> Summary:
     shown = [*coefficient_tables(record, alpha), *odds_tables(record, alpha), deviance_table(record)]
     return composed(title(record), facts(record), shown, measures(record), [*remarks(record), *cautions(record)])
-
-
-def composed(heading: str, above: Facts, shown: Sequence[Table], below: Facts, closing: Sequence[str]) -> Summary:
-    """A summary of tables, with facts above and below them and remarks at the end."""
-    wrapped = [
-        textwrap.fill(printable(remark), 100, break_long_words=False, break_on_hyphens=False) for remark in closing
-    ]
-    blocks = [printable(heading), _facts_text(above), *(t.text() for t in shown), _facts_text(below), *wrapped]
-    summary = Summary("\n\n".join(filter(None, blocks)))
-    parts = [
-        f"<p><b>{escaped(heading)}</b></p>",
-        facts_html(above),
-        *(table.html() for table in shown),
-        facts_html(below),
-    ]
-    summary._html = f'<div class="logitfast">{"".join(parts)}{"".join(f"<p>{escaped(r)}</p>" for r in closing)}</div>'
-    return summary

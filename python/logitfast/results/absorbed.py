@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ..export.model_file import Document, Fields
-    from ..render.summary import Summary
+    from ..render.page import Summary
 
 
 class AbsorbedFit(MaximumLikelihood, Margins[Record], Probabilities[Record], ExplainsAbsence):

@@ -20,7 +20,7 @@ from ..sources.source import Settings
 if TYPE_CHECKING:
     import pandas as pd
 
-    from ..render.summary import Summary
+    from ..render.page import Summary
 
 SHOWN_CHARACTERS = 200
 """Of a formula in a `repr`. One of a wide matrix can run to pages."""

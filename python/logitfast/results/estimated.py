@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
     from ..analysis.selection import Unseen, Where
     from ..export.model_file import Document, Fields
+    from ..render.page import Summary
     from ..render.report import Report
-    from ..render.summary import Summary
 
 
 class MaximumLikelihood(WaldInference, Likelihood, Storable):

@@ -86,7 +86,7 @@ class GroupFits(Mapping[Any, Any], Model, Storable, ExplainsAbsence):
         return f"<logitfast.GroupFits by {printable(', '.join(groups.names))}: {len(self):,} of {len(groups):,} fitted>"
 
     def _repr_html_(self) -> str:
-        from ..render.summary import escaped
+        from ..render.page import escaped
 
         formula = self._groups.encoding.spec.formula[:SHOWN_CHARACTERS]
         heading = f"{formula}: {len(self):,} of {len(self._groups):,} groups fitted"

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from ..export.model_file import Document, Fields
-    from ..render.summary import Summary
+    from ..render.page import Summary
 
 
 class FitPath(Immutable, Storable, ExplainsAbsence):

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     from ..export.model_file import Document, Fields
     from ..export.sql import Predictor
-    from ..render.summary import Summary
+    from ..render.page import Summary
 
 
 def no_inference(name: str) -> NoInferenceError:

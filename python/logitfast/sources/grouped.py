@@ -27,10 +27,12 @@ T = TypeVar("T")
 
 _SHARES_IN_LIMIT = 24
 """A share is this part of `memory_limit`, like a batch: its pieces, its frame and the work on it are held at once."""
-_LEAST_SHARE_BYTES = 1 << 16
+_MIN_SHARE_BYTES = 1 << 16
 """Below this, the bookkeeping of shares outweighs their rows."""
 _GROUPS_IN_LIMIT = 8
 """The work on the groups of one frame may take this part of `memory_limit`."""
+_MIN_SHARE_GROUPS = 1024
+"""Fewer groups at a time would not repay the cost of a frame."""
 _MAX_SHARE_GROUPS = 1 << 15
 """Where groups must be shared out, this many keep every thread busy, and more would only take memory."""
 
@@ -58,12 +60,12 @@ def map_groups(
     be read again afterwards.
     """
     rows = grouping.rows
-    most_groups = max(grouping.source.settings.limit() // (_GROUPS_IN_LIMIT * group_bytes), 1024)
+    max_groups = max(grouping.source.settings.limit() // (_GROUPS_IN_LIMIT * group_bytes), _MIN_SHARE_GROUPS)
     if isinstance(rows, _core.Frame):
-        yield from map(task, _resident_frames(grouping, rows, most_groups))
+        yield from map(task, _resident_frames(grouping, rows, max_groups))
     elif isinstance(rows, Streamed):
         with closing(Spill()) as spill:
-            yield from map(task, _streamed_parts(grouping, rows, spill, most_groups))
+            yield from map(task, _streamed_parts(grouping, rows, spill, max_groups))
     else:
         from .distributed.shuffle import map_shuffled
 
@@ -116,14 +118,14 @@ class _Spilled:
 
 
 def _share_bytes(grouping: Grouping) -> int:
-    return max(grouping.source.settings.limit() // _SHARES_IN_LIMIT, _LEAST_SHARE_BYTES)
+    return max(grouping.source.settings.limit() // _SHARES_IN_LIMIT, _MIN_SHARE_BYTES)
 
 
-def _resident_frames(grouping: Grouping, frame: _core.Frame, most_groups: int) -> Iterator[_core.Frame]:
+def _resident_frames(grouping: Grouping, frame: _core.Frame, max_groups: int) -> Iterator[_core.Frame]:
     """The frame itself, unless it has too many groups to work on at once."""
     source = grouping.source
     rows = source.store.rows if isinstance(source, Batched) and source.store else source.known_rows
-    parts = _parts_needed(grouping.key, frame, rows, most_groups)
+    parts = _parts_needed(grouping.key, frame, rows, max_groups)
     if parts == 1:
         yield frame
         return
@@ -136,9 +138,9 @@ def _resident_frames(grouping: Grouping, frame: _core.Frame, most_groups: int) -
     yield from _frames(grouping, table, Shares(grouping.key, parts))
 
 
-def _parts_needed(key: Key, frame: _core.Frame, rows: int, most_groups: int) -> int:
-    groups = rows if rows <= most_groups else key.count_groups(frame)
-    return 1 if groups <= most_groups else math.ceil(groups / min(most_groups, _MAX_SHARE_GROUPS))
+def _parts_needed(key: Key, frame: _core.Frame, rows: int, max_groups: int) -> int:
+    groups = rows if rows <= max_groups else key.count_groups(frame)
+    return 1 if groups <= max_groups else math.ceil(groups / min(max_groups, _MAX_SHARE_GROUPS))
 
 
 def _frames(grouping: Grouping, table: pa.Table, shares: Shares) -> Iterator[_core.Frame]:
@@ -147,7 +149,7 @@ def _frames(grouping: Grouping, table: pa.Table, shares: Shares) -> Iterator[_co
 
 
 def _streamed_parts(
-    grouping: Grouping, rows: Streamed, spill: Spill, most_groups: int
+    grouping: Grouping, rows: Streamed, spill: Spill, max_groups: int
 ) -> Iterator[_core.Frame | LargeGroup]:
     key = grouping.key
     share_bytes = _share_bytes(grouping)
@@ -161,7 +163,7 @@ def _streamed_parts(
             continue
         table = pa.concat_tables(_tables(spill, pieces))
         frame = table_frame(table, rows.screen, rows.threads)
-        parts = _parts_needed(key, frame, len(table), most_groups)
+        parts = _parts_needed(key, frame, len(table), max_groups)
         if parts == 1:
             yield frame
         else:

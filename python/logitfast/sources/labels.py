@@ -16,6 +16,9 @@ Label = str | int | float
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _DAY = datetime.timedelta(days=1)
+_MILLISECONDS_PER_DAY = 86_400_000
+_MAX_INTEGER = 1e38
+"""The core's integer labels have 128 bits."""
 _FIRST_DAY = -719_162
 _LAST_DAY = 2_932_896
 """Python's dates run from the year 1 to 9999."""
@@ -25,7 +28,8 @@ def tagged(label: Label) -> dict[str, Label]:
     """A label as the core takes it."""
     if isinstance(label, str):
         return {"text": label}
-    return {"integer": int(label)} if abs(label) < 1e38 and label == int(label) else {"real": float(label)}
+    is_integer = abs(label) < _MAX_INTEGER and label == int(label)
+    return {"integer": int(label)} if is_integer else {"real": float(label)}
 
 
 def untagged(label: Mapping[str, Label]) -> Label:
@@ -76,7 +80,7 @@ def native(label: Label, kind: Kind, zone: str | None = None) -> Any:
     if isinstance(label, str):
         return label
     if kind == "date" and _FIRST_DAY <= label < _LAST_DAY:
-        moment = _EPOCH + datetime.timedelta(milliseconds=round(label * 86_400_000, 2))
+        moment = _EPOCH + datetime.timedelta(milliseconds=round(label * _MILLISECONDS_PER_DAY, 2))
         if zone is not None and _FIRST_DAY + 1 <= label < _LAST_DAY - 1:
             return moment.astimezone(_time_zone(zone))
         return moment.date() if isinstance(label, int) else moment.replace(tzinfo=None)

@@ -14,6 +14,9 @@ from contextlib import suppress
 from ..errors import DataError
 
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
+_POWERS = {"k": 1, "m": 2, "g": 3, "t": 4}
+_ASSUMED_MEMORY = 4 << 30
+"""That of a small machine, for when the system does not say."""
 
 
 def limit_bytes(memory_limit: int | str | None) -> int:
@@ -24,7 +27,8 @@ def limit_bytes(memory_limit: int | str | None) -> int:
     if isinstance(memory_limit, str):
         if match := _SIZE.fullmatch(memory_limit):
             number, prefix, binary = match.groups()
-            size = float(number) * (1024 if binary else 1000) ** " kmgt".index((prefix or " ").lower())
+            base = 1024 if binary else 1000
+            size = float(number) * base ** _POWERS[prefix.casefold()] if prefix else float(number)
     elif isinstance(memory_limit, numbers.Real) and not isinstance(memory_limit, bool):
         size = memory_limit
     if not 1 <= size < math.inf:
@@ -46,7 +50,7 @@ if sys.platform == "win32":
 
         status = (ctypes.c_uint64 * 8)(64)  # MEMORYSTATUSEX: its own length, then the physical memory
         ctypes.windll.kernel32.GlobalMemoryStatusEx(status)
-        yield status[1] or 4 << 30
+        yield status[1] or _ASSUMED_MEMORY
 
 else:
 

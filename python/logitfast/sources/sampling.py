@@ -10,16 +10,21 @@ import pyarrow as pa
 from .tables import common_schema, conform, joined, table_of
 
 _RUN = 32
+"""The neighbouring rows that are taken together, since single rows are slow to gather."""
+_FIRST_PERIOD = 16 * _RUN
+_SMALL_DICTIONARY = 1024
+"""So many labels take too little room to be worth pruning."""
 
 
 class Sampler:
     """Keeps a run of rows in every period. Over budget, every other run goes and the period doubles."""
 
-    def __init__(self, most_bytes: int) -> None:
-        self._most_bytes = most_bytes
-        self._period = 16 * _RUN
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._period = _FIRST_PERIOD
         self._pieces: list[pa.Table] = []
-        self._seen = self._nbytes = 0
+        self._seen = 0
+        self._nbytes = 0
 
     def add(self, table: pa.Table) -> None:
         piece = _runs(table, self._seen, self._period)
@@ -32,7 +37,7 @@ class Sampler:
 
     def shrink(self, parts: int = 1) -> None:
         """Thin it until so many like it would fit the budget."""
-        while parts * self._nbytes > self._most_bytes and sum(map(len, self._pieces)) > _RUN:
+        while parts * self._nbytes > self._max_bytes and sum(map(len, self._pieces)) > _RUN:
             self._halve()
 
     def _halve(self) -> None:
@@ -48,8 +53,8 @@ class Sampler:
 class Sample(Sampler):
     """At most a sixteenth of some rows. Two samples merge at the lower of their rates."""
 
-    def __init__(self, table: pa.Table, most_bytes: int) -> None:
-        super().__init__(most_bytes)
+    def __init__(self, table: pa.Table, max_bytes: int) -> None:
+        super().__init__(max_bytes)
         self._pieces = [table.schema.empty_table()]
         self.add(table.slice(0, table.num_rows - table.num_rows % self._period))
 
@@ -93,7 +98,7 @@ def _take(column: pa.ChunkedArray, indices: pa.Array) -> Any:
 def _without_unused_labels(array: pa.DictionaryArray) -> pa.DictionaryArray:
     import pyarrow.compute as pc
 
-    if len(array.dictionary) <= max(len(array), 1024):
+    if len(array.dictionary) <= max(len(array), _SMALL_DICTIONARY):
         return array
     used = array.indices.drop_null().unique().sort()
     indices = pc.index_in(array.indices, used).cast(array.type.index_type)

@@ -19,10 +19,18 @@ from .spill import Spill
 
 T = TypeVar("T")
 
+_BATCHES_IN_LIMIT = 24
+"""Batches in flight get three eighths of `memory_limit`, which is nine of this size."""
+_MIN_BATCH_BYTES = 1 << 14
+"""Below this, the bookkeeping of batches outweighs their rows."""
+_MAX_BATCH_BYTES = 1 << 25
+_MAX_STORED_BATCH_BYTES = 1 << 28
+"""Whole row groups decode fastest, and a store's batches are kept anyway if there is room."""
 
-def batch_bytes(memory_limit: int, most: int = 1 << 25) -> int:
+
+def batch_bytes(memory_limit: int, max_bytes: int = _MAX_BATCH_BYTES) -> int:
     """A batch size at which the few batches in flight are a small part of the limit."""
-    return min(max(memory_limit // 24, 1 << 14), most)
+    return min(max(memory_limit // _BATCHES_IN_LIMIT, _MIN_BATCH_BYTES), max_bytes)
 
 
 def prefetch(items: Iterable[T]) -> Generator[T, None, None]:
@@ -80,14 +88,14 @@ class Store:
     def __init__(self, reader: Reader, columns: Sequence[str], memory_limit: int, progress: bool | None) -> None:
         self.kept: list[Batch] = []
         self.complete = True
-        self.rows = self.nbytes = 0
+        self.rows = 0
+        self.nbytes = 0
         self.sample: pa.Table | None = None
         self._reader = reader
         self._columns = list(columns)
         self._limit = memory_limit
         self._progress = progress
-        # Whole row groups decode fastest, and these batches are kept anyway if there is room.
-        self._batch_bytes = batch_bytes(memory_limit, 1 << 28)
+        self._batch_bytes = batch_bytes(memory_limit, _MAX_STORED_BATCH_BYTES)
         self._cuts: list[tuple[str, int, int]] = []
         self._spill: Spill | None = None
         self._released: Spill | None = None

@@ -35,6 +35,9 @@ _FAILED_FORMULA = r"^(?:#(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|FIELD|ERROR)!|#N
 _INVISIBLE = "\0\u200b\ufeff"  # the padding of fixed-width exports, a zero-width space, and a stray BOM
 _SPACES = " '\u00a0\u202f\u2009\u2019"
 
+MAX_QUOTED = 80
+"""The characters of a cell or a row that an error quotes."""
+
 
 class BadCell(Exception):
     """Its arguments are a cell's text and what is wrong with it."""
@@ -127,6 +130,6 @@ class Column:
             first = "correct it"
         name = self.name if self.name.isidentifier() else f"`{self.name}`"
         return (
-            f"{first}, declare it missing with lf.csv(path, na_values=[{text[0].as_py()[:80]!r}]), "
+            f"{first}, declare it missing with lf.csv(path, na_values=[{text[0].as_py()[:MAX_QUOTED]!r}]), "
             f"or write C({name}) if the column holds categories"
         )

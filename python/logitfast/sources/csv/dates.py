@@ -15,6 +15,9 @@ ISO = "%Y-%m-%d"
 # With a two-digit year even the century is a guess, so those need `date_format`.
 FORMATS = (ISO, "%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%b-%d-%Y", "%d-%B-%Y", "%B-%d-%Y", "%Y-%b-%d")
 
+_CACHED_DAYS = 1 << 15
+"""About ninety years of them."""
+
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = (
     r"(?:(?:[T:]|,? +)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d(?:\.\d+)?))? ?(?P<half>[ap]m)?"
@@ -56,7 +59,7 @@ def _each(texts: pa.Array, form: str) -> pa.Array:
     return pa.array([_parse(text, form) for text in coded.dictionary.to_pylist()], TIMESTAMP).take(coded.indices)
 
 
-@lru_cache(1 << 15)
+@lru_cache(_CACHED_DAYS)
 def _parse(text: str, form: str) -> datetime | None:
     try:
         if form in FORMATS:

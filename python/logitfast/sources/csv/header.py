@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from .cells import MISSING_VALUES
+from .cells import MAX_QUOTED, MISSING_VALUES
 from .options import Csv
 from .quoting import Quoting, StrayQuote
 
@@ -187,7 +187,7 @@ def _refuse_second_header(names: list[str], rows: list[Row], na_values: Sequence
         if cell in below or _NUMBER.fullmatch(cell):
             return
         if below and all(map(_NUMBER.fullmatch, below)):
-            above_numbers.append(f"{cell[:80]!r} in column {name!r}")
+            above_numbers.append(f"{cell[:MAX_QUOTED]!r} in column {name!r}")
     if above_numbers:
         raise BadHeader(
             rows[0].first_line, f"{above_numbers[0]} stands above numbers, like a second header; delete the row"

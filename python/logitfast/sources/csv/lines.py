@@ -16,6 +16,10 @@ from ..files.listing import File
 WINDOW_BYTES = 1 << 16
 """How much is searched at either end of a text. It holds hundreds of ordinary rows."""
 MAX_ROW_BYTES = 1 << 24
+_COUNTING_BYTES = 1 << 20
+"""How much is held at a time while lines are counted."""
+_MAGIC_BYTES = 16
+"""Enough for the signature of any compressed format."""
 _ARROW_CODECS = ("gzip", "bz2", "zstd", "lz4", "brotli")
 
 
@@ -74,7 +78,7 @@ class Lines:
 
     def error(self, offset: int, problem: str, line: int = 1) -> DataError:
         """The error for a `line` that counts from byte `offset`. The lines before that are counted only now."""
-        with closing(self.blocks(1 << 20)) as blocks:
+        with closing(self.blocks(_COUNTING_BYTES)) as blocks:
             for block in blocks:
                 if block.offset >= offset:
                     break
@@ -83,7 +87,7 @@ class Lines:
         return DataError(f"{self._file.name}, line {line}: {problem}")
 
     def _text_stream(self, stream: pa.NativeFile) -> pa.NativeFile:
-        codec = compression_of(self._file.name, stream.read(16))
+        codec = compression_of(self._file.name, stream.read(_MAGIC_BYTES))
         stream.seek(0)
         if codec in _ARROW_CODECS:
             stream = pa.CompressedInputStream(stream, codec)

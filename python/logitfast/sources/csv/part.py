@@ -22,6 +22,8 @@ from .survey import Survey
 from .text import CsvText
 
 _SURVEY_BYTES = 1 << 20
+"""The text from which types are judged at a time: some thousands of rows."""
+_MAX_BLOCK_BYTES = 1 << 23
 
 _Quoted = Literal["some", "labels", "all"]
 """Which cells a file quotes: only some of a column's labels, if any; all its labels; or all cells of every kind."""
@@ -65,14 +67,13 @@ class CsvPart:
         kinds.update({plan.name: plan.kind for plan in floats if plan.mark == mark})
         first = 0
         # A cell of two characters becomes eight bytes.
-        with closing(prefetch(self._text.blocks(min(batch_bytes // 2, 1 << 23)))) as blocks:
+        block_bytes = min(batch_bytes // 2, _MAX_BLOCK_BYTES)
+        with closing(prefetch(self._text.blocks(block_bytes))) as blocks:
             for block in blocks:
                 cells = self._text.cells(block, kinds, nulls, mark)
                 if cells.num_rows:
-                    yield (
-                        first,
-                        table_of([self._convert(plan, cells, block) for plan in plans], columns, cells.num_rows),
-                    )
+                    converted = [self._convert(plan, cells, block) for plan in plans]
+                    yield first, table_of(converted, columns, cells.num_rows)
                     first += cells.num_rows
 
     def _convert(self, plan: Column, cells: pa.Table, block: Block) -> pa.Array:
@@ -116,7 +117,8 @@ class CsvPart:
         return "some"
 
     def _survey(self, names: Sequence[str]) -> dict[str, Column]:
-        surveys = unsettled = [Survey(name, self._options, self._needs) for name in names]
+        surveys = [Survey(name, self._options, self._needs) for name in names]
+        unsettled = surveys
         mark = self._options.decimal
         surveyed = 0
         blocks = ((member, block) for member in self._family for block in member.blocks(_SURVEY_BYTES))

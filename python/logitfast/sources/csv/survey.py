@@ -28,6 +28,10 @@ _DIGITS = r"[+-]?\d[\d.,]*"
 _DRESSED = rf"^(?:-?\p{{Sc}} ?{_DIGITS}|{_DIGITS} ?(?:\p{{Sc}}|%|-)|\({_DIGITS}\)|-?\d+[.,]\d+ ?[\pL°]{{1,4}})$"
 _WITH_UNIT = rf"^{_DIGITS} [\pL°]{{1,5}}$"
 _MANY_LABELS = 20
+"""More texts such as "3 kg" than this are measurements, and not categories."""
+_MAX_KEPT_LABELS = 1000
+"""Enough to tell whether a column holds codes."""
+_INT64_LIMIT = str(2**63)
 _MAX_CODE_LENGTH = 5  # LATAM
 
 
@@ -91,7 +95,7 @@ class Survey:
             note("boolean", matching("(?i)^(true|false)$"))
             note("dressed", matching(_DRESSED))
             note("unit", pc.and_not(matching(_WITH_UNIT), matching(_DRESSED)))
-            self._labels.update(texts[: max(0, 1000 - len(self._labels))].to_pylist())
+            self._labels.update(texts[: max(0, _MAX_KEPT_LABELS - len(self._labels))].to_pylist())
             dated = matching(LOOKS_LIKE)
             if self._options.date_format:
                 dated = pc.or_(dated, parse_dates(texts, self._options.date_format).is_valid())
@@ -210,5 +214,6 @@ class Survey:
 
 
 def _fits_int64(texts: pa.Array) -> pa.Array:
-    digits = pc.utf8_lpad(pc.utf8_ltrim(texts, "+-"), 19, "0")
-    return pc.and_(pc.match_substring_regex(texts, r"^[+-]?\d{1,19}$"), pc.less(digits, str(2**63)))
+    width = len(_INT64_LIMIT)
+    digits = pc.utf8_lpad(pc.utf8_ltrim(texts, "+-"), width, "0")
+    return pc.and_(pc.match_substring_regex(texts, rf"^[+-]?\d{{1,{width}}}$"), pc.less(digits, _INT64_LIMIT))

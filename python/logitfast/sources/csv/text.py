@@ -20,6 +20,7 @@ import pyarrow.csv as pacsv
 from ...errors import DataError
 from ..files.listing import File
 from ..tables import LABELS
+from .cells import MAX_QUOTED
 from .header import BadHeader, read_header
 from .lines import MAX_ROW_BYTES, WINDOW_BYTES, Block, Lines
 from .options import Csv
@@ -115,7 +116,7 @@ class CsvText:
         """The error for the first cell of a block's column that holds `value`."""
         position = self._positions[name]
         line = next((line for line, row in self.rows(block) if row[position].strip() == value), 1)
-        return self._lines.error(block.offset, f"{value[:80]!r} in column {name!r} {problem}", line)
+        return self._lines.error(block.offset, f"{value[:MAX_QUOTED]!r} in column {name!r} {problem}", line)
 
     def _head(self) -> str:
         head = b""
@@ -156,7 +157,7 @@ class CsvText:
             mend = f"separate its cells with {self.sep!r} too"
         else:
             return None
-        return f"{self.sep.join(row)[:80]!r} has {len(row)} cells but the header has {self._width}; {mend}"
+        return f"{self.sep.join(row)[:MAX_QUOTED]!r} has {len(row)} cells but the header has {self._width}; {mend}"
 
     def _is_padded(self, block: Block) -> bool:
         """Whether spaces stand where Arrow would take them for empty cells, or a quote after them for text."""

@@ -24,6 +24,7 @@ FAN_IN = 16
 _MAX_SAMPLE_BYTES = 1 << 26
 _MIN_SAMPLE_ROWS = 1024
 _ROWS_PER_COLUMN = 5000
+_MIN_USEFUL_ROWS = 50_000
 
 Scorer = Callable[[Piece], np.ndarray]
 """It gives a row of values for each new column."""
@@ -112,7 +113,8 @@ class Distributed(Source):
     def _sample_bytes(self, columns: tuple[str, ...]) -> int:
         """Moving a sample is dear, and beyond some thousand rows a coefficient it saves no round."""
         labelled = any(own.kind == "label" or own.categorical for own in self.types(columns))
-        useful = _MAX_SAMPLE_BYTES if labelled else 8 * len(columns) * max(_ROWS_PER_COLUMN * len(columns), 50_000)
+        useful_rows = max(_ROWS_PER_COLUMN * len(columns), _MIN_USEFUL_ROWS)
+        useful = _MAX_SAMPLE_BYTES if labelled else 8 * len(columns) * useful_rows
         return min(useful, _MAX_SAMPLE_BYTES, self.settings.limit() // 8)
 
     def order(self, column: str) -> DeclaredOrder:

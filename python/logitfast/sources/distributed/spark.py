@@ -80,7 +80,8 @@ class SparkFrame(Distributed):
             answers = pieces.mapInArrow(partial(_ask, question), _ANSWERS)
         else:
             rows = self._selected(columns)
-            packed = self._cached[columns] = rows.mapInArrow(partial(_pack, columns, question), _PACKED).persist()
+            packed = rows.mapInArrow(partial(_pack, columns, question), _PACKED).persist()
+            self._cached[columns] = packed
             self._partitions = packed.agg(functions.max("part") + 1).first()[0] or 0
             answers = packed.select("part", "answer").mapInArrow(partial(_recall, self._partitions), _ANSWERS)
         count = self._partitions

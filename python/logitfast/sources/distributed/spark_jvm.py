@@ -23,6 +23,8 @@ from .spark import SparkFrame, pieces_of
 
 _AS_THEY_ARE = StorageLevel(useDisk=True, useMemory=True, useOffHeap=False, deserialized=True)
 _MIN_PIECE_BYTES = 1 << 22
+_PIECE_TO_QUESTION = 500
+"""A piece this many times the size of the question outweighs its own sums."""
 
 Numbered = tuple[int, bytes]
 
@@ -95,7 +97,7 @@ def _ask(
     question: Question, schema: pa.Schema, partitions: int, partition: int, messages: Iterable[bytes]
 ) -> Iterator[Numbered]:
     # Small pieces reuse their memory. But each has sums of its own, which grow with the model as the question does.
-    piece_bytes = max(_MIN_PIECE_BYTES, 500 * len(pickle.dumps(question)))
+    piece_bytes = max(_MIN_PIECE_BYTES, _PIECE_TO_QUESTION * len(pickle.dumps(question)))
     pieces = pieces_of(_batches(schema, messages), piece_bytes)
     if (first := next(pieces, None)) is not None:
         answers = map(partial(answered, question), itertools.chain([first], pieces))

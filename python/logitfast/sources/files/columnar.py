@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import math
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -18,6 +19,17 @@ _INT96_UNIT = "us"
 """Spark and Hive store timestamps as INT96. In Arrow's default of nanoseconds, years outside 1677 to 2262 wrap."""
 _MAX_MICROSECONDS = 2**63 // 1000
 """The distance from 1970 at which nanoseconds wrap."""
+_MIN_BUFFER_BYTES = 1 << 14
+_MAX_BUFFER_BYTES = 1 << 18
+"""Of the buffer through which one column is read."""
+_MIN_THREADED_BYTES = 1 << 18
+"""Less than this is decoded sooner than threads are woken."""
+_CODE_BYTES = 4
+_TEXT_OVERHEAD_BYTES = 24
+_ASSUMED_TEXT_BYTES = 40
+"""Rough sizes in memory: of a dictionary's code, of a text beyond its encoded bytes, and of one of unknown length."""
+_STREAM_END = b"\xff\xff\xff\xff\0\0\0\0"
+"""A message of length zero, which ends an Arrow stream."""
 
 
 class ParquetPart:
@@ -55,14 +67,14 @@ class ParquetPart:
         import pyarrow.parquet as pq
 
         coded = self._coded(columns)
-        row_bytes = sum(4 if name in coded else self._width(name) for name in columns)
+        row_bytes = sum(_CODE_BYTES if name in coded else self._width(name) for name in columns)
         batch_rows = max(1, batch_bytes // max(row_bytes, 8))
         with self.file.opened() as handle:
             # Buffered reads hold a page of each column at a time, however large the row group.
             parquet = pq.ParquetFile(
                 handle,
                 pre_buffer=False,
-                buffer_size=min(max(batch_bytes // max(len(columns), 1), 1 << 14), 1 << 18),
+                buffer_size=min(max(batch_bytes // max(len(columns), 1), _MIN_BUFFER_BYTES), _MAX_BUFFER_BYTES),
                 read_dictionary=coded,
                 page_checksum_verification=True,
                 coerce_int96_timestamp_unit=_INT96_UNIT,
@@ -72,11 +84,12 @@ class ParquetPart:
             for first, end, groups in _runs(parquet.metadata, batch_rows):
                 if end <= start:
                     continue
-                threads = (end - first) * row_bytes > 1 << 18
+                threads = (end - first) * row_bytes > _MIN_THREADED_BYTES
                 if len(groups) > 1:
                     tables = iter([joined([parquet.read_row_groups(groups, columns, use_threads=threads)])])
                 else:
-                    even_rows = -(-(end - first) // -(-(end - first) // batch_rows))
+                    batch_count = math.ceil((end - first) / batch_rows)
+                    even_rows = math.ceil((end - first) / batch_count)
                     batches = parquet.iter_batches(even_rows, groups, columns, use_threads=threads)
                     tables = (pa.Table.from_batches([batch]) for batch in batches)
                 for table in tables:
@@ -87,14 +100,15 @@ class ParquetPart:
 
     def _coded(self, columns: Sequence[str]) -> list[str]:
         """The text columns that repeat enough to be read faster as dictionaries."""
-        repetitive = [name for name in columns if name in self._dictionary_coded and self._text_bytes.get(name, 4) < 4]
+        coded = [name for name in columns if name in self._dictionary_coded]
+        repetitive = [name for name in coded if self._text_bytes.get(name, _CODE_BYTES) < _CODE_BYTES]
         return [name for name in repetitive if name not in self._needs.verbatim]
 
     def _width(self, name: str) -> int:
         try:
             return max(1, int(self.stored.field(name).type.bit_width) // 8)
         except ValueError:
-            return 24 + int(self._text_bytes.get(name, 40))
+            return _TEXT_OVERHEAD_BYTES + int(self._text_bytes.get(name, _ASSUMED_TEXT_BYTES))
 
 
 def wrapping_columns(fragment: Any, columns: Collection[str]) -> Iterator[str]:
@@ -170,7 +184,8 @@ def _text_bytes(metadata: Any, schema: pa.Schema) -> dict[str, float]:
 
 def _runs(metadata: Any, batch_rows: int) -> Iterator[tuple[int, int, list[int]]]:
     """First row, end and members of each run of row groups: as many as fit a batch, or else one."""
-    first = end = 0
+    first = 0
+    end = 0
     groups: list[int] = []
     for group in range(metadata.num_row_groups):
         rows = metadata.row_group(group).num_rows
@@ -204,7 +219,7 @@ class IpcPart:
             self.names = visible_names(self.stored)
             self.index_names: Sequence[str] = index_names(self.stored)
             # A stream that is cut between two batches reads without complaint.
-            if self._is_stream and handle.read_at(8, handle.size() - 8) != b"\xff\xff\xff\xff\0\0\0\0":
+            if self._is_stream and handle.read_at(len(_STREAM_END), handle.size() - len(_STREAM_END)) != _STREAM_END:
                 raise DataError(f"{file.name} is truncated: the Arrow stream has no end marker")
 
     def schema(self, columns: Sequence[str]) -> pa.Schema:

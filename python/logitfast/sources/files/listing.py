@@ -38,7 +38,8 @@ class File:
         filesystem = self.filesystem
         path = self.name
         while isinstance(filesystem, pafs.SubTreeFileSystem):
-            filesystem, path = filesystem.base_fs, filesystem.base_path + path
+            path = filesystem.base_path + path
+            filesystem = filesystem.base_fs
         return path if isinstance(filesystem, pafs.LocalFileSystem) else None
 
     @contextmanager
