@@ -40,7 +40,7 @@ jobs:
           python -m pip install --upgrade pip
           python -m pip install dist/*.whl --group test
           logitfast demo
-          python -m pytest tests/test_cases.py tests/test_saving.py
+          python -m pytest tests/test_cases.py tests/test_saving.py tests/test_format2.py
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.runner }}
