@@ -92,6 +92,16 @@ def test_nan_among_many_rows_counts_in_its_group():
     assert_each_group_equals_its_fit(lf.fit_groups("y ~ x", table, by="g"), "y ~ x", table, "g")
 
 
+@pytest.mark.parametrize("options", [{}, {"cov_type": "HC1"}])
+@pytest.mark.parametrize("column", ["x", "y"])
+def test_nan_among_many_rows_counts_in_a_group_that_has_no_fit(column, options):
+    table = make_table(30_000).astype({"y": float}).assign(key=lambda own: own.index % 100)
+    table.loc[table.key == 7, "y"] = 0.0
+    table.loc[207, column] = np.nan
+    status = lf.fit_groups("y ~ x", table, by="key", **options).status()
+    assert status.nobs.to_dict() == {key: 300 - (key == 7) for key in range(100)}
+
+
 def test_bad_groups_are_reported_and_stop_no_other(table):
     bad = {
         "empty": table[:5].assign(x=np.nan),
@@ -186,7 +196,10 @@ def test_fault_in_the_data_names_its_row(limit):
         lf.fit_groups("y ~ log(u)", pa.table(table).to_reader(5_000), by="site", memory_limit=limit)
 
 
-@pytest.mark.parametrize(("formula", "size"), [("y ~ x + z", 8), ("y ~ x + g + h", 40), ("y ~ x + g * h", 150)])
+@pytest.mark.parametrize(
+    ("formula", "size"),
+    [("y ~ x + z", 8), ("y ~ u + I(u ** 2) + x", 12), ("y ~ x + g + h", 40), ("y ~ x + g * h", 150)],
+)
 def test_tiny_groups_fare_as_they_do_under_the_general_solver(formula, size):
     """A `start` sends every group to the general solver."""
     table = make_table(150 * size).assign(key=lambda own: own.index // size)

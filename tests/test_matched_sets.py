@@ -285,6 +285,27 @@ def test_a_term_that_another_would_replace_has_no_test():
     assert tests.chi2["z"] == pytest.approx(lf.fit("y ~ x + z", table, strata="set").lr_tests(table).chi2["z"])
 
 
+@pytest.mark.parametrize("matched", [True, False])
+def test_a_sparse_column_that_another_would_replace_has_no_test(matched):
+    table = matched_table(100).eval("year = x + age" if matched else "year = 2 * x")
+    options = {"strata": table.set.to_numpy()} if matched else {}
+    X = table[["x", "z", "year"]].to_numpy()
+    tests = []
+    for form in sparse.csr_array, np.asarray:
+        with pytest.warns(lf.AliasWarning):
+            tests.append(lf.fit_arrays(form(X), table.y, **options).lr_tests((form(X), table.y, options)))
+    assert tests[0].df.tolist() == [0, 1, 0]
+    pd.testing.assert_frame_equal(*tests, rtol=1e-6)
+
+
+def test_a_factor_is_tested_for_what_an_aliased_column_cannot_replace():
+    table = matched_table(100).assign(flag=lambda rows: rows.age + (rows.g == "b"))
+    with pytest.warns(lf.AliasWarning, match="flag"):
+        fit = lf.fit("y ~ x + g + flag", table, strata="set")
+    smaller = lf.fit("y ~ x + flag", table, strata="set")
+    assert_allclose(fit.lr_tests(table).loc["g", ["chi2", "df"]], [2 * (fit.llf - smaller.llf), 1], rtol=1e-7)
+
+
 @pytest.mark.parametrize(
     ("formula", "options", "words"),
     [

@@ -154,6 +154,21 @@ def test_a_group_without_inner_ordinal_levels_is_fitted_without_them(lacking, op
     assert_allclose(fit.predict(rows), np.insert(alone.predict(rows), [lacking[0]] * len(lacking), 0, axis=1))
 
 
+@pytest.mark.parametrize("lacking", [[0], [1], [3], [0, 1], [0, 3]])
+@pytest.mark.parametrize("options", [{}, {"cov_type": "HC1"}, {"cluster": "site"}])
+@each_family
+def test_an_outcome_that_a_group_lacks_counts_in_no_test(family, lacking, options, table):
+    table = table[(table.h == "p") | ~table.y.isin(lacking)]
+    rows = table[table.h == "q"]
+    alone = lf.fit("y ~ x + g", rows, family=family, **options)
+    fit = lf.fit_groups("y ~ x + g", table, by="h", family=family, **options)["q"]
+    for name in "df_model", "df_resid", "llf", "llr", "llr_pvalue", "aic", "bic":
+        assert getattr(fit, name) == pytest.approx(getattr(alone, name), rel=1e-5), name
+    assert_allclose(fit.wald_tests(), alone.wald_tests(), rtol=1e-4)
+    if "cluster" not in options:
+        assert_allclose(fit.lr_tests(rows), alone.lr_tests(rows), rtol=1e-5)
+
+
 def test_a_group_that_lacks_an_outcome_names_it(table):
     fits = lf.fit_groups("mode ~ x", table[(table.h == "p") | (table["mode"] != "bus")], by="h", family="multinomial")
     assert fits["q"].params["bus", "Intercept"] == -np.inf

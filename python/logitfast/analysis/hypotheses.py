@@ -41,8 +41,8 @@ def _hypotheses(record: Record) -> dict[str, tuple[frozenset[int], frozenset[int
     return {term_name(record.spec.terms[k]): (terms - {k}, terms) for k, terms in within.items()}
 
 
-def _estimated(record: Record, terms: frozenset[int]) -> list[int]:
-    return [k for term in sorted(terms) for k in record.coefficients.spans[term] if k not in record.redundant]
+def _coefficients_of(record: Record, terms: frozenset[int]) -> list[int]:
+    return [k for term in sorted(terms) for k in record.coefficients.spans[term]]
 
 
 def chi_square_row(chi2: float, df: int, df_reference: float = math.inf) -> dict[str, float]:
@@ -66,7 +66,7 @@ def wald_tests(record: Record, settings: Settings, *, refuse_untestable: bool = 
     """
     rows = {}
     for name, pair in _hypotheses(record).items():
-        fewer, more = ([k for term in sorted(terms) for k in record.coefficients.spans[term]] for terms in pair)
+        fewer, more = (_coefficients_of(record, terms) for terms in pair)
         without, fewer_df = record.completed.wald(fewer, settings.thread_count())
         together, more_df = record.completed.wald(more, settings.thread_count())
         df = more_df - fewer_df
@@ -139,15 +139,6 @@ def lr_tests(record: Record, data: Any, settings: Settings) -> pd.DataFrame:
     return with_outcomes(record, data, settings, partial(lr_table, record))
 
 
-def _can_be_replaced(record: Record, terms: frozenset[int]) -> bool:
-    """Whether aliased columns would take the place of some of these in matched sets, as year does for age."""
-    if not (record.spec.is_conditional and record.aliased) or record.spec.sparse:
-        return False
-    positions = [k for term in sorted(terms) for k in record.encoding.spans[term]]
-    _, df = record.completed.wald(positions, 1)
-    return df < len(_estimated(record, terms))
-
-
 def _whole_absorbed(record: Record, observed: Observed) -> tuple[float, int]:
     """The hash of the rows does not cover their absorbed levels, so the whole model must reach its maximum again."""
     maximum, slopes = record.maximum(observed.rows, observed.outcome, range(len(record.spec.terms)), observed.budget)
@@ -162,10 +153,10 @@ def lr_table(record: Record, observed: Observed) -> pd.DataFrame:
     hypotheses = _hypotheses(record)
     omitted = [terms for terms in dict.fromkeys(terms for pair in hypotheses.values() for terms in pair) if terms]
     # Firth's penalty stays that of the full model, a sparse matrix stays whole, and matched sets are arranged once,
-    # so there the coefficients are held at zero instead of left out.
+    # so there the full model is fitted again under restrictions.
     holding = record.method.firth or record.spec.sparse or record.spec.is_conditional
-    held = {terms: _estimated(record, terms) for terms in omitted if holding}
-    maxima = _same_rows(record.estimate.maxima_without(observed.rows, observed.outcome, list(held.values())))
+    held = {terms: _coefficients_of(record, terms) for terms in omitted if holding}
+    maxima = _same_rows(record.estimate.maxima_leaving_out(observed.rows, observed.outcome, list(held.values())))
     restricted = dict(zip(held, maxima, strict=True))
 
     @cache
@@ -174,12 +165,9 @@ def lr_table(record: Record, observed: Observed) -> pd.DataFrame:
             return _whole_absorbed(record, observed)
         if not terms:
             return statistics["penalised" if record.method.firth else "log_likelihood"], statistics["rank"]
-        if holding and not _can_be_replaced(record, terms):
-            return restricted[terms], statistics["rank"] - len(held[terms])
-        if isinstance(observed.rows, _core.Sets):
-            problem = record.encoding.problem(observed.outcome, record.method.link, every - terms)
-            refitted = observed.rows.fit(problem, {})[0].statistics()
-            return refitted["log_likelihood"], refitted["rank"]
+        if holding:
+            maximum, lost = restricted[terms]
+            return maximum, statistics["rank"] - lost
         return record.maximum(observed.rows, observed.outcome, every - terms, observed.budget)
 
     fits = {name: (without(fewer), without(more)) for name, (fewer, more) in hypotheses.items()}

@@ -64,7 +64,7 @@ class _FitGroups:
         if isinstance(rows, LargeGroup):
             groups = _core.Groups.fit_large(self.problem, rows.rows, rows.key, self.options)
         else:
-            groups = self.problem.fit_groups([rows], self.key.exprs, self.options)
+            groups = self.problem.fit_groups(rows, self.key.exprs, self.options)
         return SomeGroups.of(groups, len(self.key.columns), self.coefficients)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -199,21 +199,14 @@ class Record(BaseRecord):
             raise out_of_memory(fault.args[0]["bytes"]) from None
         return self.estimate
 
-    @cached_property
-    def redundant(self) -> frozenset[int]:
-        """The aliased coefficients that the fit does without. A group that lacks a baseline withholds others too."""
-        return frozenset(k for k in self.aliased if self.completed.combination([(k, 1.0)]) == (0, 0))
-
     @property
     def z(self) -> np.ndarray:
         return z_scores(self.params, self.bse)
 
     @property
     def df_model(self) -> int:
-        constants = len(self.counts) - 1 if self.statistics["has_constant"] else 0
-        if self.spec.family == "ordinal":
-            # An inner level without rows has no threshold of its own.
-            constants -= int(np.sum(self.counts[1:-1] == 0))
+        # A level that a group lacks has no intercept or threshold of its own.
+        constants = np.count_nonzero(self.counts) - 1 if self.statistics["has_constant"] else 0
         return int(self.statistics["rank"] - constants)
 
     @property

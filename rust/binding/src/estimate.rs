@@ -187,4 +187,17 @@ impl Estimate {
             sets.0.iter().map(|positions| refit.maximum_without(&self.columns(positions))).collect()
         })
     }
+
+    /// The same with each set of columns left out, so that aliased ones may take their place, and the rank lost.
+    fn maxima_leaving_out(
+        &self,
+        source: &Bound<PyAny>,
+        outcome: Plain<Outcome>,
+        sets: Plain<Vec<Vec<CoefficientIndex>>>,
+    ) -> PyResult<Option<Vec<(f64, usize)>>> {
+        self.refit(source, outcome.0, |mut refit| {
+            let hypotheses = sets.0.iter().map(|positions| terms::restrictions(&self.0, &self.columns(positions)));
+            hypotheses.map(|restrictions| Ok((refit.maximum_under(&restrictions)?, restrictions.len()))).collect()
+        })
+    }
 }

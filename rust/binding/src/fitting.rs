@@ -7,7 +7,7 @@ use logitfast_core::design::{self, Blueprint, Design, Outcome};
 use logitfast_core::family::levels::Family;
 use logitfast_core::fit::{Options, fit};
 use logitfast_core::format::format1::Saved;
-use logitfast_core::groups::fit_groups;
+use logitfast_core::groups;
 use logitfast_core::kernel::link::Link;
 use logitfast_core::table::Expr;
 use logitfast_core::{penalised, solver};
@@ -59,17 +59,11 @@ impl Problem {
         with_source(source, |source, workers| solver::maximum(source, workers, (*self.0).clone()))
     }
 
-    /// Each of the `frames` must hold whole groups.
-    fn fit_groups(&self, frames: &Bound<PyAny>, by: Plain<Vec<Expr>>, options: Plain<Options>) -> PyResult<Groups> {
-        let mut groups = Vec::new();
-        for frame in frames.try_iter()? {
-            let frame = frame?.cast_into::<Frame>()?;
-            let Frame { frame, threads } = frame.get();
-            groups.extend(with_workers(frames.py(), *threads, |workers| {
-                fit_groups(frame, workers, &self.0, &by.0, &options.0)
-            })?);
-        }
-        groups.sort_unstable_by(|a, b| a.key.cmp(&b.key));
+    /// The frame must hold whole groups.
+    fn fit_groups(&self, py: Python, frame: &Frame, by: Plain<Vec<Expr>>, options: Plain<Options>) -> PyResult<Groups> {
+        let groups = with_workers(py, frame.threads, |workers| {
+            groups::Groups::fit(&frame.frame, workers, &self.0, &by.0, &options.0)
+        })?;
         Ok(Groups { problem: self.0.clone(), groups })
     }
 

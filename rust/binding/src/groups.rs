@@ -1,11 +1,10 @@
 //! The fits of many groups, which become Python objects only on request.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use logitfast_core::design::Problem;
 use logitfast_core::fit::Options;
-use logitfast_core::groups::Group;
+use logitfast_core::groups::{self, Group};
 use logitfast_core::pass::{decode, encode};
 use logitfast_core::table::{Expr, Label};
 use numpy::{IntoPyArray, PyArray1};
@@ -22,53 +21,44 @@ use crate::source::{with_source, with_workers};
 #[pyclass(frozen, module = "logitfast._core")]
 pub struct Groups {
     pub problem: Arc<Problem>,
-    pub groups: Vec<Group>,
+    pub groups: groups::Groups,
 }
 
 #[pymethods]
 impl Groups {
     fn __len__(&self) -> usize {
-        self.groups.len()
+        self.groups.iter().len()
     }
 
     /// The labels of one key column, as numbers and text.
     fn keys<'py>(&self, py: Python<'py>, column: usize) -> PyResult<Vec<Bound<'py, PyAny>>> {
-        self.groups.iter().filter_map(|group| group.key.get(column)).map(|label| plain(py, label)).collect()
+        self.groups.iter().filter_map(|group| group.key().get(column)).map(|label| plain(py, label)).collect()
     }
 
     /// One group's estimate, if it has one, and its dropped rows.
     fn get<'py>(&self, py: Python<'py>, index: usize) -> PyResult<(Option<Estimate>, Bound<'py, PyAny>)> {
         let group = self.groups.get(index).ok_or_else(|| pyo3::exceptions::PyIndexError::new_err(index))?;
-        let estimate = group.fit.as_ref().ok().map(|fit| fit.estimate(&self.problem)).transpose();
-        Ok((estimate.map_err(|error| fault(py, error))?.map(Estimate), to_python(py, &group.dropped)?))
+        let estimate = group.estimate(&self.problem).map_err(|error| fault(py, error))?;
+        Ok((estimate.map(Estimate), to_python(py, &group.dropped())?))
     }
 
     /// The different faults of the groups that have no estimate, and each group's place among them, or -1.
     fn failures<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyArray1<i32>>)> {
-        let mut faults = Vec::new();
-        let mut known = HashMap::new();
-        let mut places = vec![-1; self.groups.len()];
-        for (group, place) in self.groups.iter().zip(&mut places) {
-            if let Err(error) = &group.fit {
-                *place = *known.entry(encode(error).map_err(|error| fault(py, error))?).or_insert_with(|| {
-                    faults.push(error);
-                    faults.len() as i32 - 1
-                });
-            }
-        }
+        let (faults, places) = self.groups.faults().map_err(|error| fault(py, error))?;
+        let places: Vec<i32> = places.into_iter().map(|place| place.map_or(-1, |place| place as i32)).collect();
         Ok((to_python(py, &faults)?, places.into_pyarray(py)))
     }
 
     /// Roughly the memory that the fits take.
     fn nbytes(&self) -> usize {
-        self.groups.iter().map(Group::bytes).sum()
+        self.groups.memory()
     }
 
     /// The bytes of every group end to end, and the edges between them.
     fn pack<'py>(&self, py: Python<'py>) -> PyResult<(Bound<'py, PyBytes>, Bound<'py, PyArray1<usize>>)> {
         let mut bytes = Vec::new();
         let mut edges = vec![0];
-        for group in &self.groups {
+        for group in self.groups.iter() {
             bytes.extend(group.pack().map_err(|error| fault(py, error))?);
             edges.push(bytes.len());
         }
@@ -82,7 +72,7 @@ impl Groups {
         problem: &fitting::Problem,
         bytes: &[u8],
     ) -> PyResult<(Option<Estimate>, Bound<'py, PyAny>)> {
-        let (estimate, dropped) = Group::unpack(bytes, &problem.0).map_err(|error| fault(py, error))?;
+        let (estimate, dropped) = groups::unpack(bytes, &problem.0).map_err(|error| fault(py, error))?;
         Ok((estimate.map(Estimate), to_python(py, &dropped)?))
     }
 
@@ -106,15 +96,16 @@ impl Groups {
         options: Plain<Options>,
     ) -> PyResult<Self> {
         let problem = problem.0.clone();
-        let group =
-            with_source(source, |source, workers| Group::fit_large(source, workers, &problem, key.0, &options.0))?;
-        Ok(Self { problem, groups: group.into_iter().collect() })
+        let groups = with_source(source, |source, workers| {
+            groups::Groups::fit_large(source, workers, &problem, key.0, &options.0)
+        })?;
+        Ok(Self { problem, groups })
     }
 
     /// Calls `visit` with the key, the used rows and a frame of those rows, for each group of `frame`.
     #[staticmethod]
     fn for_each_in(py: Python, frame: &Frame, by: Plain<Vec<Expr>>, visit: &Bound<PyAny>) -> PyResult<()> {
-        let members = with_workers(py, frame.threads, |workers| Group::members(&frame.frame, &by.0, workers))?;
+        let members = with_workers(py, frame.threads, |workers| groups::members(&frame.frame, &by.0, workers))?;
         let columns: Vec<usize> = (0..frame.frame.columns.len()).collect();
         for (key, rows) in members {
             let key = key.iter().map(|label| plain(py, label)).collect::<PyResult<Vec<_>>>()?;
@@ -131,9 +122,9 @@ impl Groups {
         frame: &Frame,
         by: Plain<Vec<Expr>>,
     ) -> PyResult<Vec<(Bound<'py, PyTuple>, Bound<'py, PyAny>)>> {
-        let groups = with_workers(py, frame.threads, |workers| Group::missing(&frame.frame, &by.0, workers))?;
-        let mut found = Vec::with_capacity(groups.len());
-        for (key, dropped) in groups {
+        let missing = with_workers(py, frame.threads, |workers| groups::missing(&frame.frame, &by.0, workers))?;
+        let mut found = Vec::with_capacity(missing.len());
+        for (key, dropped) in missing {
             let key = key.iter().map(|label| plain(py, label)).collect::<PyResult<Vec<_>>>()?;
             found.push((PyTuple::new(py, key)?, to_python(py, &dropped)?));
         }
@@ -142,7 +133,8 @@ impl Groups {
 
     /// For each group: its observations, deviance, numbers of aliased and of separated coefficients, and t's degrees.
     fn figures<'py>(&self, py: Python<'py>) -> Vector<'py> {
-        let figures = |Group { outline: own, .. }: &Group| {
+        let figures = |group: Group| {
+            let own = group.outline();
             let df = own.clusters.map_or(f64::INFINITY, |clusters| clusters as f64 - 1.0);
             [own.observations, own.deviance, own.aliased as f64, own.separated as f64, df]
         };
@@ -151,9 +143,7 @@ impl Groups {
 
     /// Each group's coefficients, and their standard errors. A group without an estimate has NaN.
     fn coefficients<'py>(&self, py: Python<'py>) -> (Vector<'py>, Vector<'py>) {
-        let count = self.problem.design.columns.len();
-        let own = self.groups.iter().flat_map(|group| (0..count).map(|k| group.outline.coefficients.get(k).copied()));
-        unzipped(py, own.map(|pair| pair.unwrap_or((f64::NAN, f64::NAN))))
+        unzipped(py, self.groups.iter().flat_map(Group::coefficients).copied())
     }
 }
 

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use crate::Result;
 use crate::design::Problem;
 use crate::estimate::{Estimate, Statistics};
+use crate::inference::absent::{rank_without_absent, test_without_absent};
 use crate::inference::covariance::Covariance;
 use crate::inference::sandwich::{self, Scores};
 use crate::inference::variances::{Coverage, Inference};
@@ -52,7 +53,7 @@ pub fn fit(source: &dyn Source, workers: &Workers, problem: Problem, options: &O
         && let Some(rows) = source.resident()
         && let Some(fit) = small::fit_whole(&rows, &problem)
     {
-        return Ok(fit.into_estimate(problem));
+        return fit.into_estimate(problem);
     }
     fit_by_passes(source, workers, problem, options)
 }
@@ -111,11 +112,12 @@ pub fn infer(
     let runner = likelihood.runner;
     let workers = runner.workers;
     let root = { information }.root(workers)?;
+    let rank = rank_without_absent(&likelihood.problem.design, &statistics.levels, likelihood.rank());
     let scores = Scores {
         runner,
         problem: &likelihood.problem,
         summary: &likelihood.summary,
-        rank: likelihood.rank(),
+        rank,
         aliased: &likelihood.null,
         coefficients: &predictor.coefficients,
     };
@@ -124,7 +126,7 @@ pub fn infer(
     let inverse = Inverse::new(root, coverage.back_transform(), workers)?;
 
     let clusters = clustering.counts.iter().copied().min();
-    let statistics = Statistics { rank: likelihood.rank(), clusters, clustering, ..statistics };
+    let statistics = Statistics { rank, clusters, clustering, ..statistics };
     let by_wald = options.tests_by_wald(&likelihood.problem);
     let problem = Arc::unwrap_or_clone(likelihood.problem);
     let inference = Inference { coverage, inverse, sandwich };
@@ -132,9 +134,10 @@ pub fn infer(
         Estimate::new(problem, predictor, likelihood.null, likelihood.dropped, Some(inference), statistics);
     estimate.trace = runner.take_trace();
     if by_wald {
+        let omnibus = test_without_absent(&estimate.problem.design, &estimate.statistics.levels, omnibus.to_vec());
         // The clusters' scores add up to zero, so they span fewer directions than there are clusters.
         let is_testable = clusters.is_none_or(|clusters| omnibus.len() < clusters);
-        estimate.statistics.wald = Some(if is_testable { estimate.wald(omnibus, workers)? } else { f64::NAN });
+        estimate.statistics.wald = Some(if is_testable { estimate.wald(&omnibus, workers)? } else { f64::NAN });
     }
     Ok(estimate)
 }

@@ -63,11 +63,16 @@ impl<'a> Refit<'a> {
 
     /// The maximum of the fit's own objective with these columns' raw coefficients at zero.
     pub fn maximum_without(&mut self, columns: &[usize]) -> Result<f64> {
-        self.prepare(!self.estimate.predictor.limits.separation.is_empty());
         let restrictions: Vec<Restriction> = columns.iter().map(|&column| (column, Sparse::unit(column))).collect();
+        self.maximum_under(&restrictions)
+    }
+
+    /// The same under any hypothesis.
+    pub fn maximum_under(&mut self, restrictions: &[Restriction]) -> Result<f64> {
+        self.prepare(!self.estimate.predictor.limits.separation.is_empty());
         let problem = &self.likelihood.problem;
         let back_transform = problem.basis.back_transform(&problem.design, &self.likelihood.null);
-        let zeros = working_restrictions(&restrictions, &back_transform);
+        let zeros = working_restrictions(restrictions, &back_transform);
         let mut restricted = Restricted::at_zero(&self.likelihood, self.penalty(), zeros);
         Ok(restricted.maximise(self.likelihood.cold_start())?.value)
     }

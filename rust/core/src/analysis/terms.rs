@@ -1,6 +1,7 @@
 //! The hypothesis that some terms can be left out of a model.
 
 use crate::estimate::Estimate;
+use crate::inference::absent::test_without_absent;
 use crate::inference::wald::Restriction;
 use crate::linalg::Sparse;
 use crate::linalg::sparse::{CANCELLED, Echelon, largest};
@@ -35,5 +36,6 @@ pub fn restrictions(estimate: &Estimate, columns: &[usize]) -> Vec<Restriction> 
         let corrections = supplied.0.iter().map(|(pivot, vector)| (*pivot, -vector.get(column)));
         (column, corrections.chain([(column, 1.0)]).collect())
     };
-    columns.iter().copied().filter(|&column| is_tested[column]).map(restriction).collect()
+    let restrictions = columns.iter().copied().filter(|&column| is_tested[column]).map(restriction).collect();
+    test_without_absent(&problem.design, &estimate.statistics.levels, restrictions)
 }

@@ -5,21 +5,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::batch::{Fit, Group};
 use crate::Result;
 use crate::design::{Basis, Problem};
 use crate::estimate::{Estimate, Statistics};
-use crate::groups::{Fitted, Group};
 use crate::inference::variances::{Coverage, Inference};
 use crate::linalg::Square;
 use crate::linalg::sparse::Echelon;
 use crate::pass::{Step, decode, encode};
 use crate::predictor::Predictor;
 use crate::table::Dropped;
-
-/// About what a [`Group`] takes beside its matrices: itself, its key, and the allocations of its parts.
-const GROUP_BYTES: usize = 400;
-/// The same for an [`Estimate`].
-const ESTIMATE_BYTES: usize = 2000;
 
 #[derive(Serialize, Deserialize)]
 enum PackedFit<'a> {
@@ -71,36 +66,25 @@ impl PackedEstimate {
     }
 }
 
-impl Group {
+impl Group<'_> {
     /// The estimate and the dropped rows.
-    pub fn pack(&self) -> Result<Vec<u8>> {
-        let fit = match &self.fit {
-            Err(_) => PackedFit::Failed,
-            Ok(Fitted::Packed(bytes)) => PackedFit::Small(bytes.into()),
-            Ok(Fitted::Whole(estimate)) => PackedFit::Whole(Box::new(PackedEstimate::new(estimate)?)),
+    pub fn pack(self) -> Result<Vec<u8>> {
+        let fit = match self.fit() {
+            Fit::Failed(_) => PackedFit::Failed,
+            Fit::Small(bytes) => PackedFit::Small(bytes.into()),
+            Fit::Whole(estimate) => PackedFit::Whole(Box::new(PackedEstimate::new(estimate)?)),
         };
-        encode(&(fit, &self.dropped))
+        encode(&(fit, self.dropped()))
     }
+}
 
-    /// The inverse of [`Self::pack`]. `problem` is the one that all the groups share.
-    pub fn unpack(bytes: &[u8], problem: &Problem) -> Result<(Option<Arc<Estimate>>, Dropped)> {
-        let (fit, dropped) = decode(bytes)?;
-        let estimate = match fit {
-            PackedFit::Failed => None,
-            PackedFit::Small(bytes) => Some(Fitted::Packed(bytes.into_owned()).estimate(problem)?),
-            PackedFit::Whole(packed) => Some(Arc::new(packed.into_estimate(problem))),
-        };
-        Ok((estimate, dropped))
-    }
-
-    /// Roughly the memory that this takes.
-    pub fn bytes(&self) -> usize {
-        let size = self.outline.coefficients.len();
-        let fit = match &self.fit {
-            Err(_) => 0,
-            Ok(Fitted::Packed(bytes)) => bytes.len(),
-            Ok(Fitted::Whole(_)) => ESTIMATE_BYTES + 2 * size_of::<f64>() * size * size,
-        };
-        GROUP_BYTES + fit
-    }
+/// The inverse of [`Group::pack`]. `problem` is the one that all the groups share.
+pub fn unpack(bytes: &[u8], problem: &Problem) -> Result<(Option<Arc<Estimate>>, Dropped)> {
+    let (fit, dropped) = decode(bytes)?;
+    let estimate = match fit {
+        PackedFit::Failed => None,
+        PackedFit::Small(bytes) => Fit::Small(&bytes).estimate(problem)?,
+        PackedFit::Whole(packed) => Some(Arc::new(packed.into_estimate(problem))),
+    };
+    Ok((estimate, dropped))
 }

@@ -89,9 +89,18 @@ impl Partition {
     }
 }
 
+pub fn has_key(keys: &[Arc<Codes>], row: usize) -> bool {
+    keys.iter().all(|key| key.codes[row] > 0)
+}
+
+/// The labels of a row that [`has_key`].
+pub fn labels_of(keys: &[Arc<Codes>], row: usize) -> impl Iterator<Item = Label> {
+    keys.iter().map(move |key| key.labels[key.codes[row] as usize - 1].clone())
+}
+
 /// The labels of a row's group, unless one is missing.
 pub fn key_of(keys: &[Arc<Codes>], row: usize) -> Option<Vec<Label>> {
-    keys.iter().map(|key| Some(key.labels[(key.codes[row] as usize).checked_sub(1)?].clone())).collect()
+    has_key(keys, row).then(|| labels_of(keys, row).collect())
 }
 
 /// A number for each row's combination of keys, and a bound on those numbers.
@@ -128,13 +137,17 @@ fn edges(ids: &[u32], count: usize) -> Option<Vec<usize>> {
             let piece = first..end.min(first + PIECE);
             if ids[piece.clone()].iter().fold(0, |bits, id| bits | (id ^ ids[first - 1])) != 0 {
                 found.extend(piece.filter(|&row| ids[row] != ids[row - 1]));
-                Some(()).filter(|()| found.len() < count)?;
+                if found.len() >= count {
+                    return None;
+                }
             }
         }
         Some(found)
     });
     let mut edges = vec![0];
-    changes.into_iter().try_for_each(|found| found.map(|found| edges.extend(found)))?;
+    for found in changes {
+        edges.extend(found?);
+    }
     let mut seen = vec![false; count];
     let once =
         edges.iter().all(|&row| ids.get(row).is_some_and(|&id| !std::mem::replace(&mut seen[id as usize], true)));

@@ -1,5 +1,6 @@
 //! From an optimum to covariances and tests.
 
+pub mod absent;
 mod cluster_dummies;
 pub mod clustered;
 pub mod covariance;

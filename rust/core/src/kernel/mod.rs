@@ -41,6 +41,7 @@ pub mod rows;
 pub mod scatter;
 pub mod series;
 pub mod sets;
+pub mod small;
 pub mod sparse;
 pub mod sparse_gram;
 mod sparse_rows;

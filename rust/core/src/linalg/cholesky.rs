@@ -9,7 +9,7 @@ use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, MatMut, MatRef, Par};
 
 use super::Gram;
-use super::square::{PANEL, Square, for_each_strip};
+use super::square::{PANEL, for_each_strip};
 use crate::kernel::dense::{add_multiple, dot};
 
 /// Below this size, plain loops beat the set-up of a blocked product.
@@ -84,7 +84,8 @@ impl Cholesky {
                 skipped[j] = pivots[j].is_nan() || pivots[j] <= floor(j);
                 if skipped[j] {
                     column[j..end].fill(0.0);
-                    (column[j], reciprocals[j]) = (1.0, 0.0);
+                    column[j] = 1.0;
+                    reciprocals[j] = 0.0;
                     continue;
                 }
                 // The next pivot waits only for this division, and not for the root.
@@ -151,22 +152,28 @@ impl Cholesky {
         coefficients
     }
 
-    /// Writes the inverse of a small matrix, exactly symmetric. No column may have been skipped.
-    pub fn invert_by_solves(&self, inverse: &mut Square) {
+    /// Writes the lower triangle of the inverse `Z` of a small matrix, row by row. No column may have been skipped.
+    ///
+    /// `Z L` is upper triangular with the diagonal `1 / L_jj`, so each column of `Z` follows from the later ones
+    /// (Takahashi's equations).
+    pub fn invert_to_triangle(&self, inverse: &mut [f64]) {
+        let place = |i: usize, j: usize| i.max(j) * (i.max(j) + 1) / 2 + i.min(j);
         unrolled(
             self.size,
             #[inline(always)]
             |size| {
-                for j in 0..size {
-                    let column = &mut inverse.values[j * size..][..size];
-                    for (i, x) in column.iter_mut().enumerate() {
-                        *x = f64::from(i == j);
+                for j in (0..size).rev() {
+                    let column = &self.lower[j * size..][..size];
+                    for i in (j..size).rev() {
+                        let mut rest = if i == j { self.reciprocals[j] } else { 0.0 };
+                        for k in j + 1..size {
+                            rest -= inverse[place(i, k)] * column[k];
+                        }
+                        inverse[place(i, j)] = rest * self.reciprocals[j];
                     }
-                    self.substitute(size, column);
                 }
             },
         );
-        inverse.mirror();
     }
 
     /// The factor, column-major, with zeros above the diagonal and in the skipped columns.
@@ -193,6 +200,8 @@ fn unrolled(size: usize, work: impl FnOnce(usize)) {
         4 => work(4),
         5 => work(5),
         6 => work(6),
+        7 => work(7),
+        8 => work(8),
         size => work(size),
     }
 }

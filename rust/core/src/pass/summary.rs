@@ -111,12 +111,19 @@ impl DataSummary {
         }
     }
 
-    /// Forgets the rows of a design of dense columns, and keeps the memory.
+    /// Forgets the rows of a model of two outcomes, and keeps the memory.
     pub fn renew(&mut self) {
-        let mut digests = take(&mut self.digests);
-        let room = take(&mut self.room);
-        digests.fill(Digest::EMPTY);
-        *self = Self { digests, room, least_weight: f64::INFINITY, ..Self::default() };
+        self.digests.fill(Digest::EMPTY);
+        self.extents.fill([Extent::EMPTY; 2]);
+        self.factor_hashes.fill(0);
+        *self = Self {
+            digests: take(&mut self.digests),
+            extents: take(&mut self.extents),
+            factor_hashes: take(&mut self.factor_hashes),
+            room: take(&mut self.room),
+            least_weight: f64::INFINITY,
+            ..Self::default()
+        };
     }
 
     /// A rough median of each dense column and of each block of cells. One wild value would ruin a mean.
@@ -305,13 +312,29 @@ fn fold(hashes: &mut [u64], values: &[f64]) {
 /// A middling value to centre a column on: the median of nine of its `values`, rounded to a multiple of a power of two
 /// near half their median absolute deviation. Centres are saved with a model, so one must not be a row's own value.
 pub fn middle(values: &[f64]) -> f64 {
-    let mut sample: [f64; 9] = std::array::from_fn(|k| values[(2 * k + 1) * values.len() / 18]);
-    let centre = median(&mut sample);
-    let spread = median(&mut sample.map(|x| (x - centre).abs()));
+    let sample: [f64; 9] = std::array::from_fn(|k| values[(2 * k + 1) * values.len() / 18]);
+    let centre = median_of_nine(sample);
+    let spread = median_of_nine(sample.map(|x| (x - centre).abs()));
     let grid = f64::from_bits((spread / 2.0).to_bits() & EXPONENT_BITS);
     let rounded = (centre / grid).round() * grid;
     // With no spread, most of the rows share the value.
     if rounded.is_finite() { rounded } else { centre }
+}
+
+/// With each triple in order, it is the median of the greatest low, the median middle and the least high. That takes no
+/// branch, and a fit of ten rows needs two for each column.
+fn median_of_nine(values: [f64; 9]) -> f64 {
+    let ordered = |a: f64, b: f64| (if a < b { a } else { b }, if a > b { a } else { b });
+    let sorted = |[a, b, c]: [f64; 3]| {
+        let (a, b) = ordered(a, b);
+        let (b, high) = ordered(b, c);
+        let (low, middle) = ordered(a, b);
+        [low, middle, high]
+    };
+    let triple = |first: usize| sorted([values[first], values[first + 1], values[first + 2]]);
+    let triples = [triple(0), triple(3), triple(6)];
+    let of_rank = |rank: usize| sorted([triples[0][rank], triples[1][rank], triples[2][rank]]);
+    sorted([of_rank(0)[2], of_rank(1)[1], of_rank(2)[0]])[1]
 }
 
 fn median(values: &mut [f64]) -> f64 {

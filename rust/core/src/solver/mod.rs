@@ -26,6 +26,7 @@ pub mod start;
 
 use self::likelihood::Likelihood;
 use crate::design::Problem;
+use crate::inference::absent::rank_without_absent;
 use crate::kernel::link::Information;
 use crate::linalg::{Factorization, Sparse};
 use crate::pass::{Runner, Source};
@@ -107,5 +108,6 @@ pub fn maximum(source: &dyn Source, workers: &Workers, problem: Problem) -> Resu
     let runner = Runner::new(source, workers);
     let (mut likelihood, start) = start::begin(&runner, problem, None, true)?;
     let (optimum, _) = separation::maximise(&mut likelihood, start)?;
-    Ok((optimum.value(), likelihood.rank()))
+    let totals = &likelihood.summary.levels.totals;
+    Ok((optimum.value(), rank_without_absent(&likelihood.problem.design, totals, likelihood.rank())))
 }
