@@ -355,6 +355,33 @@ def test_saving_and_the_command_line(tmp_path, capsys):
     assert "no absolute probabilities" in capsys.readouterr().err
 
 
+ORDERS = {
+    "ascending": lambda rows: rows,
+    "unsorted keys": lambda rows: rows.assign(set=rows.set * 7_919 % 100_003 - 50_000),
+    "text": lambda rows: rows.assign(set="s" + rows.set.astype(str)),
+    "one row astray": lambda rows: rows.iloc[[*range(1, len(rows)), 0]],
+    "two halves": lambda rows: rows.iloc[np.argsort(rows.groupby("set").cumcount() // 4, kind="stable")],
+}
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("options", [{}, {"cluster": "centre", "offset": "o", "freq_weights": "w"}])
+def test_sets_in_order_give_the_fit_of_shuffled_rows(order, options):
+    table = matched_table(9_000, sizes=(4, 9), one_event=not options)
+    want = lf.fit(FORMULA, table, strata="set", **options)
+    rows = ORDERS[order](table.sort_values("set"))
+    got, other = (lf.fit(FORMULA, rows, strata="set", threads=threads, **options) for threads in (1, 3))
+    assert_equal_fits(got, want)
+    assert (got.n_sets, got.n_sets_dropped) == (want.n_sets, want.n_sets_dropped)
+    assert got.coef_table().equals(other.coef_table())
+
+
+def test_sets_in_order_are_the_rows_of_a_fit_in_any_order():
+    table = matched_table(200)
+    fit = lf.fit(FORMULA, table.sort_values("set"), strata="set")
+    assert_allclose(fit.lr_tests(table), lf.fit(FORMULA, table, strata="set").lr_tests(table), rtol=1e-7)
+
+
 def test_many_sets_give_the_same_bits_on_any_threads_and_the_same_fit_when_streamed():
     table = matched_table(30_000, one_event=True)
     table.loc[7, "x"] = np.nan

@@ -18,6 +18,8 @@ use crate::workers::{self, Workers};
 
 /// Up to so many labels are numbered in order. That is usually the order of the levels, which then need no looking up.
 const MAX_SORTED: usize = 1 << 15;
+/// The labels that the first dictionary lacks may be the same in all the others, so room is made for only so many.
+const MAX_RESERVED: usize = 1 << 20;
 const RECENT: usize = 1 << 13;
 const CYCLES_PER_ROW: f64 = 15.0;
 
@@ -42,8 +44,8 @@ impl Codes {
                 let mut coder = Coder::default();
                 fill(&mut coder, k * run, out).map(|()| (coder.labels, extremes(out).0 == 0))
             });
-            let (dictionaries, missing): (Vec<_>, Vec<_>) = dictionaries.into_iter().collect::<Result<_>>()?;
-            let (labels, tables) = merged(&dictionaries, workers)?;
+            let (mut dictionaries, missing): (Vec<_>, Vec<_>) = dictionaries.into_iter().collect::<Result<_>>()?;
+            let (labels, tables) = merged(&mut dictionaries, workers)?;
             workers::map(codes.chunks_mut(run).zip(tables).zip(dictionaries), |((codes, table), _)| {
                 if table.iter().zip(0..).any(|(&new, old)| new != old) {
                     renumber(codes, &table);
@@ -116,31 +118,36 @@ impl Codes {
     }
 }
 
-/// All the labels, and for each dictionary the new code of each old one. The first dictionary usually has nearly all of
-/// them, so only the rest are met on one thread.
-fn merged(dictionaries: &[Vec<Label>], workers: &Workers) -> Result<(Vec<Label>, Vec<Vec<u32>>)> {
+/// Moves all the different labels out of the dictionaries, and gives for each dictionary the new code of each old one.
+/// The first dictionary usually has nearly all of them, so only the rest are met on one thread.
+fn merged(dictionaries: &mut [Vec<Label>], workers: &Workers) -> Result<(Vec<Label>, Vec<Vec<u32>>)> {
     let mut codes: HashMap<&Label, u32> = dictionaries.iter().take(1).flatten().zip(1..).collect();
     let known = |labels: &Vec<Label>| labels.iter().map(|label| *codes.get(label).unwrap_or(&0)).collect::<Vec<_>>();
-    let mut tables = workers::map(dictionaries, known);
-    for (labels, table) in dictionaries.iter().zip(&mut tables) {
+    let mut tables = workers::map(&*dictionaries, known);
+    // Growing the map would hash every label again.
+    codes.reserve(tables.iter().flatten().filter(|&&code| code == 0).count().min(MAX_RESERVED));
+    // The dictionary that each label first appears in, its place there, and its code so far.
+    let mut origins: Vec<(usize, usize, u32)> = (0..codes.len()).map(|place| (0, place, place as u32 + 1)).collect();
+    for (k, (labels, table)) in dictionaries.iter().zip(&mut tables).enumerate() {
         workers.check()?;
-        for (label, code) in labels.iter().zip(table).filter(|entry| *entry.1 == 0) {
-            let next = codes.len() as u32 + 1;
-            *code = *codes.entry(label).or_insert(next);
+        for (place, code) in table.iter_mut().enumerate().filter(|entry| *entry.1 == 0) {
+            *code = *codes.entry(&labels[place]).or_insert_with(|| {
+                origins.push((k, place, origins.len() as u32 + 1));
+                origins.len() as u32
+            });
         }
     }
-    let mut labels: Vec<(&Label, u32)> = codes.into_iter().collect();
-    if labels.len() <= MAX_SORTED {
-        labels.sort_unstable();
-    } else {
-        labels.sort_unstable_by_key(|entry| entry.1);
+    if origins.len() <= MAX_SORTED {
+        origins.sort_unstable_by_key(|&(k, place, _)| &dictionaries[k][place]);
     }
-    let mut ranks = vec![0; labels.len() + 1];
-    for (entry, rank) in labels.iter().zip(1..) {
-        ranks[entry.1 as usize] = rank;
+    let mut ranks = vec![0; origins.len() + 1];
+    let mut labels = Vec::with_capacity(origins.len());
+    for ((k, place, code), rank) in origins.into_iter().zip(1..) {
+        ranks[code as usize] = rank;
+        labels.push(std::mem::replace(&mut dictionaries[k][place], Label::Integer(0)));
     }
     let ranked = |table: Vec<u32>| std::iter::once(0).chain(table).map(|code| ranks[code as usize]).collect();
-    Ok((labels.into_iter().map(|entry| entry.0.clone()).collect(), workers::map(tables, ranked)))
+    Ok((labels, workers::map(tables, ranked)))
 }
 
 /// The column behind `expr`, if it is one of plain integers.

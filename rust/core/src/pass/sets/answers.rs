@@ -1,7 +1,8 @@
 //! The solver's passes, as they are for the conditional likelihood.
 
 use super::Matching;
-use super::tiles::{Arrangement, Shard};
+use super::builder::Shard;
+use super::tiles::Arrangement;
 use crate::design::{GramSums, Problem};
 use crate::family::Link;
 use crate::family::conditional::{Evaluator, Tile};

@@ -66,10 +66,16 @@ impl Outcomes {
     }
 }
 
-impl Totals {
-    /// Checks and counts one set.
-    #[inline]
-    pub fn add(&mut self, set: &[Record], outcomes: Outcomes) -> Result<()> {
+/// A set's sampling weight, its rows counted by their frequencies, and the logarithms of their binomial coefficients.
+struct Counted {
+    weight: f64,
+    frequencies: f64,
+    binomial: f64,
+}
+
+impl Counted {
+    /// Fails unless the rows agree in their weight and their clusters.
+    fn checked(set: &[Record]) -> Result<Self> {
         let refuse = |fault| Err(Error::Sets { fault });
         let weight = set[0].sampling_weight();
         let mut frequencies = 0.0;
@@ -91,13 +97,26 @@ impl Totals {
                 None => frequencies += (record.events() + record.non_events()) as f64,
             }
         }
+        Ok(Self { weight, frequencies, binomial })
+    }
+}
+
+impl Totals {
+    /// Checks and counts one set.
+    #[inline(always)]
+    pub fn add(&mut self, set: &[Record], outcomes: Outcomes) -> Result<()> {
+        let Counted { weight, frequencies, binomial } = if set[0].has_set_roles() {
+            Counted::checked(set)?
+        } else {
+            Counted { weight: 1.0, frequencies: outcomes.size() as f64, binomial: 0.0 }
+        };
         if outcomes.rarer() == 0 {
             self.sets.dropped += 1;
             self.sets.dropped_rows += frequencies;
             return Ok(());
         }
         if outcomes.size() > MAX_COPIES.max(set.len()) {
-            return refuse(SetFault::TooManyCopies);
+            return Err(Error::Sets { fault: SetFault::TooManyCopies });
         }
         self.merge(Self {
             sets: SetCounts { used: 1, ..SetCounts::default() },
@@ -139,7 +158,7 @@ pub struct Description {
     /// For each column, a bound on how far two rows of one set differ.
     pub spreads: Vec<f64>,
     /// For each column, the sum of squares over one row of each set.
-    pub(super) squares: Vec<f64>,
+    squares: Vec<f64>,
 }
 
 impl Description {
@@ -150,6 +169,17 @@ impl Description {
             uniform_log_likelihood: 0.0,
             spreads: vec![0.0; columns],
             squares: vec![0.0; columns],
+        }
+    }
+
+    /// Adds one row of a set.
+    #[inline]
+    pub(super) fn add_squares(&mut self, record: &Record) {
+        for (sum, x) in self.squares.iter_mut().zip(record.dense()) {
+            *sum += x * x;
+        }
+        for &(column, x) in record.entries {
+            self.squares[column] += x * x;
         }
     }
 

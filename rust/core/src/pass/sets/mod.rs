@@ -7,11 +7,17 @@
 //! frame -> records, in buckets of whole sets -> tiles of differences -> answers
 //! ```
 
+mod adjacent;
 mod answers;
+mod buckets;
+mod builder;
+mod dealing;
 mod description;
+mod reading;
 mod records;
 mod separation;
 mod tiles;
+mod writer;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -92,7 +98,7 @@ impl<'a> Sets<'a> {
         Self { rows, matching, kept: Rc::default(), thinning: 1 }
     }
 
-    /// About one set in `thinning`, chosen by the hashes of their keys, if the rows are in memory.
+    /// About one set in `thinning`, chosen a bucket at a time, if the rows are in memory.
     pub fn thinned(&self, thinning: usize) -> Option<Self> {
         self.rows.resident().map(|_| Self { kept: self.kept.clone(), thinning, ..*self })
     }

@@ -5,7 +5,10 @@
 //! row of the other outcome stay as a smaller set, and the others are certain.
 
 use super::Matching;
-use super::records::{Bucket, Fields, Membership, Record, deal};
+use super::buckets::{Bucket, Membership};
+use super::dealing::deal;
+use super::reading::{RecordReader, raw_problem};
+use super::records::Record;
 use crate::Result;
 use crate::design::{Directions, Exclusion, Problem};
 use crate::family::Link;
@@ -114,15 +117,16 @@ fn tied_rows(set: &[Record], is_tied: impl Fn(usize, usize) -> bool) -> Vec<usiz
 
 /// The pairs that have an excluded row, as seen along `directions` in which the kept rows of a set do not differ.
 pub fn project(problem: &Problem, matching: &Matching, rows: &Local, directions: &Directions) -> Result<Projected> {
-    let fields = Fields::new(problem, matching);
     let cycles = 100.0 * (rows.frame.rows * (1 + directions.vectors.len())) as f64;
     rows.workers.run(cycles, || {
-        let dealt = deal(problem, matching, &fields, rows)?;
-        workers::reduce(0..dealt.buckets.len(), TASKS, &|buckets| {
+        let raw = raw_problem(problem);
+        let reader = RecordReader::new(&raw, matching, rows)?;
+        let dealt = deal(&reader)?;
+        workers::reduce(0..dealt.indices.len(), TASKS, &|buckets| {
             let mut sums = Projected::new(directions.vectors.len());
             let mut membership = Membership::default();
-            for index in &dealt.buckets[buckets] {
-                let bucket = Bucket::new(&fields, index, &dealt.storage[index.home.clone()]);
+            for index in &dealt.indices[buckets] {
+                let bucket = Bucket::new(&reader.fields, index, &dealt.storage[index.home.clone()]);
                 bucket.find_sets(&mut membership);
                 for span in membership.spans() {
                     let mut set: Vec<Record> = membership.members[span].iter().map(|&k| bucket.record(k)).collect();

@@ -1,13 +1,8 @@
-//! The conditional likelihood of matched sets: the probability of a set's outcomes, given its number of events.
+//! The conditional likelihood of one set with any number of events.
 //!
-//! With `m` events it is `exp(sum of eta over the events) / e_m(exp(eta))`, for the elementary symmetric polynomial
-//! `e_m`. The score is `S - E[S]` and the information is `Var[S]`, where `S` is the sum of `x` over the events.
-//! Swapping the outcomes and negating `x` changes nothing, so the events here are whichever outcome is rarer in a set.
-//!
-//! For one event that is a softmax. For several, give each row an independent outcome with `p = logistic(eta + shift)`.
-//! Given their total these have the wanted distribution, whatever the shift. The recursion for `e_m` then runs on the
-//! probabilities of the counts, which cannot overflow, and a shift that makes `m` the expected count keeps `P(m)`
-//! large.
+//! Give each row an independent outcome with `p = logistic(eta + shift)`. Given their total these have the wanted
+//! distribution, whatever the shift. The recursion for `e_m` then runs on the probabilities of the counts, which cannot
+//! overflow, and a shift that makes `m` the expected count keeps `P(m)` large.
 //!
 //! Let `f(k)` be the probability of `k` events before row `i`, and `g(k)` that after it. Let `F(k)` be the expectation
 //! of `sum((y - p) x)` over the rows before it, on the outcomes with `k` events. With `q = 1 - p`:
@@ -22,220 +17,22 @@
 //!
 //! So `n` rows of `d` columns cost `n (m d + d^2)`, and less where most counts are too unlikely to matter.
 
+use super::Tile;
+use super::counts::Counts;
 use crate::Result;
-use crate::kernel::dense::{Target, sum};
-use crate::kernel::gram::{Tiled, add_gram};
-use crate::kernel::sets::{
-    Lanes, RecursionRow, Totals, advance_moments, logistic_pairs, softmax_sets, sum_log_logistic,
-};
-use crate::kernel::{LANES, Prefetcher, padded};
+use crate::kernel::padded;
+use crate::kernel::sets::{RecursionRow, Totals, advance_moments, logistic_pairs, sum_log_logistic};
 use crate::linalg::dot;
 use crate::workers::Workers;
 
-/// Counts that are less likely than this are left out. That keeps about 16 standard deviations on either side.
-const NEGLIGIBLE: f64 = 1e-60;
 /// The `g` of so many rows are held at once, or of `sqrt(n)` if that is more. The others are worked out again.
 const MIN_SEGMENT: usize = 128;
 /// Enough halvings to narrow any bracket of doubles to a point.
 const MAX_SHIFT_TRIALS: usize = 2200;
 
-/// How the sets of a tile are stored.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Layout {
-    /// Sets of one size with one event each, as [`Lanes`] describes.
-    OneEvent,
-    /// One set, row by row. A row ends with its number of copies, which is negative unless they are events.
-    Single,
-}
-
-/// Some sets, with each column less a value that is constant within a set.
-#[derive(Clone, Copy)]
-pub struct Tile<'a> {
-    pub layout: Layout,
-    /// The columns that are stored. All others are zero here.
-    pub columns: &'a [usize],
-    /// Whether an offset follows them.
-    pub has_offset: bool,
-    /// The rows that are stored for each set.
-    pub rows: usize,
-    pub sets: usize,
-    pub values: &'a [f64],
-    /// One for each set, and zeros for any lanes that are left.
-    pub weights: &'a [f64],
-}
-
-impl Layout {
-    /// The sets that lie side by side.
-    pub fn lanes(self) -> usize {
-        if self == Self::OneEvent { LANES } else { 1 }
-    }
-
-    /// The values in a row of so many `columns`, an offset among them.
-    pub fn row_len(self, columns: usize) -> usize {
-        columns + usize::from(self == Self::Single)
-    }
-
-    /// Where a row of a set begins, in a tile of sets with so many `rows`. Its values are [`Self::lanes`] apart.
-    #[inline]
-    pub fn row_start(self, set: usize, row: usize, rows: usize, row_len: usize) -> usize {
-        match self {
-            Self::OneEvent => (set / LANES * rows + row) * row_len * LANES + set % LANES,
-            Self::Single => row * row_len,
-        }
-    }
-}
-
-impl Tile<'_> {
-    fn row_len(&self) -> usize {
-        self.layout.row_len(self.columns.len() + usize::from(self.has_offset))
-    }
-
-    /// The rows of each set, with the event that [`Layout::OneEvent`] does not store.
-    pub fn size(&self) -> usize {
-        self.rows + usize::from(self.layout == Layout::OneEvent)
-    }
-
-    /// The value at a `place` in a row, which counts up to [`Self::size`].
-    pub fn get(&self, set: usize, row: usize, place: usize) -> f64 {
-        if row == self.rows {
-            return 0.0;
-        }
-        self.values[self.layout.row_start(set, row, self.rows, self.row_len()) + place * self.layout.lanes()]
-    }
-
-    pub fn is_event(&self, row: usize) -> bool {
-        match self.layout {
-            Layout::OneEvent => row == self.rows,
-            Layout::Single => self.get(0, row, self.row_len() - 1) > 0.0,
-        }
-    }
-}
-
-/// Works out the likelihood of one tile after another.
-#[derive(Default)]
-pub struct Evaluator {
-    /// Of the tile's columns, and one for an offset.
-    coefficients: Vec<f64>,
-    /// By column, and then as the tile's weights.
-    scores: Vec<f64>,
-    /// The lower triangle, with padded rows.
-    information: Vec<f64>,
-    width: usize,
-    room: Vec<f64>,
-    deviations: Tiled,
-    deviations_width: usize,
-    prefetcher: Prefetcher,
-    recursion: Recursion,
-}
-
-impl Evaluator {
-    /// Evaluates a tile, whose scores and information can then be read. `next` is fetched from memory meanwhile.
-    pub fn evaluate(&mut self, tile: &Tile, coefficients: &[f64], next: &[f64], workers: &Workers) -> Result<Totals> {
-        self.width = tile.columns.len();
-        self.coefficients.clear();
-        self.coefficients.extend(tile.columns.iter().map(|&column| coefficients[column]));
-        if tile.has_offset {
-            self.coefficients.push(1.0);
-        }
-        refill(&mut self.information, self.width * padded(self.width), 0.0);
-        self.scores.resize(self.width * tile.weights.len(), 0.0);
-        match tile.layout {
-            Layout::OneEvent => self.one_event(tile, next),
-            Layout::Single => {
-                self.recursion.evaluate(tile, &self.coefficients, &mut self.scores, &mut self.information, workers)
-            }
-        }
-    }
-
-    fn one_event(&mut self, tile: &Tile, next: &[f64]) -> Result<Totals> {
-        let rows = tile.size() * tile.weights.len();
-        if self.deviations.capacity() < rows || self.deviations_width != self.width {
-            self.deviations = Tiled::new(rows, self.width)?;
-            self.deviations_width = self.width;
-        }
-        self.room.resize(2 * LANES * tile.size(), 0.0);
-        let sets = Lanes {
-            differences: tile.values,
-            controls: tile.rows,
-            weights: tile.weights,
-            coefficients: &self.coefficients,
-            width: self.width,
-        };
-        let totals = softmax_sets(&sets, &mut self.room, &mut self.scores, &mut self.deviations);
-        self.prefetcher.renew(rows, |prefetcher| prefetcher.push(next.into()));
-        let target = Target { values: &mut self.information, stride: padded(self.width) };
-        add_gram(&self.deviations, &self.prefetcher, target);
-        Ok(totals)
-    }
-
-    /// Each set's weighted score in the tile's column at `place`.
-    pub fn scores(&self, place: usize) -> &[f64] {
-        let sets = self.scores.len() / self.width;
-        &self.scores[place * sets..][..sets]
-    }
-
-    pub fn total_score(&self, place: usize) -> f64 {
-        match self.scores(place) {
-            [only] => *only,
-            lanes => sum(lanes),
-        }
-    }
-
-    /// The information of the column at `place` with those up to itself.
-    pub fn information(&self, place: usize) -> &[f64] {
-        &self.information[place * padded(self.width)..][..=place]
-    }
-}
-
-fn refill(values: &mut Vec<f64>, len: usize, value: f64) {
-    values.clear();
-    values.resize(len, value);
-}
-
-/// The distribution of the number of events among some rows, from the count `first` on.
-#[derive(Clone, Default)]
-struct Counts {
-    first: usize,
-    probabilities: Vec<f64>,
-}
-
-impl Counts {
-    /// Makes this the distribution for no rows.
-    fn reset(&mut self) {
-        self.first = 0;
-        refill(&mut self.probabilities, 1, 1.0);
-    }
-
-    /// A count that has wrapped below zero has the probability zero, like any other that is not held.
-    #[inline]
-    fn get(&self, count: usize) -> f64 {
-        self.probabilities.get(count.wrapping_sub(self.first)).copied().unwrap_or(0.0)
-    }
-
-    /// Makes this the distribution `before` with one more row, for counts up to `max_count`.
-    fn set_after(&mut self, before: &Self, p: f64, q: f64, max_count: usize) {
-        let old = &before.probabilities;
-        let new = &mut self.probabilities;
-        new.clear();
-        new.push(q * old[0]);
-        new.extend(old.iter().zip(&old[1..]).map(|(below, same)| p * below + q * same));
-        if before.first + old.len() <= max_count {
-            new.push(p * old[old.len() - 1]);
-        }
-        while new.len() > 1 && new[new.len() - 1] < NEGLIGIBLE {
-            new.pop();
-        }
-        let unlikely = new.iter().position(|&probability| probability >= NEGLIGIBLE).unwrap_or(0);
-        if unlikely > 0 {
-            new.drain(..unlikely);
-        }
-        self.first = before.first + unlikely;
-    }
-}
-
 /// The recursion over one set, with its memory. A row with several copies takes part once for each.
 #[derive(Default)]
-struct Recursion {
+pub struct Recursion {
     events: usize,
     /// For each copy: its row, its linear predictor, one for an event or else minus one, and its `p` and `q`.
     rows: Vec<usize>,
@@ -256,7 +53,7 @@ struct Recursion {
 
 impl Recursion {
     /// Fills the set's weighted `score`, and the lower triangle of its `information`, which starts as zeros.
-    fn evaluate(
+    pub fn evaluate(
         &mut self,
         tile: &Tile,
         coefficients: &[f64],
@@ -434,4 +231,9 @@ impl Recursion {
         std::mem::swap(before, next);
         event * no_event
     }
+}
+
+fn refill(values: &mut Vec<f64>, len: usize, value: f64) {
+    values.clear();
+    values.resize(len, value);
 }
