@@ -8,7 +8,7 @@ use fearless_simd::prelude::*;
 
 use super::dense::Target;
 use super::gram::{TILE, sum_lanes};
-use super::{Columns, load_raw, narrow, splat, vectors};
+use super::{Columns, load, load_raw, narrow, splat, vectors};
 
 kernel! {
     /// `out = values - centre`.
@@ -26,6 +26,44 @@ kernel! {
             *out = if own == column { 1.0 } else { 0.0 };
         }
     }
+}
+
+kernel! {
+    /// Whether `eta` is above the `margin` in all rows with successes, and below minus that in all with failures.
+    pub fn is_separated(simd, eta: &[f64], successes: &[f64], failures: &[f64], margin: f64) -> bool {
+        for at in vectors::<S>(eta.len()) {
+            let eta = load(simd, eta, at);
+            let is_low = load(simd, successes, at).simd_gt(0.0) & eta.simd_le(margin);
+            let is_high = load(simd, failures, at).simd_gt(0.0) & eta.simd_ge(-margin);
+            if (is_low | is_high).any_true() {
+                return false;
+            }
+        }
+        true
+    }
+}
+
+kernel! {
+    /// Whether the `values` of the rows with successes all lie on one side of those of the rows with failures.
+    pub fn is_apart(simd, values: &[f64], successes: &[f64], failures: &[f64]) -> bool {
+        let (success_low, success_high) = range_among(simd, values, successes);
+        let (failure_low, failure_high) = range_among(simd, values, failures);
+        success_low > failure_high || success_high < failure_low
+    }
+}
+
+/// The least and the greatest value of the rows with positive `counts`.
+#[inline(always)]
+fn range_among<S: Simd>(simd: S, values: &[f64], counts: &[f64]) -> (f64, f64) {
+    let mut low = splat(simd, f64::INFINITY);
+    let mut high = splat(simd, f64::NEG_INFINITY);
+    for at in vectors::<S>(values.len()) {
+        let x = load(simd, values, at);
+        let is_counted = load(simd, counts, at).simd_gt(0.0);
+        low = is_counted.select(low.min(x), low);
+        high = is_counted.select(high.max(x), high);
+    }
+    (low.reduce_min(), high.reduce_max())
 }
 
 /// Adds the lower triangle of `X'WX` to the target, and `X'v` to `products`. The shifts of `x` must be zero.

@@ -125,10 +125,14 @@ impl<'a> SmallSolver<'a> {
                 polishing = false;
                 continue;
             }
-            self.find_step()?;
-            if self.rows.are_separated_by(self.scratch.column(0)) {
+            if !log_likelihood.is_finite() {
+                return None;
+            }
+            // At the start, the linear predictor is the same in every row.
+            if !self.fit.decrements.is_empty() && self.rows.are_separated_by(self.scratch.column(0)) {
                 return Some(Finding::NoFit(self.rows.complete_separation()));
             }
+            self.find_step()?;
             let decrement = dot(&self.step, &self.gradient);
             if self.fit.decrements.is_empty() {
                 stretch_to_discriminant(&mut self.step, decrement, totals);

@@ -8,7 +8,7 @@ use std::ops::Range;
 use crate::design::{Block, Design, Reader};
 use crate::kernel::inspect::all_finite;
 use crate::kernel::link::Counts;
-use crate::kernel::small::{centre, indicate};
+use crate::kernel::small::{centre, indicate, is_apart, is_separated};
 use crate::kernel::{Columns, Panel};
 use crate::pass::summary::{DataSummary, Support, level_keys, middle};
 use crate::{Error, Result};
@@ -110,23 +110,16 @@ impl<'a> SmallRows<'a> {
     /// Whether a linear predictor puts every row on the side of its outcome, which proves complete separation
     /// (Albert and Anderson, 1984).
     pub fn are_separated_by(&self, eta: &[f64]) -> bool {
-        (0..self.block.len).all(|i| self.block.margin(i, eta[i]) > CLEAR_MARGIN)
+        let Counts { success, failure, .. } = self.counts();
+        is_separated(eta, success, failure, CLEAR_MARGIN)
     }
 
     /// Names the first number that separates alone. No factor does, since each of its levels has both outcomes.
     pub fn complete_separation(&self) -> Error {
-        let counts = self.counts();
-        let is_apart = |&column: &usize| {
-            let range = |counts: &[f64]| {
-                let own = self.raw(column).iter().zip(counts).filter(|(_, count)| **count > 0.0);
-                own.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), (&x, _)| (low.min(x), high.max(x)))
-            };
-            let successes = range(counts.success);
-            let failures = range(counts.failure);
-            successes.0 > failures.1 || successes.1 < failures.0
-        };
+        let Counts { success, failure, .. } = self.counts();
+        let separates = |&column: &usize| is_apart(self.block.dense.raw(column), success, failure);
         let dense = &self.design().dense;
-        Error::Separation { expr: (1..dense.len()).find(is_apart).map(|column| dense[column].clone()) }
+        Error::Separation { expr: (1..dense.len()).find(separates).map(|column| dense[column].clone()) }
     }
 
     fn raw(&self, column: usize) -> &[f64] {
