@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 import pytest
-from logitfast.export.output import write_batches
+from logitfast.export.batches import write_batches
 
 rng = np.random.default_rng(0)
 X = rng.normal(size=600)

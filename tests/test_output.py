@@ -6,7 +6,8 @@ import os
 import pyarrow as pa
 import pytest
 from logitfast.errors import DataError
-from logitfast.export.output import atomic_write, inert_text, write_batches
+from logitfast.export.batches import inert_text, write_batches
+from logitfast.export.output import atomic_write
 from logitfast.sources.opening import open_reader
 from logitfast.sources.reader import Needs
 

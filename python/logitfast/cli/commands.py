@@ -13,7 +13,8 @@ from typing import Any
 from .. import api, datasets
 from ..analysis.prediction import checked
 from ..errors import DataError, DataWarning
-from ..export.output import check_output, write_batches, write_csv
+from ..export.batches import write_batches, write_csv
+from ..export.output import check_output
 from ..formula.parser import effects_of
 from ..options import OPTIONS, USEFUL_PATH_OPTIONS
 from ..records.penalised import PenalisedRecord

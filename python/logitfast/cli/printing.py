@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..analysis import tables
-from ..export.output import write_csv
+from ..export.batches import write_csv
 from ..records.absorbed import AbsorbedRecord
 from ..records.record import BaseRecord, Record, whole
 from ..render import summary

@@ -32,7 +32,16 @@ OBSERVED = "#c8551b"
 GUIDE = "#8a8f98"
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 _MAX_RATIOS = 40
+"""More rows would not fit a page."""
 WIDEST_RATIO = 1e6
+"""An axis that went further would leave no room for the ordinary ratios."""
+_NOTE_WIDTH = 62
+"""The characters of a small title that fit above a default figure."""
+_RARE = 0.4
+_HEADROOM = 1.15
+"""An axis of probabilities that are all below the first ends at this multiple of the highest."""
+_INSET = 0.025
+"""How far a word stands from the end of an axis, as a share of its length."""
 
 
 def short_name(text: str, width: int = 44) -> str:
@@ -43,7 +52,7 @@ def finish(ax: Axes, x: str, y: str, note: str = "") -> Axes:
     ax.set_xlabel(x, **LITERAL)
     ax.set_ylabel(y, **LITERAL)
     if note:
-        ax.set_title(textwrap.fill(note, 62), loc="left", fontsize="small", **LITERAL)
+        ax.set_title(textwrap.fill(note, _NOTE_WIDTH), loc="left", fontsize="small", **LITERAL)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color=GUIDE, alpha=0.18)
     ax.set_axisbelow(True)
@@ -51,8 +60,8 @@ def finish(ax: Axes, x: str, y: str, note: str = "") -> Axes:
 
 
 def dots(ax: Axes, x: Any, y: np.ndarray, lower: np.ndarray, upper: np.ndarray, label: str, color: str) -> None:
-    reach = np.maximum([y - lower, upper - y], 0)
-    bars = reach if np.isfinite(reach).any() else None
+    lengths = np.maximum([y - lower, upper - y], 0)
+    bars = lengths if np.isfinite(lengths).any() else None
     marker = "o" if color == OBSERVED else "s"
     ax.errorbar(x, y, bars, fmt=marker, color=color, markersize=5, elinewidth=0.9, label=label, zorder=3)
 
@@ -64,7 +73,7 @@ def with_limits(label: str, limits: np.ndarray, alpha: float, word: str = "limit
 def top_of(*values: np.ndarray) -> float:
     """The end of an axis of probabilities: one, unless the event is rare."""
     highest = float(np.nanmax(np.concatenate([[0.0], *(np.ravel(own) for own in values)])))
-    return 1.15 * highest if 0 < highest < 0.4 else 1.0
+    return _HEADROOM * highest if 0 < highest < _RARE else 1.0
 
 
 def roc(ax: Axes, found: Roc) -> Axes:
@@ -104,16 +113,16 @@ def odds_rows(record: Record, alpha: float, per: Mapping[str, float] | None = No
     names = [record.coefficients.names[k] for k in shown]
     changes = per or {}
     ratios = table[["odds_ratio", "lower", "upper"]].to_numpy()[shown].T
-    words = [
-        "aliased" if k in record.aliased else _separated(ratio) if k in record.separated else ""
-        for k, ratio in zip(shown, ratios[0], strict=True)
-    ]
+    reasons = {k: _separated(table["odds_ratio"].iloc[k]) for k in shown if k in record.separated}
+    words = ["aliased" if k in record.aliased else reasons.get(k, "") for k in shown]
     labels = [short_name(name) + (f" (per {changes[name]:g})" if name in changes else "") for name in names]
     return OddsRows(labels, ratios, words, len(ratio_rows))
 
 
 def _separated(ratio: float) -> str:
-    return "separated" + ("" if math.isnan(ratio) else ": infinite" if ratio else ": zero")
+    if math.isnan(ratio):
+        return "separated"
+    return "separated: infinite" if ratio else "separated: zero"
 
 
 def odds_height(rows: OddsRows) -> float:
@@ -134,7 +143,7 @@ def ratio_ticks(axis: Axis, span: float) -> None:
 def odds_ratios(ax: Axes, rows: OddsRows, alpha: float) -> Axes:
     """A ratio that is beyond the axis is an arrow at its end."""
     y = np.arange(len(rows.names))
-    (ratio, lower, upper) = np.clip(rows.ratios, 1 / WIDEST_RATIO, WIDEST_RATIO)
+    ratio, lower, upper = np.clip(rows.ratios, 1 / WIDEST_RATIO, WIDEST_RATIO)
     plain = np.array([not word for word in rows.words])
     logs = np.log([1.0, *lower[plain], *upper[plain]])
     margin = 0.08 * (np.nanmax(logs) - np.nanmin(logs)) or 1.0
@@ -149,7 +158,8 @@ def odds_ratios(ax: Axes, rows: OddsRows, alpha: float) -> Axes:
         word = rows.words[k] or "off the scale"
         if not math.isnan(ratio[k]):
             ax.plot(right if high else left, k, ">" if high else "<", color=OBSERVED, clip_on=False)
-        place, side = (0.975, "right") if high else (0.025, "left")
+        place = 1 - _INSET if high else _INSET
+        side = "right" if high else "left"
         ax.text(place, k, word, transform=ax.get_yaxis_transform(), ha=side, va="center", fontsize="small")
     ratio_ticks(ax.xaxis, right / left)
     ax.set_yticks(y, rows.names, **LITERAL)

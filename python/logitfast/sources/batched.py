@@ -16,7 +16,7 @@ from ..errors import DataError
 from .kinds import ColumnType, DeclaredOrder, column_type
 from .memory.frames import dictionaries, table_frame
 from .reader import Batch, Reader
-from .source import Part, Rows, Scanned, Settings, Source, shifted
+from .source import Part, Rows, Scanned, Settings, Source, added_up, shifted
 from .store import Store, batch_bytes, read_once
 from .streams import StreamReader
 
@@ -179,8 +179,4 @@ class Streamed:
 
     def run(self, request: _core.Request) -> _core.Sums:
         rest = (self.source.part(table, self.screen, first_row) for table, first_row in stored(self.store, True))
-        sums = (_run(part, request) for part in itertools.chain(self._kept, rest))
-        total = next(sums)
-        for more in sums:
-            total.merge(more)
-        return total
+        return added_up(_run(part, request) for part in itertools.chain(self._kept, rest))

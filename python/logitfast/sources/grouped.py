@@ -19,7 +19,7 @@ from .batched import Batched, Streamed, stored
 from .memory.frames import Held, table_frame
 from .reader import Batch
 from .shares import Key, LargeGroup, Shares, large_groups, open_large_group
-from .source import Rows, Source, shifted
+from .source import Rows, Source, added_up, shifted
 from .spill import Spill
 from .tables import evened
 
@@ -110,11 +110,7 @@ class _Spilled:
         self.threads = threads
 
     def run(self, request: _core.Request) -> _core.Sums:
-        sums = (table_frame(table, self._screen, self.threads).run(request) for table in self._tables())
-        total = next(sums)
-        for more in sums:
-            total.merge(more)
-        return total
+        return added_up(table_frame(table, self._screen, self.threads).run(request) for table in self._tables())
 
 
 def _share_bytes(grouping: Grouping) -> int:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, reduce
 from typing import Any, NamedTuple, Protocol, Self
 
 import pyarrow as pa
@@ -14,6 +14,10 @@ from ..errors import DataError
 from .kinds import ColumnType, DeclaredOrder
 from .limit import limit_bytes
 from .threads import asked_threads
+
+_ALLOWED_THREADS = 64
+"""So many may be asked for on any machine. Far more threads than CPUs would only take memory."""
+_BUDGETS_IN_LIMIT = 4
 
 
 class Settings(NamedTuple):
@@ -29,14 +33,14 @@ class Settings(NamedTuple):
             return min(asked_threads() or _cpus(), _cpus())
         if isinstance(self.threads, bool) or not hasattr(self.threads, "__index__") or self.threads < 1:
             raise DataError(f"threads must be a whole number from 1, not {self.threads!r}")
-        return min(int(self.threads), max(64, 2 * _cpus()))
+        return min(int(self.threads), max(_ALLOWED_THREADS, 2 * _cpus()))
 
     def limit(self) -> int:
         return limit_bytes(self.memory_limit)
 
     def budget(self) -> int:
         """The bytes for sums that grow with the rows, such as the scores of clusters."""
-        return self.limit() // 4
+        return self.limit() // _BUDGETS_IN_LIMIT
 
     def overridden(self, other: Settings) -> Settings:
         return Settings._make(own if new is None else new for own, new in zip(self, other, strict=True))
@@ -55,6 +59,11 @@ class Passes(Protocol):
     """Some rows from all over the input, which only supply a start."""
 
     def run(self, request: _core.Request) -> _core.Sums: ...
+
+
+def added_up(answers: Iterable[_core.Sums]) -> _core.Sums:
+    """The total of one or more answers to a request, in their order."""
+    return reduce(_core.Sums.merge, answers)
 
 
 Rows = _core.Frame | Passes

@@ -121,9 +121,8 @@ def duckdb_query(relation: Any, needs: Needs) -> StreamReader:
 
     def run(columns: Sequence[str]) -> Any:
         query = projected(columns)
-        return (query.to_arrow_reader if hasattr(type(query), "to_arrow_reader") else query.fetch_arrow_reader)(
-            _QUERY_ROWS
-        )
+        reader = query.to_arrow_reader if hasattr(type(query), "to_arrow_reader") else query.fetch_arrow_reader
+        return reader(_QUERY_ROWS)
 
     # Before version 2, any other query on the connection ends an open result as if it had no more rows.
     major_version = int(sys.modules["duckdb"].__version__.partition(".")[0])

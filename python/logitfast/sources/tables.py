@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
@@ -187,7 +188,8 @@ def evened(batches: Iterable[pa.RecordBatch], batch_bytes: int) -> Iterator[pa.T
         if batch.num_rows == 0:
             continue
         nbytes = max(bytes_of(batch), batch.num_rows)
-        step = -(-batch.num_rows // -(-nbytes // batch_bytes))
+        slices = math.ceil(nbytes / batch_bytes)
+        step = math.ceil(batch.num_rows / slices)
         for start in range(0, batch.num_rows, step):
             held.append(batch.slice(start, step))
             size += nbytes * held[-1].num_rows // batch.num_rows

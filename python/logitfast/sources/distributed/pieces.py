@@ -129,8 +129,9 @@ def total(answers: Iterable[Answer], partitions: int = 1) -> bytes:
     answers = iter(answers)
     result = next(answers)
     try:
-        for answer in answers if result.fault is None else ():
-            result.merge(answer)
+        if result.fault is None:
+            for answer in answers:
+                result.merge(answer)
     except (_core.Fault, LogitfastError) as fault:
         result = Answer(fault)
     if result.sample is not None:

@@ -35,8 +35,8 @@ def map_shuffled(rows: Passes, key: Key, task: Callable[[_core.Frame | LargeGrou
     assert isinstance(rows, Rounds)
     source = rows.source
     columns = tuple(rows.scan.schema.names)
-    most_bytes = min(source.settings.budget(), _MAX_GROUP_BYTES)
-    large = large_groups(key, rows.sample, most_bytes / (_VALUE_BYTES * len(columns) * rows.rows))
+    max_bytes = min(source.settings.budget(), _MAX_GROUP_BYTES)
+    large = large_groups(key, rows.sample, max_bytes / (_VALUE_BYTES * len(columns) * rows.rows))
     yield from _shuffled(rows, key, large).source.ask(columns, _Task(rows.scan, task)).results
     shares = Shares(key, 1, large)
     for share in range(1, 1 + len(large)):
