@@ -69,6 +69,12 @@ class KindOptions(TypedDict, Generic[Column], total=False):
             parse=float,
         ),
     ]
+    bias_correction: Annotated[
+        bool,
+        Option(
+            "Correct the slopes for the bias that absorbed effects cause in short groups.", default=False, check=boolean
+        ),
+    ]
 
 
 class ModelOptions(TypedDict, Generic[Column], total=False):
@@ -88,12 +94,6 @@ class ModelOptions(TypedDict, Generic[Column], total=False):
     ]
     link: Annotated[Link, Option("The link function.", default="logit")]
     firth: Annotated[bool, Option("Firth's penalty, which gives finite estimates under separation.", default=False)]
-    bias_correction: Annotated[
-        bool,
-        Option(
-            "Correct the slopes for the bias that absorbed effects cause in short groups.", default=False, check=boolean
-        ),
-    ]
     l1_ratio: Annotated[
         float,
         Option(
