@@ -110,9 +110,9 @@ class Layout:
     ) -> T:
         """Run `job` with a screen of the rows, and word its faults.
 
-        Tall data is first taken to hold no NaN in its plain float columns, which saves a read. If it does hold one,
-        the core says so in place of any fault, and the job starts again with every value screened. No other outcome
-        leads to a second run.
+        Tall data is first taken to hold no NaN in its plain float columns, unless a glance shows one, which saves a
+        read. If it does hold one, the core says so in place of any fault, and the job starts again with every value
+        screened. No other outcome leads to a second run.
         """
         thorough, trusting = self.screens
         if trusting is not None and self._may_trust(source, state):

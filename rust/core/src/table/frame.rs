@@ -41,6 +41,8 @@ impl Frame {
         if let Some(matrix) = &sparse {
             matrix.check(workers)?;
         }
+        let has_nan = screen.glimpses_nan(&columns, sparse.as_ref(), rows)?;
+        let screen = if has_nan { Arc::new(screen.thorough()) } else { screen };
         let (mask, dropped) = screen.apply(&columns, sparse.as_ref(), rows, workers)?;
         Ok(Self { rows, first_row: 0, columns, sparse, mask, dropped, screen, coded: Mutex::default() })
     }
@@ -98,7 +100,8 @@ impl Frame {
 
     /// Fails with [`Error::UnscreenedNan`] if the mask keeps one of `rows` that a thorough screen would drop.
     pub fn confirm_rows(&self, rows: Range<usize>) -> Result<()> {
-        self.screen.confirm(&self.columns, self.sparse.as_ref(), &self.mask, rows)
+        let has_nan = self.screen.has_trusted_nan(&self.columns, self.sparse.as_ref(), &self.mask, rows)?;
+        if has_nan { Err(Error::UnscreenedNan) } else { Ok(()) }
     }
 
     /// What to report of an `error` in work on this frame. It stands only if the rows were the right ones.

@@ -14,6 +14,9 @@ use crate::{Error, Result};
 /// Enough tasks to share among many threads, each long enough to be worth starting.
 const MAX_TASKS: usize = 256;
 const MIN_TASK_ROWS: usize = 1 << 15;
+/// A glance at so many runs of so many rows nearly always finds a NaN that one row in 300 has.
+const GLANCES: usize = 8;
+const GLANCE_ROWS: usize = 128;
 /// Keeps the sum of a sparse row's finite entries from overflowing, however many it has.
 const ENTRY_SCALE: f64 = 1e-9;
 
@@ -82,16 +85,26 @@ impl Screen {
         Self { trusted: Vec::new(), ..self.clone() }
     }
 
-    /// Fails with [`Error::UnscreenedNan`] if a trusted column holds a NaN in one of `rows` that the `mask` keeps.
-    pub(super) fn confirm(
+    /// Whether a glance at a frame of so many `rows` shows a NaN in a trusted column. Trust would then be wasted.
+    pub(super) fn glimpses_nan(&self, columns: &[Column], sparse: Option<&Csr>, rows: usize) -> Result<bool> {
+        for start in (0..rows).step_by(rows.div_ceil(GLANCES).max(GLANCE_ROWS)) {
+            if self.has_trusted_nan(columns, sparse, &Mask::default(), start..rows.min(start + GLANCE_ROWS))? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether a trusted column holds a NaN in one of `rows` that the `mask` keeps.
+    pub(super) fn has_trusted_nan(
         &self,
         columns: &[Column],
         sparse: Option<&Csr>,
         mask: &Mask,
         rows: Range<usize>,
-    ) -> Result<()> {
+    ) -> Result<bool> {
         if self.trusted.is_empty() {
-            return Ok(());
+            return Ok(false);
         }
         let screening = Screening { screen: self, columns, sparse, roles: Vec::new() };
         let mut values = vec![0.0; padded(rows.len().min(BLOCK_ROWS))];
@@ -101,11 +114,11 @@ impl Screen {
                 let (absent, _) = screening.flags(j, block.clone(), true, &mut values[..padded(block.len())])?;
                 let is_absent = |i: usize| absent[i / 64] >> (i % 64) & 1 == 1;
                 if first(&absent).is_some() && (0..block.len()).any(|i| is_absent(i) && mask.keeps(start + i)) {
-                    return Err(Error::UnscreenedNan);
+                    return Ok(true);
                 }
             }
         }
-        Ok(())
+        Ok(false)
     }
 
     pub(super) fn apply(
