@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benches.models.contest import Contest, Peer, Timed, names, slopes_error, timed
+from benches.models.contest import Contest, Peer, Timed, names, run_script, slopes_error, timed
 
 SCALES = np.array([1, 10, 0.1, 1, 100])
 SLOPES = np.array([0.5, -0.3, 0.2, 0.1, -0.4]) / SCALES
@@ -48,8 +48,20 @@ def fereg(data: pd.DataFrame, *_: object) -> Timed:
     return Timed(min(run.seconds for run in rounds), rounds[0].answer.coef().to_numpy())
 
 
+def fixest(data: pd.DataFrame, *_: object) -> Timed:
+    return run_script("fixest.R", {"y": data.y, "x": data[names(len(SCALES))], "a": data.a, "b": data.b})
+
+
+def pyfixest(data: pd.DataFrame, *_: object) -> Timed:
+    feglm = pytest.importorskip("pyfixest").feglm
+    run = timed(lambda: feglm(FORMULA, data, "logit", vcov={"CRV1": "a"}))
+    return Timed(run.seconds, run.answer.coef().to_numpy())
+
+
 PEERS = {"fereg": Peer(fereg)}
+# These two project on each effect in turn, which stalls when few workers move.
+ALL_PEERS = PEERS | {"fixest": Peer(fixest), "pyfixest": Peer(pyfixest)}
 CONTESTS = {
-    "effects": Contest("Two absorbed effects", "2,000,000 x 5 + 101,000 levels", two_way, fit, PEERS, slopes_error),
+    "effects": Contest("Two absorbed effects", "2,000,000 x 5 + 101,000 levels", two_way, fit, ALL_PEERS, slopes_error),
     "workers": Contest("Workers in firms", "1,000,000 x 5 + 105,000 levels", workers, fit, PEERS, slopes_error),
 }
