@@ -13,6 +13,7 @@ import numpy as np
 from .. import _core
 from ..errors import DataError, listing
 from ..formula.encoding import term_name
+from ..records.absorbed import AbsorbedRecord
 from ..records.record import Record, critical
 from ..sources.source import Settings
 from . import tables
@@ -22,9 +23,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 T = TypeVar("T")
-
-_SAME_MAXIMUM = 1e-9
-"""The relative error that convergence and summing may leave between two fits of the same rows."""
 
 
 def _hypotheses(record: Record) -> dict[str, tuple[frozenset[int], frozenset[int]]]:
@@ -139,14 +137,6 @@ def lr_tests(record: Record, data: Any, settings: Settings) -> pd.DataFrame:
     return with_outcomes(record, data, settings, partial(lr_table, record))
 
 
-def _whole_absorbed(record: Record, observed: Observed) -> tuple[float, int]:
-    """The hash of the rows does not cover their absorbed levels, so the whole model must reach its maximum again."""
-    maximum, slopes = record.maximum(observed.rows, observed.outcome, range(len(record.spec.terms)), observed.budget)
-    if not math.isclose(maximum, record.statistics["log_likelihood"], rel_tol=_SAME_MAXIMUM):
-        raise other_rows()
-    return maximum, slopes
-
-
 def lr_table(record: Record, observed: Observed) -> pd.DataFrame:
     statistics = record.statistics
     every = frozenset(range(len(record.spec.terms)))
@@ -161,8 +151,8 @@ def lr_table(record: Record, observed: Observed) -> pd.DataFrame:
 
     @cache
     def without(terms: frozenset[int]) -> tuple[float, int]:
-        if not terms and record.spec.effects:
-            return _whole_absorbed(record, observed)
+        if not terms and isinstance(record, AbsorbedRecord):
+            return _same_rows(record.own_maximum(observed.rows, observed.outcome, observed.budget))
         if not terms:
             return statistics["penalised" if record.method.firth else "log_likelihood"], statistics["rank"]
         if holding:

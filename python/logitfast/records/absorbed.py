@@ -95,12 +95,14 @@ class AbsorbedRecord(Record):
         return absorbed_options(self.encoding, layout.covariance(self.method.cov_type), self.bias_correction, budget)
 
     def maximum(self, rows: Rows, outcome: Mapping[str, Any], terms: Iterable[int], budget: int) -> tuple[float, int]:
-        """Counts the slopes alone, since the rank loses the levels whose rows a slope separates."""
         problem = self.encoding.problem(outcome, self.method.link, terms)
         estimate, _ = _core.Absorbed.fit(problem, rows, absorbed_options(self.encoding, "nonrobust", False, budget))
-        slopes, _ = estimate.coefficients()
-        aliased, _ = estimate.faults()
-        return estimate.statistics()["log_likelihood"], len(slopes) - len(aliased)
+        return _maximum(estimate)
+
+    def own_maximum(self, rows: Rows, outcome: Mapping[str, Any], budget: int) -> tuple[float, int] | None:
+        """`maximum` with every term. None unless these are the rows of the fit, each with the levels that it had."""
+        options = absorbed_options(self.encoding, "nonrobust", False, budget)
+        return _maximum(self.estimate) if _core.Absorbed.holds_rows(self.estimate, rows, outcome, options) else None
 
     def intervals(self, frame: _core.Frame, z: float) -> np.ndarray:
         """A row's own effects have no standard error, so its probability has no limits."""
@@ -116,6 +118,13 @@ class AbsorbedRecord(Record):
     def averages(self, rows: Rows, outcome: Mapping[str, Any], query: Mapping[str, Any], budget: int) -> _core.Averages:
         averages = _core.Averages(self.estimate, rows, outcome, query, budget)
         return (self._add_errors and self._add_errors(averages)) or averages
+
+
+def _maximum(estimate: _core.Estimate) -> tuple[float, int]:
+    """Counts the slopes alone, since the rank loses the levels whose rows a slope separates."""
+    slopes, _ = estimate.coefficients()
+    aliased, _ = estimate.faults()
+    return estimate.statistics()["log_likelihood"], len(slopes) - len(aliased)
 
 
 def absorbed_options(encoding: Encoding, covariance: Any, bias_correction: bool, budget: int) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use logitfast_core::absorbed::{self, Options};
-use logitfast_core::design::{self, Design, FittedEffects};
+use logitfast_core::design::{self, Design, FittedEffects, Outcome};
 use logitfast_core::format::effects::{self, Fields, Labels};
 use logitfast_core::table::Expr;
 use numpy::{IntoPyArray, PyArray1, PyReadonlyArray1};
@@ -36,6 +36,17 @@ impl Absorbed {
             with_source(source, |source, workers| absorbed::fit(source, workers, (*problem.0).clone(), &options.0))?;
         let fitted = estimate.problem.design.effects.clone().expect("the fit has effects");
         Ok((Estimate(Arc::new(estimate)), Self { fitted, labels }))
+    }
+
+    /// Whether the `source` holds the rows of the `estimate`, each with the levels that it had.
+    #[staticmethod]
+    fn holds_rows(
+        estimate: &Estimate,
+        source: &Bound<PyAny>,
+        outcome: Plain<Outcome>,
+        options: Plain<Options>,
+    ) -> PyResult<bool> {
+        with_source(source, |source, workers| absorbed::holds_rows(source, workers, &estimate.0, outcome.0, &options.0))
     }
 
     /// For each level of the effect at this `place` in the formula: its value, which is infinite if it has one outcome.
