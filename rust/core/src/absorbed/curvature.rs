@@ -5,7 +5,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::reduced::Reduced;
+use super::reduced::{LOOSE, Reduced};
 use crate::Result;
 use crate::kernel::LANES;
 use crate::kernel::dense::add_multiple;
@@ -134,7 +134,9 @@ impl<'a> Elimination<'a> {
     fn regress_with(&self, tolerance: f64, more: Option<Column>) -> Result<Option<Vec<f64>>> {
         let slopes = self.slopes();
         let cross: Vec<Vec<f64>> = (0..slopes).map(|j| lane_of(&self.moments.cross[j / LANES], j % LANES)).collect();
-        let earlier = self.regression.take();
+        // A guess costs a product, which a loose solve of well-connected effects does not win back.
+        let is_guess_useful = tolerance < LOOSE || self.reduced.factors.get().is_some();
+        let earlier = self.regression.take().filter(|_| is_guess_useful);
         let column = |j: usize| {
             let target = Target { tolerance, rounding: ROUNDING * self.squares[j].sqrt() };
             if self.settings.held[j] {

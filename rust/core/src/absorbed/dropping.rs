@@ -12,8 +12,6 @@ use crate::pass::absorbed::{FAILURE, SUCCESS, Sides};
 use crate::workers::{self, Merge, Workers};
 
 const BOTH: u8 = SUCCESS | FAILURE;
-/// So many sweeps over the cells find nearly all of a well-connected component.
-const SWEEPS: usize = 2;
 const REACHED: u8 = 1;
 const REACHING: u8 = 2;
 /// Each task has flags for all the levels.
@@ -150,8 +148,8 @@ impl Dropping<'_> {
 
     /// The component of each level of two effects, and the edges between different components.
     fn components(&self, pair: [usize; 2], outcomes: &[u8]) -> (Vec<u32>, Vec<[u32; 2]>) {
-        // Most levels usually lie in one component. Sweeps find them for much less than a search would cost, and they
-        // then count as the least of them.
+        // Most levels usually lie in one component. One sweep finds them for much less than a search would cost, and
+        // they then count as the least of them.
         let is_core = self.core(pair, outcomes);
         let least = is_core.iter().position(|&is_core| is_core).unwrap_or(0) as u32;
         let node = |level: u32| if is_core[level as usize] { least } else { level };
@@ -187,7 +185,7 @@ impl Dropping<'_> {
         // pivot reaches a level, and passes back that a level reaches the pivot.
         const ONWARDS: [u8; 4] = [0, REACHED, REACHING, REACHED | REACHING];
         const BACK: [u8; 4] = [0, REACHING, REACHED, REACHED | REACHING];
-        for Sides { cells, seen, .. } in (0..SWEEPS).flat_map(|_| self.shards.iter()) {
+        for Sides { cells, seen, .. } in self.shards.iter() {
             cells.for_each_pair(pair, |cell, first, second| {
                 let (first, second) = (first as usize, second as usize);
                 if marks[first] & marks[second] != REACHED | REACHING {

@@ -10,13 +10,14 @@ use crate::Result;
 use crate::design::{Direction, Problem};
 use crate::family::Link;
 use crate::kernel::dense::add_multiple;
+use crate::kernel::lanes::per_weight;
 use crate::kernel::link::Information;
 use crate::kernel::release_freed;
 use crate::linalg::{dot, plus};
 use crate::pass::absorbed::{Arrangement, Derivatives, Moments, Moves, Split, Survey, Weights};
 use crate::pass::probe::Probed;
 use crate::pass::{Listed, Runner};
-use crate::solver::convergence::{FLAT_DECREMENT, Measurable, MoveTest, Scale};
+use crate::solver::convergence::{FLAT_DECREMENT, Measurable, MoveTest, Scale, TOLERANCE};
 use crate::solver::likelihood::FIRST_DAMPED_MOVE;
 use crate::solver::newton::{self, Accelerator, ConvergenceTest, Ending, Verdict};
 use crate::solver::objective::{Conditioning, ExactCurvature, Iterate, Objective, Point, Step};
@@ -30,6 +31,8 @@ const STALE_MOVE: f64 = 1.0;
 const WILD_MOVE: f64 = 700.0;
 /// A first step is lengthened by at most this factor, since the rows need not be spread normally.
 const MAX_LENGTH: f64 = 1.5;
+/// A group that moves further is far out in a tail, where a cubic is no guide.
+const MAX_CORRECTED_MOVE: f64 = 0.9;
 
 /// The sums of a pass.
 pub struct Hessian {
@@ -226,7 +229,7 @@ impl<'a> Likelihood<'a> {
         let mut test = SeparationTest { moves: MoveTest::new(self.scale(), is_finite), separates_all: false };
         self.max_group_move = FIRST_DAMPED_MOVE;
         self.carried.get_mut().expected_move = None;
-        let mut hand_on = HandOn { is_first: !is_finite && self.problem.link == Link::Logit };
+        let mut hand_on = HandOn { is_flat_start: !is_finite };
         let ending = newton::maximise(self, start, &mut hand_on, &mut test)?;
         Ok(Climb { ending, separates_all: test.separates_all })
     }
@@ -272,12 +275,9 @@ impl Measurable for Likelihood<'_> {
     }
 }
 
-/// Starts each solve from the one before, and lengthens a logit's first step.
-///
-/// That step takes the weights of a flat start, which are too great. If it should spread the rows normally by `s`, it
-/// does so by only `m = s / sqrt(1 + pi s^2 / 8)`, by the probit approximation to the logistic curve (MacKay, 1992).
+/// Starts each solve from the one before, and improves a logit's steps.
 struct HandOn {
-    is_first: bool,
+    is_flat_start: bool,
 }
 
 impl<'a> Accelerator<Likelihood<'a>> for HandOn {
@@ -289,11 +289,36 @@ impl<'a> Accelerator<Likelihood<'a>> for HandOn {
         likelihood.carry_on(&at.curvature, bound < STALE_MOVE);
         let squared_move = step.typical_move(&at.point).powi(2);
         likelihood.carried.borrow_mut().expected_move = Some(squared_move);
-        if !std::mem::take(&mut self.is_first) {
+
+        if likelihood.problem.link != Link::Logit || bound < TOLERANCE {
             return Ok(None);
         }
-        let length = (1.0 - FRAC_PI_8 * squared_move).max(MAX_LENGTH.powi(-2)).sqrt().recip();
-        Ok(Some(plus(&at.point.coefficients, length, &step.direction)))
+        if std::mem::take(&mut self.is_flat_start) {
+            return Ok(Some(plus(&at.point.coefficients, first_length(squared_move), &step.direction)));
+        }
+        let mut coefficients = step.destination(&at.point);
+        correct_groups(&at.curvature.reduced.shards, &mut coefficients[likelihood.slopes()..]);
+        Ok(Some(coefficients))
+    }
+}
+
+/// A first step takes the weights of a flat start, which are too great. If it should spread the rows normally by `s`,
+/// it does so by only `m = s / sqrt(1 + pi s^2 / 8)`, by the probit approximation (MacKay, 1992). This is `s / m`.
+fn first_length(squared_move: f64) -> f64 {
+    (1.0 - FRAC_PI_8 * squared_move).max(MAX_LENGTH.powi(-2)).sqrt().recip()
+}
+
+/// Groups with few events converge last. Halley's method turns a group's own move `m` into `m / (1 + m W' / 2W)` for
+/// its weight `W`, and so converges cubically. For the logit `|W'| <= W`.
+fn correct_groups(shards: &[Weights], levels: &mut [f64]) {
+    for shard in shards {
+        for (k, &group) in shard.cells.groups.iter().enumerate() {
+            let reciprocal = per_weight(1.0, shard.by_group[k]);
+            let own_move = shard.scores[k] * reciprocal;
+            if own_move.abs() < MAX_CORRECTED_MOVE {
+                levels[group as usize] += own_move / (1.0 + own_move * shard.growths[k] * reciprocal / 2.0) - own_move;
+            }
+        }
     }
 }
 

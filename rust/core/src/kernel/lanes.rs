@@ -276,6 +276,8 @@ pub struct WeightedCells<'a> {
     pub weights: &'a [f64],
     /// The weight of each group.
     pub totals: &'a [f64],
+    /// The groups that have several cells, in any order.
+    pub joining: &'a [u32],
 }
 
 impl WeightedCells<'_> {
@@ -300,11 +302,10 @@ impl WeightedCells<'_> {
 
     #[inline(always)]
     fn add_within<S: Simd>(&self, simd: S, width: usize, vector: &[Lanes], out: &mut [Lanes]) {
-        for (cells, &total) in runs(self.ends).zip(self.totals) {
-            if cells.len() < 2 {
-                continue;
-            }
-            let mean = self.mean(simd, width, cells.clone(), total, vector);
+        for &group in self.joining {
+            let start = if group == 0 { 0 } else { self.ends[group as usize - 1] };
+            let cells = start as usize..self.ends[group as usize] as usize;
+            let mean = self.mean(simd, width, cells.clone(), self.totals[group as usize], vector);
             for cell in cells {
                 let deviation = (self.gather(simd, width, cell, vector) - mean) * self.weights[cell];
                 for k in 0..width {
@@ -335,6 +336,34 @@ kernel! {
             for ((own, &total), out) in runs(cells.ends).zip(cells.totals).zip(out) {
                 *out = Lanes::of(out.load(simd) - cells.mean(simd, cells.width, own, total, vector));
             }
+        }
+    }
+}
+
+/// A column of `L` in a factor `L D L'`, whose diagonal is one and whose other entries are minus its shares.
+pub struct Pivot {
+    pub node: usize,
+    /// Of its entry in `D`.
+    pub reciprocal: f64,
+    pub shares: Range<usize>,
+}
+
+kernel! {
+    /// `x = (L D L')^-1 x`, by forward and back substitution. Each of the `shares` has the number of its row.
+    pub fn substitute(simd, pivots: &[Pivot], shares: &[(u32, f64)], x: &mut [Lanes]) {
+        for pivot in pivots {
+            let own = x[pivot.node].load(simd);
+            for &(other, share) in &shares[pivot.shares.clone()] {
+                let sum = &mut x[other as usize];
+                *sum = Lanes::of(own.mul_add(f64x8::splat(simd, share), sum.load(simd)));
+            }
+        }
+        for pivot in pivots.iter().rev() {
+            let mut own = x[pivot.node].load(simd) * pivot.reciprocal;
+            for &(other, share) in &shares[pivot.shares.clone()] {
+                own = x[other as usize].load(simd).mul_add(f64x8::splat(simd, share), own);
+            }
+            x[pivot.node] = Lanes::of(own);
         }
     }
 }

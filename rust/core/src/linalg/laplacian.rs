@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use crate::kernel::inspect::mix;
-use crate::kernel::lanes::Lanes;
+use crate::kernel::lanes::{Lanes, Pivot, substitute};
 
 /// A clique of up to so many nodes has no more edges than the star that it replaces, and is kept whole.
 const MAX_EXACT_CLIQUE: usize = 3;
@@ -39,7 +39,7 @@ impl Graph {
     /// with one link to each neighbour.
     pub fn add_eliminated(&mut self, star: &mut Vec<Link>) -> f64 {
         star.retain(|&(_, weight)| weight >= f64::MIN_POSITIVE);
-        star.sort_by_key(|&(node, _)| node);
+        star.sort_unstable_by_key(|&(node, _)| node);
         star.dedup_by(|later, first| {
             let is_repeat = later.0 == first.0;
             if is_repeat {
@@ -58,7 +58,7 @@ impl Graph {
         }
 
         // Each neighbour is joined to one of the heavier ones, which is drawn in proportion to its weight.
-        star.sort_by(|a, b| b.1.total_cmp(&a.1));
+        star.sort_unstable_by(|a, b| b.1.total_cmp(&a.1));
         let mut cumulative = Vec::with_capacity(star.len());
         cumulative.push(star[0].1);
         for (k, &(node, weight)) in star.iter().enumerate().skip(1) {
@@ -99,12 +99,6 @@ impl Graph {
     }
 }
 
-struct Pivot {
-    node: usize,
-    reciprocal: f64,
-    shares: std::ops::Range<usize>,
-}
-
 /// `L D L'`, by columns in the order of elimination.
 pub struct ApproximateCholesky {
     pivots: Vec<Pivot>,
@@ -113,18 +107,6 @@ pub struct ApproximateCholesky {
 
 impl ApproximateCholesky {
     pub fn solve(&self, x: &mut [Lanes]) {
-        for pivot in &self.pivots {
-            let own = x[pivot.node];
-            for &(other, share) in &self.shares[pivot.shares.clone()] {
-                x[other as usize].add_multiple(share, &own);
-            }
-        }
-        for pivot in self.pivots.iter().rev() {
-            let mut own = x[pivot.node].scaled(pivot.reciprocal);
-            for &(other, share) in &self.shares[pivot.shares.clone()] {
-                own.add_multiple(share, &x[other as usize]);
-            }
-            x[pivot.node] = own;
-        }
+        substitute(&self.pivots, &self.shares, x);
     }
 }

@@ -1,6 +1,7 @@
 //! The combinations of levels that occur, by group.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +11,8 @@ use crate::kernel::scatter::extremes;
 /// The table that finds a group's cells has at least so many slots for each row, so that few collide.
 const SLOTS_PER_ROW: usize = 4;
 const MIN_SLOTS: usize = 1 << 12;
+/// Few workers have so many employers, and most firms have more years.
+const LONG_GROUP: usize = 4;
 /// Odd, so that the levels of one effect never collide in a table that could hold them all. It is 2^32 / golden ratio.
 const HASH_FACTOR: usize = 0x9e37_79b9;
 
@@ -23,6 +26,9 @@ pub struct Cells {
     pub ends: Vec<u32>,
     /// Each cell's level in each of the other effects.
     pub levels: Vec<u32>,
+    /// Made on first use.
+    #[serde(skip)]
+    joining: OnceLock<Vec<u32>>,
 }
 
 /// Items, such as rows, in the order of their groups.
@@ -61,6 +67,18 @@ impl Cells {
         self.groups.iter().map(|&group| group as usize).zip(runs(&self.ends))
     }
 
+    /// The places of the groups that have several cells: those with two, with three, and then the rest. In that order
+    /// the processor foresees where a short loop ends, and still reads the long groups one after another.
+    pub fn joining(&self) -> &[u32] {
+        self.joining.get_or_init(|| {
+            let mut by_size: [Vec<u32>; LONG_GROUP + 1] = Default::default();
+            for (cells, group) in runs(&self.ends).zip(0..) {
+                by_size[cells.len().min(LONG_GROUP)].push(group);
+            }
+            by_size[2..].concat()
+        })
+    }
+
     /// Calls `visit` with each cell and its level in every effect.
     #[inline]
     pub fn for_each(&self, mut visit: impl FnMut(usize, &[u32])) {
@@ -92,7 +110,7 @@ impl Cells {
     /// One cell for each group, as if there were no other effect.
     pub(super) fn of_groups(&self) -> Self {
         let ends = (1..=self.groups.len() as u32).collect();
-        Self { width: 0, groups: self.groups.clone(), ends, levels: Vec::new() }
+        Self { groups: self.groups.clone(), ends, ..Self::default() }
     }
 
     /// Sorts `count` items into cells. `levels_of` an item are those of the `width` other effects, and then its group.

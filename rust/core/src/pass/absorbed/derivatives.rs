@@ -114,6 +114,8 @@ pub struct Weights {
     pub by_group: Vec<f64>,
     /// The gradient in each group's effect.
     pub scores: Vec<f64>,
+    /// How fast each group's weight grows with its effect. It is left at zero for all links but the logit.
+    pub growths: Vec<f64>,
     /// For each bundle of slopes, each group's weighted mean.
     pub means: Vec<Vec<Lanes>>,
 }
@@ -125,6 +127,7 @@ impl Weights {
             by_cell: vec![0.0; cells.count()],
             by_group: vec![0.0; groups],
             scores: vec![0.0; groups],
+            growths: vec![0.0; groups],
             means: vec![vec![Lanes::default(); groups]; bundles],
             cells,
         }
@@ -132,7 +135,14 @@ impl Weights {
 
     pub fn weighted_cells(&self) -> WeightedCells<'_> {
         let Cells { ends, width, levels, .. } = &*self.cells;
-        WeightedCells { ends, width: *width, levels, weights: &self.by_cell, totals: &self.by_group }
+        WeightedCells {
+            ends,
+            width: *width,
+            levels,
+            weights: &self.by_cell,
+            totals: &self.by_group,
+            joining: self.cells.joining(),
+        }
     }
 
     fn of_rows(rows: &Rows, derivatives: &RowDerivatives, moments: &mut Moments) -> Self {
@@ -142,19 +152,23 @@ impl Weights {
         let bundles = rows.bundles();
         let mut sums = Self::zeros(rows.cells.clone(), bundles.len());
         let levels = rows.levels();
+        let growths = rows.weight_growths(derivatives);
         let (slope_scores, level_scores) = moments.scores.split_at_mut(rows.slopes);
         let by_cell = &mut sums.by_cell[..];
         for (group, own) in runs(rows.ends).enumerate() {
             let mut weight = 0.0;
             let mut score = 0.0;
+            let mut growth = 0.0;
             for i in own {
                 weight += weights[i];
                 score += scores[i];
+                growth += growths[i];
                 by_cell[levels.cells[i] as usize] += weights[i];
                 levels.for_each(i, |level| level_scores[level] += scores[i]);
             }
             sums.by_group[group] = weight;
             sums.scores[group] = score;
+            sums.growths[group] = growth;
         }
 
         let weighted = WeightedRows { weights, scores, totals: &sums.by_group, levels, upcoming: rows.upcoming };
@@ -192,6 +206,7 @@ impl Shard for Weights {
             for (own, &group) in places.groups.iter().enumerate() {
                 whole.by_group[group] += part.by_group[own];
                 whole.scores[group] += part.scores[own];
+                whole.growths[group] += part.growths[own];
             }
         }
         for (part, places) in parts.iter().zip(&places) {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Cells;
 use crate::design::Problem;
+use crate::family::Link;
 use crate::kernel::lanes::{Bundle, Lanes, RowLevels, add_row_products, runs};
 use crate::kernel::link::{Counts, Information, Totals, derivatives};
 use crate::kernel::{LANES, MemorySpan, Prefetcher, padded};
@@ -105,6 +106,18 @@ impl Rows<'_> {
             workers::add(&mut eta, offset);
         }
         eta
+    }
+
+    /// The derivative of each row's weight in its linear predictor: `w (1 - 2p)` for the logit, and zero for others.
+    pub fn weight_growths(&self, RowDerivatives { scores, weights, .. }: &RowDerivatives) -> Vec<f64> {
+        if self.problem.link != Link::Logit {
+            return vec![0.0; weights.len()];
+        }
+        let rows = self.success.iter().zip(self.failure).zip(scores.iter().zip(weights));
+        let growth = |((success, failure), (score, weight)): ((&f64, &f64), (&f64, &f64))| {
+            weight * ((failure - success + 2.0 * score) / (success + failure + f64::MIN_POSITIVE))
+        };
+        rows.map(growth).collect()
     }
 
     pub fn derivatives(&self, eta: &[f64], information: Information) -> RowDerivatives {

@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Cells;
+use crate::kernel::release_freed;
 use crate::workers::Merge;
 
 /// A group's sums take about as much memory as so many cells'.
@@ -53,6 +54,7 @@ impl<S: Shard> Sharded<S, S::Totals> {
         let mut parts = std::mem::take(&mut self.parts);
         parts.sort_by_key(|(shard, _)| *shard);
         self.size = 0;
+        let count = parts.len();
         let mut parts = parts.into_iter().peekable();
         while let Some((shard, first)) = parts.next() {
             let mut same = vec![first];
@@ -63,6 +65,9 @@ impl<S: Shard> Sharded<S, S::Totals> {
             self.push(shard, whole);
         }
         self.combined_size = self.size;
+        if self.parts.len() < count {
+            release_freed();
+        }
     }
 
     /// The totals, and shards of whole groups in ascending order.
