@@ -16,7 +16,7 @@ from ..formula.lowering import Expr, Lowering, State
 from ..formula.names import joined
 from ..formula.spec import WEIGHTS, Spec
 from ..sources.kinds import ColumnType, column_type
-from ..sources.memory.frames import table_frame
+from ..sources.memory.frames import Held, table_frame
 from ..sources.reader import Needs
 from ..sources.source import Source
 from .faults import explain
@@ -129,10 +129,12 @@ class Layout:
     def _may_trust(self, source: Source, state: State | None) -> bool:
         """Whether nothing could be concluded from a row with a NaN before a pass over all rows meets it.
 
-        A scan lists only labels that it has seen in a complete row. Groups are fitted apart, and transforms that have
-        yet to learn their state read only their own columns.
+        A scan lists only labels that it has seen in a complete row. Transforms that have yet to learn their state
+        read only their own columns. Groups are fitted apart, which only unpenalised ones in memory allow for.
         """
-        if source.known_rows < _MIN_TRUSTED_ROWS or self.spec.by:
+        if source.known_rows < _MIN_TRUSTED_ROWS:
+            return False
+        if self.spec.by and (self.spec.is_penalised or not isinstance(source, Held)):
             return False
         return bool(state) or not any(atom.node.is_stateful() for atom in self.spec.atoms)
 
