@@ -1,6 +1,7 @@
 //! Sorts values into bins, and sums their rows there. Bin `k` holds the values that are at or above `k` of the edges.
 //! One more bin, after the last, takes the NaN.
 
+use fearless_simd::f64x4;
 use fearless_simd::prelude::*;
 
 use super::buckets::counts_to_starts;
@@ -30,12 +31,17 @@ pub struct Locator {
 impl Locator {
     pub fn new(edges: &[f64]) -> Self {
         let finite = || edges.iter().copied().filter(|edge| edge.is_finite());
-        let (count, cells) = (edges.len(), if edges.len() > FEW { CELLS_PER_EDGE * edges.len() } else { 1 });
+        let count = edges.len();
+        let cells = if count > FEW { CELLS_PER_EDGE * count } else { 1 };
         let grid = Grid::new(finite().next().unwrap_or(0.0), finite().next_back().unwrap_or(0.0), cells);
-        let (mut edges, mut places, mut guide) = (edges.to_vec(), Vec::new(), vec![0u32; cells + 1]);
+        let mut edges = edges.to_vec();
         edges.resize(padded(count), f64::NAN);
+        let mut places = Vec::new();
         grid.place(&edges, &Prefetcher::default(), &mut places);
-        places[..count].iter().for_each(|&cell| guide[cell as usize] += 1);
+        let mut guide = vec![0u32; cells + 1];
+        for &cell in &places[..count] {
+            guide[cell as usize] += 1;
+        }
         let depth = (guide.iter().max().unwrap_or(&0) + 1).next_power_of_two().ilog2();
         counts_to_starts(&mut guide);
         guide[cells] = count as u32 + 1;
@@ -49,11 +55,16 @@ impl Locator {
             return count_edges(&self.edges[..self.count], values, prefetcher, bins);
         }
         self.grid.place(values, prefetcher, bins);
-        let (guide, edges) = (&self.guide[..], &self.edges[..]);
-        bins.iter_mut().for_each(|bin| *bin = guide[*bin as usize].into());
+        let guide = &self.guide[..];
+        for bin in bins.iter_mut() {
+            *bin = guide[*bin as usize].into();
+        }
+        let edges = &self.edges[..];
         for half in (0..self.depth).rev().map(|level| 1 << level) {
-            let passes = |bin: u64, x: f64| edges[(bin + half - 1) as usize] <= x;
-            bins.iter_mut().zip(values).for_each(|(bin, &x)| *bin += half * u64::from(passes(*bin, x)));
+            for (bin, &x) in bins.iter_mut().zip(values) {
+                let passes = edges[(*bin + half - 1) as usize] <= x;
+                *bin += half * u64::from(passes);
+            }
         }
     }
 }
@@ -68,7 +79,8 @@ struct Grid {
 
 impl Grid {
     fn new(low: f64, high: f64, cells: usize) -> Self {
-        Self { low, scale: Some(cells as f64 / (high - low)).filter(|scale| scale.is_normal()).unwrap_or(1.0), cells }
+        let scale = cells as f64 / (high - low);
+        Self { low, scale: if scale.is_normal() { scale } else { 1.0 }, cells }
     }
 
     fn place(self, values: &[f64], prefetcher: &Prefetcher, cells: &mut Vec<u64>) {
@@ -79,7 +91,8 @@ impl Grid {
 
 kernel! {
     fn place(simd, grid: Grid, values: &[f64], prefetcher: &Prefetcher, cells: &mut [u64]) {
-        let (last, beyond) = (grid.cells as f64 - 1.0, splat(simd, grid.cells as f64));
+        let last = grid.cells as f64 - 1.0;
+        let beyond = splat(simd, grid.cells as f64);
         let prefetcher = prefetcher.share::<4>(values.len(), 12, values.as_ptr());
         for (at, cells) in vectors::<S>(values.len()).zip(cells.chunks_exact_mut(S::f64s::LEN)) {
             prefetcher.fetch(at);
@@ -92,21 +105,30 @@ kernel! {
 
 kernel! {
     fn count_edges(simd, edges: &[f64], values: &[f64], prefetcher: &Prefetcher, bins: &mut [u64]) {
-        let (mut at, prefetcher) = (0, prefetcher.share::<4>(values.len(), 2 + edges.len(), values.as_ptr()));
+        let lanes = S::f64s::LEN;
+        let prefetcher = prefetcher.share::<4>(values.len(), 2 + edges.len(), values.as_ptr());
+        let mut at = 0;
         while at < values.len() {
-            (0..4 * S::f64s::LEN).step_by(LANES).for_each(|row| prefetcher.fetch(at + row));
-            at += S::f64s::LEN * match (values.len() - at) / S::f64s::LEN {
-                4.. => { count_for::<S, 4>(simd, edges, &values[at..], &mut bins[at..]); 4 }
-                _ => { count_for::<S, 1>(simd, edges, &values[at..], &mut bins[at..]); 1 }
-            };
+            for row in (0..4 * lanes).step_by(LANES) {
+                prefetcher.fetch(at + row);
+            }
+            if values.len() - at >= 4 * lanes {
+                count_for::<S, 4>(simd, edges, &values[at..], &mut bins[at..]);
+                at += 4 * lanes;
+            } else {
+                count_for::<S, 1>(simd, edges, &values[at..], &mut bins[at..]);
+                at += lanes;
+            }
         }
     }
 }
 
 #[inline(always)]
 fn count_for<S: Simd, const V: usize>(simd: S, edges: &[f64], values: &[f64], bins: &mut [u64]) {
-    let (lanes, zero) = (S::f64s::LEN, S::u64s::splat(simd, 0));
-    let (mut x, mut counts) = ([splat(simd, 0.0); V], [zero; V]);
+    let lanes = S::f64s::LEN;
+    let zero = S::u64s::splat(simd, 0);
+    let mut x = [splat(simd, 0.0); V];
+    let mut counts = [zero; V];
     for v in 0..V {
         x[v] = load(simd, values, v * lanes);
         counts[v] = x[v].is_nan().select(zero + (edges.len() as u64 + 1), zero);
@@ -133,7 +155,8 @@ const FEW_BINS: usize = 3;
 /// What a vector of rows adds to its tallies.
 #[inline(always)]
 fn parts<S: Simd>(simd: S, counts: Counts, probability: &[f64], values: &[f64], at: usize) -> [S::f64s; 4] {
-    let (success, failure) = (load(simd, counts.success, at), load(simd, counts.failure, at));
+    let success = load(simd, counts.success, at);
+    let failure = load(simd, counts.failure, at);
     let trials = success + failure;
     // The padding has no trials, but may have any value.
     let value = trials.simd_gt(0.0).select(load(simd, values, at), trials);
@@ -142,35 +165,72 @@ fn parts<S: Simd>(simd: S, counts: Counts, probability: &[f64], values: &[f64], 
 
 kernel! {
     /// Adds each row to a copy of its bin's tally.
-    pub fn tally(simd, bins: &[u64], counts: Counts, probability: &[f64], values: &[f64], tallies: &mut [[Tally; COPIES]]) {
+    pub fn tally(
+        simd,
+        bins: &[u64],
+        counts: Counts,
+        probability: &[f64],
+        values: &[f64],
+        tallies: &mut [[Tally; COPIES]],
+    ) {
         if tallies.len() <= FEW_BINS {
-            for (bin, [tally, ..]) in (0..).zip(tallies) {
-                let (mut sums, prefetcher) = ([splat(simd, 0.0); 4], counts.prefetcher.share::<1>(bins.len(), 3, values.as_ptr()));
-                for (at, bins) in vectors::<S>(bins.len()).zip(bins.chunks_exact(S::f64s::LEN)) {
-                    prefetcher.fetch(at);
-                    let inside = S::u64s::from_slice(simd, bins).simd_eq(bin);
-                    for (sum, part) in sums.iter_mut().zip(parts(simd, counts, probability, values, at)) {
-                        *sum = inside.select(*sum + part, *sum);
-                    }
-                }
-                for (total, sum) in tally.iter_mut().zip(sums) {
-                    *total += sum.reduce_sum();
-                }
-            }
-            return;
+            tally_by_bin(simd, bins, counts, probability, values, tallies);
+        } else {
+            tally_by_row(simd, bins, counts, probability, values, tallies);
         }
-        let (mut rows, prefetcher) = ([[0.0; 4]; LANES], counts.prefetcher.share::<6>(bins.len(), 24, values.as_ptr()));
-        for at in vectors::<S>(bins.len()) {
+    }
+}
+
+#[inline(always)]
+fn tally_by_bin<S: Simd>(
+    simd: S,
+    bins: &[u64],
+    counts: Counts,
+    probability: &[f64],
+    values: &[f64],
+    tallies: &mut [[Tally; COPIES]],
+) {
+    for (bin, [tally, ..]) in (0..).zip(tallies) {
+        let prefetcher = counts.prefetcher.share::<1>(bins.len(), 3, values.as_ptr());
+        let mut sums = [splat(simd, 0.0); 4];
+        for (at, bins) in vectors::<S>(bins.len()).zip(bins.chunks_exact(S::f64s::LEN)) {
             prefetcher.fetch(at);
-            let [success, failure, expected, total] = parts(simd, counts, probability, values, at);
-            let ((a, b), (c, d)) = (success.interleave(expected), failure.interleave(total));
-            for (vector, to) in [a.zip_low(c), a.zip_high(c), b.zip_low(d), b.zip_high(d)].iter().zip(rows.as_flattened_mut().chunks_exact_mut(S::f64s::LEN)) {
-                vector.store_slice(to);
+            let inside = S::u64s::from_slice(simd, bins).simd_eq(bin);
+            for (sum, part) in sums.iter_mut().zip(parts(simd, counts, probability, values, at)) {
+                *sum = inside.select(*sum + part, *sum);
             }
-            for (k, (&bin, row)) in bins[at..at + S::f64s::LEN].iter().zip(&rows).enumerate() {
-                let sums = &mut tallies[bin as usize][k % COPIES];
-                *sums = (fearless_simd::f64x4::load_array(simd, *sums) + fearless_simd::f64x4::load_array(simd, *row)).to_array();
-            }
+        }
+        for (total, sum) in tally.iter_mut().zip(sums) {
+            *total += sum.reduce_sum();
+        }
+    }
+}
+
+#[inline(always)]
+fn tally_by_row<S: Simd>(
+    simd: S,
+    bins: &[u64],
+    counts: Counts,
+    probability: &[f64],
+    values: &[f64],
+    tallies: &mut [[Tally; COPIES]],
+) {
+    let lanes = S::f64s::LEN;
+    let prefetcher = counts.prefetcher.share::<6>(bins.len(), 24, values.as_ptr());
+    let mut rows = [[0.0; 4]; LANES];
+    for at in vectors::<S>(bins.len()) {
+        prefetcher.fetch(at);
+        // Two rounds of interleaving put each row's four parts side by side.
+        let [success, failure, expected, total] = parts(simd, counts, probability, values, at);
+        let (a, b) = success.interleave(expected);
+        let (c, d) = failure.interleave(total);
+        let by_row = [a.zip_low(c), a.zip_high(c), b.zip_low(d), b.zip_high(d)];
+        for (vector, to) in by_row.iter().zip(rows.as_flattened_mut().chunks_exact_mut(lanes)) {
+            vector.store_slice(to);
+        }
+        for (k, (&bin, row)) in bins[at..at + lanes].iter().zip(&rows).enumerate() {
+            let sums = &mut tallies[bin as usize][k % COPIES];
+            *sums = (f64x4::load_array(simd, *sums) + f64x4::load_array(simd, *row)).to_array();
         }
     }
 }

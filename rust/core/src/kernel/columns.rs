@@ -15,7 +15,8 @@ pub struct Columns<'a> {
 
 impl<'a> Columns<'a> {
     pub fn new(capacity: usize, shifts: &[f64]) -> Result<Self> {
-        let (own, width) = (Panel::new(capacity, shifts.len())?, shifts.len());
+        let width = shifts.len();
+        let own = Panel::new(capacity, width)?;
         Ok(Self { own, lent: vec![&[]; width], shifts: shifts.to_vec(), prefetcher: Prefetcher::default() })
     }
 
@@ -38,7 +39,8 @@ impl<'a> Columns<'a> {
     /// Has column `j` read from the panel, and returns where its values are now and where they must go.
     #[inline(always)]
     pub(super) fn reclaim(&mut self, j: usize) -> (*const f64, *mut f64) {
-        let (lent, own) = (std::mem::take(&mut self.lent[j]), self.own.place_mut(j));
+        let lent = std::mem::take(&mut self.lent[j]);
+        let own = self.own.place_mut(j);
         (if lent.is_empty() { own.cast_const() } else { lent[..self.own.rows].as_ptr() }, own)
     }
 

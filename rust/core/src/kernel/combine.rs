@@ -17,10 +17,10 @@ kernel! {
         }
         let mut at = 0;
         while at < x.rows() {
-            at += S::f64s::LEN * match (x.rows() - at) / S::f64s::LEN {
-                16.. if S::f64s::LEN == 8 => { across::<S, 16>(simd, x, coefficients, at, out); 16 }
-                8.. => { across::<S, 8>(simd, x, coefficients, at, out); 8 }
-                _ => { across::<S, 1>(simd, x, coefficients, at, out); 1 }
+            at += match (x.rows() - at) / S::f64s::LEN {
+                16.. if S::f64s::LEN == 8 => across::<S, 16>(simd, x, coefficients, at, out),
+                8.. => across::<S, 8>(simd, x, coefficients, at, out),
+                _ => across::<S, 1>(simd, x, coefficients, at, out),
             };
         }
     }
@@ -38,14 +38,22 @@ kernel! {
 
 kernel! {
     /// `out += X b` for as many rows from `first` on, which are also copied, centred, to the panel.
-    pub fn stage(simd, x: &Columns, first: usize, coefficients: &[f64], out: &mut [f64], panel: &mut Tiled, watch: Option<&mut Watch>) {
+    pub fn stage(
+        simd,
+        x: &Columns,
+        first: usize,
+        coefficients: &[f64],
+        out: &mut [f64],
+        panel: &mut Tiled,
+        watch: Option<&mut Watch>,
+    ) {
         sweep::<S, true>(simd, x, first, coefficients, (out, &mut panel.values), watch);
     }
 }
 
-/// For `N` vectors of rows from `at` on, which stay in registers.
+/// For `N` vectors of rows from `at` on, which stay in registers. Returns how many rows that is.
 #[inline(always)]
-fn across<S: Simd, const N: usize>(simd: S, x: &Columns, coefficients: &[f64], at: usize, out: &mut [f64]) {
+fn across<S: Simd, const N: usize>(simd: S, x: &Columns, coefficients: &[f64], at: usize, out: &mut [f64]) -> usize {
     let lanes = S::f64s::LEN;
     let mut sums = [splat(simd, 0.0); N];
     for (j, (&coefficient, &shift)) in coefficients.iter().zip(&x.shifts).enumerate() {
@@ -56,9 +64,10 @@ fn across<S: Simd, const N: usize>(simd: S, x: &Columns, coefficients: &[f64], a
             prefetcher.fetch(k * lanes);
         }
     }
-    for (k, sum) in sums.into_iter().enumerate() {
-        store::<S>(sum, out, at + k * lanes);
+    for k in 0..N {
+        store::<S>(sums[k], out, at + k * lanes);
     }
+    N * lanes
 }
 
 #[inline(always)]
@@ -72,7 +81,9 @@ fn sweep<S: Simd, const STAGE: bool>(
 ) {
     for first in (0..x.width()).step_by(TILE) {
         let tile = if STAGE { &mut panel[first * out.len()..][..TILE * out.len()] } else { &mut [] };
-        let (place, to, watch) = ((row, first), (&mut *out, tile), watch.as_deref_mut());
+        let place = (row, first);
+        let to = (&mut *out, tile);
+        let watch = watch.as_deref_mut();
         match x.width() - first {
             1 => add_tile::<S, 1, STAGE>(simd, x, place, b, to, watch),
             2 => add_tile::<S, 2, STAGE>(simd, x, place, b, to, watch),
@@ -114,10 +125,13 @@ fn add_columns<S: Simd, const N: usize, const STAGE: bool>(
     assert!(out.len().is_multiple_of(LANES) && (!STAGE || TILE * out.len() <= tile.len()));
     // Prefetches would take the buffers that staging needs for its own loads and stores.
     let prefetcher = (!STAGE).then(|| x.prefetcher.share::<N>(out.len(), 2 * N, out.as_ptr()));
-    let (mut columns, mut numbers) = ([&[][..]; N], [(0.0, 0.0); N]);
+    let mut columns = [&[][..]; N];
+    let mut shifts = [0.0; N];
+    let mut slopes = [0.0; N];
     for k in 0..N {
-        (columns[k], numbers[k]) =
-            (&x.raw(first + k)[row..][..out.len()], (x.shifts[first + k], coefficients[first + k]));
+        columns[k] = &x.raw(first + k)[row..][..out.len()];
+        shifts[k] = x.shifts[first + k];
+        slopes[k] = coefficients[first + k];
     }
     for at in vectors::<S>(out.len()) {
         if let Some(prefetcher) = prefetcher {
@@ -127,10 +141,10 @@ fn add_columns<S: Simd, const N: usize, const STAGE: bool>(
         unsafe {
             let mut sum = if STAGE || first > 0 { load_raw(simd, out.as_ptr().add(at)) } else { splat(simd, 0.0) };
             let mut raw = [sum; N];
-            for (k, (shift, coefficient)) in numbers.into_iter().enumerate() {
+            for k in 0..N {
                 raw[k] = load_raw(simd, columns[k].as_ptr().add(at));
-                let centred = raw[k] - shift;
-                sum = centred.mul_add(coefficient, sum);
+                let centred = raw[k] - shifts[k];
+                sum = centred.mul_add(slopes[k], sum);
                 if STAGE {
                     store_raw::<S>(centred, tile.as_mut_ptr().add(TILE * at + k * S::f64s::LEN));
                 }

@@ -4,6 +4,7 @@ use fearless_simd::prelude::*;
 
 use super::{Columns, LANES, load_raw, store_raw, vectors};
 
+/// The columns that share each mask.
 const SWEPT: usize = 4;
 
 kernel! {
@@ -51,12 +52,14 @@ unsafe fn sweep<S: Simd, const N: usize>(simd: S, places: [(*const f64, *mut f64
 kernel! {
     /// Lists the bits that are set.
     pub fn positions(simd, keep: &[u64], out: &mut Vec<u32>) {
-        let (lanes, mut kept) = (S::u32s::LEN, 0);
+        let lanes = S::u32s::LEN;
+        let mut kept = 0;
         let first = S::u32s::from_fn(simd, |lane| lane as u32);
         out.resize(64 * keep.len(), 0);
         for at in (0..out.len()).step_by(lanes) {
             let bits = keep[at / 64] >> (at % 64) & ((1 << lanes) - 1);
-            (first + at as u32).compress(S::mask32s::from_bitmask(simd, bits)).store_slice(&mut out[kept..kept + lanes]);
+            let set = (first + at as u32).compress(S::mask32s::from_bitmask(simd, bits));
+            set.store_slice(&mut out[kept..kept + lanes]);
             kept += bits.count_ones() as usize;
         }
         out.truncate(kept);

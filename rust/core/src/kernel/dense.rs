@@ -28,16 +28,21 @@ fn dot_columns<S: Simd, const N: usize, const PACKED: usize, const STAGED: bool>
     sums: &mut [f64],
     (roots, out, stride): Scaled,
 ) {
-    let (len, lanes) = (rows.vector.len(), S::f64s::LEN);
+    let len = rows.vector.len();
+    let lanes = S::f64s::LEN;
     assert!(len.is_multiple_of(LANES));
     assert!(PACKED == 0 || len <= rows.weights.len().min(roots.len()).min(PACKED * stride));
     assert!(PACKED == 0 || (first + TILE) * len.max(stride) <= out.len());
-    let (panel, mut columns) = (out.as_mut_ptr(), [(rows.vector.as_ptr(), 0.0); N]);
-    for (k, column) in columns.iter_mut().enumerate() {
-        *column = match STAGED {
-            true => (panel.wrapping_add(first * len + k * lanes).cast_const(), 0.0),
-            false => (x.raw(first + k)[rows.first..][..len].as_ptr(), x.shifts[first + k]),
-        };
+    let panel = out.as_mut_ptr();
+    let mut columns = [std::ptr::null(); N];
+    let mut shifts = [0.0; N];
+    for k in 0..N {
+        if STAGED {
+            columns[k] = panel.wrapping_add(first * len + k * lanes).cast_const();
+        } else {
+            columns[k] = x.raw(first + k)[rows.first..][..len].as_ptr();
+            shifts[k] = x.shifts[first + k];
+        }
     }
     let prefetcher = x.prefetcher.share::<2>(len, N, rows.vector.as_ptr());
     let mut dots = [splat(simd, 0.0); N];
@@ -51,11 +56,15 @@ fn dot_columns<S: Simd, const N: usize, const PACKED: usize, const STAGED: bool>
                 store_raw::<S>(load_raw(simd, rows.weights.as_ptr().add(at)).sqrt(), roots.as_mut_ptr().add(at));
             }
             let root = if PACKED > 0 { load_raw(simd, roots.as_ptr().add(at)) } else { v };
-            for (k, (values, shift)) in columns.into_iter().enumerate() {
-                let centred =
-                    if STAGED { load_raw(simd, values.add(TILE * at)) } else { load_raw(simd, values.add(at)) - shift };
+            for k in 0..N {
+                let centred = if STAGED {
+                    load_raw(simd, columns[k].add(TILE * at))
+                } else {
+                    load_raw(simd, columns[k].add(at)) - shifts[k]
+                };
                 dots[k] = centred.mul_add(v, dots[k]);
-                let (scaled, column) = (centred * root, panel.wrapping_add(first * stride + k * lanes));
+                let scaled = centred * root;
+                let column = panel.wrapping_add(first * stride + k * lanes);
                 if PACKED == 1 {
                     store_raw::<S>(scaled, column.add(TILE * at));
                 } else if PACKED == 2 {
@@ -99,7 +108,14 @@ kernel! {
 
 kernel! {
     /// [`dots`] for some rows, which also go to the panel, each times the root of its weight.
-    pub fn dots_and_scale(simd, x: &Columns, rows: &Weighted, sums: &mut [f64], panel: &mut Tiled, precision: Precision) {
+    pub fn dots_and_scale(
+        simd,
+        x: &Columns,
+        rows: &Weighted,
+        sums: &mut [f64],
+        panel: &mut Tiled,
+        precision: Precision,
+    ) {
         panel.resize(rows.vector.len(), precision);
         let scaled = (&mut panel.roots[..], &mut panel.values[..], panel.rows);
         match (precision, rows.staged) {

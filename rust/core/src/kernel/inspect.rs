@@ -116,10 +116,12 @@ kernel! {
     /// Folds each level's key from the `table` into its row's hash. Returns a hash of the levels with their rows'
     /// `keys`.
     pub fn digest_levels(_simd, levels: &[u32], table: &[u64], keys: &[u64], hashes: &mut [u64]) -> u64 {
-        let (last, mut sum) = (table.len().checked_sub(1).expect("a factor has levels"), 0u64);
+        let last = table.len().checked_sub(1).expect("a factor has levels");
+        let mut sum = 0u64;
         for ((&level, key), hash) in levels.iter().zip(keys).zip(hashes) {
             let own = table[last.min(level as usize)];
-            (sum, *hash) = (sum.wrapping_add(own ^ key), folded(*hash, own));
+            sum = sum.wrapping_add(own ^ key);
+            *hash = folded(*hash, own);
         }
         sum
     }
@@ -128,13 +130,17 @@ kernel! {
 kernel! {
     /// The least and the greatest of some values, none of them NaN. The slice may have any length.
     pub fn range(simd, values: &[f64]) -> (f64, f64) {
-        let (mut low, mut high) = (splat(simd, f64::INFINITY), splat(simd, f64::NEG_INFINITY));
+        let mut low = splat(simd, f64::INFINITY);
+        let mut high = splat(simd, f64::NEG_INFINITY);
         let mut vectors = values.chunks_exact(S::f64s::LEN);
         for vector in &mut vectors {
-            (low, high) = (low.min(load(simd, vector, 0)), high.max(load(simd, vector, 0)));
+            let x = load(simd, vector, 0);
+            low = low.min(x);
+            high = high.max(x);
         }
         for &x in vectors.remainder() {
-            (low, high) = (low.min(x), high.max(x));
+            low = low.min(x);
+            high = high.max(x);
         }
         (low.reduce_min(), high.reduce_max())
     }

@@ -52,7 +52,8 @@ pub(super) fn tails<S: Simd, const PROBIT: bool>(simd: S, a: S::f64s, decay: S::
     if !PROBIT {
         let odds = decay;
         let likely = splat(simd, 1.0) / (odds + 1.0);
-        let (rare, ln_likely) = (odds * likely, -ln_1p_unit(simd, odds));
+        let rare = odds * likely;
+        let ln_likely = -ln_1p_unit(simd, odds);
         return (
             Tail { mass: likely, ln_mass: ln_likely, hazard: rare },
             Tail { mass: rare, ln_mass: ln_likely - a, hazard: likely },
@@ -89,7 +90,8 @@ pub(super) fn tails<S: Simd, const PROBIT: bool>(simd: S, a: S::f64s, decay: S::
     const PEAK_DENSITY: f64 = 0.3989422804014327;
     let inverse = splat(simd, 1.0) / (a + 5.0);
     let scaled = polynomial(simd, inverse.mul_add(-10.0, 1.0), &SCALED_TAIL) * inverse;
-    let (exponent, bell) = (a * a * -0.5, decay);
+    let exponent = a * a * -0.5;
+    let bell = decay;
     let rare = bell * scaled;
     let likely = -rare + 1.0;
     (
@@ -137,23 +139,31 @@ fn derivatives_for<S: Simd, const PROBIT: bool, const SINGLE: bool>(
     score: &mut [f64],
     weight: &mut [f64],
 ) -> Totals {
-    let (mut log_likelihood, mut total) = (splat(simd, 0.0), splat(simd, 0.0));
+    let mut log_likelihood = splat(simd, 0.0);
+    let mut total = splat(simd, 0.0);
     let mut excess = splat(simd, 0.0);
     let len = eta.len();
-    let (successes, failures, score, weight) =
-        (&counts.success[..len], &counts.failure[..len], &mut score[..len], &mut weight[..len]);
+    let successes = &counts.success[..len];
+    let failures = &counts.failure[..len];
+    let score = &mut score[..len];
+    let weight = &mut weight[..len];
     decays::<S, PROBIT>(simd, eta, counts.prefetcher, weight);
     let prefetcher = counts.prefetcher.share::<3>(len, if SINGLE { 12 } else { 24 }, eta.as_ptr());
     for at in (0..len / S::f64s::LEN).map(|k| k * S::f64s::LEN) {
         prefetcher.fetch(at);
-        let (eta, success, failure) = (load(simd, eta, at), load(simd, successes, at), load(simd, failures, at));
-        let (up, a) = (eta.simd_ge(0.0), eta.abs());
+        let eta = load(simd, eta, at);
+        let success = load(simd, successes, at);
+        let failure = load(simd, failures, at);
+        let up = eta.simd_ge(0.0);
+        let a = eta.abs();
         let decay = load(simd, weight, at);
         let (likely, rare) = tails::<S, PROBIT>(simd, a, decay);
-        let (hits, misses) = (up.select(success, failure), up.select(failure, success));
+        let hits = up.select(success, failure);
+        let misses = up.select(failure, success);
         if SINGLE {
             let odds = decay * (success + failure);
-            (excess, log_likelihood) = (excess.mul_add(odds, excess + odds), log_likelihood - misses * a);
+            excess = excess.mul_add(odds, excess + odds);
+            log_likelihood -= misses * a;
         } else {
             log_likelihood += hits.mul_add(likely.ln_mass, misses * rare.ln_mass);
         }

@@ -162,7 +162,8 @@ impl Panel {
 
     /// The first `N` columns, to be written together.
     pub fn split<const N: usize>(&mut self) -> [&mut [f64]; N] {
-        let (rows, mut columns) = (self.rows, self.values.chunks_exact_mut(self.stride));
+        let rows = self.rows;
+        let mut columns = self.values.chunks_exact_mut(self.stride);
         std::array::from_fn(|_| &mut columns.next().expect("the panel has N columns")[..rows])
     }
 }

@@ -28,23 +28,28 @@ kernel! {
 #[inline(always)]
 fn add<S: Simd, const N: usize>(simd: S, x: &Columns, weight: &[f64], v: &[f64], products: &mut [f64], target: Target) {
     assert!(x.width() == N && x.rows() <= weight.len().min(v.len()));
-    let (mut columns, mut shifts, prefetcher) =
-        ([v.as_ptr(); N], [0.0; N], x.prefetcher.share::<3>(x.rows(), N * (N + 5) / 4, v.as_ptr()));
+    let prefetcher = x.prefetcher.share::<3>(x.rows(), N * (N + 5) / 4, v.as_ptr());
+    let mut columns = [v.as_ptr(); N];
+    let mut shifts = [0.0; N];
     for j in 0..N {
-        (columns[j], shifts[j]) = (x.raw(j).as_ptr(), x.shifts[j]);
+        columns[j] = x.raw(j).as_ptr();
+        shifts[j] = x.shifts[j];
     }
     // Each column's product with `v`, and then with the columns up to itself.
     let place = |i: usize| i * (i + 3) / 2;
     let mut sums = [[splat(simd, 0.0); 16]; 2];
     for at in vectors::<S>(x.rows()) {
         // SAFETY: `raw` gives all the rows, and the assertion covers the other slices.
-        let (w, v) = unsafe { (load_raw(simd, weight.as_ptr().add(at)), load_raw(simd, v.as_ptr().add(at))) };
+        let w = unsafe { load_raw(simd, weight.as_ptr().add(at)) };
+        // SAFETY: as above.
+        let v = unsafe { load_raw(simd, v.as_ptr().add(at)) };
         let mut centred = [v; N];
         prefetcher.fetch(at);
         for i in 0..N {
             // SAFETY: as above.
             centred[i] = unsafe { load_raw(simd, columns[i].add(at)) } - shifts[i];
-            let (weighted, own) = (centred[i] * w, &mut sums.as_flattened_mut()[place(i)..]);
+            let weighted = centred[i] * w;
+            let own = &mut sums.as_flattened_mut()[place(i)..];
             own[0] = centred[i].mul_add(v, own[0]);
             for j in 0..N {
                 if j <= i {
@@ -57,6 +62,8 @@ fn add<S: Simd, const N: usize>(simd: S, x: &Columns, weight: &[f64], v: &[f64],
     for (i, product) in products[..N].iter_mut().enumerate() {
         let own = &totals.as_flattened()[place(i)..];
         *product += own[0];
-        target.values[i * target.stride..][..=i].iter_mut().zip(&own[1..]).for_each(|(entry, total)| *entry += total);
+        for (entry, total) in target.values[i * target.stride..][..=i].iter_mut().zip(&own[1..]) {
+            *entry += total;
+        }
     }
 }

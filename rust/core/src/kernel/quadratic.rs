@@ -3,8 +3,8 @@
 //! Plainly, each column is multiplied by its row of `M x`. The tricks:
 //!
 //! - Four rows of `M x`, a tile, are summed at once for a strip of a few vectors of data, in registers.
-//! - Symmetry halves the work: a tile meets only itself and the columns after it, the diagonal is halved, and the sum is
-//!   doubled.
+//! - Symmetry halves the work: a tile meets only itself and the columns after it, the diagonal is halved, and the sum
+//!   is doubled.
 //! - A leading column of ones is in no tile. Its entries are what the sums start from.
 //! - The first tile meets every column, and leaves a compact copy of the strip for the others. The columns themselves
 //!   often share their place in a page, and would evict each other from the cache.
@@ -23,7 +23,11 @@ kernel! {
         assert!(matrix.len() == x.width().pow(2) && usize::from(ones) <= x.width());
         let form = Form { x, columns: &columns, matrix, ones };
         // Sixteen sums and their operands need 32 registers.
-        let done = if S::f64s::LEN == 8 { form.strips::<S, 4>(simd, 0, out, eta) } else { form.strips::<S, 2>(simd, 0, out, eta) };
+        let done = if S::f64s::LEN == 8 {
+            form.strips::<S, 4>(simd, 0, out, eta)
+        } else {
+            form.strips::<S, 2>(simd, 0, out, eta)
+        };
         form.strips::<S, 1>(simd, done, out, eta);
     }
 }
@@ -40,9 +44,12 @@ impl Form<'_> {
     /// For the whole strips of `V` vectors from row `start` on. Returns the row after them.
     #[inline(always)]
     fn strips<S: Simd, const V: usize>(&self, simd: S, start: usize, out: &mut [f64], eta: &mut [f64]) -> usize {
-        let (lanes, width, zeros) = (S::f64s::LEN, self.columns.len(), [splat(simd, 0.0); V]);
+        let lanes = S::f64s::LEN;
+        let width = self.columns.len();
+        let zeros = [splat(simd, 0.0); V];
         let end = self.x.rows() - (self.x.rows() - start) % (V * lanes);
-        let (corner, intercept) = if self.ones { (self.matrix[0], self.columns[0].2) } else { (0.0, 0.0) };
+        let corner = if self.ones { self.matrix[0] } else { 0.0 };
+        let intercept = if self.ones { self.columns[0].2 } else { 0.0 };
         let mut copy = vec![zeros; if start < end { width } else { 0 }];
         for at in (start..end).step_by(V * lanes) {
             let mut sums = [[splat(simd, corner); V], zeros];
@@ -72,7 +79,8 @@ impl Form<'_> {
     /// Centres column `j` of the strip at row `at`, and adds its term to the `linear` product.
     #[inline(always)]
     fn centred<S: Simd, const V: usize>(&self, at: usize, j: usize, linear: &mut [S::f64s; V]) -> [S::f64s; V] {
-        let ((values, shift, coefficient), mut column) = (self.columns[j], *linear);
+        let (values, shift, coefficient) = self.columns[j];
+        let mut column = *linear;
         for v in 0..V {
             // SAFETY: `raw` gave all the rows, and a strip lies inside them.
             column[v] = unsafe { load_raw(linear[0].token(), values.add(at + v * S::f64s::LEN)) } - shift;
@@ -90,15 +98,22 @@ impl Form<'_> {
         copy: &mut [[S::f64s; V]],
         [forms, linear]: &mut [[S::f64s; V]; 2],
     ) {
-        let (width, lanes, mut sums) = (self.columns.len(), S::f64s::LEN, [[splat(forms[0].token(), 0.0); V]; N]);
+        let simd = forms[0].token();
+        let lanes = S::f64s::LEN;
+        let width = self.columns.len();
+        let mut sums = [[splat(simd, 0.0); V]; N];
         let (own, later) = copy[first..width].split_at_mut(N);
         // SAFETY: the matrix is square, and `j` and the tile are among its rows.
         let entry = |j: usize, n: usize| *unsafe { self.matrix.get_unchecked(j * width + first + n) };
-        for (n, sums) in sums.iter_mut().enumerate().filter(|_| self.ones) {
-            *sums = [splat(forms[0].token(), entry(0, n)); V];
+        if self.ones {
+            for (n, sums) in sums.iter_mut().enumerate() {
+                *sums = [splat(simd, entry(0, n)); V];
+            }
         }
-        for (j, own) in own.iter_mut().enumerate().filter(|_| FIRST) {
-            *own = self.centred::<S, V>(at, first + j, linear);
+        if FIRST {
+            for (j, own) in own.iter_mut().enumerate() {
+                *own = self.centred::<S, V>(at, first + j, linear);
+            }
         }
         let prefetcher = self.x.prefetcher.share::<2>((N + later.len()) * lanes, 2 * V * N, self.matrix.as_ptr());
         for (k, column) in later.iter_mut().enumerate() {

@@ -15,9 +15,11 @@ kernel! {
 kernel! {
     /// The least index and the greatest.
     pub fn extremes(_simd, indices: &[u32]) -> (u32, u32) {
-        let (mut least, mut greatest) = (u32::MAX, 0);
+        let mut least = u32::MAX;
+        let mut greatest = 0;
         for &index in indices {
-            (least, greatest) = (least.min(index), greatest.max(index));
+            least = least.min(index);
+            greatest = greatest.max(index);
         }
         (least, greatest)
     }
@@ -28,8 +30,14 @@ kernel! {
 /// Replaces each index by its entry in the table.
 pub fn renumber(indices: &mut [u32], table: &[u32]) {
     let (groups, rest) = indices.as_chunks_mut::<8>();
-    groups.iter_mut().for_each(|group| (0..8).for_each(|k| group[k] = table[group[k] as usize]));
-    rest.iter_mut().for_each(|index| *index = table[*index as usize]);
+    for group in groups {
+        for index in group {
+            *index = table[*index as usize];
+        }
+    }
+    for index in rest {
+        *index = table[*index as usize];
+    }
 }
 
 /// `out[i] = table[indices[i]]`, for slices of one length. Returns the union of their bits.
@@ -42,7 +50,15 @@ pub fn look_up(table: &[u32], indices: &[u32], out: &mut [u32]) -> u32 {
 /// Calls `visit` with up to five of the `columns` at a time. Nothing is allocated, since this runs for every block.
 fn in_fives<'a>(mut columns: impl Iterator<Item = &'a [u32]>, mut visit: impl FnMut(&[&[u32]])) {
     let mut group: [&[u32]; 5] = Default::default();
-    while let count @ 1.. = group.iter_mut().zip(&mut columns).map(|(place, own)| *place = own).count() {
+    loop {
+        let mut count = 0;
+        for (place, own) in group.iter_mut().zip(&mut columns) {
+            *place = own;
+            count += 1;
+        }
+        if count == 0 {
+            return;
+        }
         visit(&group[..count]);
     }
 }
@@ -56,8 +72,8 @@ pub fn gather_add<'a>(table: &[f64], columns: impl Iterator<Item = &'a [u32]>, o
         }
     }
     in_fives(columns, |columns| {
-        [side_by_side::<1>, side_by_side::<2>, side_by_side::<3>, side_by_side::<4>, side_by_side::<5>]
-            [columns.len() - 1](table, columns, out);
+        let by_count = [side_by_side::<1>, side_by_side::<2>, side_by_side::<3>, side_by_side::<4>, side_by_side::<5>];
+        by_count[columns.len() - 1](table, columns, out);
     });
 }
 
@@ -67,21 +83,33 @@ pub fn scatter_add<'a>(columns: impl Iterator<Item = &'a [u32]>, values: &[f64],
     fn side_by_side<const N: usize>(columns: &[&[u32]], values: &[f64], sums: &mut [f64]) {
         let columns: [&[u32]; N] = std::array::from_fn(|k| &columns[k][..values.len()]);
         for (i, &value) in values.iter().enumerate() {
-            columns.iter().for_each(|columns| sums[columns[i] as usize] += value);
+            for columns in &columns {
+                sums[columns[i] as usize] += value;
+            }
         }
     }
     in_fives(columns, |columns| {
-        [side_by_side::<1>, side_by_side::<2>, side_by_side::<3>, side_by_side::<4>, side_by_side::<5>]
-            [columns.len() - 1](columns, values, sums);
+        let by_count = [side_by_side::<1>, side_by_side::<2>, side_by_side::<3>, side_by_side::<4>, side_by_side::<5>];
+        by_count[columns.len() - 1](columns, values, sums);
     });
 }
 
 kernel! {
     /// Moves each column, or else the `start` that they share, `step` for each level past the first `skipped`. A row at
     /// a skipped level goes to the `reference`, and stays.
-    pub fn advance(_simd, columns: &mut [u32], start: Option<u32>, levels: &[u32], skipped: u32, step: u32, reference: u32) {
+    pub fn advance(
+        _simd,
+        columns: &mut [u32],
+        start: Option<u32>,
+        levels: &[u32],
+        skipped: u32,
+        step: u32,
+        reference: u32,
+    ) {
         for (column, &level) in columns.iter_mut().zip(levels) {
-            *column = if level < skipped { reference } else { reference.min(start.unwrap_or(*column).wrapping_add(level.wrapping_sub(skipped).wrapping_mul(step))) };
+            let distance = level.wrapping_sub(skipped).wrapping_mul(step);
+            let moved = start.unwrap_or(*column).wrapping_add(distance);
+            *column = if level < skipped { reference } else { reference.min(moved) };
         }
     }
 }

@@ -27,7 +27,8 @@ impl SparseRows<'_> {
     /// The columns and the values of each row.
     #[inline]
     pub fn rows(&self) -> impl Iterator<Item = (&[u32], &[f64])> {
-        let (columns, values) = (&self.columns[..], &self.values[..self.columns.len()]);
+        let columns = &self.columns[..];
+        let values = &self.values[..columns.len()];
         let entries = self.starts.windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
         entries.map(|entries| (&columns[entries.clone()], &values[entries]))
     }

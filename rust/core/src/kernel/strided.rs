@@ -25,7 +25,10 @@ pub enum Scalar {
 /// Expands `$body` with `$T` as the Rust type of `$scalar`.
 macro_rules! with_type {
     ($scalar:expr, $T:ident => $body:expr) => {
-        with_type!($scalar, $T, $body, F64 f64 F32 f32 I8 i8 I16 i16 I32 i32 I64 i64 I128 i128 U8 u8 U16 u16 U32 u32 U64 u64)
+        with_type!(
+            $scalar, $T, $body,
+            F64 f64 F32 f32 I8 i8 I16 i16 I32 i32 I64 i64 I128 i128 U8 u8 U16 u16 U32 u32 U64 u64
+        )
     };
     ($scalar:expr, $T:ident, $body:expr, $($name:ident $type:ident)*) => {
         match $scalar {
@@ -120,7 +123,8 @@ impl Strided {
 
     /// The packed values of an Arrow buffer.
     pub fn packed(buffer: arrow_buffer::Buffer, scalar: Scalar) -> Self {
-        let (start, len) = (buffer.as_ptr(), buffer.len() / scalar.size());
+        let start = buffer.as_ptr();
+        let len = buffer.len() / scalar.size();
         // SAFETY: the buffer holds `len` whole values, and its memory does not move with it.
         unsafe { Self::new(start, len, scalar.size() as isize, scalar, Arc::new(buffer)) }
     }
@@ -157,9 +161,11 @@ impl Strided {
     #[allow(clippy::unnecessary_cast)]
     pub fn gather(&self, rows: impl Iterator<Item = usize> + Clone, out: &mut [f64]) {
         const AHEAD: usize = 128;
-        let mut prefetcher = rows.clone().skip(AHEAD);
+        let mut later_rows = rows.clone().skip(AHEAD);
         with_type!(self.scalar, T => for (row, out) in rows.zip(out) {
-            prefetcher.next().into_iter().for_each(|row| prefetch_far(self.place(row)));
+            if let Some(later) = later_rows.next() {
+                prefetch_far(self.place(later));
+            }
             // SAFETY: `address` checks the row.
             *out = unsafe { self.address(row, 1).cast::<T>().read_unaligned() } as f64;
         })
@@ -284,7 +290,9 @@ fn transpose_as<S: Simd, T: Copy + Into<f64>>(
     panel: &mut Panel,
     column: usize,
 ) {
-    let (lanes, width, stride) = (S::f64s::LEN, from.width(), from.0[0].stride);
+    let lanes = S::f64s::LEN;
+    let width = from.width();
+    let stride = from.0[0].stride;
     let start = from.0[0].address(rows.start, rows.len());
     assert!(rows.len() <= panel.rows && column + width <= panel.columns);
     let out = panel.values.as_mut_ptr();
@@ -305,9 +313,10 @@ fn transpose_as<S: Simd, T: Copy + Into<f64>>(
                 }
                 *vector = super::load(simd, &row, 0);
             }
-            for (k, vector) in transposed::<S>(square).into_iter().enumerate().take(lanes) {
+            let columns = transposed::<S>(square);
+            for k in 0..lanes {
                 // SAFETY: the assertion keeps these rows and columns inside the panel.
-                unsafe { store_raw::<S>(vector, out.add((column + j + k) * panel.stride + i)) };
+                unsafe { store_raw::<S>(columns[k], out.add((column + j + k) * panel.stride + i)) };
             }
         }
     }

@@ -24,12 +24,16 @@ impl Digest {
     }
 
     pub fn add(&mut self, other: Self) {
-        (0..LANES).for_each(|lane| self.include(lane, other.low[lane], other.high[lane], other.hash[lane]));
+        for lane in 0..LANES {
+            self.include(lane, other.low[lane], other.high[lane], other.hash[lane]);
+        }
     }
 
     /// The least value, the greatest, and the hash.
     pub fn total(mut self) -> (f64, f64, u64) {
-        (1..LANES).for_each(|lane| self.include(0, self.low[lane], self.high[lane], self.hash[lane]));
+        for lane in 1..LANES {
+            self.include(0, self.low[lane], self.high[lane], self.hash[lane]);
+        }
         (self.low[0], self.high[0], self.hash[0])
     }
 }
@@ -74,11 +78,15 @@ impl<'a, S: Simd, const N: usize> Watching<'a, S, N> {
     pub fn add(&mut self, simd: S, at: usize, raw: [S::f64s; N]) {
         let rows = at..at + S::f64s::LEN;
         if let (Some(keys), Some(hashes)) = (self.own.keys.get(rows.clone()), self.own.hashes.get_mut(rows)) {
-            let (key, mut hash) = (S::u64s::from_slice(simd, keys), S::u64s::from_slice(simd, hashes));
-            for (x, (low, high, sum)) in raw.into_iter().zip(&mut self.columns) {
+            let key = S::u64s::from_slice(simd, keys);
+            let mut hash = S::u64s::from_slice(simd, hashes);
+            for k in 0..N {
+                let (low, high, sum) = &mut self.columns[k];
                 // Adding zero makes -0.0 and 0.0 one value.
-                let x = x + 0.0;
-                (*low, *high, *sum) = (low.min(x), high.max(x), *sum + (x.to_bits() ^ key));
+                let x = raw[k] + 0.0;
+                *low = low.min(x);
+                *high = high.max(x);
+                *sum += x.to_bits() ^ key;
                 hash = ((hash << 7) | (hash >> 57)) + x.to_bits();
             }
             hash.store_slice(hashes);
@@ -88,8 +96,10 @@ impl<'a, S: Simd, const N: usize> Watching<'a, S, N> {
     /// Adds the rows that do not fill a vector, from the columns' `raw` values.
     #[inline(always)]
     pub fn finish(self, raw: [&[f64]; N]) {
-        let (Watch { keys, hashes, digests, .. }, lanes) = (self.own, S::f64s::LEN);
-        for (k, (low, high, sum)) in self.columns.into_iter().enumerate() {
+        let Watch { keys, hashes, digests } = self.own;
+        let lanes = S::f64s::LEN;
+        for k in 0..N {
+            let (low, high, sum) = self.columns[k];
             store::<S>(low, &mut digests[k].low, 0);
             store::<S>(high, &mut digests[k].high, 0);
             sum.store_slice(&mut digests[k].hash[..lanes]);

@@ -9,7 +9,9 @@ fn logarithms() {
         x[len / 2] = [0.0, -1.0, 1e-310, f64::INFINITY, f64::NAN, 1.0, f64::MAX][len % 7];
         let mut got = x.clone();
         math::ln_in_place(&mut got);
-        got.into_iter().zip(x).for_each(|(got, x)| assert_near(got, x.ln(), 5e-16, 0.0));
+        for (got, x) in got.into_iter().zip(x) {
+            assert_near(got, x.ln(), 5e-16, 0.0);
+        }
     });
 }
 
@@ -86,11 +88,12 @@ fn curves_keep_their_relative_accuracy_in_the_tails() {
 fn infinite_predictors_give_limits() {
     for_each_length(|_| {
         for link in [Link::Logit, Link::Probit, Link::Cloglog] {
-            let (eta, mut got) = ([f64::NEG_INFINITY, f64::INFINITY, f64::NAN, -1e300, 1e300, 0.0, 0.0, 0.0], [0.0; 8]);
+            let eta = [f64::NEG_INFINITY, f64::INFINITY, f64::NAN, -1e300, 1e300, 0.0, 0.0, 0.0];
+            let mut got = [0.0; 8];
             link::curve(link, Curve::Probability, &eta, &Prefetcher::default(), &mut got);
-            got.into_iter()
-                .zip([0.0, 1.0, f64::NAN, 0.0, 1.0, naive_link(link, 0.0).success.0])
-                .for_each(|(got, want)| assert_near(got, want, 1e-15, 0.0));
+            for (got, want) in got.into_iter().zip([0.0, 1.0, f64::NAN, 0.0, 1.0, naive_link(link, 0.0).success.0]) {
+                assert_near(got, want, 1e-15, 0.0);
+            }
         }
     });
 }
@@ -100,12 +103,14 @@ fn derivatives_of_the_likelihood() {
     for_each_length(|len| {
         let counted: [Vec<f64>; 2] = [weights(len), values(len, 3).iter().map(|x| x.max(0.0)).collect()];
         let trial = |side: f64| values(len, 3).iter().map(|x| f64::from(x * side > 0.1)).collect();
-        let (single, kinds) = ([1.0, -1.0].map(trial), [Information::Expected, Information::Observed]);
+        let single = [1.0, -1.0].map(trial);
+        let kinds = [Information::Expected, Information::Observed];
         let cases = predictors(len).into_iter().flat_map(|case| kinds.map(|kind| (case.clone(), kind)));
         for (((link, eta, error), kind), (single, [success, failure])) in
             cases.flat_map(|case| [(case.clone(), (false, &counted)), (case, (true, &single))])
         {
-            let (mut score, mut weight) = (vec![0.0; eta.len()], vec![0.0; eta.len()]);
+            let mut score = vec![0.0; eta.len()];
+            let mut weight = vec![0.0; eta.len()];
             let totals = link::derivatives(
                 link,
                 kind,
@@ -117,7 +122,8 @@ fn derivatives_of_the_likelihood() {
             let mut log_likelihood = 0.0;
             for i in 0..len {
                 let Naive { success: (p, ln_p), failure: (q, ln_q), density, log_slope } = naive_link(link, eta[i]);
-                let (up, down) = (density / p, density / q);
+                let up = density / p;
+                let down = density / q;
                 log_likelihood += success[i] * ln_p + failure[i] * ln_q;
                 assert_near(
                     score[i],
@@ -145,8 +151,10 @@ fn derivatives_of_the_likelihood() {
 #[test]
 fn limits_about_a_predictor() {
     for_each_length(|len| {
-        let (mut eta, variance) = (values(len, 1), values(len, 2));
-        let (mut lower, mut upper) = (vec![9.0; padded(len)], variance.clone());
+        let mut eta = values(len, 1);
+        let variance = values(len, 2);
+        let mut lower = vec![9.0; padded(len)];
+        let mut upper = variance.clone();
         eta[len / 2] = f64::INFINITY;
         link::widen(&eta, 2.0, &mut lower, &mut upper);
         for i in 0..len {
@@ -160,7 +168,8 @@ fn limits_about_a_predictor() {
 #[test]
 fn one_logarithm_keeps_the_digits_of_all_but_certain_rows() {
     for_each_length(|len| {
-        let (eta, success) = (vec![40.0; padded(len)], weights(len).iter().map(|x| x.ceil()).collect::<Vec<_>>());
+        let eta = vec![40.0; padded(len)];
+        let success = weights(len).iter().map(|x| x.ceil()).collect::<Vec<_>>();
         let [failure, mut score, mut weight] = [(); 3].map(|()| vec![0.0; padded(len)]);
         let counts = Counts { success: &success, failure: &failure, single: true, prefetcher: &Prefetcher::default() };
         let totals = link::derivatives(Link::Logit, Information::Observed, &eta, counts, &mut score, &mut weight);
