@@ -77,6 +77,7 @@ LARGE = {
     "a sandwich": (120_000, 6, "", {"sampling_weights": "w"}),
     "firth": (120_000, 6, "", {"firth": True}),
     "firth with a factor": (110_000, 2, " + C(g)", {"firth": True}),
+    "wide with an alias": (30_000, 100, " + I(x1 + x2)", {"freq_weights": "w"}),
 }
 
 
@@ -110,6 +111,59 @@ def test_the_twin_agrees_on_words(intercept):
     y = outcomes(rng, X @ rng.normal(0, 0.15, width) - 0.5)
     fit = assert_twin_agrees(lambda: lf.fit_arrays(X, y, intercept=intercept))
     assert "score" in set(fit.trace.kind)
+
+
+def sparse_rows(columns, width):
+    """A row for each row of `columns`, which counts how often that names each column."""
+    rows = np.repeat(np.arange(len(columns)), columns.shape[1])
+    return sparse.csr_array((np.ones(columns.size), (rows, columns.ravel())), shape=(len(columns), width))
+
+
+def full_passes(fit):
+    return fit.trace.kind[fit.trace.kind != "sample"]
+
+
+@pytest.mark.parametrize("baselines", ["left out", "kept"])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_the_twin_agrees_on_the_dummies_of_many_factors(baselines, intercept):
+    rng = np.random.default_rng(31)
+    factors, levels = 14, 30
+    codes = (levels * rng.random((110_000, factors)) ** 1.5).astype(int)
+    X = sparse_rows(codes + levels * np.arange(factors), factors * levels)
+    y = outcomes(rng, X @ rng.normal(0, 0.2, X.shape[1]) - 0.5)
+    if baselines == "left out":
+        X = X[:, np.arange(X.shape[1]) % levels > 0]
+    fit = assert_twin_agrees(lambda: lf.fit_arrays(X, y, intercept=intercept))
+    if baselines == "left out":
+        assert list(full_passes(fit)).count("newton") == 1
+        assert len(full_passes(fit)) <= 11
+
+
+def test_the_twin_agrees_on_words_that_go_together():
+    rng = np.random.default_rng(32)
+    rows, topics, words_per_topic = 110_000, 10, 40
+    topic = np.where(
+        rng.random((rows, 24)) < 0.6, rng.integers(topics, size=(rows, 1)), rng.integers(topics, size=(rows, 24))
+    )
+    X = sparse_rows(
+        topic + topics * (words_per_topic * rng.random((rows, 24)) ** 2).astype(int), topics * words_per_topic
+    )
+    X.data *= rng.random(X.nnz) < 0.7
+    X.eliminate_zeros()
+    y = outcomes(rng, X @ rng.normal(0, 0.15, X.shape[1]) - 0.5)
+    fit = assert_twin_agrees(lambda: lf.fit_arrays(X, y))
+    assert len(full_passes(fit)) <= 13
+    assert_array_equal(lf.fit_arrays(X, y, threads=1).bse, lf.fit_arrays(X, y, threads=7).bse)
+
+
+def test_very_wide_data_has_the_same_bits_for_any_threads():
+    table = large_table(np.random.default_rng(33), 12_003, 390)
+    X = table.iloc[:, :390].to_numpy()
+    fit = assert_twin_agrees(lambda: lf.fit_arrays(X, table.y, threads=1))
+    assert "rough" in set(fit.trace.kind)
+    other = lf.fit_arrays(X, table.y, threads=5)
+    assert_array_equal(fit.params, other.params)
+    assert_array_equal(fit.bse, other.bse)
 
 
 def test_damping_keeps_a_rare_level_from_being_thrown_off():

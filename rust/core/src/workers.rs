@@ -74,6 +74,11 @@ fn in_pool() -> bool {
     rayon::current_thread_index().is_some()
 }
 
+/// The threads that [`map`] can use from here. No result may depend on it.
+pub fn threads() -> usize {
+    if in_pool() { rayon::current_num_threads() } else { 1 }
+}
+
 /// This process's pool of the given size, or none if threads cannot be started.
 fn pool(threads: usize) -> Option<Arc<ThreadPool>> {
     // A parent's pools stay listed in a forked child: dropping one would signal threads that do not exist there.

@@ -114,6 +114,7 @@ impl<'a> Likelihood<'a> {
     pub fn scale(&self) -> Scale {
         Scale {
             rows: self.survey.rows,
+            dense_columns: self.problem.design.dense.len(),
             least_weight: self.least_weight,
             mean_weight: self.survey.weight / self.survey.frequencies,
             link: self.problem.link,

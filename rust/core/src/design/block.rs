@@ -8,6 +8,7 @@ use crate::kernel::cells::ByRow;
 use crate::kernel::compact::{compact, kept_indices, positions};
 use crate::kernel::gram::Tiled;
 use crate::kernel::inspect::all_finite;
+use crate::kernel::integer_gram::Packed;
 use crate::kernel::scatter::{advance, less_one, look_up};
 use crate::kernel::sparse_gram::Sorter;
 use crate::kernel::{Buffer, Columns, Panel, padded};
@@ -39,6 +40,7 @@ pub(super) struct Room {
     /// A strip of the dense columns row by row, and one scaled by the root weights.
     pub by_row: ByRow,
     pub scaled: Tiled,
+    pub packed: Option<Packed>,
     pub sorter: Sorter,
     /// A factor's codes in the rows that are used.
     codes: Vec<u32>,

@@ -9,6 +9,7 @@ use crate::kernel::cells::{Indicators, add_cell_rows};
 use crate::kernel::combine::stage;
 use crate::kernel::dense::{Target, Weighted, dots_and_scale};
 use crate::kernel::gram::{Precision, Tiled, add_gram};
+use crate::kernel::integer_gram::{self, DEPTH, Packed};
 use crate::kernel::watch::Watch;
 use crate::kernel::{WIDE, narrow, padded, sparse};
 use crate::linalg::Gram;
@@ -83,6 +84,8 @@ impl Block<'_> {
     pub fn add_gram(&mut self, weight: &[f64], sums: &mut GramSums, v: &[f64], products: &mut [f64]) -> Result<()> {
         if self.dense.width() <= narrow::WIDEST {
             narrow::add_narrow_gram(&self.dense, weight, v, products, sums.target());
+        } else if self.sums_in_integers(sums) {
+            self.add_integer_gram(weight, sums, v, products)?;
         } else {
             let strip = self.strip_rows()?;
             for (k, (vector, weights)) in v.chunks(strip).zip(weight.chunks(strip)).enumerate() {
@@ -103,7 +106,7 @@ impl Block<'_> {
         mut watch: Option<&mut Watch>,
         mut weigh: impl FnMut(&Self, usize, &[f64], &mut [f64], &mut [f64]),
     ) -> Result<()> {
-        if self.dense.width() <= narrow::WIDEST {
+        if self.dense.width() <= narrow::WIDEST || self.sums_in_integers(sums) {
             self.watched_predictor(coefficients, eta, watch)?;
             weigh(self, 0, eta, v, weight);
             return self.add_gram(weight, sums, v, products);
@@ -119,6 +122,22 @@ impl Block<'_> {
         }
         self.check_through(eta)?;
         self.add_other_gram(weight, sums, v, products)
+    }
+
+    fn sums_in_integers(&self, sums: &GramSums) -> bool {
+        sums.precision == Precision::Rough && integer_gram::serves(self.dense.width())
+    }
+
+    fn add_integer_gram(&mut self, weight: &[f64], sums: &mut GramSums, v: &[f64], products: &mut [f64]) -> Result<()> {
+        let packed = match &mut self.room.packed {
+            Some(packed) => packed,
+            room => room.insert(Packed::new(self.dense.width())?),
+        };
+        for (k, (vector, weights)) in v.chunks(DEPTH).zip(weight.chunks(DEPTH)).enumerate() {
+            let rows = Weighted { first: k * DEPTH, staged: false, vector, weights };
+            packed.add_gram(&self.dense, &rows, products, sums.target());
+        }
+        Ok(())
     }
 
     /// Makes room for a strip. That of a few columns stays in the first-level cache, and that of many in the second.

@@ -16,19 +16,21 @@ use fearless_simd::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::dense::Target;
-use super::{Buffer, Prefetcher, load_raw, padded, splat, vectors};
+use super::{Buffer, LANES, Prefetcher, load_raw, padded, splat, vectors};
 use crate::{Result, workers};
 
 pub(super) const TILE: usize = 4;
+/// A quarter of a second-level cache.
 const BAND_BYTES: usize = 256 << 10;
+/// The output rows that one thread takes, and the columns from which each strip is worth a task.
 const STRIP: usize = 64;
-const WORTH_STRIPS: usize = 384;
+pub const WORTH_STRIPS: usize = 384;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub enum Precision {
     #[default]
     Exact,
-    /// Good to about seven digits, unless it overflows. It may steer a step, but no result rests on it.
+    /// Good to five digits or more, unless it overflows. It may steer a step, but no result rests on it.
     Rough,
 }
 
@@ -54,7 +56,7 @@ impl Tiled {
         self.roots.len()
     }
 
-    /// Makes room for `rows`, a multiple of [`super::LANES`].
+    /// Makes room for `rows`, a multiple of [`LANES`].
     pub(super) fn resize(&mut self, rows: usize, precision: Precision) {
         self.precision = precision;
         self.rows = if precision == Precision::Rough { padded(rows / 2) } else { rows };
@@ -64,12 +66,19 @@ impl Tiled {
     /// Zeroes what follows `rows` in the last cells, which have room for more only if they are rough.
     #[inline(always)]
     pub(super) fn clear_padding<S: Simd>(&mut self, rows: usize) {
-        let (lanes, used) = (S::f64s::LEN, self.rows * self.columns.next_multiple_of(TILE));
-        for at in (rows..if self.precision == Precision::Rough { 2 * self.rows } else { 0 }).step_by(lanes) {
-            let (vector, half) = (at / (2 * lanes), (at & lanes) / 2);
+        if self.precision == Precision::Exact {
+            return;
+        }
+        let lanes = S::f64s::LEN;
+        let used = self.rows * self.columns.next_multiple_of(TILE);
+        for at in (rows..2 * self.rows).step_by(lanes) {
+            // A vector of rows takes one half of a vector of cells.
+            let vector = at / (2 * lanes);
+            let half = (at & lanes) / 2;
             for tile in self.values[..used].chunks_mut(TILE * self.rows) {
-                let cells = tile[TILE * lanes * vector..][..TILE * lanes].chunks_mut(lanes);
-                cells.for_each(|cells| cells[half..][..lanes / 2].fill(0.0));
+                for cells in tile[TILE * lanes * vector..][..TILE * lanes].chunks_mut(lanes) {
+                    cells[half..][..lanes / 2].fill(0.0);
+                }
             }
         }
     }
@@ -77,13 +86,33 @@ impl Tiled {
 
 /// Adds the lower triangle of `panel' * panel` to the target.
 pub fn add_gram(panel: &Tiled, prefetcher: &Prefetcher, target: Target) {
-    let (columns, stride) = (panel.columns, target.stride);
-    if columns < WORTH_STRIPS {
-        return add_strip(panel, prefetcher, 0..columns, target);
-    }
-    workers::map(target.values[..columns * stride].chunks_mut(STRIP * stride).enumerate().rev(), |(k, values)| {
-        add_strip(panel, &Prefetcher::default(), k * STRIP..columns.min((k + 1) * STRIP), Target { values, stride });
+    share_strips(panel.columns, panel.rows / LANES, prefetcher, target, |prefetcher, strip, target| {
+        add_strip(panel, prefetcher, strip, target);
     });
+}
+
+/// Has `add` sum a triangle of so many `columns`, in strips if it is very wide. Each entry takes so many `vectors` of
+/// products, and a strip's target begins at its first row.
+pub(super) fn share_strips(
+    columns: usize,
+    vectors: usize,
+    prefetcher: &Prefetcher,
+    target: Target,
+    add: impl Fn(&Prefetcher, Range<usize>, Target) + Sync,
+) {
+    if columns < WORTH_STRIPS {
+        return add(prefetcher, 0..columns, target);
+    }
+    let stride = target.stride;
+    // The longest strips go first.
+    let strips = target.values[..columns * stride].chunks_mut(STRIP * stride).enumerate().rev().map(|(k, values)| {
+        let strip = k * STRIP..columns.min((k + 1) * STRIP);
+        let entries = strip.len() * (strip.start + strip.end) / 2;
+        // Two vectors are multiplied in a cycle.
+        let prefetcher = prefetcher.split_off(LANES * entries * vectors / 2);
+        (strip, prefetcher, values)
+    });
+    workers::map(strips, |(strip, prefetcher, values)| add(&prefetcher, strip, Target { values, stride }));
 }
 
 kernel! {
@@ -159,9 +188,11 @@ fn add_tile<S: Simd, const ROUGH: bool, const ROWS: usize, const COLUMNS: usize,
     );
     // Where a column's first vector lies. Those to the end of its tile follow it.
     let start = |j: usize| panel.values.as_ptr().wrapping_add(j / TILE * TILE * panel.rows + j % TILE * S::f64s::LEN);
-    let (lefts, rights) = (start(i), start(j));
+    let lefts = start(i);
+    let rights = start(j);
     let mut sums = [splat(simd, 0.0); TILE * TILE];
-    let (packed, products) = (1 + usize::from(ROUGH), if DIAGONAL { ROWS * (ROWS + 1) / 2 } else { ROWS * COLUMNS });
+    let packed = if ROUGH { 2 } else { 1 };
+    let products = if DIAGONAL { ROWS * (ROWS + 1) / 2 } else { ROWS * COLUMNS };
     let prefetcher = prefetcher.share::<1>(packed * panel.rows, 1 + products / (2 * packed), panel.values.as_ptr());
     for at in vectors::<S>(panel.rows) {
         for k in 0..packed {
@@ -178,9 +209,10 @@ fn add_tile<S: Simd, const ROUGH: bool, const ROWS: usize, const COLUMNS: usize,
                 if DIAGONAL { right[r] } else { unsafe { load_raw(simd, lefts.add(TILE * at + r * S::f64s::LEN)) } };
             for c in 0..if DIAGONAL { r + 1 } else { COLUMNS } {
                 let sum = &mut sums[r * TILE + c];
-                *sum = match ROUGH {
-                    true => pairs::<S>(left).mul_add(pairs::<S>(right[c]), pairs::<S>(*sum)).bitcast(),
-                    false => left.mul_add(right[c], *sum),
+                *sum = if ROUGH {
+                    pairs::<S>(left).mul_add(pairs::<S>(right[c]), pairs::<S>(*sum)).bitcast()
+                } else {
+                    left.mul_add(right[c], *sum)
                 };
             }
         }

@@ -3,9 +3,6 @@
 //! Plainly, these are [`super::combine::combine`] and [`super::dense::dots`] for one vector after another. Here a tile
 //! of sums stays in registers, so that each value that is loaded serves up to [`SIDE_BY_SIDE`] vectors.
 
-// Plain indices keep a tile in registers, where iterators over arrays of vectors may not.
-#![allow(clippy::needless_range_loop)]
-
 use fearless_simd::prelude::*;
 
 use super::{Columns, Panel, load_raw, splat, store_raw, vectors};

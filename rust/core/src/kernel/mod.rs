@@ -4,9 +4,15 @@
 //! calls must be `#[inline(always)]`, or it is compiled without the vector instructions; closures are avoided for the
 //! same reason. Unless a kernel says otherwise, its row vectors are padded with zeros to a multiple of [`LANES`].
 
+// Plain indices keep arrays in registers, where iterators over them may not.
+#![allow(clippy::needless_range_loop)]
+
 /// Defines `name(arguments)`, whose body sees the instruction set `S` and its token.
 macro_rules! kernel {
-    ($(#[$doc:meta])* $vis:vis fn $name:ident($simd:ident $(, $arg:ident: $type:ty)* $(,)?) $(-> $out:ty)? $body:block) => {
+    (
+        $(#[$doc:meta])*
+        $vis:vis fn $name:ident($simd:ident $(, $arg:ident: $type:ty)* $(,)?) $(-> $out:ty)? $body:block
+    ) => {
         $(#[$doc])*
         $vis fn $name($($arg: $type),*) $(-> $out)? {
             #[inline(always)]
@@ -26,6 +32,8 @@ pub mod compact;
 pub mod dense;
 pub mod gram;
 pub mod inspect;
+#[cfg_attr(not(target_arch = "x86_64"), path = "integer_gram_absent.rs")]
+pub mod integer_gram;
 pub mod lanes;
 pub mod levels;
 pub mod link;

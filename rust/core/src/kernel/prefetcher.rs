@@ -29,10 +29,13 @@ impl<T> From<&[T]> for MemorySpan {
     }
 }
 
+pub(super) const CACHE_LINE: usize = 64;
 /// The bits after the point in a length.
 const FRACTION: u32 = 16;
 /// More cache lines a cycle than any loop fetches. It is the rate in a first block, whose work is not yet known.
 const FASTEST: usize = 8;
+/// Runs are cut at multiples of the rows in a wide block.
+const MIN_CUT: usize = 256;
 
 #[derive(Default)]
 pub struct Prefetcher {
@@ -53,9 +56,11 @@ impl Prefetcher {
         self.runs.clear();
         list(self);
         let len: usize = self.runs.iter().map(|run| run.get().len).sum();
-        let work = self.work.take() * rows / std::mem::replace(&mut self.rows, rows).max(1);
+        let work = self.work.take() * rows / self.rows.max(1);
+        self.rows = rows;
         self.rate = ((len << FRACTION) / work.max(1)).min(FASTEST << FRACTION);
-        (self.next, self.owed) = Default::default();
+        self.next.set(0);
+        self.owed.set(0);
     }
 
     #[inline]
@@ -63,12 +68,32 @@ impl Prefetcher {
         self.runs.push(run.into());
     }
 
+    /// Hands over the runs that are owed for some `work`, which another thread may do. Work is counted as in
+    /// [`Self::share`], as rows times cycles.
+    pub fn split_off(&self, work: usize) -> Self {
+        self.work.set(self.work.get() + work);
+        let mut owed = self.owed.get() + (work * self.rate) as isize;
+        let mut runs = Vec::new();
+        while let Some(run) = self.runs.get(self.next.get()).filter(|_| owed > 0) {
+            // A long run, as of a row-major matrix, is cut.
+            let MemorySpan { start, len: left } = run.get();
+            let len = left.min((owed as usize >> FRACTION).next_multiple_of(MIN_CUT).max(MIN_CUT));
+            runs.push(MemorySpan { start, len }.into());
+            run.set(MemorySpan { start: start.wrapping_add(len), len: left - len });
+            self.next.set(self.next.get() + usize::from(len == left));
+            owed -= (len << FRACTION) as isize;
+        }
+        self.owed.set(owed);
+        Self { runs, rate: self.rate, ..Self::default() }
+    }
+
     /// The share of a loop over `rows`, which takes about so many `cycles` for each vector of them and can fetch `N`
-    /// lines meanwhile. Whatever it is not owed is `idle`, which it reads anyway.
+    /// lines meanwhile. Where less is due, the loop prefetches `idle`, which should be memory that it reads anyway.
     #[inline(always)]
     pub fn share<const N: usize>(&self, rows: usize, cycles: usize, idle: *const f64) -> Share<N> {
         self.work.set(self.work.get() + rows * cycles);
-        let (mut owed, mut starts) = (self.owed.get() + (rows * cycles * self.rate) as isize, [idle; N]);
+        let mut owed = self.owed.get() + (rows * cycles * self.rate) as isize;
+        let mut starts = [idle; N];
         for start in &mut starts {
             let Some(run) = self.runs.get(self.next.get()).filter(|_| owed > 0) else { break };
             let left = run.get().len;
@@ -98,7 +123,9 @@ impl<const N: usize> Share<N> {
 /// Prefetches `len` bytes at once.
 #[inline]
 pub fn prefetch_bytes<T>(start: *const T, len: usize) {
-    (0..len).step_by(64).for_each(|at| prefetch(start.wrapping_byte_add(at)));
+    for at in (0..len).step_by(CACHE_LINE) {
+        prefetch(start.wrapping_byte_add(at));
+    }
 }
 
 #[inline(always)]

@@ -34,11 +34,9 @@ impl BinaryColumns {
                 block.evaluate(&Expr::Column(column), &mut values).is_ok() && all_among(&values[..block.len], 0.0, 1.0)
             }
         });
-        if self.sparse.is_empty() {
-            return;
-        }
-        for (indices, values) in block.sparse.rows().filter(|(_, values)| !values.iter().all(|&x| is_binary(x))) {
-            for (&j, &x) in indices.iter().zip(values) {
+        let rows = &block.sparse;
+        if self.sparse.contains(&true) && !all_among(&rows.values, 0.0, 1.0) {
+            for (&j, &x) in rows.columns.iter().zip(&*rows.values) {
                 self.sparse[j as usize] &= is_binary(x);
             }
         }

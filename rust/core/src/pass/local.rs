@@ -7,6 +7,8 @@ use super::selection::Selection;
 use super::{Request, Source, Sums};
 use crate::Result;
 use crate::design::{Block, Problem, Reader};
+use crate::kernel::gram::WORTH_STRIPS;
+use crate::kernel::sparse_gram::MAX_CACHED_COLUMNS;
 use crate::kernel::{Panel, WIDE};
 use crate::table::Frame;
 use crate::workers::{self, Merge, Workers};
@@ -22,6 +24,8 @@ const FIRST_TASKS: [(f64, f64); 2] = [(16.0, 50.0), (2.0, 16.0)];
 /// The same for sums by level or by cluster, which are large on data of any width. Reaching 64 tasks by this rule costs
 /// two cores up to 5% of a fit.
 const FIRST_KEYED_TASKS: [(f64, f64); 2] = [(64.0, 25.0), (2.0, 16.0)];
+/// Fewer are needed where threads share the strips of each task's `X'WX`.
+const FIRST_TASKS_IN_STRIPS: [(f64, f64); 2] = [(4.0, 50.0), (2.0, 16.0)];
 
 /// A frame, or some of its rows.
 #[derive(Clone, Copy)]
@@ -95,13 +99,17 @@ impl<'a> Local<'a> {
     }
 
     /// Long blocks stream well and are cheap to set up, but this one and the next must fit the second-level cache. A
-    /// sparse `X'WX` needs many rows at once, to have many for each row of the matrix. The blocks make up a sample, so
-    /// there they are short unless it is large, and the same in every pass.
+    /// sparse `X'WX` too large for the cache needs many rows at once, to have many for each row of the matrix. The
+    /// blocks make up a sample, so there they are short unless it is large, and the same in every pass.
     fn block_rows(&self, problem: &Problem, plan: Plan) -> usize {
         let design = &problem.design;
         let whole = self.selection.is_all();
         if design.sparse > 0 {
-            let entries = if plan.gram && whole { (design.sparse.pow(2) / 8).clamp(1 << 14, 1 << 22) } else { 1 << 11 };
+            let entries = match design.sparse {
+                _ if !(plan.gram && whole) => 1 << 11,
+                ..=MAX_CACHED_COLUMNS => 1 << 14,
+                columns => (columns * columns / 8).min(1 << 22),
+            };
             return ((entries as f64 / self.entries().max(8.0)) as usize).next_multiple_of(64).max(64);
         }
         let long = whole || design.cells.is_empty() && self.selection.count(self.frame.rows) >= AMPLE_SAMPLE;
@@ -124,7 +132,13 @@ impl<'a> Local<'a> {
         let sums = (plan.sums + design.size() * if plan.summary { 4 } else { 1 } + entries) as f64;
         let least = MIN_TASK_CYCLES.max((8 * block * design.dense.len()) as f64);
         let is_keyed = plan.by_cluster || (plan.gram && !design.cells.is_empty());
-        let first_tasks = if is_keyed { FIRST_KEYED_TASKS } else { FIRST_TASKS };
+        let first_tasks = if plan.gram && design.dense.len() >= WORTH_STRIPS {
+            FIRST_TASKS_IN_STRIPS
+        } else if is_keyed {
+            FIRST_KEYED_TASKS
+        } else {
+            FIRST_TASKS
+        };
         let first = first_tasks.map(|(tasks, cycles_per_sum)| (cycles / (cycles_per_sum * sums)).min(tasks));
         let affordable = first.into_iter().fold(cycles / (CYCLES_PER_SUM * sums), f64::max);
         let tasks = 1 << (affordable.min(cycles / least) as usize).clamp(1, MAX_TASKS).ilog2();

@@ -6,6 +6,7 @@
 
 use crate::design::Block;
 use crate::kernel::inspect::{mix, sum_product_bits};
+use crate::kernel::sparse::for_each_with;
 
 /// A number between 1 and 2 with a random mantissa.
 fn multiplier(row: usize) -> f64 {
@@ -21,10 +22,9 @@ pub fn add_placed_hashes(block: &Block, hashes: &mut Vec<u64>) {
         *hash = hash.wrapping_add(sum_product_bits(block.dense.raw(column), &multipliers));
     }
     if design.sparse > 0 {
-        for (i, multiplier) in multipliers.iter().enumerate() {
-            block.for_each_entry(i, |column, x| {
-                hashes[column] = hashes[column].wrapping_add((x * multiplier + 0.0).to_bits());
-            });
-        }
+        let hashes = &mut hashes[design.dense.len()..];
+        for_each_with(&block.sparse, &multipliers, |j, x, multiplier| {
+            hashes[j] = hashes[j].wrapping_add((x * multiplier + 0.0).to_bits());
+        });
     }
 }

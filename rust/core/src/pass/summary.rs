@@ -1,5 +1,7 @@
 //! Facts about the design that no coefficient affects: totals, ranges, one-sided columns and a fingerprint.
 
+pub mod overlaps;
+
 use std::mem::take;
 use std::sync::LazyLock;
 

@@ -21,8 +21,10 @@ use crate::pass::probe::Probed;
 pub const TOLERANCE: f64 = 1.8e-6;
 /// A move this small is rounding.
 pub const POLISHED: f64 = 1e-11;
-/// Below this many rows passes are cheap, and a fit goes on until only rounding is left.
+/// Below this many rows, and this many values in the dense columns, passes are cheap, and a fit goes on until only
+/// rounding is left.
 pub const MIN_LARGE_ROWS: usize = 100_000;
+const MIN_LARGE_VALUES: usize = 20_000_000;
 
 /// Separation is suspected below this decrement, in units of the lightest row's weight: rows that run off have
 /// probabilities of about the decrement. A false alarm costs only time.
@@ -40,6 +42,7 @@ const WORTH_A_PROBE: f64 = 0.5;
 #[derive(Clone, Copy)]
 pub struct Scale {
     pub rows: usize,
+    pub dense_columns: usize,
     /// The weight of the lightest row that counts, and the mean sampling weight.
     pub least_weight: f64,
     pub mean_weight: f64,
@@ -52,7 +55,7 @@ pub struct Scale {
 
 impl Scale {
     pub fn is_small(&self) -> bool {
-        self.rows < MIN_LARGE_ROWS
+        self.rows < MIN_LARGE_ROWS && self.rows * self.dense_columns < MIN_LARGE_VALUES
     }
 }
 

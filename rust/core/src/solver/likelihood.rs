@@ -117,6 +117,7 @@ impl<'a> Likelihood<'a> {
         let summary = &self.summary;
         Scale {
             rows: summary.rows,
+            dense_columns: self.problem.design.dense.len(),
             least_weight: summary.least_weight.max(NEGLIGIBLE_WEIGHT * summary.weight / summary.rows as f64),
             mean_weight: summary.weight / summary.frequencies,
             link: self.problem.link,

@@ -92,7 +92,7 @@ fn begin_from_samples<'a>(
         Some(raw) => (centred_coefficients(&problem, raw), None),
         None => samples.fit(runner, &problem)?,
     };
-    let hessian = Samples::first_hessian_kind(runner.source, &problem, sample_hessian.is_some());
+    let hessian = Samples::first_hessian_kind(runner.source, &problem, sample_hessian.as_ref());
     let pass = Newton { summary: true, ..first_pass(&problem, &coefficients, hessian) };
     let mut evaluation = on_all_rows(runner, &problem, pass)?;
     let summary = evaluation.summary.take().ok_or(Error::NoRows)?;

@@ -26,9 +26,9 @@ use crate::kernel::sparse_gram::Sorter;
 use crate::kernel::strided::{RowMajor, Scalar, Strided};
 use crate::kernel::watch::{Digest, Watch};
 use crate::kernel::{
-    Columns, Panel, Prefetcher, combine, compact, gram, math, narrow, padded, quadratic, scatter, sparse,
+    Columns, Panel, Prefetcher, combine, compact, gram, integer_gram, math, narrow, padded, quadratic, scatter, sparse,
 };
-use crate::table::{Csr, SparseRows};
+use crate::table::SparseRows;
 
 thread_local! {
     pub static FORCED: Cell<Option<Level>> = const { Cell::new(None) };
@@ -46,7 +46,9 @@ fn levels() -> Vec<Level> {
 fn for_each_length(check: impl Fn(usize)) {
     for level in levels() {
         FORCED.set(Some(level));
-        (1..=34).chain([63, 64, 65, 127, 128, 129, 255, 256, 257]).for_each(&check);
+        for len in (1..=34).chain([63, 64, 65, 127, 128, 129, 255, 256, 257]) {
+            check(len);
+        }
     }
     FORCED.set(None);
 }
@@ -63,7 +65,9 @@ fn weights(len: usize) -> Vec<f64> {
 
 fn panel(len: usize, columns: usize) -> Panel {
     let mut panel = Panel::new(len, columns).unwrap();
-    (0..columns).for_each(|j| panel.column_mut(j).copy_from_slice(&values(len, j)));
+    for j in 0..columns {
+        panel.column_mut(j).copy_from_slice(&values(len, j));
+    }
     panel
 }
 
@@ -73,7 +77,9 @@ static SHIFTS: [f64; 400] = [0.25; 400];
 fn columns(len: usize, width: usize) -> Columns<'static> {
     let mut columns = Columns::new(len, &SHIFTS[..width]).unwrap();
     columns.own = panel(len, width);
-    (1..width).step_by(2).for_each(|j| columns.lend(j, values(len, 500 + j).leak()));
+    for j in (1..width).step_by(2) {
+        columns.lend(j, values(len, 500 + j).leak());
+    }
     columns
 }
 

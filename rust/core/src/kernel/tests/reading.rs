@@ -4,7 +4,9 @@ use super::*;
 
 /// The columns of a row-major matrix.
 fn strided_columns<T: Send + Sync + 'static>(cells: Vec<T>, width: usize, scalar: Scalar) -> Vec<Strided> {
-    let (start, rows, owner) = (cells.as_ptr(), cells.len() / width, Arc::new(cells));
+    let start = cells.as_ptr();
+    let rows = cells.len() / width;
+    let owner = Arc::new(cells);
     let stride = (width * size_of::<T>()) as isize;
     // SAFETY: the owner holds `rows` rows of `width` values.
     (0..width).map(|j| unsafe { Strided::new(start.add(j).cast(), rows, stride, scalar, owner.clone()) }).collect()
@@ -22,19 +24,25 @@ fn reading_any_type_and_stride() {
                 strided_columns(cells().collect(), width, Scalar::U16),
             ];
             for columns in &matrices {
-                let (mut reals, mut integers, last) = (vec![0.0; len], vec![0; len], &columns[width - 1]);
+                let mut reals = vec![0.0; len];
+                let mut integers = vec![0; len];
+                let last = &columns[width - 1];
                 last.read(2, &mut reals);
                 last.read_integers(2, &mut integers);
-                (0..len).for_each(|i| {
-                    assert_eq!((reals[i], integers[i] as usize), (integers[i] as f64, (i + 3) * width - 1))
-                });
+                for i in 0..len {
+                    assert_eq!((reals[i], integers[i] as usize), (integers[i] as f64, (i + 3) * width - 1));
+                }
             }
             for columns in &matrices[..2] {
-                let (mut run, mut out) = (RowMajor::new(&columns[0]), panel(len, width + 1));
-                columns[1..].iter().for_each(|column| run.push(column));
+                let mut run = RowMajor::new(&columns[0]);
+                let mut out = panel(len, width + 1);
+                for column in &columns[1..] {
+                    run.push(column);
+                }
                 run.read(2..len + 2, &mut out, 1);
-                (0..len * width)
-                    .for_each(|at| assert_eq!(out.column(1 + at % width)[at / width], (at + 2 * width) as f64));
+                for at in 0..len * width {
+                    assert_eq!(out.column(1 + at % width)[at / width], (at + 2 * width) as f64);
+                }
             }
         }
     });
@@ -42,10 +50,14 @@ fn reading_any_type_and_stride() {
 
 #[test]
 fn the_next_block_is_shared_out_in_order_and_by_work() {
-    let (memory, idle, mut prefetcher) = (vec![0.0; 1024], [0.0], Prefetcher::default());
+    let memory = vec![0.0; 1024];
+    let idle = [0.0];
+    let mut prefetcher = Prefetcher::default();
     let mut block = || {
         prefetcher.renew(64, |prefetcher| {
-            [&memory[..256], &memory[512..576]].into_iter().for_each(|run| prefetcher.push(run.into()))
+            for run in [&memory[..256], &memory[512..576]] {
+                prefetcher.push(run.into());
+            }
         });
         let row = |start: *const f64| memory.iter().position(|x| std::ptr::eq(x, start));
         [1, 1, 4, 1, 3].map(|cycles| prefetcher.share::<2>(64, cycles, idle.as_ptr()).0.map(row))
@@ -53,4 +65,18 @@ fn the_next_block_is_shared_out_in_order_and_by_work() {
     block();
     let shares = [[Some(0), None], [None; 2], [Some(64), Some(128)], [Some(192), None], [Some(512), None]];
     assert_eq!(block(), shares);
+}
+
+#[test]
+fn a_part_of_the_next_block_is_split_off_by_work() {
+    let memory = vec![0.0; 1024];
+    let idle = [0.0];
+    let row = |start: *const f64| memory.iter().position(|x| std::ptr::eq(x, start));
+    let mut prefetcher = Prefetcher::default();
+    let mut block = || {
+        prefetcher.renew(256, |prefetcher| prefetcher.push(memory[..].into()));
+        [1, 3].map(|cycles| prefetcher.split_off(256 * cycles).share::<4>(256, cycles, idle.as_ptr()).0.map(row))
+    };
+    block();
+    assert_eq!(block(), [[Some(0), None, None, None], [Some(256), Some(512), Some(768), None]]);
 }

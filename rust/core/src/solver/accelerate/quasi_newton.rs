@@ -4,7 +4,7 @@
 //! next exact pass should be the last.
 
 use super::chebyshev;
-use super::diagonal::{Diagonal, Intercept};
+use super::diagonal::{Diagonal, Intercept, Runs, single_runs};
 use super::lbfgs::Lbfgs;
 use super::sampled::SampleHessian;
 use super::schedule::{COSTLY, Forecast, STALENESS, cheapest_kind, next_kind};
@@ -42,6 +42,8 @@ pub struct QuasiNewton {
     scale: Scale,
     /// What it may sum in place of the exact Hessian. That is the exact one itself once any other has failed.
     cheapest: HessianKind,
+    /// What a diagonal assumes of the sparse columns.
+    runs: Runs,
 }
 
 /// Where the Hessian behind a step comes from.
@@ -57,7 +59,8 @@ impl QuasiNewton {
     /// None if accelerators are off.
     pub fn new(likelihood: &Likelihood) -> Option<Self> {
         let cheapest = cheapest_kind(likelihood.runner.source, &likelihood.problem);
-        likelihood.accelerated.then(|| Self { scale: likelihood.scale(), cheapest })
+        let runs = single_runs(likelihood.problem.design.sparse);
+        likelihood.accelerated.then(|| Self { scale: likelihood.scale(), cheapest, runs })
     }
 
     /// One that keeps to the curvature that it is given, and so to any constraints in that. Only the maximum is wanted
@@ -79,6 +82,12 @@ impl QuasiNewton {
         evaluation: Option<Evaluation>,
         sample_hessian: Option<SampleHessian>,
     ) -> Result<Option<Proposal>> {
+        match sample_hessian.as_ref().map(SampleHessian::runs) {
+            Some(Some(runs)) => self.runs = runs,
+            // The sample has found that a diagonal will not do.
+            Some(None) if self.cheapest == HessianKind::Diagonal => self.cheapest = HessianKind::Exact,
+            _ => {}
+        }
         let Evaluation { point, hessian, .. } = match evaluation {
             Some(evaluation) => evaluation,
             None if self.cheap_passes_pay() && self.cheapest != HessianKind::Exact => {
@@ -254,7 +263,8 @@ impl QuasiNewton {
         Ok(match hessian {
             Hessian::None | Hessian::Exact(_) => None,
             Hessian::Diagonal(columns) => {
-                Some((Box::new(damped_diagonal(likelihood, point, &columns)), Origin::Inexact(DIAGONAL_RATE)))
+                let diagonal = damped_diagonal(likelihood, point, &columns, self.runs.clone());
+                Some((Box::new(diagonal), Origin::Inexact(DIAGONAL_RATE)))
             }
             Hessian::Approximate(gram) => {
                 let pivoting = Pivoting::new(&likelihood.dropped, SINGLE_PIVOT);
@@ -270,7 +280,7 @@ impl QuasiNewton {
     }
 }
 
-fn damped_diagonal(likelihood: &Likelihood, point: &Point, columns: &[[f64; 2]]) -> Diagonal {
+fn damped_diagonal(likelihood: &Likelihood, point: &Point, columns: &[[f64; 2]], runs: Runs) -> Diagonal {
     let first = likelihood.problem.design.dense.len();
     let intercept = match first {
         0 => Intercept::Absent,
@@ -281,5 +291,5 @@ fn damped_diagonal(likelihood: &Likelihood, point: &Point, columns: &[[f64; 2]])
         let least = damped_curvature(point.gradient[column], likelihood.max_abs[column], FIRST_DAMPED_MOVE);
         if likelihood.dropped[column] { [0.0; 2] } else { [sum, squares.max(least)] }
     };
-    Diagonal::new(intercept, point.weight, (first..).zip(columns).map(damp))
+    Diagonal::new(intercept, point.weight, (first..).zip(columns).map(damp), runs)
 }

@@ -3,9 +3,9 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::diagonal::{Diagonal, Intercept};
+use super::diagonal::{Diagonal, Intercept, Runs};
 use crate::design::Problem;
-use crate::linalg::{Factorization, Gram, Pivoting};
+use crate::linalg::{Factorization, Gram, Pivoting, dot, plus};
 use crate::pass::newton::{HessianKind, Newton};
 use crate::pass::summary::DataSummary;
 use crate::pass::{Local, Runner, Source};
@@ -21,6 +21,11 @@ const PRIOR_PRECISION: f64 = 0.25;
 const MIN_PIVOT: f64 = 1e-12;
 /// A sample that needs more steps than this is no good start.
 const MAX_STEPS: usize = 25;
+/// The Hessian hardly changes over this share of a step.
+const SHORT_STEP: f64 = 1e-3;
+/// A step on a sample's whole Hessian leaves about this share of its decrement, so a diagonal that leaves more is
+/// worse.
+const MAX_DIAGONAL_MISFIT: f64 = 0.03;
 
 /// The penalty `sum(precision (b - centre)^2) / 2`.
 pub struct Ridge {
@@ -73,6 +78,14 @@ impl SampleHessian {
     /// About `sqrt(columns / rows)`, as for any sample covariance.
     pub fn relative_error(&self, columns: usize) -> f64 {
         (columns as f64 / self.rows as f64).sqrt()
+    }
+
+    /// The runs that it assumes, if it is only a diagonal.
+    pub fn runs(&self) -> Option<Runs> {
+        match &self.form {
+            Form::Factored { .. } => None,
+            Form::Diagonal(diagonal) => Some(diagonal.runs.clone()),
+        }
     }
 
     /// Scaled up to the weight of all the rows at a `point`, and without the columns that have been dropped since.
@@ -129,6 +142,7 @@ pub struct Sampled<'a> {
     pub sample: &'a Local<'a>,
     pub problem: &'a Arc<Problem>,
     pub ridge: &'a Ridge,
+    pub runs: &'a Runs,
     /// What each pass sums. With [`HessianKind::None`], the Hessian of the start serves every step.
     pub kind: HessianKind,
     pub last_hessian: Option<Rc<SampleHessian>>,
@@ -142,6 +156,29 @@ impl Sampled<'_> {
         Ok((evaluation.point, evaluation.hessian))
     }
 
+    /// Whether sparse columns go together, as words do, so that the `diagonal` at a `point` stands in badly for the
+    /// Hessian `H`. Its step `d` would leave the gradient `g - H d`, which a short step along `d` measures.
+    pub fn diagonal_misleads(&self, point: &Point, diagonal: &[[f64; 2]]) -> Result<bool> {
+        let diagonal = self.diagonal(point, diagonal);
+        let step = Step::new(point, &diagonal)?;
+        let (near, _) =
+            self.evaluate_with(plus(&point.coefficients, SHORT_STEP, &step.direction), HessianKind::None)?;
+        let change = plus(&near.gradient, -1.0, &point.gradient);
+        let left = plus(&point.gradient, SHORT_STEP.recip(), &change);
+        let share_left = dot(&left, &diagonal.solve(&left)?) / step.decrement;
+        // Chance correlations in the sample leave about `columns / rows`.
+        let by_chance = left.len() as f64 / self.sample.rows() as f64;
+        Ok(share_left > 2.0 * by_chance + MAX_DIAGONAL_MISFIT)
+    }
+
+    fn diagonal(&self, point: &Point, columns: &[[f64; 2]]) -> Diagonal {
+        let dense = self.problem.design.dense.len();
+        let intercept = if dense == 0 { Intercept::Absent } else { Intercept::Free };
+        let ridged = columns.iter().zip(&self.ridge.precision[dense..]);
+        let columns = ridged.map(|(&[sum, squares], ridge)| [sum, squares + ridge]);
+        Diagonal::new(intercept, point.weight, columns, self.runs.clone())
+    }
+
     fn form_of(&self, point: &Point, hessian: Hessian) -> Result<Option<Form>> {
         let design = &self.problem.design;
         let ridge = &self.ridge.precision;
@@ -153,12 +190,7 @@ impl Sampled<'_> {
                 let factorization = Box::new(Factorization::new(&information, pivoting, self.runner.workers)?);
                 Some(Form::Factored { factorization, information, ridge: ridge.clone() })
             }
-            Hessian::Diagonal(columns) => {
-                let intercept = if design.dense.is_empty() { Intercept::Absent } else { Intercept::Free };
-                let ridged = columns.iter().zip(&ridge[design.dense.len()..]);
-                let columns = ridged.map(|(&[sum, squares], ridge)| [sum, squares + ridge]);
-                Some(Form::Diagonal(Diagonal::new(intercept, point.weight, columns)))
-            }
+            Hessian::Diagonal(columns) => Some(Form::Diagonal(self.diagonal(point, &columns))),
         })
     }
 }

@@ -1,6 +1,7 @@
 //! The Hessian schedule: how much of the second derivatives each pass should sum.
 
 use crate::design::Problem;
+use crate::kernel::integer_gram;
 use crate::pass::Source;
 use crate::pass::newton::HessianKind;
 use crate::solver::convergence::{MIN_LARGE_ROWS, POLISHED, Scale};
@@ -13,6 +14,8 @@ pub const STALENESS: f64 = 0.4;
 /// From this many dense columns on, single precision saves more than it costs. It then takes this share of the time.
 const MIN_SINGLE_COLUMNS: usize = 16;
 const SINGLE_COST: f64 = 0.35;
+/// The share where integers stand in for single precision.
+const INTEGER_COST: f64 = 0.16;
 /// With fewer rows for each sparse column, chance alone makes the columns far from uncorrelated.
 const MIN_ROWS_PER_SPARSE_COLUMN: usize = 20;
 /// Even steps that barely shrink are taken to shrink by this much, so that the count of passes stays finite.
@@ -59,8 +62,9 @@ pub fn next_kind(scale: &Scale, cheapest: HessianKind, forecast: &Forecast) -> H
         return HessianKind::None;
     }
     let passes_at = |rate: f64| ((goal / next_move).ln() / rate.ln()).ceil();
+    let single_share = if integer_gram::serves(scale.dense_columns) { INTEGER_COST } else { SINGLE_COST };
     let (fresh, cost) = match cheapest {
-        HessianKind::Single => (HessianKind::Single, SINGLE_COST * scale.hessian_cost),
+        HessianKind::Single => (HessianKind::Single, single_share * scale.hessian_cost),
         _ => (HessianKind::Exact, scale.hessian_cost),
     };
     if passes_at(rate) > cost + passes_at(rate.min(STALENESS * next_move)) { fresh } else { HessianKind::None }

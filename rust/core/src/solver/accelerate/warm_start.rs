@@ -3,15 +3,18 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use super::diagonal::Runs;
 use super::lbfgs::Secant;
 use super::sampled::{NoiseTest, Ridge, SampleHessian, Sampled};
 use super::schedule::{COSTLY, cheapest_kind};
 use crate::Result;
 use crate::design::Problem;
+use crate::kernel::WIDE;
 use crate::pass::newton::{HessianKind, Newton};
+use crate::pass::summary::overlaps::Overlaps;
 use crate::pass::summary::{DataSummary, Summarise};
-use crate::pass::{Local, Runner, Source};
-use crate::solver::evaluation::{hessian_cost, on_sample};
+use crate::pass::{Local, Pass, Runner, Source};
+use crate::solver::evaluation::{Hessian, hessian_cost, on_sample};
 use crate::solver::likelihood::overall_odds;
 use crate::solver::newton::{self, Ending};
 
@@ -24,6 +27,10 @@ const MIN_EARLY_ROWS_PER_COLUMN: usize = 24;
 /// The last sample is one in so many of the rows; or more of them, where its Hessian must stand in for many passes.
 const LAST_SHARE: usize = 10;
 const COSTLY_LAST_SHARE: usize = 4;
+/// A sample's error goes with `sqrt(columns / rows)`, so that of wide data grows to this share for so many rows a
+/// column.
+const WIDE_LAST_SHARE: usize = 6;
+const AMPLE_ROWS_PER_COLUMN: usize = 600;
 /// The last sample follows one that is nearly as good, so that a single step on it is enough. Earlier ones grow faster.
 const LAST_GROWTH: usize = 4;
 const EARLY_GROWTH: usize = 12;
@@ -73,19 +80,34 @@ impl<'a> Samples<'a> {
     }
 
     fn fit_each(&self, runner: &Runner, problem: &Arc<Problem>) -> Result<Option<(Vec<f64>, Option<SampleHessian>)>> {
-        let kind = cheapest_kind(runner.source, problem);
+        let mut kind = cheapest_kind(runner.source, problem);
+        let Some(largest) = self.samples.last() else { return Ok(None) };
         // Where the Hessian is costly, each sample sums it only once.
-        let is_costly = self.samples.last().is_some_and(|sample| hessian_cost(sample, problem) >= COSTLY);
+        let is_costly = hessian_cost(largest, problem) >= COSTLY;
+        let runs: Runs = match kind {
+            HessianKind::Diagonal => Overlaps.run(problem, largest)?.runs().into(),
+            _ => Runs::default(),
+        };
 
         let pass = Newton { coefficients: overall_odds(problem, &self.summary), hessian: kind, ..Newton::default() };
         let first = on_sample(runner, &self.samples[0], problem, pass)?;
         let ridge = Ridge::new(problem, &self.summary, &first.point, &first.hessian);
+        let objective_on = |sample, kind| {
+            let kind = if is_costly { HessianKind::None } else { kind };
+            Sampled { runner, sample, problem, ridge: &ridge, runs: &runs, kind, last_hessian: None }
+        };
         let mut start = (first.point, first.hessian);
+        if let (point, Hessian::Diagonal(columns)) = &start {
+            let objective = objective_on(&self.samples[0], kind);
+            if objective.diagonal_misleads(point, columns)? {
+                kind = HessianKind::Exact;
+                start = objective.evaluate_with(point.coefficients.clone(), kind)?;
+            }
+        }
 
         let mut samples = self.samples.iter().peekable();
         while let Some(sample) = samples.next() {
-            let step_kind = if is_costly { HessianKind::None } else { kind };
-            let mut objective = Sampled { runner, sample, problem, ridge: &ridge, kind: step_kind, last_hessian: None };
+            let mut objective = objective_on(sample, kind);
             let mut test = NoiseTest {
                 coefficients: problem.design.columns.len(),
                 row_weight: self.summary.weight / self.summary.rows as f64,
@@ -99,18 +121,19 @@ impl<'a> Samples<'a> {
                 drop(objective);
                 return Ok(Some((coefficients, Rc::into_inner(last.at.curvature.hessian))));
             };
-            start = Sampled { sample: next, ..objective }.evaluate_with(coefficients, kind)?;
+            start = objective_on(next, kind).evaluate_with(coefficients, kind)?;
         }
         Ok(None)
     }
 
     /// What the first pass over all the rows should sum.
-    pub fn first_hessian_kind(source: &dyn Source, problem: &Problem, has_sample_hessian: bool) -> HessianKind {
-        if cheapest_kind(source, problem) == HessianKind::Diagonal {
+    pub fn first_hessian_kind(source: &dyn Source, problem: &Problem, sample: Option<&SampleHessian>) -> HessianKind {
+        let has_whole_hessian = sample.is_some_and(|sample| sample.runs().is_none());
+        if cheapest_kind(source, problem) == HessianKind::Diagonal && !has_whole_hessian {
             return HessianKind::Diagonal;
         }
         // A sample knows too little about rare levels to stand in for their information.
-        let sample_serves = has_sample_hessian && problem.design.cells.is_empty();
+        let sample_serves = has_whole_hessian && problem.design.cells.is_empty();
         if sample_serves && hessian_cost(source, problem) > 0.0 { HessianKind::None } else { HessianKind::Exact }
     }
 }
@@ -120,10 +143,17 @@ fn sizes(source: &dyn Source, problem: &Problem) -> Vec<usize> {
     let design = &problem.design;
     let dense = design.dense.len();
     let least = MIN_ROWS.max(MIN_ROWS_PER_DENSE_COLUMN * dense).max(MIN_ROWS_PER_COLUMN * design.size());
-    let is_costly = dense > crate::kernel::WIDE && hessian_cost(source, problem) >= COSTLY;
-    let last = (source.rows() / if is_costly { COSTLY_LAST_SHARE } else { LAST_SHARE }).max(least);
+    let rows = source.rows();
+    let wanted = if dense <= WIDE {
+        rows / LAST_SHARE
+    } else if hessian_cost(source, problem) >= COSTLY {
+        rows / COSTLY_LAST_SHARE
+    } else {
+        (AMPLE_ROWS_PER_COLUMN * dense).clamp(rows / LAST_SHARE, rows / WIDE_LAST_SHARE)
+    };
+    let last = wanted.max(least);
     // Fitting a sample takes several passes over it, which must cost less than one over all the rows.
-    if 3 * last > source.rows() {
+    if 3 * last > rows {
         return Vec::new();
     }
     let mut sizes = vec![last];
