@@ -1,6 +1,7 @@
 //! Products of dense columns.
 
 use super::*;
+use crate::kernel::small;
 
 #[test]
 fn products_with_a_vector() {
@@ -89,6 +90,46 @@ fn check_gram(len: usize, width: usize) {
             assert_near(got, 1.0 + want, 0.0, error);
         }
     }
+}
+
+#[test]
+fn cross_products_of_a_small_matrix() {
+    for_each_length(|len| {
+        for width in [1, 6, 7, 8, 9, 10, 24] {
+            let mut x = columns(len, width);
+            x.shifts.fill(0.0);
+            let w = weights(len);
+            let v = values(len, 88);
+            let stride = width + 3;
+            let mut sums = vec![1.0; width * stride];
+            let mut products = vec![0.0; width];
+            small::add_weighted_gram(&x, &w, &v, &mut products, Target { values: &mut sums, stride });
+            for i in 0..width {
+                assert_near(products[i], total(len, |r| v[r] * x.raw(i)[r]), 0.0, 1e-12);
+                for j in 0..stride {
+                    let want = if j <= i { total(len, |r| w[r] * x.raw(i)[r] * x.raw(j)[r]) } else { 0.0 };
+                    assert_near(sums[i * stride + j], 1.0 + want, 0.0, 1e-12);
+                }
+            }
+        }
+    });
+}
+
+#[test]
+fn separation_in_a_small_matrix() {
+    for_each_length(|len| {
+        let x = values(len, 5);
+        let counted = |is_counted: &dyn Fn(f64) -> bool| -> Vec<f64> {
+            (0..padded(len)).map(|i| f64::from(i < len && is_counted(x[i]))).collect()
+        };
+        let above = counted(&|x| x > 0.0);
+        let below = counted(&|x| x < 0.0);
+        let all = counted(&|_| true);
+        assert!(small::is_separated(&x, &above, &below, 0.0));
+        assert_eq!(small::is_separated(&x, &above, &below, 0.1), x[..len].iter().all(|x| x.abs() > 0.1));
+        assert!(len == 0 || small::is_apart(&x, &above, &below) && small::is_apart(&x, &below, &above));
+        assert!(len == 0 || !small::is_apart(&x, &all, &all));
+    });
 }
 
 #[test]
