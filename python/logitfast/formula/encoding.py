@@ -113,6 +113,12 @@ def _dummy_names(factor: Factor, reduced: bool) -> Sequence[str]:
     return named(factor.names, lambda name: f"{factor.atom.name}[{name}]")
 
 
+def _core_levels(factor: Factor) -> Sequence[dict[str, Label]]:
+    """A tagged label takes over 200 bytes, so where they are very many, each is made on demand."""
+    levels = factor.levels if factor.baseline == 0 else [factor.levels[k] for k in factor.order]
+    return named(levels, tagged) if len(levels) > MAX_COEFFICIENTS else list(map(tagged, levels))
+
+
 def _crossed(cells: Sequence[int], places: Sequence[int], stride: int) -> Sequence[int]:
     """The positions of each of `cells` at each level of one more factor. Consecutive ones stay a range."""
     if cells == range(stride) and places == range(len(places)):
@@ -277,10 +283,7 @@ class Encoding:
     @cached_property
     def _core_factors(self) -> list[dict[str, Any]]:
         return [
-            {
-                "source": self.lowering.factor(factor.atom.source),
-                "levels": [tagged(factor.levels[k]) for k in factor.order],
-            }
+            {"source": self.lowering.factor(factor.atom.source), "levels": _core_levels(factor)}
             for factor in self.factors
         ]
 

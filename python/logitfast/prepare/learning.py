@@ -13,6 +13,7 @@ from ..errors import DataError, DataWarning, listing
 from ..formula.encoding import Encoding, code_terms
 from ..formula.expression import Atom
 from ..formula.lowering import State, binary, number
+from ..formula.names import named
 from ..formula.parser import MAX_COEFFICIENTS
 from ..sources.labels import Label, untagged
 from ..sources.memory.frames import Held
@@ -154,7 +155,7 @@ def _refuse_unusable(layout: Layout, source: Source, tallies: Mapping[Atom, Mapp
     """Refuse factors that are measurements, or that have too many levels."""
     for atom, tally in tallies.items():
         if _is_plain_text(layout, source, atom):
-            refuse_numbers_as_text(atom.node.value, [untagged(label) for label in tally["labels"]])
+            refuse_numbers_as_text(atom.node.value, named(tally["labels"], untagged))
     if any(tally["count"] > layout.spec.max_coefficients for tally in tallies.values()):
         code_terms(layout.spec, {atom.name: tally["count"] for atom, tally in tallies.items()})
 
