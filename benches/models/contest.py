@@ -13,10 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytest
 
+from benches.measure import Stopped
 from benches.results import PEER_BOUND
 
 # The status with which a peer's script says that its library is not installed.
 NOT_INSTALLED = 3
+# The seconds that a script may take over its fit, and those that it gets besides to start and to read its data.
+CAP = 30
+START_UP = 10
 
 
 class Timed(NamedTuple):
@@ -62,13 +66,17 @@ def run_script(name: str, arrays: dict[str, Any], *arguments: object) -> Timed:
     script = Path(__file__).parent / "peers" / name
     if script.suffix == ".R":
         command = ["Rscript", "-e", f"source('{script.with_name('exchange.R')}'); source('{script}')"]
-    else:
+    elif name.startswith("adelie"):
         command = [os.environ.get("BENCH_ADELIE_PYTHON", sys.executable), str(script)]
+    else:
+        command = [sys.executable, str(script)]
     with tempfile.TemporaryDirectory() as folder:
         for file, values in arrays.items():
             np.asarray(values, float).T.tofile(Path(folder, file))
         try:
-            done = subprocess.run([*command, *map(str, arguments)], cwd=folder, check=False)
+            done = subprocess.run([*command, *map(str, arguments)], cwd=folder, check=False, timeout=START_UP + CAP)
+        except subprocess.TimeoutExpired:
+            raise Stopped(f"stopped at {CAP} s", CAP) from None
         except FileNotFoundError:
             pytest.skip(f"{command[0]} is not installed")
         if done.returncode == NOT_INSTALLED:

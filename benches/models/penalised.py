@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import logitfast as lf
 import numpy as np
 import pandas as pd
-import pytest
 import scipy.sparse
 
-from benches.models.contest import Contest, Peer, Timed, run_script, timed, zipf
+from benches.models.contest import Contest, Peer, Timed, run_script, zipf
 
 # A peer's objective may exceed ours by this share.
 OBJECTIVE_GAP = 1e-6
@@ -109,31 +108,23 @@ def objective_gap(problem: Problem, fit: Any, params: np.ndarray) -> float:
     return float(gaps.max())
 
 
-def script(name: str, problem: Problem, fit: Any, tolerance: float) -> Timed:
-    arrays = {"y": problem.y, "penalties": problem.penalties(fit)}
+def script(name: str, problem: Problem, fit: Any, tolerance: float, multiples: tuple[int, ...] = (1,)) -> Timed:
+    """A single fit may be reached by way of these `multiples` of its penalty."""
+    arrays = {"y": problem.y, "penalties": problem.penalties(fit) * multiples}
     if problem.is_path:
-        arrays["x"] = problem.x
-    else:
-        by_column = problem.x.tocsc()
-        arrays |= {"rows": by_column.indices, "starts": by_column.indptr}
-    return run_script(name, arrays, problem.l1_ratio, problem.folds, tolerance)
+        return run_script(name, arrays | {"x": problem.x}, problem.l1_ratio, problem.folds, tolerance)
+    by_column = problem.x.tocsc()
+    arrays |= {"rows": by_column.indices, "starts": by_column.indptr}
+    seconds, params = run_script(name, arrays, problem.l1_ratio, problem.folds, tolerance)
+    return Timed(seconds, params.reshape(len(multiples), -1)[-1])
 
 
-def liblinear(problem: Problem, _: object, tolerance: float) -> Timed:
-    library = pytest.importorskip("liblinear.liblinearutil")
-    data = library.problem(problem.y, problem.x)
-    solver = 6 if problem.l1_ratio else 0
-    # C = 1, an intercept that is not penalised, and two threads.
-    options = library.parameter(f"-s {solver} -c 1 -B 1 -R -m 2 -e {tolerance} -q")
-    seconds, model = timed(lambda: library.train(data, options))
-    weights = np.ctypeslib.as_array(model.w, (model.nr_feature + 1,)) * (1 if model.get_labels()[0] == 1 else -1)
-    unseen = np.zeros(problem.x.shape[1] - model.nr_feature)
-    return Timed(seconds, np.concatenate([weights[-1:], weights[:-1], unseen]))
-
-
-GLMNET = {"glmnet": Peer(partial(script, "glmnet.R"), (1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-11))}
+glmnet = partial(script, "glmnet.R")
+GLMNET = {"glmnet": Peer(glmnet, (1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10, 1e-11))}
 PATH_PEERS = GLMNET | {"adelie": Peer(partial(script, "adelie_path.py"), (1e-5, 1e-6, 1e-7, 1e-8, 1e-9, 1e-10))}
-SPARSE_PEERS = GLMNET | {"liblinear": Peer(liblinear, (1e-3, 1e-4, 1e-5, 1e-6))}
+SPARSE_PEERS = GLMNET | {"liblinear": Peer(partial(script, "liblinear_fit.py"), (1e-2, 1e-3, 1e-4, 1e-5, 1e-6))}
+# On factors glmnet is accurate several times sooner along a short path than from a cold start.
+FACTOR_PEERS = {"glmnet": Peer(partial(glmnet, multiples=(300, 100, 30, 10, 3, 1)), (1e-7, 5e-8, 1e-8, 1e-9))}
 contest = partial(Contest, fit=fit, error=objective_gap, bound=OBJECTIVE_GAP)
 
 CONTESTS = {
@@ -142,5 +133,5 @@ CONTESTS = {
     "lasso-wide": contest("Lasso path, wide", "2,000 x 20,000", partial(dense, 2000, 20_000, 40), peers=PATH_PEERS),
     "lasso-words": contest("Lasso on words", "500,000 x 1,000,000", partial(words, 1.0), peers=SPARSE_PEERS),
     "ridge-words": contest("Ridge on words", "500,000 x 1,000,000", partial(words, 0.0), peers=SPARSE_PEERS),
-    "ridge-factors": contest("Ridge on 12 factors", "2,000,000 rows", factors, peers=GLMNET),
+    "ridge-factors": contest("Ridge on 12 factors", "2,000,000 rows", factors, peers=FACTOR_PEERS),
 }

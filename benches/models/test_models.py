@@ -5,6 +5,7 @@ from functools import lru_cache
 import pytest
 
 from benches import results
+from benches.measure import Stopped
 from benches.models import CONTESTS
 from benches.models.contest import timed
 from benches.results import Entry, Result
@@ -31,16 +32,20 @@ def test_time(name, tool):
         results.save(Entry(name, tool, "ours", contest.title, contest.shape), Result(seconds))
         return
 
-    peer = contest.peers[tool]
-    known = results.last_tolerance(name, tool)
+    try:
+        result = first_accurate(contest, contest.peers[tool], data, fit, results.last_tolerance(name, tool))
+    except Stopped as stop:
+        result = Result(fault=str(stop), at_least=stop.at_least)
+    results.save(Entry(name, tool, "peer", contest.title, contest.shape), result)
+    if result.fault:
+        pytest.skip(f"{name}/{tool}: {result.fault}")
+
+
+def first_accurate(contest, peer, data, fit, known):
+    """The peer's result at the loosest tolerance that is accurate, from the one `known` to be needed last time."""
     for tolerance in [tolerance for tolerance in peer.tolerances if known is None or tolerance <= known]:
         seconds, answer = peer.fit(data, fit, tolerance)
         error = contest.error(data, fit, answer)
         if error <= contest.bound:
-            break
-    fault = None if error <= contest.bound else f"error above {contest.bound:g}"
-    results.save(
-        Entry(name, tool, "peer", contest.title, contest.shape), Result(seconds, error, tolerance, fault=fault)
-    )
-    if fault:
-        pytest.skip(f"{name}/{tool}: {fault}")
+            return Result(seconds, error, tolerance)
+    return Result(seconds, error, tolerance, fault=f"error above {contest.bound:g}")

@@ -12,8 +12,13 @@ if (is_dense) {
 glmnet.control(fdev = 0, devmax = 1)
 options <- list(
   quote(x), quote(y), family = "binomial", alpha = arguments[1], lambda = numbers("penalties"),
-  standardize = is_dense, thresh = arguments[3]
+  standardize = is_dense
 )
+if (packageVersion("glmnet") >= "5.0") {
+  options$control <- list(thresh = arguments[3])
+} else {
+  options$thresh <- arguments[3]
+}
 if (arguments[2] > 0) {
   time <- system.time(fit <- do.call("cv.glmnet", c(options, nfolds = arguments[2]))$glmnet.fit)
 } else {
