@@ -92,6 +92,17 @@ def test_a_factor_with_very_many_levels_is_its_matrix_of_dummies(tmp_path):
     np.testing.assert_array_equal(lf.load(tmp_path / "fit.json").predict(table), fit.predict(table))
 
 
+def test_a_text_level_costs_python_little_more_than_its_text():
+    levels = 50_000
+    table = pd.DataFrame({"id": [f"user{k}" for k in range(levels)], "y": np.arange(levels) % 2})
+    lf.fit("y ~ id", table[:10], penalty=0.01)
+    tracemalloc.start()
+    lf.fit("y ~ id", table, penalty=0.01)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 250 * levels
+
+
 def test_too_many_columns_are_refused_by_their_number():
     _, _, wide, y = hashed()
     with pytest.raises(lf.TooLargeError, match=r"X has 1,048,576 columns.*penalty="):

@@ -47,4 +47,4 @@ def _fold_column(job: Job, learnt: Learnt) -> dict[str, Any]:
     [tally] = learnt.rows.run(_core.Request.scan([(source, MAX_FOLDS)])).scanned()["tallies"]
     if tally["count"] > MAX_FOLDS:
         raise DataError(f"{atom.name!r} makes more than {MAX_FOLDS:,} folds; give a number of folds, or fewer labels")
-    return {"source": source, "levels": tally["labels"]}
+    return {"source": source, "levels": list(tally["labels"])}

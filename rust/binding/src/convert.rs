@@ -1,7 +1,9 @@
 //! Plain data and errors across the boundary.
 
 use logitfast_core::Error;
+use logitfast_core::table::Label;
 use numpy::{IntoPyArray, PyArray1, PyArrayMethods};
+use pyo3::exceptions::PyIndexError;
 use pyo3::prelude::*;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -27,6 +29,21 @@ pub fn fault(py: Python, error: Error) -> PyErr {
 
 pub fn to_python<'py>(py: Python<'py>, value: &impl Serialize) -> PyResult<Bound<'py, PyAny>> {
     Ok(pythonize::pythonize(py, value)?)
+}
+
+/// A sequence of labels. There may be millions, so each becomes a dict only when it is asked for.
+#[pyclass(frozen, sequence, module = "logitfast._core")]
+pub struct Labels(pub Vec<Label>);
+
+#[pymethods]
+impl Labels {
+    fn __len__(&self) -> usize {
+        self.0.len()
+    }
+
+    fn __getitem__<'py>(&self, py: Python<'py>, index: usize) -> PyResult<Bound<'py, PyAny>> {
+        to_python(py, self.0.get(index).ok_or_else(|| PyIndexError::new_err("there is no such label"))?)
+    }
 }
 
 /// An argument that is read from dicts, lists and scalars.

@@ -14,7 +14,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyType};
 
-use crate::convert::{Plain, fault, to_python};
+use crate::convert::{Labels, Plain, fault, to_python};
 use crate::input::{array_columns, columns};
 use crate::source::{with_frame, with_workers};
 
@@ -170,7 +170,13 @@ impl Sums {
 
     /// The answer to a scan.
     fn scanned<'py>(&mut self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        to_python(py, &Scan::answer(self.take()?).map_err(|error| fault(py, error))?)
+        let mut scanned = Scan::answer(self.take()?).map_err(|error| fault(py, error))?;
+        let labels: Vec<_> = scanned.tallies.iter_mut().map(|tally| std::mem::take(&mut tally.labels)).collect();
+        let fields = to_python(py, &scanned)?;
+        for (tally, labels) in fields.get_item("tallies")?.try_iter()?.zip(labels) {
+            tally?.set_item("labels", Labels(labels))?;
+        }
+        Ok(fields)
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Reduced<'py>> {

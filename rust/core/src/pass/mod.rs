@@ -154,6 +154,7 @@ passes! {
     penalised::Moments,
     penalised::BatchScores,
     penalised::Margins,
+    penalised::NestedCells,
     penalised::HessianProduct,
 }
 

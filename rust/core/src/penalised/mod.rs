@@ -17,6 +17,7 @@ mod validation;
 
 use std::sync::Arc;
 
+use iterative::Identities;
 use route::{Route, entries_per_row};
 pub use separation::Separation;
 use serde::Deserialize;
@@ -104,6 +105,8 @@ pub struct Path {
 struct Context<'a> {
     runner: &'a Runner<'a>,
     problem: &'a Arc<Problem>,
+    /// Empty unless the solver is iterative and has a lasso.
+    identities: &'a Identities,
     finisher: Finisher<'a>,
     tolerance: Tolerance,
     budget: usize,
@@ -161,7 +164,10 @@ fn fit_by(route: Route, runner: &Runner, original: &Problem, options: &Options) 
     let separation = separation::find(runner, original, options)?;
 
     let is_small = source.rows() as f64 * entries_per_row(source, &problem.design) <= SMALL_DATA;
+    let needs_identities = route != Route::Direct && options.l1_ratio > 0.0;
+    let identities = if needs_identities { Identities::find(runner, &problem)? } else { Identities::default() };
     let context = Context {
+        identities: &identities,
         runner,
         equations,
         problem: &problem,

@@ -134,7 +134,7 @@ fn complete_dummies(design: &Design) -> impl Iterator<Item = Range<usize>> {
 ///
 /// That changes no prediction, and makes the lasso's penalty least. Where a whole interval of shifts does so, its lower
 /// end is taken: this leaves a zero, and does not depend on where in the interval the solver stopped.
-pub fn shift_to_median(coefficients: &mut [f64], scales: &[f64]) -> f64 {
+fn shift_to_median(coefficients: &mut [f64], scales: &[f64]) -> f64 {
     let levels = || coefficients.iter().copied().zip(scales.iter().copied()).filter(|level| level.1.is_finite());
     let half = levels().map(|level| level.1).sum::<f64>() / 2.0 * (1.0 - TIE);
     let weight_where = |test: fn(f64) -> bool| levels().filter(|level| test(level.0)).map(|level| level.1).sum::<f64>();

@@ -10,14 +10,23 @@ use crate::kernel::margins::add_weighted;
 /// Once a sweep gains more than this share of what the one before did, conjugate gradients are faster.
 const SLOW: f64 = 0.3;
 const MAX_SWEEPS: usize = 10;
+/// The columns that a sweep passes over had, between them, less than this share of the goal to gain when last seen.
+const NEGLIGIBLE: f64 = 0.3;
 
 /// See [`super::likelihood::Likelihood::descend`].
 pub fn descend(subproblem: &Subproblem<OnColumns>, coefficients: &mut [f64], goal: f64) -> Result<bool> {
     let mut residuals = Residuals { rows: subproblem.state.score.clone(), total: subproblem.intercept_score };
+    let negligible = NEGLIGIBLE * goal / subproblem.columns.len() as f64;
+    let mut places: Vec<usize> = subproblem.movable().collect();
     let mut last_gain = f64::INFINITY;
     for _ in 0..MAX_SWEEPS {
         subproblem.likelihood.workers.check()?;
-        let gain = sweep(subproblem, coefficients, &mut residuals);
+        let mut gain = 0.0;
+        places.retain(|&k| {
+            let own_gain = update(subproblem, k, &mut coefficients[k], &mut residuals);
+            gain += own_gain;
+            own_gain >= negligible
+        });
         if gain > SLOW * last_gain {
             break;
         }
@@ -37,43 +46,40 @@ struct Residuals {
     total: f64,
 }
 
-/// Moves each coefficient in turn to its best value, and returns the gain.
-fn sweep(subproblem: &Subproblem<OnColumns>, coefficients: &mut [f64], residuals: &mut Residuals) -> f64 {
+/// Moves the coefficient at place `k` to its best value, and returns the gain.
+#[inline]
+fn update(subproblem: &Subproblem<OnColumns>, k: usize, coefficient: &mut f64, residuals: &mut Residuals) -> f64 {
     let copy = subproblem.likelihood.copy;
     let weight = &subproblem.state.weight[..];
-    let mut gain = 0.0;
-    for k in subproblem.movable() {
-        let column = subproblem.columns[k] as usize;
-        let product = if column < copy.width {
-            dot(copy.dense(column), &residuals.rows)
-        } else {
-            let in_part = |part: &Part| {
-                let rows = &residuals.rows[part.rows.clone()];
-                part.by_column.sums(column, |i, x| [x * rows[i]])[0]
-            };
-            copy.parts.iter().map(in_part).sum()
+    let column = subproblem.columns[k] as usize;
+    let product = if column < copy.width {
+        dot(copy.dense(column), &residuals.rows)
+    } else {
+        let in_part = |part: &Part| {
+            let rows = &residuals.rows[part.rows.clone()];
+            part.by_column.sums(column, |i, x| [x * rows[i]])[0]
         };
-        let score = product - subproblem.means[k] * residuals.total;
-        let strength = subproblem.strengths[k];
-        let curvature = subproblem.diagonal[k];
-        let old = coefficients[k];
-        let new = strength.best(old, score, curvature);
-        let change = new - old;
-        if change == 0.0 {
-            continue;
-        }
-        coefficients[k] = new;
-        gain += strength.gain(old, new, score - 0.5 * curvature * change);
-        residuals.total -= change * subproblem.means[k] * subproblem.weight;
-        if column < copy.width {
-            add_weighted(&mut residuals.rows, -change, weight, copy.dense(column));
-            continue;
-        }
+        copy.parts.iter().map(in_part).sum()
+    };
+    let score = product - subproblem.means[k] * residuals.total;
+    let strength = subproblem.strengths[k];
+    let curvature = subproblem.diagonal[k];
+    let old = *coefficient;
+    let new = strength.best(old, score, curvature);
+    let change = new - old;
+    if change == 0.0 {
+        return 0.0;
+    }
+    *coefficient = new;
+    residuals.total -= change * subproblem.means[k] * subproblem.weight;
+    if column < copy.width {
+        add_weighted(&mut residuals.rows, -change, weight, copy.dense(column));
+    } else {
         for part in &copy.parts {
             let rows = &mut residuals.rows[part.rows.clone()];
             let weight = &weight[part.rows.clone()];
             part.by_column.for_each(column, |i, x| rows[i] -= change * x * weight[i]);
         }
     }
-    gain
+    strength.gain(old, new, score - 0.5 * curvature * change)
 }

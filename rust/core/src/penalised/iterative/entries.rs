@@ -109,6 +109,26 @@ pub fn add_terms<const N: usize>(sums: &mut [f64; N], terms: [f64; N]) {
     }
 }
 
+/// The sums of so many `terms`, in four running totals so that no addition waits for the one before.
+#[inline(always)]
+fn interleaved_sums<const N: usize>(count: usize, terms: impl Fn(usize) -> [f64; N]) -> [f64; N] {
+    const TOTALS: usize = 4;
+    let mut totals = [[0.0; N]; TOTALS];
+    for group in 0..count / TOTALS {
+        for (k, total) in totals.iter_mut().enumerate() {
+            add_terms(total, terms(group * TOTALS + k));
+        }
+    }
+    let mut sums = [0.0; N];
+    for k in count - count % TOTALS..count {
+        add_terms(&mut sums, terms(k));
+    }
+    for total in totals {
+        add_terms(&mut sums, total);
+    }
+    sums
+}
+
 /// Compressed sparse columns.
 #[derive(Default)]
 pub struct ByColumn {
@@ -172,8 +192,13 @@ impl ByColumn {
     /// The `N` sums over a column of `terms`, which takes an entry's row and value.
     #[inline(always)]
     pub fn sums<const N: usize>(&self, column: usize, terms: impl Fn(usize, f64) -> [f64; N]) -> [f64; N] {
-        let mut sums = [0.0; N];
-        self.for_each(column, |i, x| add_terms(&mut sums, terms(i, x)));
-        sums
+        let entries = self.entries(column);
+        let rows = &self.rows[entries.clone()];
+        if self.values.is_empty() {
+            interleaved_sums(rows.len(), |k| terms(rows[k] as usize, 1.0))
+        } else {
+            let values = &self.values[entries];
+            interleaved_sums(rows.len(), |k| terms(rows[k] as usize, values[k]))
+        }
     }
 }

@@ -10,6 +10,7 @@ mod likelihood;
 mod newton;
 mod on_columns;
 mod preconditioner;
+mod shifts;
 mod sketch;
 mod subproblem;
 mod working_set;
@@ -18,6 +19,8 @@ pub use columns::ColumnCopy;
 use likelihood::ByPasses;
 use newton::Follower;
 use on_columns::OnColumns;
+pub use shifts::Identities;
+use shifts::Shifts;
 
 use super::solution::Solution;
 use super::training::Training;
@@ -34,11 +37,12 @@ pub struct OnCopy<'a> {
 
 impl<'a> OnCopy<'a> {
     pub fn new(context: Context<'a>, copy: &'a ColumnCopy, trainings: &'a [Training]) -> Result<Self> {
-        let Context { runner, problem, .. } = context;
+        let Context { runner, problem, identities, .. } = context;
         let workers = runner.workers;
         let rows = runner.source.rows();
         let begin = |training: &'a Training| {
-            Follower::new(OnColumns { copy, set: training.set, link: problem.link, workers }, problem, training, rows)
+            let likelihood = OnColumns { copy, set: training.set, link: problem.link, workers };
+            Follower::new(likelihood, problem, training, Shifts::new(identities, training, problem.design.size()), rows)
         };
         let cycles = 100.0 * (trainings.len() * copy.entries) as f64;
         let followers = workers.run(cycles, || workers::map(trainings, begin).into_iter().collect())?;
@@ -75,7 +79,8 @@ impl<'a> OnSource<'a> {
     pub fn new(context: Context<'a>, trainings: &'a [Training]) -> Result<Self> {
         let rows = context.runner.source.rows();
         let begin = |training: &'a Training| {
-            Follower::new(ByPasses { context, set: training.set }, context.problem, training, rows)
+            let shifts = Shifts::new(context.identities, training, context.problem.design.size());
+            Follower::new(ByPasses { context, set: training.set }, context.problem, training, shifts, rows)
         };
         Ok(Self { context, followers: trainings.iter().map(begin).collect::<Result<_>>()? })
     }

@@ -2,6 +2,7 @@
 
 use super::likelihood::{Evaluation, Likelihood};
 use super::scattered;
+use super::shifts::Shifts;
 use super::subproblem::Subproblem;
 use super::working_set::{Screen, WorkingSet};
 use crate::design::Problem;
@@ -17,6 +18,10 @@ const MAX_STEPS: usize = 5000;
 /// A subproblem's residual is cut to this share or less. Near the minimum it is cut by the root of the relative gap,
 /// which makes convergence superlinear (Nocedal and Wright, theorem 7.2).
 const FORCING: f64 = 0.03;
+/// A fit that has taken so many steps is creeping along directions that change almost no prediction. Those show only in
+/// a subproblem that is solved more exactly, by this further factor.
+const PATIENCE: usize = 20;
+const STALLED_FORCING: f64 = 1e-4;
 /// The gap is the residual times a factor that the earlier steps have measured. This is the margin on that factor.
 const SAFETY: f64 = 8.0;
 /// The share of that factor that is remembered from one step to the next.
@@ -31,6 +36,7 @@ pub struct Follower<'a, L: Likelihood> {
     likelihood: L,
     problem: &'a Problem,
     training: &'a Training,
+    shifts: Shifts,
     rows: usize,
     /// Of every column, at the last solution. The scores are up to date only while some column has a lasso penalty.
     coefficients: Vec<f64>,
@@ -50,13 +56,20 @@ struct Iterate<S> {
 
 impl<'a, L: Likelihood> Follower<'a, L> {
     /// Begins at the null model.
-    pub fn new(likelihood: L, problem: &'a Problem, training: &'a Training, rows: usize) -> Result<Self> {
+    pub fn new(
+        likelihood: L,
+        problem: &'a Problem,
+        training: &'a Training,
+        shifts: Shifts,
+        rows: usize,
+    ) -> Result<Self> {
         let coefficients = training.start(problem);
         let scores = vec![0.0; coefficients.len()];
         let mut follower = Self {
             likelihood,
             problem,
             training,
+            shifts,
             rows,
             coefficients,
             scores,
@@ -171,7 +184,10 @@ impl<'a, L: Likelihood> Follower<'a, L> {
             }
             let enough = 0.2 * residual * tolerance.goal() / gap;
             let goal = (residual * FORCING.min((residual / objective).sqrt())).max(enough).min(0.5 * residual);
-            let destination = subproblem.solve(goal)?;
+            let is_stalled = *steps >= PATIENCE;
+            let goal = if is_stalled { goal * STALLED_FORCING } else { goal };
+            let destination =
+                subproblem.solve(goal, is_stalled, |coefficients| self.shifts.apply(set, coefficients))?;
             drop(subproblem);
             *steps += 1;
             last_gap = gap;

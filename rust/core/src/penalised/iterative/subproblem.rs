@@ -12,8 +12,6 @@ use crate::Result;
 use crate::design::Design;
 use crate::kernel::dense::{add_multiple, add_products, dot};
 use crate::penalised::penalty::{Strength, first_kink};
-use crate::penalised::solution::shift_to_median;
-use crate::solver::line_search::ROUNDING;
 
 /// Centring cancels a column's curvature at most down to this share, which is its rounding.
 const MIN_CURVATURE: f64 = 1e-14;
@@ -134,21 +132,24 @@ impl<'a, L: Likelihood> Subproblem<'a, L> {
     }
 
     /// Better coefficients than the start, with a residual of about `goal` or less unless their signs were in the way.
-    pub fn solve(&self, goal: f64) -> Result<Vec<f64>> {
+    /// `shift` lowers their penalty without changing any prediction. If the fit `is_stalled`, coordinate descent is not
+    /// trusted to finish, and faces are solved until no kink is in the way.
+    pub fn solve(&self, goal: f64, is_stalled: bool, shift: impl Fn(&mut [f64])) -> Result<Vec<f64>> {
         let mut coefficients = self.start.to_vec();
         let has_kinks = self.strengths.iter().any(|strength| strength.l1 > 0.0);
         let is_solved = has_kinks && self.likelihood.descend(self, &mut coefficients, goal)?;
-        self.shift_factors(&mut coefficients);
-        if !is_solved {
+        shift(&mut coefficients);
+        if !is_solved || is_stalled {
+            let enough = if is_stalled { 1.0 } else { BLOCKED };
             for _ in 0..MAX_FACES {
-                if self.solve_face(&mut coefficients, goal)? {
+                if self.solve_face(&mut coefficients, goal, enough)? {
                     break;
                 }
             }
         }
         if let Some(intercept) = self.intercept {
-            let shift = dot(&self.means, &difference(&coefficients, self.start));
-            coefficients[intercept] += self.intercept_score / self.weight - shift;
+            let mean_move = dot(&self.means, &difference(&coefficients, self.start));
+            coefficients[intercept] += self.intercept_score / self.weight - mean_move;
         }
         Ok(coefficients)
     }
@@ -158,19 +159,6 @@ impl<'a, L: Likelihood> Subproblem<'a, L> {
         let place = |column: usize| columns.partition_point(|&j| (j as usize) < column);
         let blocks = self.design.cells.iter().filter(|(_, block)| block.value.is_none() && self.intercept.is_some());
         blocks.map(|(first, block)| place(*first)..place(first + block.positions.len())).collect()
-    }
-
-    /// Moving all the levels of a factor alike changes no centred prediction, so single coordinates only creep that way.
-    /// This takes the lasso's best such move at once.
-    fn shift_factors(&self, coefficients: &mut [f64]) {
-        for levels in self.dummies(self.columns) {
-            let strengths = &self.strengths[levels.clone()];
-            let is_complete = self.means[levels.clone()].iter().sum::<f64>() > 1.0 - ROUNDING;
-            if is_complete && strengths.iter().all(|strength| strength.l2 == 0.0) {
-                let scales: Vec<f64> = strengths.iter().map(|strength| strength.l1).collect();
-                shift_to_median(&mut coefficients[levels], &scales);
-            }
-        }
     }
 
     /// The centred `X'WX vector`, without the ridge.
@@ -201,9 +189,9 @@ impl<'a, L: Likelihood> Subproblem<'a, L> {
     }
 
     /// Improves the coefficients that are not at a kink, keeping their signs or setting them to zero. Returns false if
-    /// kinks took most of the gain. The smaller face must then be solved before any coefficient leaves zero again, or
-    /// the same ones would block every step.
-    fn solve_face(&self, coefficients: &mut [f64], goal: f64) -> Result<bool> {
+    /// kinks left less than `enough` of the gain. The smaller face must then be solved before any coefficient leaves
+    /// zero again, or the same ones would block every step.
+    fn solve_face(&self, coefficients: &mut [f64], goal: f64, enough: f64) -> Result<bool> {
         let mut score = self.score.clone();
         let moved = self.face(|k| self.strengths[k].is_smooth_at(coefficients[k]) || self.start[k] != 0.0);
         let face = if coefficients == self.start {
@@ -222,7 +210,7 @@ impl<'a, L: Likelihood> Subproblem<'a, L> {
         for (&k, b) in face.places.iter().zip(to) {
             coefficients[k] = b;
         }
-        Ok(kept_gain >= BLOCKED * gain)
+        Ok(kept_gain >= enough * gain)
     }
 
     /// A step on the face as if no sign mattered, and its gain (Nocedal and Wright, algorithm 5.3).
