@@ -164,13 +164,7 @@ fn mismatch() -> Error {
 
 /// The bytes of a request or of sums. Only the same version of this crate can read them.
 pub fn encode(value: &impl Serialize) -> Result<Vec<u8>> {
-    encode_into(value, Vec::new())
-}
-
-/// The same in the memory of `bytes`.
-pub fn encode_into(value: &impl Serialize, mut bytes: Vec<u8>) -> Result<Vec<u8>> {
-    bytes.clear();
-    postcard::to_extend(value, bytes).map_err(Error::malformed)
+    postcard::to_extend(value, Vec::new()).map_err(Error::malformed)
 }
 
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
