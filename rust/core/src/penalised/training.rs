@@ -40,8 +40,8 @@ pub struct Training {
     unit: Penalty,
 }
 
-/// The moments of some training sets. A sparse column that varies little beside its mean, as a timestamp does, is summed
-/// again about that mean, which becomes its pilot.
+/// The moments of some training sets. A sparse column that varies little beside its mean, as a timestamp does, is
+/// summed again about that mean, which becomes its pilot.
 pub fn moments(runner: &Runner, problem: &Problem, sets: &[TrainingSet]) -> Result<MomentSums> {
     let design = &problem.design;
     let ask = |problem: &Arc<Problem>| runner.ask("moments", problem, Moments { sets: sets.to_vec() });
@@ -69,7 +69,8 @@ fn needed_centre(moments: &SetMoments, j: usize) -> Option<f64> {
     (is_swamped && varies).then_some(mean)
 }
 
-/// The weighted mean of each column that is dense or has a pilot, if there is an intercept to take it up. Otherwise zero.
+/// The weighted mean of each column that is dense or has a pilot, if there is an intercept to take it up.
+/// Otherwise zero.
 pub fn centres(problem: &Problem, moments: &SetMoments) -> Vec<f64> {
     let design = &problem.design;
     let mut centres = vec![0.0; design.size()];
