@@ -23,6 +23,8 @@ _Precision = type[np.float64] | type[np.float32]
 
 def has_steps(expr: Expr, column: int, width: int) -> bool:
     """`width` is the number of columns. A comparison is no step if both sides meet, as in `(x - 5) * (x > 5)`."""
+    if "column" in expr:
+        return False
     thresholds: list[tuple[float, _Precision]] = []
     other_tests = False
     for part in subexpressions(expr):

@@ -19,6 +19,11 @@ from .layout import Layout
 _FEW_OBSERVATIONS = 100
 _OUTER_RANK = 5
 """With few observations, rms puts the outer knots at the fifth smallest and the fifth largest value."""
+_MAX_ORTHOGONALISATIONS = 5
+_MAY_BE_SINGULAR = 1e-8
+"""With too few distinct values, the least eigenvalue of the polynomials' correlations is rounding, far below this."""
+_WELL_CONDITIONED = 1e-4
+"""Above this least eigenvalue, Cholesky's method leaves the polynomials orthonormal to about 1e-11."""
 
 
 def learn_state(layout: Layout, rows: Rows, budget: int, state: dict[str, Any]) -> None:
@@ -67,25 +72,29 @@ class _Learner:
 
     def polynomials(self, degree: int) -> dict[str, Any]:
         """Orthonormal polynomials: Chebyshev's, made orthogonal on the rows by Cholesky until that changes nothing."""
-        distinct = self.rows.run(_core.Request.scan([(self.x, degree + 1)])).scanned()["tallies"][0]["count"]
-        if distinct <= degree:
-            raise DataError(
-                f"{self.name} needs more than {degree} distinct values, but has {distinct}; lower the degree"
-            )
         breaks = _rounded_outwards(self.low, self.high)
         basis = np.eye(degree + 1)
-        for _ in range(5):
+        for attempt in range(_MAX_ORTHOGONALISATIONS):
             gram = np.array(
                 self.problem([series(self.x, breaks, [row]) for row in basis.tolist()]).cross_products(self.rows)
             )
             scales = np.sqrt(np.diag(gram))
             gram /= np.outer(scales, scales)
             least = np.linalg.eigvalsh(gram)[0]
+            if attempt == 0 and least < _MAY_BE_SINGULAR:
+                self.require_distinct(degree)
             root = np.linalg.cholesky(gram + np.eye(degree + 1) * (1e-12 if least < 1e-12 else 0))
             basis = np.tril(np.linalg.solve(root, basis / scales[:, None]))
-            if least > 0.01 and np.abs(basis).max() * math.sqrt(gram.size) < 1e9:
+            if least > _WELL_CONDITIONED and np.abs(basis).max() * math.sqrt(gram.size) < 1e9:
                 return {"breaks": breaks, "columns": [[row[: k + 1].tolist()] for k, row in enumerate(basis)][1:]}
         raise DataError(f"{self.name} is numerically singular; lower the degree, or take the log of a skewed column")
+
+    def require_distinct(self, degree: int) -> None:
+        distinct = self.rows.run(_core.Request.scan([(self.x, degree + 1)])).scanned()["tallies"][0]["count"]
+        if distinct <= degree:
+            raise DataError(
+                f"{self.name} needs more than {degree} distinct values, but has {distinct}; lower the degree"
+            )
 
     def quantiles(self, shares: Sequence[float]) -> list[float]:
         if not shares:
