@@ -470,9 +470,10 @@ def test_a_dot_leaves_out_the_effects(panel):
 @pytest.mark.cluster
 @pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
 @pytest.mark.parametrize("name", ["dask", "spark"])
-def test_groups_that_span_partitions_give_the_fit_in_memory(name, request):
+@pytest.mark.parametrize("cluster", ["region", "firm"])
+def test_groups_that_span_partitions_give_the_fit_in_memory(name, cluster, request):
     data = make_panel(3000, 400, 8, spread=1)
     frame = request.getfixturevalue(name).frame([data[:100], data[100:100], data[100:1800], data[1800:]])
-    got, want = (lf.fit(TWO_WAY, rows, cluster="region") for rows in (frame, data))
+    got, want = (lf.fit(TWO_WAY, rows, cluster=cluster) for rows in (frame, data))
     assert_equal_fits(got, want)
     pd.testing.assert_series_equal(got.effects()["firm"], want.effects()["firm"], atol=1e-7)
