@@ -76,7 +76,13 @@ def test_levels_with_one_outcome_keep_their_predictions(label):
 @pytest.mark.parametrize("label", ["rare", "a baseline"])
 @pytest.mark.parametrize(
     "terms",
-    ["scale(age) + site + I(2 * age)", "site + I(age + 1) + age + arm", "site + center(age) + age"],
+    [
+        "scale(age) + site + I(2 * age)",
+        "site + I(age + 1) + age + arm",
+        "site + center(age) + age",
+        "center(age) + age + site + arm",
+        "I(age + 1) + age + site * arm",
+    ],
 )
 def test_a_relation_with_the_constant_does_not_hide_a_level_with_one_outcome(terms, label):
     data = study(30, label=label)

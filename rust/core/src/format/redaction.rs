@@ -52,8 +52,15 @@ pub fn redacted(estimate: &Estimate, workers: &Workers) -> Result<Redacted> {
     let mut old: Vec<Sparse> = limits.separation.vectors.iter().map(|vector| shifter.raw(vector, CANCELLED)).collect();
     let aliased: Vec<Sparse> = estimate.aliased.vectors().map(|vector| shifter.raw(vector, CANCELLED)).collect();
     let revealing = revealing(estimate, &old, &aliased);
-    let pivoted = estimate.aliased.pivots().zip(aliased);
-    old.extend(pivoted.filter(|(pivot, _)| revealing.contains(pivot)).map(|(_, raw)| raw));
+    let mut spanning_constant = Vec::new();
+    for (pivot, raw) in estimate.aliased.pivots().zip(aliased) {
+        if revealing.contains(&pivot) {
+            old.push(raw);
+        } else if follows_constant(design, &raw, pivot) {
+            spanning_constant.push(raw);
+        }
+    }
+    let of_levels: Vec<bool> = old.iter().map(|raw| moves_whole_levels(design, raw, &spanning_constant)).collect();
     let echelon = reduced(estimate, old.iter());
 
     let vectors: Vec<Sparse> = echelon.vectors().map(|raw| centred(&shifter, raw)).collect();
@@ -74,7 +81,7 @@ pub fn redacted(estimate: &Estimate, workers: &Workers) -> Result<Redacted> {
     }
     let kept: Vec<usize> =
         (0..limits.blamed.len()).filter(|&k| !revealing.contains(&design.column(limits.blamed[k]))).collect();
-    let generators = smaller_cone(estimate, &old, &echelon, &result.signs, workers)?;
+    let generators = smaller_cone(estimate, &old, &of_levels, &echelon, &result.signs, workers)?;
 
     // The order in which the directions were found depends on the separated rows too.
     let mut order: Vec<usize> = (0..echelon.0.len()).collect();
@@ -152,6 +159,16 @@ fn is_of_levels(design: &Design, raw: &Sparse) -> bool {
     raw.iter().all(|(column, _)| design.is_indicator(column))
 }
 
+/// The same, once its numbers are taken out by one of the aliased directions in which numbers add up to the constant.
+fn moves_whole_levels(design: &Design, raw: &Sparse, spanning_constant: &[Sparse]) -> bool {
+    let Some((number, entry)) = raw.iter().find(|&(column, _)| !design.is_indicator(column)) else { return true };
+    spanning_constant.iter().filter(|aliased| aliased.get(number) != 0.0).any(|aliased| {
+        let mut rest = raw.clone();
+        rest.subtract(entry / aliased.get(number), aliased);
+        is_of_levels(design, &rest)
+    })
+}
+
 fn centred(shifter: &Shifter, raw: &Sparse) -> Sparse {
     let shifts = raw.iter().flat_map(|(column, x)| shifter.taken_off(column).into_iter().map(move |(j, y)| (j, x * y)));
     Sparse::sum(raw.iter().chain(shifts).collect(), ROUNDING)
@@ -159,9 +176,11 @@ fn centred(shifter: &Shifter, raw: &Sparse) -> Sparse {
 
 /// Vectors in the fit's cone that hold no row's numbers, in the coordinates of `new`.
 /// The fit's cone is in the coordinates of the first of the `old` directions, and is zero in the rest.
+/// `of_levels` says which of those move every row of a level alike.
 fn smaller_cone(
     estimate: &Estimate,
     old: &[Sparse],
+    of_levels: &[bool],
     new: &Echelon,
     signs: &BTreeMap<usize, f64>,
     workers: &Workers,
@@ -175,7 +194,6 @@ fn smaller_cone(
     let mut candidates: Vec<Sparse> = infinite.map(|(&column, _)| by_column[column].clone()).collect();
 
     // A separated row with its numbers set to zero. Its products with directions of dummies are small whole numbers.
-    let of_levels: Vec<bool> = old.iter().map(|raw| is_of_levels(design, raw)).collect();
     for generator in limits.cone.generators() {
         let levels = generator.iter().filter(|&(k, _)| of_levels[k] && k < pivots.len());
         let products: Sparse = levels.map(|(k, x)| (k, x / old[k].get(pivots[k]))).collect();
