@@ -16,6 +16,13 @@ from ..sources.source import Rows
 from . import splines
 from .layout import Layout
 
+_RIDGE = 1e-12
+"""Added to a correlation matrix that rounding has made singular, so that it has a Cholesky factor."""
+_MAX_CANCELLATION = 1e9
+"""A series whose terms are so much larger than their sum would keep under seven digits."""
+_OUTER_QUANTILES = {3: 0.1, 4: 0.05, 5: 0.05, 6: 0.05}
+_OUTERMOST_QUANTILE = 0.025
+"""The place of a restricted spline's first knot, by the number of knots; and with more than those."""
 _FEW_OBSERVATIONS = 100
 _OUTER_RANK = 5
 """With few observations, rms puts the outer knots at the fifth smallest and the fifth largest value."""
@@ -83,9 +90,9 @@ class _Learner:
             least = np.linalg.eigvalsh(gram)[0]
             if attempt == 0 and least < _MAY_BE_SINGULAR:
                 self.require_distinct(degree)
-            root = np.linalg.cholesky(gram + np.eye(degree + 1) * (1e-12 if least < 1e-12 else 0))
+            root = np.linalg.cholesky(gram + np.eye(degree + 1) * (_RIDGE if least < _RIDGE else 0))
             basis = np.tril(np.linalg.solve(root, basis / scales[:, None]))
-            if least > _WELL_CONDITIONED and np.abs(basis).max() * math.sqrt(gram.size) < 1e9:
+            if least > _WELL_CONDITIONED and np.abs(basis).max() * math.sqrt(gram.size) < _MAX_CANCELLATION:
                 return {"breaks": breaks, "columns": [[row[: k + 1].tolist()] for k, row in enumerate(basis)][1:]}
         raise DataError(f"{self.name} is numerically singular; lower the degree, or take the log of a skewed column")
 
@@ -128,7 +135,7 @@ class _Learner:
         """Knots go at the quantiles of Harrell's Regression Modeling Strategies, table 2.3."""
         if given is not None:
             return splines.restricted_cubic_spline(given)
-        outer = 0.1 if count == 3 else 0.05 if count <= 6 else 0.025
+        outer = _OUTER_QUANTILES.get(count, _OUTERMOST_QUANTILE)
         shares = np.linspace(outer, 1 - outer, count).tolist()
         [[observations]] = self.problem([number(1)]).cross_products(self.rows)
         if _OUTER_RANK < observations < _FEW_OBSERVATIONS:
