@@ -10,6 +10,7 @@ use super::objective::Likelihood;
 use crate::design::Design;
 use crate::inference::clustered::{self, Filling, Support, Way};
 use crate::inference::covariance::Covariance;
+use crate::kernel::dense::add_multiple;
 use crate::kernel::{LANES, padded};
 use crate::linalg::{Sparse, Square, dot};
 use crate::pass::absorbed::{Nesting, Projections, ResidualClusters, ResidualGroups, ResidualProducts};
@@ -46,12 +47,19 @@ pub struct Covariances {
 
 /// `A M A'`, exactly symmetric. `rows` holds the rows of `A`.
 fn transformed(rows: &[Vec<f64>], middle: &Square) -> Result<Square> {
-    let products: Vec<Vec<f64>> = rows.iter().map(|row| middle.times(row)).collect();
-    Square::from_rows(rows.len(), |i, out| {
-        for (j, entry) in out.iter_mut().enumerate() {
-            *entry = dot(&rows[i.min(j)], &products[i.max(j)]);
+    // Each has entries for the slopes, and at most one more.
+    let rows: Vec<Sparse> = rows.iter().map(|row| Sparse::from_dense(row)).collect();
+    let mut transformed = Square::from_rows(rows.len(), |i, out| {
+        let mut product = vec![0.0; middle.size];
+        for (k, weight) in rows[i].iter() {
+            add_multiple(&mut product, weight, middle.row(k));
         }
-    })
+        for (entry, other) in out.iter_mut().zip(&rows).skip(i) {
+            *entry = other.dot(&product);
+        }
+    })?;
+    transformed.mirror();
+    Ok(transformed)
 }
 
 impl Optimum<'_, '_> {
@@ -97,9 +105,12 @@ impl Optimum<'_, '_> {
         let solved: Vec<Vec<f64>> = functions.iter().map(|g| self.curvature.solve_effects(g)).collect::<Result<_>>()?;
         let mut middle = Square::zeros(size)?;
         middle.add_leading(1.0, &working_inverse);
+        // An average over a small subgroup depends on few levels.
+        let sparse_functions: Vec<Sparse> = functions.iter().map(|g| Sparse::from_dense(g)).collect();
         for (i, u) in solved.iter().enumerate() {
-            for (j, g) in functions.iter().enumerate() {
-                middle.values[(slopes + i) * size + slopes + j] = dot(u, g);
+            likelihood.runner.workers.check()?;
+            for (j, g) in sparse_functions.iter().enumerate() {
+                middle.values[(slopes + i) * size + slopes + j] = g.dot(u);
             }
         }
         let outputs = self.outputs(functions)?;

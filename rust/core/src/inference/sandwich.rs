@@ -9,7 +9,7 @@ use super::clustered::{self, Filling, Way};
 use super::covariance::Covariance;
 use crate::design::{CoefficientIndex, Problem};
 use crate::linalg::sparse::Echelon;
-use crate::linalg::{Root, Sparse, Square};
+use crate::linalg::{Root, SelectedInverse, Sparse, Square};
 use crate::pass::Runner;
 use crate::pass::cluster_sums::{ClusterSums, KeyRange};
 use crate::pass::clusters::ClusterScores;
@@ -67,7 +67,9 @@ impl Scores<'_> {
     fn robust(&self, root: &Root, kind: u8) -> Result<Square> {
         let workers = self.runner.workers;
         let unit = self.unit();
-        let leverage = if kind >= 2 { Some((Arc::new(root.inverse(workers)?), i32::from(kind) - 1)) } else { None };
+        let inverse =
+            (kind >= 2).then(|| SelectedInverse::new(root, self.problem.design.head(), workers)).transpose()?;
+        let leverage = inverse.map(|inverse| (Arc::new(inverse), i32::from(kind) - 1));
         let pass = Cross::Scores { coefficients: self.coefficients.to_vec(), unit, leverage };
         let gram = self.runner.ask("sandwich", self.problem, pass)?.gram.settle(self.problem);
         let size = self.coefficients.len();

@@ -18,13 +18,11 @@ pub type Restriction = (usize, Sparse);
 /// The same hypothesis in working coordinates. Elimination undoes the change of basis exactly where it can, so a test
 /// of nearly collinear columns is as well conditioned as the fit.
 pub fn working_restrictions(restrictions: &[Restriction], back_transform: &[Sparse]) -> Echelon {
-    let mut echelon = Echelon::default();
-    for (column, raw) in restrictions {
-        echelon.insert(combined(raw, back_transform, 0.0), |row| {
-            if row.get(*column) != 0.0 { *column } else { largest(row, |_, x| x.abs()) }
-        });
-    }
-    echelon
+    let working = restrictions.iter().map(|(_, raw)| combined(raw, back_transform, 0.0));
+    Echelon::of(working, 0.0, |place, row| {
+        let (column, _) = restrictions[place];
+        if row.get(column) != 0.0 { column } else { largest(row, |_, x| x.abs()) }
+    })
 }
 
 /// The chi-square, given the working `coefficients` of every storage column. It is NaN if the hypothesis involves a

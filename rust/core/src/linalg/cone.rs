@@ -31,11 +31,45 @@ pub struct Cone {
     /// The bits of the generators, once limits are asked for. A separated level's rows and coefficient are among them.
     #[serde(skip)]
     known: OnceLock<HashSet<Vec<(usize, u64)>>>,
+    /// Of the generators, once they are first changed.
+    #[serde(skip)]
+    signs: Option<Signs>,
+}
+
+/// For each coordinate, how many of some vectors are negative there, and how many positive.
+#[derive(Clone, Debug)]
+struct Signs(Vec<[usize; 2]>);
+
+impl Signs {
+    fn of(dimensions: usize, vectors: &[Sparse]) -> Self {
+        let mut signs = Self(vec![[0; 2]; dimensions]);
+        for vector in vectors {
+            signs.add(vector);
+        }
+        signs
+    }
+
+    fn add(&mut self, vector: &Sparse) {
+        for (j, x) in vector.iter() {
+            self.0[j][usize::from(x > 0.0)] += 1;
+        }
+    }
+
+    fn remove(&mut self, vector: &Sparse) {
+        for (j, x) in vector.iter() {
+            self.0[j][usize::from(x > 0.0)] -= 1;
+        }
+    }
+
+    /// Whether `vector` goes where none of them does, as a separated level's does. It is then outside their cone.
+    fn lacks(&self, vector: &Sparse) -> bool {
+        vector.iter().any(|(j, x)| x.abs() > CLEAR && self.0[j][usize::from(x > 0.0)] == 0)
+    }
 }
 
 impl Cone {
     pub fn new(dimensions: usize, generators: Vec<Sparse>) -> Self {
-        Self { dimensions, pruned: generators.len(), generators, known: OnceLock::new() }
+        Self { dimensions, pruned: generators.len(), generators, known: OnceLock::new(), signs: None }
     }
 
     pub fn generators(&self) -> &[Sparse] {
@@ -44,21 +78,33 @@ impl Cone {
 
     /// Widens the cone to hold `vector`, which has length one.
     pub fn insert(&mut self, vector: Sparse, workers: &Workers) -> Result<()> {
-        if !self.is_redundant(&vector, workers)? {
+        if self.signs().lacks(&vector) || !self.is_redundant(&vector, workers)? {
+            self.signs().add(&vector);
             self.generators.push(vector);
         }
         if self.generators.len() > 2 * self.pruned + 8 { self.prune(workers) } else { Ok(()) }
     }
 
     pub fn prune(&mut self, workers: &Workers) -> Result<()> {
+        let mut signs = Signs::of(self.dimensions, &self.generators);
         for k in (0..self.generators.len()).rev() {
-            let generator = self.generators.remove(k);
-            if !self.is_redundant(&generator, workers)? {
+            signs.remove(&self.generators[k]);
+            if !signs.lacks(&self.generators[k]) {
+                let generator = self.generators.remove(k);
+                if self.is_redundant(&generator, workers)? {
+                    continue;
+                }
                 self.generators.insert(k, generator);
             }
+            signs.add(&self.generators[k]);
         }
+        self.signs = Some(signs);
         self.pruned = self.generators.len();
         Ok(())
+    }
+
+    fn signs(&mut self) -> &mut Signs {
+        self.signs.get_or_insert_with(|| Signs::of(self.dimensions, &self.generators))
     }
 
     /// Whether a short search finds `vector` inside. Keeping it does no harm, so the search is as long as the

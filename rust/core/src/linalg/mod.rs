@@ -11,12 +11,14 @@ pub mod laplacian;
 pub mod modular;
 mod nonnegative;
 mod root;
+mod selected;
 pub mod sparse;
 mod square;
 
 pub use factorization::{Factorization, Pivoting};
 pub use gram::Gram;
 pub use inverse::{Inverse, Root};
+pub use selected::SelectedInverse;
 pub use sparse::Sparse;
 pub use square::Square;
 

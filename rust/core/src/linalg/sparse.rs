@@ -1,5 +1,8 @@
 //! Sparse vectors over coefficients, and Gaussian elimination among them.
 
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
 /// A difference this much smaller than its operands is rounding, and becomes an exact zero.
@@ -118,22 +121,60 @@ pub struct Echelon(pub Vec<(usize, Sparse)>);
 impl Echelon {
     /// Adds what is new in `vector`, pivoting on the index that `choose` picks from it.
     pub fn insert(&mut self, vector: Sparse, choose: impl FnOnce(&Sparse) -> usize) {
-        self.insert_above(vector, 0.0, choose);
+        let every = 0..self.0.len();
+        if let Some((pivot, vector)) = self.remainder(vector, every.clone(), 0.0, choose) {
+            self.push(pivot, vector, every);
+        }
     }
 
-    /// As [`Self::insert`], unless nothing new is larger than `noise`.
-    pub fn insert_above(&mut self, mut vector: Sparse, noise: f64, choose: impl FnOnce(&Sparse) -> usize) {
-        for (pivot, row) in &self.0 {
+    /// As [`Self::insert`] for each vector in turn, unless nothing new in it is larger than `noise`. `choose` also gets
+    /// the vector's place. Only rows that share an index with a vector are visited, so a factor's dummies take linear
+    /// time.
+    pub fn of(vectors: impl Iterator<Item = Sparse>, noise: f64, choose: impl Fn(usize, &Sparse) -> usize) -> Self {
+        let mut echelon = Self::default();
+        let mut pivot_rows: HashMap<usize, usize> = HashMap::default();
+        // The rows that may have an entry at each index. Some are listed more than once.
+        let mut holders: HashMap<usize, Vec<usize>> = HashMap::default();
+        for (place, vector) in vectors.enumerate() {
+            let reducing: BTreeSet<usize> = vector.iter().filter_map(|(j, _)| pivot_rows.get(&j).copied()).collect();
+            let Some((pivot, vector)) = echelon.remainder(vector, reducing, noise, |own| choose(place, own)) else {
+                continue;
+            };
+            let row = echelon.0.len();
+            let changed: BTreeSet<usize> = holders.remove(&pivot).into_iter().flatten().collect();
+            for (j, _) in vector.iter().filter(|&(j, _)| j != pivot) {
+                let filled = changed.iter().filter(|&&k| echelon.0[k].1.get(j) == 0.0);
+                holders.entry(j).or_default().extend(filled.chain([&row]));
+            }
+            pivot_rows.insert(pivot, row);
+            echelon.push(pivot, vector, changed);
+        }
+        echelon
+    }
+
+    /// What some `rows` leave of `vector`, scaled to one at its pivot. None if it is all within `noise`.
+    fn remainder(
+        &self,
+        mut vector: Sparse,
+        rows: impl IntoIterator<Item = usize>,
+        noise: f64,
+        choose: impl FnOnce(&Sparse) -> usize,
+    ) -> Option<(usize, Sparse)> {
+        for k in rows {
+            let (pivot, row) = &self.0[k];
             vector.subtract(vector.get(*pivot), row);
         }
-        if vector.iter().any(|(_, value)| value.abs() > noise) {
-            let pivot = choose(&vector);
-            let vector = vector.divided(vector.get(pivot));
-            for (_, row) in &mut self.0 {
-                row.subtract(row.get(pivot), &vector);
-            }
-            self.0.push((pivot, vector));
+        let is_new = vector.iter().any(|(_, value)| value.abs() > noise);
+        is_new.then(|| choose(&vector)).map(|pivot| (pivot, vector.divided(vector.get(pivot))))
+    }
+
+    /// Adds a row, and clears its pivot from some earlier `rows`.
+    fn push(&mut self, pivot: usize, vector: Sparse, rows: impl IntoIterator<Item = usize>) {
+        for k in rows {
+            let (_, row) = &mut self.0[k];
+            row.subtract(row.get(pivot), &vector);
         }
+        self.0.push((pivot, vector));
     }
 
     pub fn pivots(&self) -> impl Iterator<Item = usize> + '_ {
@@ -177,4 +218,24 @@ pub fn combined(weights: &Sparse, vectors: &[Sparse], noise: f64) -> Sparse {
 /// The index of the entry for which `size(index, value)` is largest.
 pub fn largest(vector: &Sparse, size: impl Fn(usize, f64) -> f64) -> usize {
     vector.iter().max_by(|a, b| size(a.0, a.1).total_cmp(&size(b.0, b.1))).map_or(0, |entry| entry.0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::kernel::inspect::mix;
+
+    #[test]
+    fn an_echelon_built_at_once_is_the_one_built_by_insertion() {
+        for seed in 0..50 {
+            let entry = |draw: u64| ((draw % 25) as usize, (draw / 25 % 5) as f64 - 2.0);
+            let vector = |k: u64| (0..3).map(|j| entry(mix(1000 * seed + 3 * k + j + 1))).collect::<Sparse>();
+            let choose = |own: &Sparse| largest(own, |_, x| x.abs());
+            let mut one_by_one = Echelon::default();
+            for k in 0..30 {
+                one_by_one.insert(vector(k), choose);
+            }
+            assert_eq!(Echelon::of((0..30).map(vector), 0.0, |_, own| choose(own)).0, one_by_one.0);
+        }
+    }
 }

@@ -12,7 +12,7 @@ use crate::kernel::gram::Precision;
 use crate::kernel::inspect::range;
 use crate::kernel::link::{Information, derivatives};
 use crate::kernel::sparse;
-use crate::linalg::Square;
+use crate::linalg::SelectedInverse;
 use crate::workers::Merge;
 use crate::{Error, Result};
 
@@ -50,7 +50,7 @@ pub struct Newton {
     /// Also sums `X'w`.
     pub weighted_columns: bool,
     /// The inverse information, for Firth's penalty: each row gains half its leverage in successes and in failures.
-    pub penalty: Option<Arc<Square>>,
+    pub penalty: Option<Arc<SelectedInverse>>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -114,7 +114,7 @@ impl Pass for Newton {
                 variances: Variances::default(),
             })
         };
-        let penalty = self.penalty.as_ref().map(|inverse| Form::new(inverse, problem));
+        let penalty = self.penalty.as_ref().map(|inverse| Form::new(&**inverse, problem));
         let keys = if self.summary { level_keys(problem) } else { Vec::new() };
         let plan = Plan { gram: precision.is_some(), summary: self.summary, ..Plan::default() };
         rows.fold(problem, plan, zero, |block, [eta, score, weight, variance], sums| {
@@ -176,9 +176,9 @@ pub enum Cross {
     Unit,
     /// The rows' frequencies.
     Frequencies,
-    /// Squared scores in some `unit`, the filling of a sandwich. With the inverse information, each is divided by one
+    /// SelectedInversed scores in some `unit`, the filling of a sandwich. With the inverse information, each is divided by one
     /// minus its leverage to the given power.
-    Scores { coefficients: Vec<f64>, unit: f64, leverage: Option<(Arc<Square>, i32)> },
+    Scores { coefficients: Vec<f64>, unit: f64, leverage: Option<(Arc<SelectedInverse>, i32)> },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -205,7 +205,7 @@ impl Pass for Cross {
             Self::Scores { coefficients, unit, leverage } => Some((
                 problem.basis.combination(coefficients),
                 unit.recip(),
-                leverage.as_ref().map(|(inverse, power)| (Form::new(inverse, problem), *power)),
+                leverage.as_ref().map(|(inverse, power)| (Form::new(&**inverse, problem), *power)),
             )),
             _ => None,
         };

@@ -151,7 +151,8 @@ impl Subgroups {
 #[derive(Default)]
 pub struct Room {
     weighted: Panel,
-    capacity: usize,
+    rows: usize,
+    columns: usize,
 }
 
 /// Adds summands over a block to their totals, of which each summand has one for each subgroup.
@@ -173,8 +174,9 @@ impl<'a, 'b> Totals<'a, 'b> {
         totals: &'a mut [Total],
         room: &'a mut Room,
     ) -> Result<Self> {
-        if room.capacity < block.len {
-            *room = Room { weighted: Panel::new(block.len, SIDE_BY_SIDE)?, capacity: block.len };
+        let columns = totals.len().clamp(room.columns, SIDE_BY_SIDE);
+        if room.rows < block.len || room.columns < columns {
+            *room = Room { weighted: Panel::new(block.len, columns)?, rows: block.len, columns };
         }
         room.weighted.resize(block.len);
         Ok(Self { block, groups, totals, weighted: &mut room.weighted, waiting: Vec::new() })

@@ -17,7 +17,7 @@ use super::separation::{Overlap, fit_overlap};
 use super::start::Start;
 use super::{plain, rank};
 use crate::kernel::link::Information;
-use crate::linalg::{Factorization, Pivoting, dot};
+use crate::linalg::{Factorization, Pivoting, SelectedInverse, dot};
 use crate::pass::newton::{HessianKind, Newton, Variances};
 use crate::pass::summary::Support;
 use crate::{Error, Result};
@@ -196,10 +196,11 @@ fn adjust(
     information: &Factorization,
 ) -> Result<(Point, ExactInformation, Variances)> {
     let workers = likelihood.runner.workers;
+    let inverse = SelectedInverse::new(&information.root(workers)?, likelihood.problem.design.head(), workers)?;
     let pass = Newton {
         coefficients: plain.coefficients.clone(),
         hessian: HessianKind::Exact,
-        penalty: Some(Arc::new(information.root(workers)?.inverse(workers)?)),
+        penalty: Some(Arc::new(inverse)),
         ..Newton::default()
     };
     let evaluation = on_all_rows(likelihood.runner, &likelihood.problem, pass)?;

@@ -154,10 +154,7 @@ fn decide(likelihood: &mut Likelihood, mut optimum: Optimum) -> Result<(Optimum,
 /// The combinations of `vectors` that are orthogonal to each of `rows`, which are in the vectors' coordinates; and the
 /// indices of the vectors that complete them to a basis.
 fn annihilate(vectors: &[Sparse], rows: &[Sparse], sizes: &[f64]) -> (Vec<Sparse>, Vec<usize>) {
-    let mut echelon = Echelon::default();
-    for row in rows {
-        echelon.insert_above(row.clone(), DEPENDENT, |row| largest(row, |_, x| x.abs()));
-    }
+    let echelon = Echelon::of(rows.iter().cloned(), DEPENDENT, |_, row| largest(row, |_, x| x.abs()));
     let combine = |weights: Sparse| {
         let sum = combined(&weights, vectors, CANCELLED);
         let size = |(column, x): (usize, f64)| x.abs() * sizes[column];

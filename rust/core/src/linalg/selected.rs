@@ -1,0 +1,39 @@
+//! The entries of an inverse information that leverages need.
+//!
+//! No row has two cells of the widest factor, so `x'B x` reads `B` only where `X'WX` has entries: in the leading columns
+//! and on the diagonal. Those grow with the levels, and the whole inverse with their square.
+
+use faer::MatRef;
+use serde::{Deserialize, Serialize};
+
+use super::square::product;
+use super::{Root, Sparse};
+use crate::Result;
+use crate::workers::Workers;
+
+#[derive(Serialize, Deserialize)]
+pub struct SelectedInverse {
+    pub head: usize,
+    /// The first `head` entries of each row.
+    pub leading: Vec<f64>,
+    /// The diagonal entries that come after those.
+    pub tail: Vec<f64>,
+}
+
+impl SelectedInverse {
+    /// `head` is that of the [`super::Gram`] which the `root` came from.
+    pub fn new(root: &Root, head: usize, workers: &Workers) -> Result<Self> {
+        let size = root.diagonal.len();
+        // The whole is summed by triangles, so it costs no more than half of its columns do.
+        if 2 * head >= size {
+            return Ok(Self { head: size, leading: root.inverse(workers)?.values, tail: Vec::new() });
+        }
+        let g = MatRef::from_column_major_slice(&root.values, root.rows, size);
+        let cycles = (size * head) as f64 * (4.0 + root.rows as f64 / 16.0);
+        let mut leading = workers.run(cycles, || product(g.get(.., ..head).transpose(), g, |_| 0..root.rows))?;
+        for j in 0..head {
+            leading[j * head + j] += root.diagonal[j];
+        }
+        Ok(Self { head, leading, tail: (head..size).map(|j| root.variance(&Sparse::unit(j))).collect() })
+    }
+}
