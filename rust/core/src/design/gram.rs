@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::block::STRIP;
-use super::{Block, Combination, Problem};
+use super::{Block, Combination, Design, Problem};
 use crate::Result;
-use crate::kernel::cells::{Indicators, add_cell_rows};
+use crate::kernel::cells::add_cell_rows;
 use crate::kernel::combine::stage;
 use crate::kernel::dense::{Target, Weighted, dots_and_scale};
 use crate::kernel::gram::{Precision, Tiled, add_gram};
@@ -19,6 +19,8 @@ use crate::workers::Merge;
 #[derive(Serialize, Deserialize)]
 pub struct GramSums {
     gram: Gram,
+    /// If the design has joints, the rows of its cells are summed here, with a column for each combination.
+    joined: Option<Gram>,
     replaced: Vec<f64>,
     precision: Precision,
 }
@@ -27,6 +29,7 @@ impl GramSums {
     pub fn zeros(Problem { design, basis, .. }: &Problem, precision: Precision) -> Result<Self> {
         Ok(Self {
             gram: Gram::zeros(design.size(), design.head())?,
+            joined: None,
             replaced: vec![0.0; basis.replaced.len() * basis.sums_len(design)],
             precision,
         })
@@ -40,7 +43,12 @@ impl GramSums {
             gram.values[i * gram.stride..][..=i].copy_from_slice(&extended.values[i * extended.stride..][..=i]);
         }
         let row = |i: usize| (0..extended.size).map(move |j| extended.get(i, j));
-        Ok(Self { gram, replaced: (size..extended.size).flat_map(row).collect(), precision: Precision::Exact })
+        Ok(Self {
+            gram,
+            joined: None,
+            replaced: (size..extended.size).flat_map(row).collect(),
+            precision: Precision::Exact,
+        })
     }
 
     /// The sums so far, which are `X'WX` itself if all columns are dense and none is replaced.
@@ -53,12 +61,30 @@ impl GramSums {
         &mut self.replaced
     }
 
+    /// Where the rows of cells are summed.
+    fn for_cells(&mut self, design: &Design) -> Result<&mut Gram> {
+        let added = design.joints.combinations();
+        if added > 0 && self.joined.is_none() {
+            self.joined = Some(Gram::zeros(design.size() + added, design.head() + added)?);
+        }
+        Ok(self.joined.as_mut().unwrap_or(&mut self.gram))
+    }
+
     fn target(&mut self) -> Target<'_> {
         Target { values: &mut self.gram.values, stride: self.gram.stride }
     }
 
     /// `X'WX` of the working columns.
     pub fn settle(mut self, Problem { design, basis, .. }: &Problem) -> Gram {
+        if let Some(mut joined) = self.joined.take() {
+            if design.has_intercept() {
+                for combination in design.head()..joined.head {
+                    let at = joined.index(combination, combination);
+                    joined.values[at] = joined.get(combination, design.constant.start);
+                }
+            }
+            design.joints.share_out(&joined, &mut self.gram);
+        }
         if design.has_intercept() {
             for column in (design.dense.len()..design.size()).filter(|&column| design.is_indicator(column)) {
                 let at = self.gram.index(column, column);
@@ -75,6 +101,7 @@ impl GramSums {
 impl Merge for GramSums {
     fn merge(&mut self, other: Self) {
         self.gram.merge(other.gram);
+        self.joined.merge(other.joined);
         self.replaced.merge(other.replaced);
     }
 }
@@ -161,11 +188,11 @@ impl Block<'_> {
             self.add_transposed_product(&weighted, sums);
         }
         self.add_other_products(v, products);
-        let gram = &mut sums.gram;
         if !self.cells.is_empty() {
+            let gram = sums.for_cells(&self.problem().design)?;
             self.add_cell_rows(weight, gram)?;
-        } else if self.dense.width() < gram.size {
-            self.add_sparse_rows(weight, gram);
+        } else if self.dense.width() < sums.gram.size {
+            self.add_sparse_rows(weight, &mut sums.gram);
         }
         Ok(())
     }
@@ -173,16 +200,17 @@ impl Block<'_> {
     /// A cell against the dense columns is a row added per code, and against other cells a weighted cross-table.
     fn add_cell_rows(&mut self, weight: &[f64], gram: &mut Gram) -> Result<()> {
         let weights = &weight[..self.len];
+        let design = &self.problem().design;
         let by_row = &mut self.room.by_row;
-        let blocks: Vec<Indicators> =
-            self.cells.iter().map(|cells| Indicators { columns: &cells.columns, values: cells.values() }).collect();
+        let mut shifted = Vec::new();
+        let blocks = design.joints.indicators(&self.cells, &self.combinations, design.head(), &mut shifted);
         for (k, weights) in weights.chunks(STRIP).enumerate() {
             by_row.arrange(&self.dense, k * STRIP, &[], &mut [0.0; STRIP][..padded(weights.len())])?;
             let target = Target { values: &mut gram.values, stride: gram.stride };
             add_cell_rows(by_row, weights, &blocks, &self.dense.prefetcher, target);
         }
         // Given an intercept, a dummy's diagonal entry is copied from that column at the end.
-        for block in blocks.iter().filter(|block| block.values.is_some() || !self.problem().design.has_intercept()) {
+        for block in blocks.iter().filter(|block| block.values.is_some() || !design.has_intercept()) {
             for (i, (&column, weight)) in block.columns.iter().zip(weights).enumerate() {
                 let at = gram.index(column as usize, column as usize);
                 gram.values[at] += weight * block.values.map_or(1.0, |x| x[i] * x[i]);

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::CategoricalBlock;
 use super::block::CategoricalRows;
+use crate::kernel::cells::Indicators;
 use crate::kernel::scatter::{add_place, gather_add, scatter_add};
+use crate::linalg::Gram;
 
 /// More combinations would save little more, and sharing them out takes time in their square.
 const MAX_COMBINATIONS: usize = 32;
@@ -120,8 +122,59 @@ impl Joints {
             }
         }
     }
+
+    /// The blocks under which the rows are summed in the joined `X'WX`, in its order. `head` is that of the design.
+    pub(super) fn indicators<'a>(
+        &self,
+        cells: &'a [CategoricalRows],
+        rows: &[Vec<u32>],
+        head: usize,
+        room: &'a mut Vec<Vec<u32>>,
+    ) -> Vec<Indicators<'a>> {
+        let as_stored = |&block: &usize| Indicators { columns: &cells[block].columns, values: cells[block].values() };
+        let mut blocks: Vec<Indicators> = self.singles.iter().map(as_stored).collect();
+        let Some(widest) = blocks.pop_if(|_| !self.joints.is_empty()) else { return blocks };
+
+        room.resize(rows.len() + 1, Vec::new());
+        let of_joints = rows.iter().map(|numbers| (&numbers[..], None, head));
+        let shifts = of_joints.chain([(widest.columns, widest.values, self.combinations.len())]);
+        for ((columns, values, shift), shifted) in shifts.zip(room) {
+            shifted.clear();
+            shifted.extend(columns.iter().map(|column| column + shift as u32));
+            blocks.push(Indicators { columns: shifted, values });
+        }
+        blocks
+    }
+
+    /// `gram += M' joined M`. The columns of `joined` are the head of `gram`, the combinations, and the widest block.
+    pub(super) fn share_out(&self, joined: &Gram, gram: &mut Gram) {
+        let widest = (joined.head..joined.size).map(|column| vec![column - self.combinations.len()]);
+        let head = (0..gram.head).map(|column| vec![column]);
+        let included: Vec<Vec<usize>> = head.chain(self.combinations.iter().cloned()).chain(widest).collect();
+        for (i, of_row) in included.iter().enumerate() {
+            for (j, of_column) in included.iter().enumerate().take(i.min(joined.head)) {
+                let value = joined.get(i, j);
+                if value != 0.0 {
+                    for &row in of_row {
+                        add_to_row(gram, row, of_column, value);
+                    }
+                }
+            }
+            // On the diagonal, each pair of the included columns counts once.
+            for (k, &row) in of_row.iter().enumerate() {
+                add_to_row(gram, row, &of_row[..=k], joined.get(i, i));
+            }
+        }
+    }
 }
 
 fn count_of(blocks: &[Member]) -> usize {
     blocks.iter().map(|member| member.width).product()
+}
+
+fn add_to_row(gram: &mut Gram, row: usize, columns: &[usize], value: f64) {
+    for &column in columns {
+        let at = gram.index(row.max(column), row.min(column));
+        gram.values[at] += value;
+    }
 }

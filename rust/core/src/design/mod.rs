@@ -241,7 +241,7 @@ impl Design {
             return stack.cycles(entries);
         }
         let dense = self.dense.len() as f64;
-        let cells = self.cells.len() as f64;
+        let cells = self.joints.blocks() as f64;
         let reading = self.dense.iter().map(Expr::size).sum::<usize>() as f64;
         let score = 8.0 + 1.2 * reading + 4.0 * cells + 2.5 * entries;
         (score, dense * dense / 28.0 + cells * (dense / 2.0 + 2.0 + cells) + entries * (10.0 + entries))

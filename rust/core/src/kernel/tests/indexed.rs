@@ -180,3 +180,15 @@ fn the_triangle_of_sparse_rows() {
         assert!(gram.iter().all(|left| left.abs() < 1e-12));
     }
 }
+
+#[test]
+fn kept_indices_are_those_whose_bits_are_set() {
+    for_each_length(|len| {
+        let indices: Vec<u32> = (0..len).map(|i| mix(i as u64 + 1) as u32).collect();
+        let keep: Vec<u64> = (0..len.div_ceil(64)).map(|word| mix(word as u64 + 7)).collect();
+        let mut kept = vec![9; 3];
+        compact::kept_indices(&indices, &keep, &mut kept);
+        let is_kept = |&i: &usize| keep[i / 64] >> (i % 64) & 1 == 1;
+        assert_eq!(kept, (0..len).filter(is_kept).map(|i| indices[i]).collect::<Vec<_>>());
+    });
+}

@@ -7,7 +7,7 @@ use super::chebyshev;
 use super::diagonal::{Diagonal, Intercept, Runs, single_runs};
 use super::lbfgs::Lbfgs;
 use super::sampled::SampleHessian;
-use super::schedule::{COSTLY, Forecast, STALENESS, cheapest_kind, next_kind};
+use super::schedule::{COSTLY, Forecast, MIN_SMALL_COST, STALENESS, cheap_passes_pay, cheapest_kind, next_kind};
 use crate::Result;
 use crate::linalg::{Factorization, Pivoting};
 use crate::pass::newton::HessianKind;
@@ -17,8 +17,6 @@ use crate::solver::likelihood::{FIRST_DAMPED_MOVE, Likelihood, damped_curvature}
 use crate::solver::line_search::{ROUNDING, line_search};
 use crate::solver::objective::{Conditioning, Curvature, ExactCurvature, Iterate, Point, Step};
 
-/// A small fit goes on to rounding, where Newton's method gains most, so its Hessian must cost this many passes.
-const MIN_SMALL_COST: f64 = 1.5;
 /// Single precision has about seven digits, so a pivot must keep this share of its diagonal entry.
 const SINGLE_PIVOT: f64 = 1e-4;
 /// The share of Newton's error that a step with Chebyshev's term leaves, and of its own size that a diagonal one does.
@@ -71,7 +69,7 @@ impl QuasiNewton {
     }
 
     fn cheap_passes_pay(&self) -> bool {
-        self.scale.hessian_cost > if self.scale.is_small() { MIN_SMALL_COST } else { 0.0 }
+        cheap_passes_pay(self.scale.hessian_cost, self.scale.is_small())
     }
 
     /// Climbs from a start, with whatever is known there.

@@ -9,6 +9,8 @@ use crate::solver::evaluation::hessian_cost;
 
 /// The Hessian is costly if it takes this many passes for the score.
 pub const COSTLY: f64 = 6.0;
+/// A small fit goes on to rounding, where Newton's method gains most, so its Hessian must cost this many passes.
+pub const MIN_SMALL_COST: f64 = 1.5;
 /// A step leaves about this share of itself, times the typical move since the Hessian was summed.
 pub const STALENESS: f64 = 0.4;
 /// From this many dense columns on, single precision saves more than it costs. It then takes this share of the time.
@@ -20,6 +22,11 @@ const INTEGER_COST: f64 = 0.16;
 const MIN_ROWS_PER_SPARSE_COLUMN: usize = 20;
 /// Even steps that barely shrink are taken to shrink by this much, so that the count of passes stays finite.
 const SLOWEST_RATE: f64 = 0.6;
+
+/// Whether passes without the exact Hessian save time, given what that adds to a pass.
+pub fn cheap_passes_pay(hessian_cost: f64, is_small: bool) -> bool {
+    hessian_cost > if is_small { MIN_SMALL_COST } else { 0.0 }
+}
 
 /// The cheapest Hessian that serves the steps before the last.
 pub fn cheapest_kind(source: &dyn Source, problem: &Problem) -> HessianKind {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::diagonal::Runs;
 use super::lbfgs::Secant;
 use super::sampled::{NoiseTest, Ridge, SampleHessian, Sampled};
-use super::schedule::{COSTLY, cheapest_kind};
+use super::schedule::{COSTLY, cheap_passes_pay, cheapest_kind};
 use crate::Result;
 use crate::design::Problem;
 use crate::kernel::WIDE;
@@ -14,6 +14,7 @@ use crate::pass::newton::{HessianKind, Newton};
 use crate::pass::summary::overlaps::Overlaps;
 use crate::pass::summary::{DataSummary, Summarise};
 use crate::pass::{Local, Pass, Runner, Source};
+use crate::solver::convergence::MIN_LARGE_ROWS;
 use crate::solver::evaluation::{Hessian, hessian_cost, on_sample};
 use crate::solver::likelihood::overall_odds;
 use crate::solver::newton::{self, Ending};
@@ -134,7 +135,8 @@ impl<'a> Samples<'a> {
         }
         // A sample knows too little about rare levels to stand in for their information.
         let sample_serves = has_whole_hessian && problem.design.cells.is_empty();
-        if sample_serves && hessian_cost(source, problem) > 0.0 { HessianKind::None } else { HessianKind::Exact }
+        let pays = cheap_passes_pay(hessian_cost(source, problem), source.rows() < MIN_LARGE_ROWS);
+        if sample_serves && pays { HessianKind::None } else { HessianKind::Exact }
     }
 }
 
