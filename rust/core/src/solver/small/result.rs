@@ -6,9 +6,9 @@ use super::rows::storage_columns;
 use crate::Result;
 use crate::design::Problem;
 use crate::estimate::{Estimate, Statistics};
-use crate::inference::variances::{Coverage, Inference};
-use crate::linalg::Square;
+use crate::inference::variances::{Coverage, Inference, value_and_error};
 use crate::linalg::sparse::Echelon;
+use crate::linalg::{Sparse, Square};
 use crate::pass::Step;
 use crate::predictor::Predictor;
 
@@ -59,15 +59,9 @@ impl SmallFit {
         if column > 0 {
             return (self.coefficients[column], self.covariance(column, column).sqrt());
         }
-        let weights = || [1.0].into_iter().chain(self.centres[1..].iter().map(|centre| -centre)).enumerate();
-        let mut variance = 0.0;
-        for (i, left) in weights() {
-            for (j, right) in weights() {
-                variance += left * right * self.covariance(i, j);
-            }
-        }
-        let value: f64 = weights().map(|(i, weight)| weight * self.coefficients[i]).sum();
-        (value, variance.max(0.0).sqrt())
+        let weights = [1.0].into_iter().chain(self.centres[1..].iter().map(|centre| -centre));
+        let intercept: Sparse = weights.enumerate().collect();
+        value_and_error(&intercept, &self.coefficients, |row| row.between(row, |i, j| self.covariance(i, j)))
     }
 
     fn covariance(&self, i: usize, j: usize) -> f64 {
