@@ -95,7 +95,8 @@ impl Screen {
         Ok(false)
     }
 
-    /// Whether a trusted column holds a NaN in one of `rows` that the `mask` keeps.
+    /// Whether a trusted column holds a NaN in one of `rows` that the `mask` keeps. Nulls do not count, since
+    /// every screen finds them.
     pub(super) fn has_trusted_nan(
         &self,
         columns: &[Column],
@@ -112,8 +113,10 @@ impl Screen {
             let block = start..rows.end.min(start + BLOCK_ROWS);
             for &j in &self.trusted {
                 let (absent, _) = screening.flags(j, block.clone(), true, &mut values[..padded(block.len())])?;
-                let is_absent = |i: usize| absent[i / 64] >> (i % 64) & 1 == 1;
-                if first(&absent).is_some() && (0..block.len()).any(|i| is_absent(i) && mask.keeps(start + i)) {
+                let (nulls, _) = screening.flags(j, block.clone(), false, &mut values)?;
+                let nans = without(&absent, &nulls);
+                let is_nan = |i: usize| nans[i / 64] >> (i % 64) & 1 == 1;
+                if first(&nans).is_some() && (0..block.len()).any(|i| is_nan(i) && mask.keeps(start + i)) {
                     return Ok(true);
                 }
             }
