@@ -216,3 +216,19 @@ def test_a_library_that_is_too_old_is_refused_by_name(monkeypatch, library, vers
     monkeypatch.setattr(library, "__version__", version)
     with pytest.raises(lf.DataError, match=f"needs {library.__name__} .* but {version} is installed"):
         lf.fit("y ~ 1", data)
+
+
+@pytest.mark.parametrize("formula", ["y ~ z + C(k)", "y ~ z | k"])
+def test_zero_and_minus_zero_are_one_level(formula):
+    rounded = TABLE.x.clip(-1, 1).round()
+    assert np.signbit(rounded[rounded == 0]).nunique() == 2
+    fit = lf.fit(formula, TABLE.assign(k=rounded))
+    assert_equal_fits(fit, lf.fit(formula, TABLE.assign(k=rounded.astype(int))), 1e-12)
+    assert len(lf.fit_groups("y ~ z", TABLE.assign(k=rounded), by="k")) == 3
+
+
+def test_labels_that_are_not_utf8_are_refused():
+    latin = TABLE.g.map({"a": b"caf\xe9", "b": b"caf\xe8", "c": b"tea"})
+    table = pa.table({"y": Y, "g": pa.array(latin, pa.binary()).view(pa.string())})
+    with pytest.raises(lf.DataError, match="not valid UTF-8"):
+        lf.fit("y ~ g", table)

@@ -22,7 +22,9 @@ pub(super) const PIECE: usize = 1024;
 pub(super) struct Coder<'a> {
     words: HashMap<u128, u32>,
     texts: HashMap<&'a [u8], u32>,
+    /// No two are equal.
     pub labels: Vec<Label>,
+    has_invalid_text: bool,
 }
 
 /// The top byte of a word: the length of a short string, or the kind of number.
@@ -50,7 +52,7 @@ fn short_word(bytes: u128, len: usize) -> u128 {
 
 impl<'a> Coder<'a> {
     #[inline(always)]
-    fn word(&mut self, word: u128, label: impl FnOnce() -> Label) -> u32 {
+    fn word(&mut self, word: u128, label: impl FnOnce() -> Option<Label>) -> u32 {
         match self.words.get(&word) {
             Some(&code) => code,
             None => self.new_word(word, label),
@@ -58,7 +60,7 @@ impl<'a> Coder<'a> {
     }
 
     #[cold]
-    fn new_word(&mut self, word: u128, label: impl FnOnce() -> Label) -> u32 {
+    fn new_word(&mut self, word: u128, label: impl FnOnce() -> Option<Label>) -> u32 {
         let code = self.push(label());
         self.words.insert(word, code);
         code
@@ -90,9 +92,11 @@ impl<'a> Coder<'a> {
         code
     }
 
+    /// There is no `label` for bytes that are not text. The error waits for the array's end, to keep its loop short.
     #[cold]
-    fn push(&mut self, label: Label) -> u32 {
-        self.labels.push(label);
+    fn push(&mut self, label: Option<Label>) -> u32 {
+        self.has_invalid_text |= label.is_none();
+        self.labels.extend(label);
         self.labels.len() as u32
     }
 
@@ -180,15 +184,16 @@ impl<'a> Coder<'a> {
 
     #[inline]
     pub fn real(&mut self, x: f64) -> u32 {
-        self.word(u128::from(x.to_bits()) | REAL, || Label::number(x))
+        // Adding zero turns -0 into 0, which is the same label.
+        self.word(u128::from((x + 0.0).to_bits()) | REAL, || Some(Label::number(x)))
     }
 
     pub fn number(&mut self, label: Label) -> u32 {
         match label {
             Label::Integer(x) if x.unsigned_abs() >> 100 == 0 => {
-                self.word((x + (1 << 100)) as u128 | INTEGER, || label)
+                self.word((x + (1 << 100)) as u128 | INTEGER, || Some(label))
             }
-            _ => self.word(u128::from(label.as_number().to_bits()) | REAL, || label),
+            _ => self.word(u128::from(label.as_number().to_bits()) | REAL, || Some(label)),
         }
     }
 
@@ -206,6 +211,9 @@ impl<'a> Coder<'a> {
             }
             DataType::Null => out.fill(0),
             other => return Err(unsupported(other)),
+        }
+        if self.has_invalid_text {
+            return Err(Error::malformed("a label is not valid UTF-8; decode the text before it is stored"));
         }
         if let Some(nulls) = array.nulls().filter(|nulls| nulls.null_count() > 0) {
             for (row, code) in (skip..).zip(out) {

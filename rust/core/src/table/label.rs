@@ -11,8 +11,9 @@ impl Label {
         if x.fract() == 0.0 && x.abs() < 1e38 { Self::Integer(x as i128) } else { Self::Real(x) }
     }
 
-    pub fn text(bytes: &[u8]) -> Self {
-        Self::Text(String::from_utf8_lossy(bytes).into_owned())
+    /// None unless the bytes are UTF-8.
+    pub fn text(bytes: &[u8]) -> Option<Self> {
+        Some(Self::Text(str::from_utf8(bytes).ok()?.to_owned()))
     }
 
     /// NaN for text.
