@@ -2,6 +2,7 @@
 
 import logitfast as lf
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from conftest import make_table
@@ -91,3 +92,38 @@ def test_too_many_free_columns_to_check_are_not_passed_over_in_silence():
     X = scipy.sparse.eye(5000, format="csr")[np.arange(10_000) // 2]
     with pytest.warns(lf.SeparationWarning, match="could not be checked"):
         lf.fit_arrays(X, np.arange(10_000) % 2, penalty=0)
+
+
+def with_eventless_level(label, levels, seed):
+    """A penalised factor g, and a factor u whose level of this label has no events."""
+    rng = np.random.default_rng(seed)
+    g = rng.integers(levels, size=2000)
+    x = rng.normal(size=2000)
+    y = rng.logistic(size=2000) < 0.5 * x + rng.normal(size=levels)[g] - 1
+    u = np.where(~y & (rng.random(2000) < 0.05), label, rng.choice(["b", "z"], 2000))
+    return pd.DataFrame({"y": y, "x": x, "g": g.astype(str), "u": u})
+
+
+@pytest.mark.filterwarnings("ignore::logitfast.SeparationWarning")
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("levels", [100, 500], ids=["direct", "iterative"])
+@pytest.mark.parametrize("label", ["a", "m"], ids=["baseline", "later"])
+def test_a_whole_path_is_that_of_the_other_rows(label, levels, l1_ratio, seed):
+    rows = with_eventless_level(label, levels, seed)
+    others = rows[rows.u != label]
+    options = {"unpenalized": ["u"], "standardize": False, "l1_ratio": l1_ratio, "folds": None}
+    sizes = np.geomspace(50, 0.05, 40)
+    path = lf.fit_path("y ~ x + g + u", rows, penalties=sizes / len(rows), **options)
+    limit = lf.fit_path("y ~ x + g + u", others, penalties=sizes / len(others), **options)
+    for k in range(0, 40, 3):
+        np.testing.assert_allclose(path[k].predict(others), limit[k].predict(others), atol=1e-6)
+        assert np.max(path[k].predict(rows[rows.u == label])) < 1e-10
+        assert path[k].params.abs().max() < 100
+
+
+@pytest.mark.filterwarnings("ignore::logitfast.SeparationWarning", "ignore::logitfast.DataWarning")
+def test_a_penalty_of_zero_on_hundreds_of_levels_with_one_outcome():
+    rows = with_eventless_level("a", 500, 0)
+    plain = lf.fit("y ~ x + g + u", rows)
+    assert lf.fit("y ~ x + g + u", rows, penalty=0).llf == pytest.approx(plain.llf, rel=1e-12)

@@ -42,6 +42,10 @@ impl Strength {
         if b == 0.0 { 0.0 } else { self.l1 * b.abs() + 0.5 * self.l2 * b * b }
     }
 
+    pub fn is_free(self) -> bool {
+        self.l1 == 0.0 && self.l2 == 0.0
+    }
+
     /// Whether a coefficient at zero should leave it.
     #[inline]
     pub fn admits(self, score: f64) -> bool {

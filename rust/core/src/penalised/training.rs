@@ -22,6 +22,9 @@ const PROBE_ROUNDING: f64 = 1e-14;
 /// Squares outside this range, or its inverse, leave no room for the sums and products that are made of them.
 const MAX_SQUARE: f64 = 1e280;
 
+/// A hundred times the rounding of a column's curvature, as a share of it.
+const DAMPING: f64 = 1e-14;
+
 /// Its vectors have a value for each column, equation by equation.
 pub struct Training {
     pub set: TrainingSet,
@@ -217,6 +220,14 @@ impl Training {
     /// An upper bound on the root mean square of the rows' moves, for a step in some columns.
     pub fn move_bound(&self, step: impl Iterator<Item = (usize, f64)>) -> f64 {
         step.map(|(j, step)| step.abs() * self.spreads[j]).sum()
+    }
+
+    /// What a step adds to the curvature of column `j` if that is free, where the rows' weights add up to `weight`.
+    ///
+    /// Free columns can separate rows or repeat each other, and the curvature along them then vanishes. A Newton step
+    /// there would be rounding divided by rounding. Damping keeps it short, and does not move the minimum.
+    pub fn damping(&self, j: usize, weight: f64) -> f64 {
+        DAMPING * weight * self.spreads[j].powi(2)
     }
 
     /// The least penalty that would keep every penalised coefficient at zero if it were all lasso.

@@ -36,12 +36,6 @@ impl Hessian {
         let difference = plus(a, -1.0, b);
         (dot(&difference, &self.matrix.times(&difference)) / self.weight).abs().sqrt()
     }
-
-    /// The Hessian at other coefficients if all the weights changed by one factor.
-    fn scaled_to(&self, weight: f64) -> Square {
-        let factor = weight / self.weight;
-        Square { size: self.matrix.size, values: self.matrix.values.iter().map(|entry| factor * entry).collect() }
-    }
 }
 
 /// The sums of a pass at some coefficients.
@@ -118,7 +112,7 @@ impl<'a> Fit<'a> {
 
     /// Takes a first step from the trial, where the score and the sum of the weights are about as given.
     pub fn predict(&mut self, score: &[f64], weight: f64, hessian: &Hessian) {
-        self.trial = proximal_step(&hessian.scaled_to(weight), score, &self.trial, &self.strengths).destination;
+        self.trial = proximal_step(&self.curvature(hessian, weight), score, &self.trial, &self.strengths).destination;
     }
 
     /// The same from a point that a pass has seen, to which the fit can fall back.
@@ -143,7 +137,7 @@ impl<'a> Fit<'a> {
             return None;
         }
         let objective = penalty::total(&self.strengths, &here.coefficients) - here.sums.log_likelihood;
-        let mut matrix = hessian.scaled_to(here.sums.weight);
+        let mut matrix = self.curvature(&hessian, here.sums.weight);
         let step = proximal_step(&matrix, &here.score, &here.coefficients, &self.strengths);
         let gain = step.gain / objective;
         // The true Hessian is at least the scaled one over this slack, so the true Newton gain is at most their
@@ -172,6 +166,17 @@ impl<'a> Fit<'a> {
         self.last_gain = gain;
         self.base = Some(here);
         None
+    }
+
+    /// The Hessian at other coefficients if all the weights changed by one factor, damped.
+    fn curvature(&self, hessian: &Hessian, weight: f64) -> Square {
+        let size = hessian.matrix.size;
+        let factor = weight / hessian.weight;
+        let mut values: Vec<f64> = hessian.matrix.values.iter().map(|entry| factor * entry).collect();
+        for j in (0..size).filter(|&j| self.strengths[j].is_free()) {
+            values[j * size + j] += self.training.damping(j, weight);
+        }
+        Square { size, values }
     }
 
     fn accepts(&self, here: &Evaluation) -> bool {

@@ -164,6 +164,7 @@ impl<'a, L: Likelihood> Follower<'a, L> {
             let subproblem = Subproblem::new(
                 &self.likelihood,
                 design,
+                self.training,
                 at,
                 margins,
                 (&set.columns, &set.strengths),

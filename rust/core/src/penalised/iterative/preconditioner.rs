@@ -115,7 +115,7 @@ fn dense_block<L: Likelihood>(subproblem: &Subproblem<L>, face: &Face, size: usi
         }
         let strength = face.strengths[k];
         let floor = MIN_PIVOT * face.diagonal[k];
-        let is_free = strength.l1 == 0.0 && strength.l2 == 0.0;
+        let is_free = strength.is_free();
         lower[k * size + k] = face.diagonal[k] + strength.l2 + if is_free { 0.0 } else { floor };
         floors.push(if is_free { 0.01 * floor } else { 0.0 });
     }

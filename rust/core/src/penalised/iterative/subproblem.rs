@@ -12,6 +12,7 @@ use crate::Result;
 use crate::design::Design;
 use crate::kernel::dense::{add_multiple, add_products, dot};
 use crate::penalised::penalty::{Strength, first_kink};
+use crate::penalised::training::Training;
 
 /// Centring cancels a column's curvature at most down to this share, which is its rounding.
 const MIN_CURVATURE: f64 = 1e-14;
@@ -44,6 +45,8 @@ pub struct Subproblem<'a, L: Likelihood> {
     score: Vec<f64>,
     pub diagonal: Vec<f64>,
     pub dense_gram: Vec<f64>,
+    /// The place of each free coefficient, with what is added to its curvature.
+    damping: Vec<(usize, f64)>,
 }
 
 /// Some of a subproblem's coefficients, which are free to move.
@@ -59,6 +62,7 @@ impl<'a, L: Likelihood> Subproblem<'a, L> {
     pub fn new(
         likelihood: &'a L,
         design: &'a Design,
+        training: &Training,
         at: &'a Evaluation<L::State>,
         margins: &[[f64; 3]],
         (columns, strengths): (&'a [u32], &'a [Strength]),
@@ -73,6 +77,12 @@ impl<'a, L: Likelihood> Subproblem<'a, L> {
         let diagonal = margins.iter().zip(&means).map(|(&[_, sum, squares], mean)| {
             (squares - mean * sum).max(MIN_CURVATURE * squares + f64::MIN_POSITIVE.sqrt())
         });
+        let mut diagonal: Vec<f64> = diagonal.collect();
+        let free = (0..columns.len()).filter(|&k| strengths[k].is_free());
+        let damping: Vec<_> = free.map(|k| (k, training.damping(columns[k] as usize, at.weight))).collect();
+        for &(k, added) in &damping {
+            diagonal[k] += added;
+        }
         Self {
             likelihood,
             design,
@@ -84,7 +94,8 @@ impl<'a, L: Likelihood> Subproblem<'a, L> {
             intercept,
             intercept_score,
             score: score.collect(),
-            diagonal: diagonal.collect(),
+            diagonal,
+            damping,
             means,
             dense_gram: likelihood.dense_gram(&at.state),
         }
@@ -161,10 +172,15 @@ impl<'a, L: Likelihood> Subproblem<'a, L> {
         blocks.map(|(first, block)| place(*first)..place(first + block.positions.len())).collect()
     }
 
-    /// The centred `X'WX vector`, without the ridge.
+    /// The centred `X'WX vector`, with the damping and without the ridge.
     fn product(&self, face: &Face, vector: &[f64]) -> Result<Vec<f64>> {
         let mut product = self.likelihood.hessian_product(self.state, &face.columns, vector)?;
         add_multiple(&mut product, -self.weight * dot(&face.means, vector), &face.means);
+        for (place, added) in &self.damping {
+            if let Ok(k) = face.places.binary_search(place) {
+                product[k] += added * vector[k];
+            }
+        }
         Ok(product)
     }
 
