@@ -131,6 +131,16 @@ def test_text_with_gaps_is_compared_at_given_values():
     assert fit.compare(DATA, "note", ["a", "b"]).estimate.item() == pytest.approx(want)
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_natural_splines_move_tied_knots_off_the_boundary(sign):
+    """The knots of splines::ns(c(rep(0, 12), 1:10), df = 4) in R 4.5."""
+    data = {"x": sign * np.r_[np.zeros(12), 1:11], "y": np.arange(22) % 2}
+    knots = sorted(sign * knot for knot in [0.59375, 0.59375, 4.75])
+    moved = lf.fit("y ~ ns(x, df=4)", data, penalty=0.1)
+    given = lf.fit(f"y ~ ns(x, knots={knots})", data, penalty=0.1)
+    np.testing.assert_allclose(moved.params, given.params, atol=1e-10)
+
+
 @pytest.mark.parametrize("rows", [60, 600])
 def test_restricted_splines_have_harrells_columns(rows):
     data = DATA[:rows]

@@ -123,7 +123,7 @@ class _Learner:
         low, high = boundary or (self.low, self.high)
         if given is None and count and (self.low < low or high < self.high):
             raise DataError(f"{self.name} has values beyond its boundary knots; give the inner knots too, as knots=")
-        knots = self.even_quantiles(count) if given is None else given
+        knots = _off_boundaries(self.even_quantiles(count), low, high) if given is None else given
         if not all(low < knot < high for knot in knots):
             raise DataError(
                 f"the knots of {self.name}, {listing(knots)}, must lie strictly between {low:g} and {high:g}; "
@@ -148,6 +148,15 @@ class _Learner:
                 "ask for fewer, or list them, as in rcs(x, [20, 40, 60])"
             )
         return splines.restricted_cubic_spline(knots)
+
+
+def _off_boundaries(knots: Sequence[float], low: float, high: float) -> Sequence[float]:
+    """Ties can put a quantile on a boundary. As in R, it moves an eighth of the way to the nearest other knot."""
+    for boundary in low, high:
+        distances = [knot - boundary for knot in knots if knot != boundary]
+        shift = min(distances, key=abs, default=0) / 8
+        knots = [knot + shift if knot == boundary else knot for knot in knots]
+    return knots
 
 
 def _rounded_outwards(low: float, high: float) -> list[float]:
