@@ -42,8 +42,9 @@ def lr_test(larger: Record, smaller: Record | None) -> pd.Series:
     by_value = larger.spec.arrays or smaller.spec.arrays
     shared = {None} if by_value else own.keys() & other.keys()
     if larger.nobs != smaller.nobs or any(own[key] != other[key] for key in shared):
+        sets = "matched sets, " if larger.spec.is_conditional else ""
         raise DataError(
-            f"the fits used different rows ({larger.nobs:,} and {smaller.nobs:,}), outcomes, weights or offsets; "
+            f"the fits used different rows ({larger.nobs:,} and {smaller.nobs:,}), {sets}outcomes, weights or offsets; "
             "drop rows with missing values first, or use lr_tests(data)"
         )
     identities = (_placed_hashes(larger), _placed_hashes(smaller)) if by_value and smaller.spec.atoms else ({}, {})

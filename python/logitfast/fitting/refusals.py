@@ -68,7 +68,9 @@ _RULES: tuple[Refusal | Requirement, ...] = (
         "strata= cannot go with {other}, since a row of a matched set has no leverage of its own; use 'HC1'",
     ),
     Refusal(
-        "strata=", ("fit_groups",), "fit_groups takes no strata=; choose each group with where=, or use an interaction"
+        "strata=",
+        ("fit_groups",),
+        "fits by group take no strata=; choose each group with where=, or use an interaction",
     ),
     Refusal(
         "absorbed effects",
@@ -84,7 +86,8 @@ _RULES: tuple[Refusal | Requirement, ...] = (
     Refusal(
         "absorbed effects",
         ("fit_groups",),
-        "fit_groups takes no effects after |; write them as factors, such as C(year), or choose each group with where=",
+        "fits by group take no effects after |; write them as factors, such as C(year), or choose each group with "
+        "where=",
     ),
     Refusal(
         "absorbed effects",

@@ -98,6 +98,8 @@ class _Parser:
             "`": "close the backtick",
             "~": "a formula has one ~",
             ")": "its ( is missing",
+            "|": "there are no random effects such as (1 | g). Absorb the levels, as in y ~ x | g, or give cluster=; "
+            "a logical or goes in I(...)",
             "#": "Stata's a##b is written a * b, its a#b is a:b, and its i.g is C(g)",
         }
         mend = mends.get(self.word, "put arithmetic and comparisons in I(...), and awkward column names in backticks")
