@@ -30,6 +30,7 @@ FORMULAS = {
     "absorbed": ("y ~ x + z | site + g:h", {"cluster": "site"}),
     "absorbed-separated": ("I(y & site != 7) ~ x | site + h + g", {"link": "probit"}),
     "absorbed-redundant": ("y ~ x | w + site + I(w + site)", {}),
+    "absorbed-aliased": ("y ~ x + C(site > 11) | site", {}),
     "absorbed-corrected": ("y ~ x | site", {"bias_correction": True}),
     "conditional": ("y ~ x + g", {"strata": "site"}),
     "multinomial": ("g ~ x + h", {"family": "multinomial", "cluster": "site"}),

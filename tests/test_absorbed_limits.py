@@ -123,3 +123,37 @@ def test_weights_that_vanish_on_the_way_cost_no_digits():
     absorbed = lf.fit("y ~ x | a + b + c", rows, link="cloglog")
     dummies = lf.fit("y ~ x + C(a) + C(b) + C(c)", rows, link="cloglog")
     assert absorbed.bse["x"] == pytest.approx(dummies.bse["x"], rel=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore::logitfast.AliasWarning", "ignore::logitfast.SeparationWarning")
+@pytest.mark.parametrize("terms", ["region", "era", "g * h", "mixed", "x:g:h", "region + era + g * h + size"])
+def test_predictions_that_need_an_aliased_level_are_nan_as_with_dummies(terms, tmp_path):
+    rng = np.random.default_rng(1)
+    firm, year = np.divmod(np.arange(1200), 12)
+    firm %= 20
+    rows = pd.DataFrame({"firm": firm, "year": year, "x": rng.normal(size=1200), "y": rng.integers(0, 2, 1200)})
+    rows["size"] = firm**2 / 100
+    rows["region"] = pd.Series(firm % 4).astype(str)
+    rows["era"] = pd.Series(year // 4).astype(str)
+    rows["mixed"] = np.where(firm < 5, "a", rng.choice(["b", "c"], 1200))
+    rows["g"] = rng.choice(["u", "v"], 1200)
+    rows["h"] = np.where(rows.g == "v", "p", rng.choice(["p", "q"], 1200))
+    new = rows.assign(**{name: rng.permutation(rows[name]) for name in ("size", "region", "era", "mixed", "h")})
+
+    absorbed = lf.fit(f"y ~ x + {terms} | firm + year", rows)
+    dummies = lf.fit(f"y ~ C(firm) + C(year) + x + {terms}", rows)
+    absorbed.save(tmp_path / "model.json")
+    want = dummies.predict(new, unseen="nan")
+    assert 0 < np.isnan(want).sum() < len(new)
+    for fit in absorbed, lf.load(tmp_path / "model.json"):
+        np.testing.assert_allclose(fit.predict(rows), dummies.predict(rows), atol=1e-9)
+        np.testing.assert_allclose(fit.predict(new), want, atol=1e-9)
+
+
+def test_the_error_of_a_subgroup_under_two_ways_does_not_depend_on_the_others(panel):
+    rows = panel.assign(few=np.arange(len(panel)) % 5)
+    fit = lf.fit("y ~ x | state + year", rows, cluster="site + few")
+    together = fit.adjusted(rows, by="year").std_err
+    alone = [fit.adjusted(rows, where=f"year == {year}").std_err.iloc[0] for year in range(8)]
+    assert np.isfinite(alone).sum() > 4
+    np.testing.assert_allclose(together, alone, rtol=1e-8)

@@ -55,8 +55,11 @@ def margin_table(
     notes = [*averages.notes, *reasons.values()]
     absent = [keys[k] for k in np.flatnonzero(np.isnan(estimates)) if not (reasons and keys[k][-1] in reasons)]
     if absent:
+        causes = "an empty cell or an aliased variable"
+        if record.spec.effects:
+            causes = "an empty cell, an aliased variable or one that separates rows"
         notes.append(
-            f"NaN for {_listed(absent)}: the data cannot identify it, as with an empty cell or an aliased variable, "
+            f"NaN for {_listed(absent)}: the data cannot identify it, as with {causes}, "
             "or a transform has no finite value or slope there."
         )
     if record.spec.is_penalised:
@@ -66,6 +69,8 @@ def margin_table(
         cause = "it is the limit that separation leads to"
         if not record.has_probability_errors:
             cause = "it rests on an effect whose variance the clusters cannot show, or is a limit under separation"
+        if record.spec.effects and record.has_probability_errors and "cluster" in record.spec.roles:
+            cause += ", or several ways of clusters give it a negative variance"
         notes.append(f"No standard error for {_listed(limits)}: {cause}.")
     return annotated(tables.frame(columns, index), averages.count, notes)
 

@@ -24,7 +24,7 @@ def read_absorbed(fields: Fields, threads: int) -> AbsorbedRecord:
     encoding = read_encoding(fields)
     effects = fields["effects"]
     labels = [[(own["kind"], own["numbers"], own["text"]) for own in effect] for effect in effects["labels"]]
-    layout = {name: effects[name] for name in ("partitions", "separating", "null_vectors")}
+    layout = {name: effects[name] for name in ("partitions", "separating", "null_vectors", "inestimable")}
     problem, absorbed = _core.Absorbed.restore(
         encoding.problem({}, fields["estimate"]["link"]),
         effect_variables(encoding),

@@ -257,11 +257,14 @@ fn nested_effects(likelihood: &Likelihood, ways: &[Way]) -> Result<Vec<bool>> {
 }
 
 impl Covariances {
-    /// Sets the negative eigenvalues of a sandwich with several ways to zero, and says whether there were any.
-    pub fn repair(&mut self) -> Result<bool> {
+    /// With several ways, sets the negative eigenvalues of the sandwich of the `slopes` to zero, and says whether there
+    /// were any. The functions take no part, or each one's error would depend on which others were asked for.
+    pub fn repair(&mut self, slopes: usize) -> Result<bool> {
         let Some(sandwich) = self.sandwich.as_mut().filter(|_| self.clusters.len() > 1) else { return Ok(false) };
-        let units: Vec<Sparse> = (0..sandwich.size).map(Sparse::unit).collect();
-        clustered::repair(sandwich, &units.iter().collect::<Vec<_>>(), <[f64]>::to_vec)
+        let units: Vec<Sparse> = (0..slopes).map(Sparse::unit).collect();
+        let size = sandwich.size;
+        let padded = |root: &[f64]| Sparse::from_dense(root).to_dense(size);
+        clustered::repair(sandwich, &units.iter().collect::<Vec<_>>(), padded)
     }
 
     /// The storage columns whose clustered variance is zero by construction, such as the dummies of the clusters.

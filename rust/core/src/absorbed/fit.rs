@@ -187,7 +187,7 @@ fn conclude(
     options: &Options,
     functions: &[Vec<f64>],
 ) -> Result<(Estimate, Square)> {
-    let Solution { optimum: last, limits, overlap, nullity, separating, aliased, infinite } =
+    let Solution { optimum: last, limits, overlap, nullity, separating, aliased, inestimable, infinite } =
         solution::solve(&mut likelihood, summary.weight / summary.frequencies)?;
     let effects = likelihood.arrangement.effects.clone();
     let design = likelihood.problem.design.clone();
@@ -217,7 +217,7 @@ fn conclude(
     let optimum =
         Optimum { likelihood: &likelihood, coefficients: &coefficients, curvature, kept_levels: &kept_levels, rank };
     let mut covariances = optimum.covariances(functions, &options.covariance, options.budget)?;
-    let repaired = covariances.repair()?;
+    let repaired = covariances.repair(likelihood.slopes())?;
     let joint = covariances.sandwich.as_ref().unwrap_or(&covariances.inverse);
     let joint = by_columns(joint, &design, functions.len())?;
 
@@ -249,11 +249,12 @@ fn conclude(
 
     let Direction { slopes, levels: mut values } = likelihood.to_raw(likelihood.to_centred(&coefficients));
     normalise(&mut values, &effects, &overlap, &anchors(&effects, &overlap));
-    let by_column = |(round, centred): (u32, Direction)| {
+    let by_column = |centred: Direction| {
         let Direction { slopes, levels } = likelihood.to_raw(centred);
-        (round, Direction { slopes: design.to_columns(&slopes), levels })
+        Direction { slopes: design.to_columns(&slopes), levels }
     };
-    let fitted = FittedEffects { effects, values, limits, separating: separating.into_iter().map(by_column).collect() };
+    let separating = separating.into_iter().map(|(round, centred)| (round, by_column(centred))).collect();
+    let fitted = FittedEffects { effects, values, limits, separating, inestimable: inestimable.map(by_column) };
     let fitted_design = Arc::new(Design { effects: Some(Arc::new(fitted)), ..(*design).clone() });
     let problem = Problem::new(fitted_design, likelihood.problem.outcome.clone(), likelihood.problem.link);
 

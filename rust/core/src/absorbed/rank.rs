@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use super::curvature::{Elimination, ROUGH, TIGHT};
 use super::objective::Likelihood;
-use crate::design::CoefficientIndex;
+use crate::design::{CoefficientIndex, Direction};
+use crate::kernel::inspect::mix;
 use crate::kernel::link::Information;
 use crate::linalg::Sparse;
 use crate::solver::objective::{Conditioning, ExactCurvature, Point};
@@ -33,6 +34,8 @@ const MAGNITUDES: std::ops::RangeInclusive<f64> = 1e-130..=1e130;
 pub struct Rank<'a> {
     /// Each aliased slope, with slopes that the effects can make up for and that are one there.
     pub aliased: Vec<(usize, Sparse)>,
+    /// As in [`crate::design::FittedEffects`], in centred coordinates.
+    pub inestimable: Option<Direction>,
     /// The root mean square of each centred column.
     pub sizes: Vec<f64>,
     /// The evaluation at the start, without the offset.
@@ -86,7 +89,8 @@ pub fn survey<'a>(likelihood: &mut Likelihood<'a>, start: &[f64]) -> Result<Rank
         }
         if replacements.is_empty() {
             aliased.sort_by_key(|(slope, _)| *slope);
-            return Ok(Rank { aliased, sizes, point, curvature });
+            let inestimable = inestimable(likelihood, &curvature, &aliased, &sizes)?;
+            return Ok(Rank { aliased, inestimable, sizes, point, curvature });
         }
         likelihood.carry_on(&curvature, true);
         let replaced = &mut likelihood.rearrange().replaced;
@@ -94,6 +98,31 @@ pub fn survey<'a>(likelihood: &mut Likelihood<'a>, start: &[f64]) -> Result<Rank
         replaced.extend(replacements);
     }
     Err(Error::Convergence)
+}
+
+/// A sum of the null vectors of the aliased columns of factors. One vector for each would hold a number for every
+/// level; with weights that are as good as random, their sum moves the same rows. An aliased number has no part, since
+/// it is simply left out of the model.
+fn inestimable(
+    likelihood: &Likelihood,
+    curvature: &Elimination,
+    aliased: &[(usize, Sparse)],
+    sizes: &[f64],
+) -> Result<Option<Direction>> {
+    let design = &likelihood.problem.design;
+    let mut weights = vec![0.0; likelihood.slopes()];
+    for (slope, terms) in aliased.iter().filter(|(slope, _)| design.block_of(design.columns[*slope]).is_some()) {
+        let size: f64 = terms.iter().map(|(j, x)| x.abs() * sizes[j]).sum();
+        let draw = 1.0 + mix(*slope as u64 + 1) as f64 / u64::MAX as f64;
+        weights[*slope] = if size > 0.0 { draw / size } else { draw };
+    }
+    if weights.iter().all(|&weight| weight == 0.0) {
+        return Ok(None);
+    }
+    // An aliased working column is constant within groups, so their means complete its null vector.
+    let levels = curvature.levels_for(&weights, vec![0.0; curvature.reduced.size()], |_, _| 0.0)?;
+    weights.extend(levels);
+    Ok(Some(likelihood.to_centred(&weights)))
 }
 
 fn check_magnitudes(likelihood: &Likelihood, round: usize) -> Result<()> {

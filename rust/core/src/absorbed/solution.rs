@@ -32,6 +32,8 @@ pub struct Solution<'a> {
     pub separating: Vec<(u32, Direction)>,
     /// As in [`Rank`], for the rows that are left.
     pub aliased: Vec<(usize, Sparse)>,
+    /// As in [`Rank`], before any slope was found to separate.
+    pub inestimable: Option<Direction>,
     /// The limit of each slope that separation drives off. NaN if no direction that was found moves it.
     pub infinite: BTreeMap<usize, f64>,
 }
@@ -42,7 +44,7 @@ pub fn solve<'a>(likelihood: &mut Likelihood<'a>, mean_weight: f64) -> Result<So
     let mut limits = EffectLimits { one_sided: vec![0; effects.levels()], ..EffectLimits::default() };
     let mut round = 0;
     let mut separating = Vec::new();
-    let mut first_rank: Option<(Vec<bool>, Vec<f64>)> = None;
+    let mut first_rank: Option<(Vec<bool>, Option<Direction>, Vec<f64>)> = None;
     for _ in 0..MAX_ROUNDS {
         let pass = Outcomes(likelihood.arrangement.clone());
         let (_, mut shards) = likelihood.ask("dropping", pass)?.finish();
@@ -56,7 +58,7 @@ pub fn solve<'a>(likelihood: &mut Likelihood<'a>, mean_weight: f64) -> Result<So
         Arc::make_mut(&mut likelihood.arrangement).limits = Some(Arc::new(limits.clone()));
 
         let (mut start, offsets) = start(likelihood, shards, &overlap, mean_weight);
-        let Rank { aliased, sizes, point, curvature } = rank::survey(likelihood, &start)?;
+        let Rank { aliased, inestimable, sizes, point, curvature } = rank::survey(likelihood, &start)?;
         let Redundancy { nullity, null_vector } =
             redundancy::find(&curvature.reduced, &overlap.is_kept, &anchors(&effects, &overlap), workers)?;
         if let Some(null_vector) = null_vector {
@@ -64,7 +66,8 @@ pub fn solve<'a>(likelihood: &mut Likelihood<'a>, mean_weight: f64) -> Result<So
             limits.null_vectors.push((round, null_vector));
         }
         let mut first = (point, likelihood.reuse(curvature));
-        let (aliased_at_first, sizes) = first_rank.get_or_insert((likelihood.held.clone(), sizes));
+        let (aliased_at_first, inestimable, sizes) =
+            first_rank.get_or_insert((likelihood.held.clone(), inestimable, sizes));
         if likelihood.problem.design.offset.is_some() {
             drop(first);
             for (group, offset) in offsets {
@@ -77,7 +80,8 @@ pub fn solve<'a>(likelihood: &mut Likelihood<'a>, mean_weight: f64) -> Result<So
         let last = match ending {
             Ending::Converged(optimum) => {
                 let infinite = infinite_slopes(&aliased, aliased_at_first, &separating, sizes);
-                return Ok(Solution { optimum, limits, overlap, nullity, separating, aliased, infinite });
+                let inestimable = inestimable.take();
+                return Ok(Solution { optimum, limits, overlap, nullity, separating, aliased, inestimable, infinite });
             }
             Ending::Diverging(last, _) => last,
             Ending::Stalled if separates_all => return Err(Error::SeparatedWithEffects),

@@ -99,7 +99,7 @@ impl Subgroup {
             } else if let Some(variances) = variances.as_mut().filter(|_| self.is_regular(weights)) {
                 let shared = self.weighted(weights, |average| &average.shared, 0.0);
                 let own = self.weighted(weights, |average| &average.own, 0.0);
-                results.push((value, variances.of(&shared, &own).max(0.0).sqrt()));
+                results.push((value, variances.of(&shared, &own).sqrt()));
             } else {
                 results.push((value, f64::NAN));
             }
@@ -145,16 +145,20 @@ impl<'a> Variances<'a> {
         Self { covariance, gradients, products: crate::workers::map(gradients, product), known: HashMap::default() }
     }
 
+    /// NaN if it is negative beyond rounding, as it can be for absorbed effects under several ways of clusters.
     fn of(&mut self, shared: &Sparse, own: &Sparse) -> f64 {
         let mut variance = self.covariance.between(own, own);
+        let mut size = variance.abs();
         for (j, a) in shared.iter() {
             variance += 2.0 * a * own.dot(&self.products[j]);
             for (k, b) in shared.iter().take_while(|&(k, _)| k <= j) {
                 let entry = self.known.entry((j, k)).or_insert_with(|| dot(&self.gradients[j], &self.products[k]));
                 let copies = if j == k { 1.0 } else { 2.0 };
-                variance += copies * a * b * *entry;
+                let term = copies * a * b * *entry;
+                variance += term;
+                size += term.abs();
             }
         }
-        variance
+        if variance < -MEAN_ROUNDING * size { f64::NAN } else { variance.max(0.0) }
     }
 }

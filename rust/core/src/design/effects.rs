@@ -152,6 +152,8 @@ pub struct Direction {
 impl Direction {
     /// A separating direction is scaled so that it moves the separated rows by more than this, and no others.
     pub const SEPARATING_MOVE: f64 = 1.0;
+    /// A direction of aliased columns moves a row that it does move by about one, and the others by 1e-9 or less.
+    const INESTIMABLE_MOVE: f64 = 1e-5;
 
     #[inline]
     pub fn of_levels(&self, levels: &[u32]) -> f64 {
@@ -168,6 +170,8 @@ pub struct FittedEffects {
     pub limits: EffectLimits,
     /// Separating directions that need a slope or three effects, each with its round. Slopes are by storage column.
     pub separating: Vec<(u32, Direction)>,
+    /// If columns of factors are aliased, a direction that moves just those rows whose prediction needs one of them.
+    pub inestimable: Option<Direction>,
 }
 
 impl FittedEffects {
@@ -220,7 +224,8 @@ impl Block<'_> {
         }
     }
 
-    /// Adds up each row's effects. That is infinite for a row that the fit predicts perfectly.
+    /// Adds up each row's effects. That is infinite for a row that the fit predicts perfectly, and NaN for one that it
+    /// cannot estimate.
     pub(super) fn sum_effects(&mut self) {
         let Some(fitted) = &self.problem().design.effects else { return };
         let rows = || self.effect_levels.chunks(fitted.effects.count());
@@ -231,11 +236,23 @@ impl Block<'_> {
                 *sum = levels.iter().map(|&level| fitted.values[level as usize]).sum();
             }
         }
-        for (round, direction) in fitted.separating.iter().rev() {
+        let moves = |direction: &Direction| {
             let mut moves = vec![0.0; padded(self.len)];
             self.centred_product(&direction.slopes, &mut moves);
-            for ((sum, of_slopes), levels) in sums.iter_mut().zip(moves).zip(rows()) {
-                let moved = of_slopes + direction.of_levels(levels);
+            for (moved, levels) in moves.iter_mut().zip(rows()) {
+                *moved += direction.of_levels(levels);
+            }
+            moves
+        };
+        if let Some(direction) = &fitted.inestimable {
+            for (sum, moved) in sums[..self.len].iter_mut().zip(moves(direction)) {
+                if sum.is_finite() && moved.abs() > Direction::INESTIMABLE_MOVE {
+                    *sum = f64::NAN;
+                }
+            }
+        }
+        for (round, direction) in fitted.separating.iter().rev() {
+            for ((sum, moved), levels) in sums.iter_mut().zip(moves(direction)).zip(rows()) {
                 if moved.abs() > Direction::SEPARATING_MOVE && fitted.limits.limit_before(*round, levels) == 0.0 {
                     *sum = f64::INFINITY.copysign(moved);
                 }

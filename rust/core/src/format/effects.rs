@@ -69,15 +69,22 @@ pub struct Fields {
     separating: Vec<u32>,
     /// The round of each null vector.
     null_vectors: Vec<u32>,
+    /// Whether there is a direction of inestimable rows.
+    inestimable: bool,
 }
 
-/// The floats are the levels' values, and then each separating direction's slopes and levels. The integers are the
-/// rounds of the one-sided levels, then each partition's parts and edges, and then each null vector.
+/// The floats are the levels' values, and then the slopes and levels of each separating direction and of the
+/// inestimable one. The integers are the rounds of the one-sided levels, then each partition's parts and edges, and
+/// then each null vector.
 pub fn save(fitted: &FittedEffects, design: &Design) -> (Fields, Vec<f64>, Vec<i64>) {
-    let mut fields = Fields { partitions: Vec::new(), separating: Vec::new(), null_vectors: Vec::new() };
+    let mut fields = Fields {
+        partitions: Vec::new(),
+        separating: fitted.separating.iter().map(|(round, _)| *round).collect(),
+        null_vectors: Vec::new(),
+        inestimable: fitted.inestimable.is_some(),
+    };
     let mut floats = fitted.values.clone();
-    for (round, direction) in &fitted.separating {
-        fields.separating.push(*round);
+    for direction in fitted.separating.iter().map(|(_, direction)| direction).chain(&fitted.inestimable) {
         floats.extend(design.to_positions(&direction.slopes));
         floats.extend(&direction.levels);
     }
@@ -121,11 +128,15 @@ pub fn restore(
 
     let mut take_floats = |count: usize| floats.split_off(..count).ok_or_else(damaged);
     let values = take_floats(levels)?.to_vec();
+    let mut take_direction = || -> Result<Direction> {
+        let slopes = design.to_columns(take_floats(design.columns.len())?);
+        Ok(Direction { slopes, levels: take_floats(levels)?.to_vec() })
+    };
     let mut separating = Vec::new();
     for round in fields.separating {
-        let slopes = design.to_columns(take_floats(design.columns.len())?);
-        separating.push((round, Direction { slopes, levels: take_floats(levels)?.to_vec() }));
+        separating.push((round, take_direction()?));
     }
+    let inestimable = fields.inestimable.then(take_direction).transpose()?;
 
     let mut take_integers = |count: usize| integers.split_off(..count).ok_or_else(damaged);
     let one_sided = take_integers(levels)?.iter().map(|&round| round as i32).collect();
@@ -144,5 +155,5 @@ pub fn restore(
         null_vectors.push((round, take_integers(levels)?.iter().map(|residue| residue.cast_unsigned()).collect()));
     }
     let limits = EffectLimits { one_sided, partitions, null_vectors };
-    Ok(FittedEffects { effects: Arc::new(effects), values, limits, separating })
+    Ok(FittedEffects { effects: Arc::new(effects), values, limits, separating, inestimable })
 }
