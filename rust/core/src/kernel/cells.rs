@@ -33,7 +33,8 @@ pub struct ByRow {
 impl ByRow {
     /// Takes as many rows from `first` on as `eta` has, and adds their `X b` to that. An empty `b` counts as zeros.
     pub fn arrange(&mut self, x: &Columns, first: usize, b: &[f64], eta: &mut [f64]) -> Result<()> {
-        (self.width, self.first) = (padded(x.width()), first);
+        self.width = padded(x.width());
+        self.first = first;
         self.values.resize(self.values.len().max(self.width * eta.len()))?;
         arrange(x, first, b, eta, &mut self.values);
         Ok(())
@@ -42,7 +43,8 @@ impl ByRow {
 
 kernel! {
     fn arrange(simd, x: &Columns, start: usize, b: &[f64], eta: &mut [f64], rows: &mut [f64]) {
-        let (width, len) = (padded(x.width()), eta.len());
+        let width = padded(x.width());
+        let len = eta.len();
         assert!(len.is_multiple_of(LANES) && len * width <= rows.len());
         for first in vectors::<S>(width) {
             let live = x.width().saturating_sub(first).min(S::f64s::LEN);
@@ -55,7 +57,8 @@ kernel! {
                 prefetcher.fetch(at);
                 // SAFETY: each column has `len` values, and the assertion covers the other slices.
                 unsafe {
-                    let (mut sum, mut square) = (load_raw(simd, eta.as_ptr().add(at)), [splat(simd, 0.0); LANES]);
+                    let mut sum = load_raw(simd, eta.as_ptr().add(at));
+                    let mut square = [splat(simd, 0.0); LANES];
                     for (k, (values, shift, coefficient)) in columns.into_iter().enumerate().take(S::f64s::LEN) {
                         if k < live {
                             square[k] = load_raw(simd, values.add(at)) - shift;
@@ -162,15 +165,20 @@ unsafe fn add<S: Simd, const N: usize, const VALUED: bool>(
             }
 
             let from = values.add((i - first) * width);
-            for (k, block) in blocks.iter().enumerate() {
-                let row = matrix.add(block.column(i) * target.stride);
-                let own_weight = weight * block.value::<VALUED>(i);
-                for at in vectors::<S>(width) {
-                    let sum = load_raw(simd, from.add(at)).mul_add(own_weight, load_raw(simd, row.add(at)));
-                    store_raw::<S>(sum, row.add(at));
+            let row = |block: &Indicators| matrix.add(block.column(i) * target.stride);
+            // Each vector is loaded once for all the blocks.
+            for at in vectors::<S>(width) {
+                let weighted = load_raw(simd, from.add(at)) * weight;
+                for block in blocks {
+                    let to = row(block).add(at);
+                    store_raw::<S>(load_raw(simd, to) + weighted * block.value::<VALUED>(i), to);
                 }
+            }
+            for k in 1..count {
+                let own_row = row(&blocks[k]);
+                let own_weight = weight * blocks[k].value::<VALUED>(i);
                 for other in &blocks[..k] {
-                    *row.add(other.column(i)) += own_weight * other.value::<VALUED>(i);
+                    *own_row.add(other.column(i)) += own_weight * other.value::<VALUED>(i);
                 }
             }
         }

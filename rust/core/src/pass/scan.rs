@@ -18,6 +18,8 @@ const FEW: usize = 32;
 const MAX_REPEATS: usize = 16;
 /// That search visits every so many runs first, so that an unusual start does not end it.
 const SPREAD: usize = 64;
+/// Confirming so many rows costs little more than one, and the next new labels are often among them.
+const CONFIRMED_ROWS: usize = 128;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Scan {
@@ -197,12 +199,16 @@ fn coded(expr: &Expr, most: usize, rows: &Local) -> Result<Tally> {
 fn confirm_labels(frame: &Frame, codes: &[u32], present: &Present) -> Result<()> {
     let mut confirmed = vec![false; present.0.len()];
     let mut remaining = present.0[1..].iter().filter(|&&found| found).count();
+    let mut confirmed_until = 0;
     for (row, &code) in codes.iter().enumerate() {
         if remaining == 0 {
             break;
         }
         if !confirmed[code as usize] && frame.mask.keeps(row) {
-            frame.confirm_rows(row..row + 1)?;
+            if row >= confirmed_until {
+                confirmed_until = frame.rows.min(row + CONFIRMED_ROWS);
+                frame.confirm_rows(row..confirmed_until)?;
+            }
             confirmed[code as usize] = true;
             remaining -= 1;
         }

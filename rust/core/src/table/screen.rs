@@ -14,9 +14,9 @@ use crate::{Error, Result};
 /// Enough tasks to share among many threads, each long enough to be worth starting.
 const MAX_TASKS: usize = 256;
 const MIN_TASK_ROWS: usize = 1 << 15;
-/// A glance at so many runs of so many rows nearly always finds a NaN that one row in 300 has.
-const GLANCES: usize = 8;
-const GLANCE_ROWS: usize = 128;
+/// A glance at so many rows at each end nearly always finds a NaN that one row in 300 has. Each further place would
+/// cost a page fault for every column of a batch that is mapped from a file.
+const GLANCE_ROWS: usize = 512;
 /// Keeps the sum of a sparse row's finite entries from overflowing, however many it has.
 const ENTRY_SCALE: f64 = 1e-9;
 
@@ -87,12 +87,8 @@ impl Screen {
 
     /// Whether a glance at a frame of so many `rows` shows a NaN in a trusted column. Trust would then be wasted.
     pub(super) fn glimpses_nan(&self, columns: &[Column], sparse: Option<&Csr>, rows: usize) -> Result<bool> {
-        for start in (0..rows).step_by(rows.div_ceil(GLANCES).max(GLANCE_ROWS)) {
-            if self.has_trusted_nan(columns, sparse, &Mask::default(), start..rows.min(start + GLANCE_ROWS))? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+        let glance = |rows: Range<usize>| self.has_trusted_nan(columns, sparse, &Mask::default(), rows);
+        Ok(glance(0..rows.min(GLANCE_ROWS))? || glance(rows.saturating_sub(GLANCE_ROWS)..rows)?)
     }
 
     /// Whether a trusted column holds a NaN in one of `rows` that the `mask` keeps. Nulls do not count, since
@@ -113,6 +109,9 @@ impl Screen {
             let block = start..rows.end.min(start + BLOCK_ROWS);
             for &j in &self.trusted {
                 let (absent, _) = screening.flags(j, block.clone(), true, &mut values[..padded(block.len())])?;
+                if first(&absent).is_none() {
+                    continue;
+                }
                 let (nulls, _) = screening.flags(j, block.clone(), false, &mut values)?;
                 let nans = without(&absent, &nulls);
                 let is_nan = |i: usize| nans[i / 64] >> (i % 64) & 1 == 1;
