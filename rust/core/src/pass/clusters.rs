@@ -173,9 +173,9 @@ mod tests {
 
     #[test]
     fn sums_by_cluster_or_by_level_get_more_tasks_with_more_rows_until_64_cores_are_busy() {
-        let by_size = [2_000_000, 4_000_000, 8_000_000].map(|rows| tasks(rows, 1));
-        for (found, least) in by_size.iter().zip([16, 32, 64]) {
-            assert!(found.iter().all(|&tasks| tasks >= least), "{by_size:?}");
+        let by_size = [2_000_000, 8_000_000, 16_000_000].map(|rows| tasks(rows, 1));
+        for (found, least) in by_size.iter().zip([[8, 16], [32, 64], [64, 64]]) {
+            assert!(found[0] >= least[0] && found[1] >= least[1], "{by_size:?}");
         }
         assert_eq!(tasks(2_000_000, 3), by_size[0]);
     }

@@ -21,9 +21,11 @@ const MIN_TASK_CYCLES: f64 = 3e5;
 const CYCLES_PER_SUM: f64 = 250.0;
 /// That would leave a large machine idle, so less will do for the first few tasks, and still less for the second.
 const FIRST_TASKS: [(f64, f64); 2] = [(16.0, 50.0), (2.0, 16.0)];
-/// The same for sums by level or by cluster, which are large on data of any width. Reaching 64 tasks by this rule costs
-/// two cores up to 5% of a fit.
-const FIRST_KEYED_TASKS: [(f64, f64); 2] = [(64.0, 25.0), (2.0, 16.0)];
+/// The same for sums by level, which are large on data of any width. Reaching 64 tasks by this rule costs two cores up
+/// to 5% of a fit.
+const FIRST_TASKS_BY_LEVEL: [(f64, f64); 2] = [(64.0, 25.0), (2.0, 16.0)];
+/// Sums by cluster cost twice as much, since each task numbers the clusters anew and a merge must match them.
+const FIRST_TASKS_BY_CLUSTER: [(f64, f64); 2] = [(64.0, 50.0), (2.0, 16.0)];
 /// Fewer are needed where threads share the strips of each task's `X'WX`.
 const FIRST_TASKS_IN_STRIPS: [(f64, f64); 2] = [(4.0, 50.0), (2.0, 16.0)];
 
@@ -131,11 +133,12 @@ impl<'a> Local<'a> {
         let cycles = self.selection.count(self.frame.rows) as f64 * per_row;
         let sums = (plan.sums + design.size() * if plan.summary { 4 } else { 1 } + entries) as f64;
         let least = MIN_TASK_CYCLES.max((8 * block * design.dense.len()) as f64);
-        let is_keyed = plan.by_cluster || (plan.gram && !design.cells.is_empty());
         let first_tasks = if plan.gram && design.dense.len() >= WORTH_STRIPS {
             FIRST_TASKS_IN_STRIPS
-        } else if is_keyed {
-            FIRST_KEYED_TASKS
+        } else if plan.by_cluster {
+            FIRST_TASKS_BY_CLUSTER
+        } else if plan.gram && !design.cells.is_empty() {
+            FIRST_TASKS_BY_LEVEL
         } else {
             FIRST_TASKS
         };
