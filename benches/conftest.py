@@ -16,7 +16,7 @@ from benches import results
 from benches.generate import generate
 
 PACKAGES = """logitfast numpy scipy pandas pyarrow polars
-glum scikit-learn statsmodels rustystats polars-ds dask dask-glm pyspark fereg liblinear-multicore"""
+glum scikit-learn statsmodels rustystats polars-ds dask dask-glm pyspark fereg pyfixest liblinear-multicore"""
 
 
 @pytest.fixture(scope="session")
