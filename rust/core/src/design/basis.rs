@@ -109,9 +109,9 @@ impl Basis {
 
     pub fn centred_to_working(&self, mut values: Vec<f64>) -> Vec<f64> {
         for (column, vector) in self.replaced.iter().rev() {
-            let own = values[*column];
-            vector.add_to(&mut values, -own);
-            values[*column] = own;
+            let coefficient = values[*column];
+            vector.add_to(&mut values, -coefficient);
+            values[*column] = coefficient;
         }
         values
     }

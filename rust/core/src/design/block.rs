@@ -207,18 +207,18 @@ impl<'a> Block<'a> {
     fn read_levels(&mut self) -> Result<()> {
         self.list_kept();
         for (f, (codes, table)) in self.reader.factors.iter().enumerate() {
-            let own = &codes.codes[self.span.clone()];
+            let span_codes = &codes.codes[self.span.clone()];
             let levels = &mut self.levels[f];
             levels.resize(self.len, 0);
-            let own = if self.keep.is_empty() {
-                own
+            let kept_codes = if self.keep.is_empty() {
+                span_codes
             } else {
-                kept_indices(own, &self.keep, &mut self.room.codes);
+                kept_indices(span_codes, &self.keep, &mut self.room.codes);
                 &self.room.codes
             };
             let bits = match table {
-                Some(table) => look_up(table, own, levels),
-                None => less_one(own, levels),
+                Some(table) => look_up(table, kept_codes, levels),
+                None => less_one(kept_codes, levels),
             };
             if bits == UNSEEN {
                 self.drop_unseen(f)?;

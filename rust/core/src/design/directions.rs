@@ -1,4 +1,4 @@
-//! Directions in which the rows of a fit say nothing, and how far other rows reach into them.
+//! Directions in which the rows of a fit say nothing, and the products of other rows with them.
 
 use std::borrow::Cow;
 

@@ -67,8 +67,8 @@ impl Effects {
         let start = levels.len();
         levels.resize(start + rows.len() * count, NO_LEVEL);
         for (k, (effect, finder)) in self.0.iter().zip(finders).enumerate() {
-            for (own, level) in levels[start..].chunks_exact_mut(count).zip(finder.find(rows.clone())) {
-                own[k] = level.saturating_add(effect.first as u32);
+            for (row_levels, level) in levels[start..].chunks_exact_mut(count).zip(finder.find(rows.clone())) {
+                row_levels[k] = level.saturating_add(effect.first as u32);
             }
         }
     }
@@ -116,8 +116,8 @@ impl EffectLimits {
             if side == 0 || side.unsigned_abs() > earliest {
                 continue;
             }
-            let own = f64::INFINITY.copysign(side.into());
-            limit = if side.unsigned_abs() == earliest { limit + own } else { own };
+            let level_limit = f64::INFINITY.copysign(side.into());
+            limit = if side.unsigned_abs() == earliest { limit + level_limit } else { level_limit };
             earliest = side.unsigned_abs();
         }
         for (round, residues) in &self.null_vectors {

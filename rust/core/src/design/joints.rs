@@ -45,7 +45,7 @@ pub struct Joints {
 impl Joints {
     /// For the blocks of a design with `size` columns, each with its first column, narrowest first.
     pub fn new(cells: &[(usize, CategoricalBlock)], size: usize) -> Self {
-        let mut own = Self { singles: (0..cells.len()).collect(), ..Self::default() };
+        let mut joints = Self { singles: (0..cells.len()).collect(), ..Self::default() };
         let mut open: Vec<Member> = Vec::new();
         for (block, (first_column, cells)) in cells.iter().enumerate().take(cells.len().saturating_sub(1)) {
             if cells.value.is_some() {
@@ -53,12 +53,12 @@ impl Joints {
             }
             let member = Member { block, first_column: *first_column, width: cells.positions.len() + 1 };
             if count_of(&open) * member.width > MAX_COMBINATIONS {
-                own.join(std::mem::take(&mut open), size);
+                joints.join(std::mem::take(&mut open), size);
             }
             open.push(member);
         }
-        own.join(open, size);
-        own
+        joints.join(open, size);
+        joints
     }
 
     /// Makes a joint of the blocks, if there are several and there is room.

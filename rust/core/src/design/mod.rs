@@ -191,13 +191,13 @@ impl Design {
 
     /// For block `k` of numbers by cell, the block of dummies of the same factors, if that and the constant come first.
     pub fn twin(&self, k: usize) -> Option<usize> {
-        let own = &self.cells[k].1;
+        let block = &self.cells[k].1;
         let last = self.constant.clone().filter_map(|column| self.positions[column]).max()?;
-        let alike = |other: &CategoricalBlock| match (&own.factors[..], &other.factors[..]) {
+        let alike = |other: &CategoricalBlock| match (&block.factors[..], &other.factors[..]) {
             ([a], [b]) => a.0 == b.0,
             (a, b) => a == b,
         };
-        let first = own.positions.iter().min().filter(|&&first| own.value.is_some() && last < first);
+        let first = block.positions.iter().min().filter(|&&first| block.value.is_some() && last < first);
         self.cells
             .iter()
             .position(|(_, other)| other.value.is_none() && alike(other) && other.positions.iter().max() < first)
@@ -206,9 +206,9 @@ impl Design {
     /// Columns and weights that add up to the dummy of the cell in `column`, given its block `k` and the block's
     /// `twin`.
     pub fn dummy(&self, column: usize, k: usize, twin: usize) -> Vec<(usize, f64)> {
-        let (own_first, own) = &self.cells[k];
+        let (block_first, block) = &self.cells[k];
         let (first, other) = &self.cells[twin];
-        let level = column - own_first + usize::from(own.factors[0].1);
+        let level = column - block_first + usize::from(block.factors[0].1);
         match level.checked_sub(usize::from(other.factors[0].1)) {
             Some(cell) => vec![(first + cell, 1.0)],
             None => {

@@ -40,7 +40,7 @@ impl Block<'_> {
         self.outcome.column(FREQUENCY)
     }
 
-    /// What multiplies each row's successes and failures: its copies times its sampling weight.
+    /// What multiplies each row's successes and failures: its frequency weight times its sampling weight.
     pub fn weights(&self) -> &[f64] {
         self.outcome.column(if self.problem().outcome.sampling.is_some() { WEIGHT } else { FREQUENCY })
     }

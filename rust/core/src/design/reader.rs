@@ -61,11 +61,11 @@ impl<'a> Window<'a> {
     fn list(&mut self, numbers: &'a Numbers, mut rows: Range<usize>, prefetcher: &mut Prefetcher) {
         while !rows.is_empty() {
             self.seek(numbers, rows.start);
-            let own = rows.start - self.rows.start..rows.end.min(self.rows.end) - self.rows.start;
-            rows.start += own.len();
-            match (self.direct.get(own.clone()), self.chunk) {
+            let in_chunk = rows.start - self.rows.start..rows.end.min(self.rows.end) - self.rows.start;
+            rows.start += in_chunk.len();
+            match (self.direct.get(in_chunk.clone()), self.chunk) {
                 (Some(values), _) => prefetcher.push(values.into()),
-                (_, Some(chunk)) => prefetcher.push(chunk.run(own)),
+                (_, Some(chunk)) => prefetcher.push(chunk.run(in_chunk)),
                 _ => {}
             }
         }
@@ -73,12 +73,14 @@ impl<'a> Window<'a> {
 
     /// Fills `out` with the values from `first` on, which is in this chunk, and moves along with them.
     fn read(&mut self, numbers: &'a Numbers, mut first: usize, mut out: &mut [f64]) {
-        while let Some(own) = out.split_off_mut(..out.len().min(self.rows.end - first)).filter(|own| !own.is_empty()) {
+        while let Some(piece) =
+            out.split_off_mut(..out.len().min(self.rows.end - first)).filter(|piece| !piece.is_empty())
+        {
             match self.chunk {
-                Some(chunk) => chunk.read(first - self.rows.start, own),
-                None => numbers.read(first, own),
+                Some(chunk) => chunk.read(first - self.rows.start, piece),
+                None => numbers.read(first, piece),
             }
-            first += own.len();
+            first += piece.len();
             if !out.is_empty() {
                 self.seek(numbers, first);
             }

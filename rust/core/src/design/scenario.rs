@@ -51,7 +51,7 @@ impl Block<'_> {
     pub fn under<T>(&mut self, scenario: &Scenario, job: impl FnOnce(&Self, Adjustment) -> Result<T>) -> Result<T> {
         let design = &self.problem().design;
         let mut adjustment = Adjustment::default();
-        let mut own_numbers = Vec::new();
+        let mut original_numbers = Vec::new();
         for (column, expr) in &scenario.numbers {
             let mut values = self.evaluate_where_defined(expr, &mut adjustment.undefined)?;
             if design.is_sparse(*column) {
@@ -62,29 +62,29 @@ impl Block<'_> {
                 if *column < design.dense.len() && !all_finite(self.dense.raw(*column)) {
                     self.check()?;
                 }
-                own_numbers.push((*column, self.replace_numbers(*column, &values)));
+                original_numbers.push((*column, self.replace_numbers(*column, &values)));
             }
         }
-        let mut own_levels = Vec::new();
+        let mut original_levels = Vec::new();
         for (factor, level) in &scenario.levels {
             let levels = self.levels_of(*factor, level, &mut adjustment.undefined)?;
-            own_levels.push((*factor, std::mem::replace(&mut self.levels[*factor], levels)));
+            original_levels.push((*factor, std::mem::replace(&mut self.levels[*factor], levels)));
         }
         if let Some(expr) = &scenario.offset {
             adjustment.offset = self.evaluate_where_defined(expr, &mut adjustment.undefined)?;
-            for (new, own) in adjustment.offset.iter_mut().zip(self.offset().unwrap_or_default()) {
-                *new -= own;
+            for (new, original) in adjustment.offset.iter_mut().zip(self.offset().unwrap_or_default()) {
+                *new -= original;
             }
         }
-        if own_numbers.is_empty() && own_levels.is_empty() {
+        if original_numbers.is_empty() && original_levels.is_empty() {
             return job(self, adjustment);
         }
         self.derive();
         let result = job(self, adjustment);
-        for (column, values) in own_numbers {
+        for (column, values) in original_numbers {
             self.replace_numbers(column, &values);
         }
-        for (factor, levels) in own_levels {
+        for (factor, levels) in original_levels {
             self.levels[factor] = levels;
         }
         self.derive();
@@ -116,19 +116,19 @@ impl Block<'_> {
     fn replace_numbers(&mut self, column: usize, values: &[f64]) -> Vec<f64> {
         let problem = self.problem();
         let Some(k) = problem.design.block_of(column) else {
-            let own = self.dense.raw(column).to_vec();
+            let previous = self.dense.raw(column).to_vec();
             self.dense.lend(column, &[]);
             self.dense.own.column_mut(column).copy_from_slice(values);
-            return own;
+            return previous;
         };
         let centre = problem.basis.centre[problem.design.cells[k].0];
         let cells = &mut self.cells[k];
-        let own = cells.raw[..values.len()].to_vec();
+        let previous = cells.raw[..values.len()].to_vec();
         cells.raw[..values.len()].copy_from_slice(values);
         for (centred, raw) in cells.centred.iter_mut().zip(values) {
             *centred = raw - centre;
         }
-        own
+        previous
     }
 
     fn subtract_sparse(&self, column: usize, values: &mut [f64]) {

@@ -68,7 +68,8 @@ impl Stack {
 
     fn predictors_with(&self, column: usize) -> Range<usize> {
         if column < self.thresholds() {
-            let first_from = |column: usize| self.thresholds.partition_point(|&own| own < column);
+            let first_from =
+                |column: usize| self.thresholds.partition_point(|&threshold_column| threshold_column < column);
             return first_from(column)..first_from(column + 1);
         }
         self.owners[column].map_or(0..self.family.predictors(), |owner| owner..owner + 1)
@@ -100,10 +101,10 @@ impl Stack {
     pub fn beside(&self, column: usize, base_entries: &[(usize, f64)]) -> Vec<(usize, f64)> {
         let mut entries = Vec::new();
         for predictor in self.predictors_with(column) {
-            let (_, own_sign) = self.entry(predictor, self.sources[column]);
+            let (_, source_sign) = self.entry(predictor, self.sources[column]);
             for &(base_column, weight) in base_entries {
                 let (other, sign) = self.entry(predictor, base_column);
-                entries.push((other, own_sign * sign * weight));
+                entries.push((other, source_sign * sign * weight));
             }
         }
         entries.sort_by_key(|&(other, _)| other);
@@ -175,13 +176,14 @@ impl Design {
             stack.owners.push(Some(threshold));
             positions.push(Some(CoefficientIndex(per_equation + threshold)));
         }
-        let position =
-            |equation: usize, own: CoefficientIndex| CoefficientIndex(equation * per_equation + own.0 - omitted);
+        let position = |equation: usize, base_position: CoefficientIndex| {
+            CoefficientIndex(equation * per_equation + base_position.0 - omitted)
+        };
         let mut append = |equation: usize, source: usize| {
             stack.columns[equation][source] = Some(positions.len());
             stack.sources.push(source);
             stack.owners.push((!is_ordinal).then_some(equation));
-            positions.push(base.positions[source].map(|own| position(equation, own)));
+            positions.push(base.positions[source].map(|base_position| position(equation, base_position)));
             positions.len() - 1
         };
 
@@ -198,7 +200,8 @@ impl Design {
                 for cell in 1..=block.positions.len() {
                     append(equation, first + cell);
                 }
-                let positions = block.positions.iter().map(|&own| position(equation, own)).collect();
+                let positions =
+                    block.positions.iter().map(|&base_position| position(equation, base_position)).collect();
                 cells.push((start, CategoricalBlock { positions, ..block.clone() }));
             }
         }

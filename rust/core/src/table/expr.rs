@@ -156,12 +156,12 @@ impl Expr {
 fn compare(op: Binary, columns: &[Column], j: usize, label: &Label, rows: Range<usize>, out: &mut [f64]) {
     let out = &mut out[..rows.len()];
     if let Column::Labels(codes) = &columns[j] {
-        codes.map(rows.start, out, |own| op.holds(own.cmp(label)));
+        codes.map(rows.start, out, |row_label| op.holds(row_label.cmp(label)));
     } else if let Some((numbers, scalar)) = exact_integers(&Expr::Column(j), columns) {
         let mut whole = vec![0; rows.len()];
         numbers.read_integers(rows.start, &mut whole);
-        for (x, own) in out.iter_mut().zip(whole) {
-            *x = op.holds(integer_label(own, scalar).cmp(label));
+        for (x, integer) in out.iter_mut().zip(whole) {
+            *x = op.holds(integer_label(integer, scalar).cmp(label));
         }
         numbers.for_each_null(rows, |i| out[i] = f64::NAN);
     } else {

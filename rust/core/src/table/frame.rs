@@ -35,7 +35,7 @@ impl Frame {
         let columns = workers.run(inputs.iter().map(Input::cycles).sum(), || {
             workers::map(inputs, |input| Column::new(input, workers)).into_iter().collect::<Result<Vec<_>>>()
         })?;
-        if columns.iter().map(Column::rows).chain(sparse.iter().map(Csr::rows)).any(|own| own != rows) {
+        if columns.iter().map(Column::rows).chain(sparse.iter().map(Csr::rows)).any(|len| len != rows) {
             return Err(Error::malformed("the columns differ in length"));
         }
         if let Some(matrix) = &sparse {

@@ -102,8 +102,8 @@ impl<'a> Keys<'a> {
             Self::Combinations(variables) => {
                 let mut keys = vec![0_u64; rows.len()];
                 for variable in variables {
-                    for (key, own) in keys.iter_mut().zip(variable.read(rows.clone())) {
-                        *key = Self::combine(*key, own);
+                    for (key, variable_key) in keys.iter_mut().zip(variable.read(rows.clone())) {
+                        *key = Self::combine(*key, variable_key);
                     }
                 }
                 keys

@@ -37,9 +37,9 @@ impl PartialEq for LevelIndex {
 impl LevelIndex {
     /// `labels` holds each level's label in each variable, one level after another.
     pub fn new(variables: Vec<Expr>, labels: &[Label]) -> Self {
-        let key = |own: &[Label]| match own {
+        let key = |level_labels: &[Label]| match level_labels {
             [label] => label.key(),
-            _ => own.iter().fold(0, |key, label| Keys::combine(key, label.key())),
+            _ => level_labels.iter().fold(0, |key, label| Keys::combine(key, label.key())),
         };
         Self { keys: labels.chunks(variables.len()).map(key).collect(), variables, levels: OnceLock::new() }
     }

@@ -309,11 +309,11 @@ impl Numbers {
         let mut taken = vec![T::default(); rows.len()];
         let mut done = 0;
         while let Some(&row) = rows.get(done) {
-            let (k, own) = self.find(row as usize);
-            let outside = |row: &u32| !own.contains(&(*row as usize));
+            let (k, chunk_rows) = self.find(row as usize);
+            let outside = |row: &u32| !chunk_rows.contains(&(*row as usize));
             let end = if self.chunks.len() > 1 { rows[done..].iter().position(outside) } else { None };
             let end = end.map_or(rows.len(), |end| done + end);
-            let inside = Inside { rows: rows[done..end].iter(), start: own.start };
+            let inside = Inside { rows: rows[done..end].iter(), start: chunk_rows.start };
             read(&self.chunks[k].values, inside, &mut taken[done..end]);
             done = end;
         }

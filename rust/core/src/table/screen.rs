@@ -53,8 +53,8 @@ impl Merge for Dropped {
         self.unselected += other.unselected;
         self.weightless += other.weightless;
         self.by_column.resize(self.by_column.len().max(other.by_column.len()), 0);
-        for (own, more) in self.by_column.iter_mut().zip(other.by_column) {
-            *own += more;
+        for (count, more) in self.by_column.iter_mut().zip(other.by_column) {
+            *count += more;
         }
     }
 }
@@ -198,7 +198,8 @@ impl Screening<'_> {
             // and where a row is about to be refused, since a NaN would drop it instead.
             let irregular = keep != selected || irregular_weight || !infinities.is_empty() || first(&unknown).is_some();
             let search = !trusted || irregular;
-            for (j, &Role { required, .. }) in self.roles.iter().enumerate().filter(|(_, own)| own.trusted == trusted) {
+            for (j, &Role { required, .. }) in self.roles.iter().enumerate().filter(|(_, role)| role.trusted == trusted)
+            {
                 if !search && self.columns.get(j).is_none_or(|column| !column.has_nulls()) {
                     continue;
                 }
