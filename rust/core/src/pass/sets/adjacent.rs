@@ -6,7 +6,7 @@ use foldhash::HashSet;
 
 use super::buckets::{BUCKET_VALUES, BucketIndex, Buckets};
 use super::dealing::bucket_of;
-use super::reading::{RecordReader, Sink};
+use super::reading::{RecordReader, RecordWriter};
 use super::records::{Entry, KEY};
 use crate::Result;
 use crate::pass::summary::DataSummary;
@@ -66,26 +66,26 @@ fn whole_set_spans(reader: &RecordReader) -> Option<Vec<Range<usize>>> {
     let first = runs_from(0)?;
     let others = workers::map((bucket_rows..frame.rows).step_by(bucket_rows), runs_from);
     let runs: Vec<Runs> = [Some(first)].into_iter().chain(others).collect::<Option<_>>()?;
-    let is_ascending = runs.iter().flat_map(|own| &own.ids).is_sorted();
+    let is_ascending = runs.iter().flat_map(|span_runs| &span_runs.ids).is_sorted();
     if !is_ascending && some_key_returns(&reader.sets, &runs) {
         return None;
     }
-    let edges: Vec<usize> = runs.iter().filter_map(|own| own.first_row).chain([frame.rows]).collect();
+    let edges: Vec<usize> = runs.iter().filter_map(|span_runs| span_runs.first_row).chain([frame.rows]).collect();
     Some(edges.windows(2).map(|pair| pair[0]..pair[1]).collect())
 }
 
 fn some_key_returns(sets: &Keys, runs: &[Runs]) -> bool {
     let shares = workers::map(runs.chunks(runs.len().div_ceil(SEARCH_TASKS)), |runs| {
         let mut shares = vec![Vec::new(); SEARCH_TASKS];
-        for key in runs.iter().flat_map(|own| &own.ids).map(|&id| sets.key(id)) {
+        for key in runs.iter().flat_map(|span_runs| &span_runs.ids).map(|&id| sets.key(id)) {
             shares[bucket_of(key, SEARCH_TASKS)].push(key);
         }
         shares
     });
     let has_repeat = |share: usize| {
         let mut seen = HashSet::default();
-        seen.reserve(shares.iter().map(|own| own[share].len()).sum());
-        shares.iter().flat_map(|own| &own[share]).any(|&key| !seen.insert(key))
+        seen.reserve(shares.iter().map(|task_shares| task_shares[share].len()).sum());
+        shares.iter().flat_map(|task_shares| &task_shares[share]).any(|&key| !seen.insert(key))
     };
     workers::map(0..SEARCH_TASKS, has_repeat).contains(&true)
 }
@@ -101,7 +101,7 @@ struct InOrder<'a> {
     entries: &'a mut Vec<Entry>,
 }
 
-impl Sink for InOrder<'_> {
+impl RecordWriter for InOrder<'_> {
     fn write(&mut self, columns: &[&[f64]]) {
         let len = columns.len();
         let records = self.unwritten.split_off_mut(..columns[KEY].len() * len).expect("the rows were counted");

@@ -155,7 +155,7 @@ impl Answerer<'_> {
     fn cluster_scores(&self, pass: &ClusterScores) -> Result<ClusterSums> {
         let coefficients = self.extended(&pass.coefficients);
         let known = &self.matching.clusters;
-        let place_of = |variable| known.iter().position(|own| own == variable);
+        let place_of = |variable| known.iter().position(|cluster| cluster == variable);
         let variables: Option<Vec<usize>> = pass.variables.iter().map(place_of).collect();
         let variables = variables.ok_or_else(|| Error::malformed("the sets were arranged for other clusters"))?;
         let key_of = |keys: &[u64]| variables.iter().fold(0, |key: u64, &k| mix(key.wrapping_add(keys[k])));

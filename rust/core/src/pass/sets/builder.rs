@@ -6,7 +6,7 @@ use super::buckets::{Bucket, Membership};
 use super::description::{Description, Outcomes};
 use super::records::Record;
 use super::separation::keep_overlap;
-use super::writer::{Writer, copies};
+use super::writer::{Writer, signed_frequencies};
 use crate::design::Problem;
 use crate::family::conditional::Layout;
 use crate::kernel::sets::raise_to_max_abs;
@@ -56,8 +56,8 @@ struct Set {
 
 impl Set {
     fn new(records: Range<usize>, outcomes: Outcomes) -> Self {
-        let has_no_copies = outcomes.size() == records.len();
-        let lane_size = if outcomes.rarer() == 1 && has_no_copies { records.len() } else { 0 };
+        let has_unit_counts = outcomes.size() == records.len();
+        let lane_size = if outcomes.rarer() == 1 && has_unit_counts { records.len() } else { 0 };
         Self { records, outcomes, lane_size }
     }
 
@@ -119,8 +119,8 @@ impl<'a> Builder<'a> {
                 _ if is_narrow => (Layout::OneEvent, padded(TILE_ROWS.div_ceil(size))),
                 _ => (Layout::OneEvent, LANES),
             };
-            for own in alike.chunks(tile_sets) {
-                self.add_tile(&mut shard, layout, own, &records)?;
+            for sets_of_tile in alike.chunks(tile_sets) {
+                self.add_tile(&mut shard, layout, sets_of_tile, &records)?;
             }
         }
         Ok(shard)
@@ -134,7 +134,7 @@ impl<'a> Builder<'a> {
         let first_set = &records[sets[0].records.clone()];
         let rows = match layout {
             Layout::OneEvent => first_set.len() - 1,
-            Layout::Single => first_set.iter().map(|record| copies(record).count()).sum(),
+            Layout::Single => first_set.iter().map(|record| signed_frequencies(record).count()).sum(),
         };
         let lanes = sets.len().next_multiple_of(layout.lanes());
         let start = self.values.len().next_multiple_of(layout.lanes());
@@ -148,15 +148,15 @@ impl<'a> Builder<'a> {
         let has_others = !design.is_dense() || design.offset.is_some();
         let writer = Writer { places: &self.places, offset: columns.len(), row_len, has_others };
         for (lane, set) in sets.iter().enumerate() {
-            let own = &records[set.records.clone()];
+            let set_records = &records[set.records.clone()];
             match layout {
-                Layout::OneEvent => writer.write_lane(tile, lane, own, set.sign()),
-                Layout::Single => writer.write_single(tile, own, set.sign()),
+                Layout::OneEvent => writer.write_lane(tile, lane, set_records, set.sign()),
+                Layout::Single => writer.write_single(tile, set_records, set.sign()),
             }
-            weights[lane] = own[0].sampling_weight();
-            shard.cluster_keys.extend(own[0].cluster_keys());
-            shard.rows += own.len();
-            self.description.add_squares(&own[0]);
+            weights[lane] = set_records[0].sampling_weight();
+            shard.cluster_keys.extend(set_records[0].cluster_keys());
+            shard.rows += set_records.len();
+            self.description.add_squares(&set_records[0]);
         }
         self.description.uniform_log_likelihood -= weights.iter().sum::<f64>() * sets[0].outcomes.log_arrangements();
         writer.write_replacements(self.problem, tile, layout.lanes());

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::buckets::{BUCKET_VALUES, Buckets, homes};
-use super::reading::{BLOCK_ROWS, RecordReader, Sink};
+use super::reading::{BLOCK_ROWS, RecordReader, RecordWriter};
 use super::records::{Entry, KEY};
 use crate::Result;
 use crate::kernel::prefetch_bytes;
@@ -34,9 +34,9 @@ pub fn deal(reader: &RecordReader) -> Result<Buckets> {
     let mut buckets = Buckets::new(fields, totals)?;
     let mut pieces: Vec<Vec<Piece>> = counts.iter().map(|_| Vec::new()).collect();
     for (bucket, mut home) in homes(&mut buckets.storage, &buckets.indices).into_iter().enumerate() {
-        for (own, counts) in pieces.iter_mut().zip(&counts) {
+        for (task_pieces, counts) in pieces.iter_mut().zip(&counts) {
             let unwritten = home.split_off_mut(..counts[bucket] * fields.len()).unwrap_or_default();
-            own.push(Piece { unwritten, entries: Vec::new() });
+            task_pieces.push(Piece { unwritten, entries: Vec::new() });
         }
     }
 
@@ -44,8 +44,8 @@ pub fn deal(reader: &RecordReader) -> Result<Buckets> {
         buckets.summary.merge(Some(summary?));
     }
     workers::map(buckets.indices.iter_mut().enumerate(), |(bucket, index)| {
-        for own in &pieces {
-            index.entries.extend(&own[bucket].entries);
+        for task_pieces in &pieces {
+            index.entries.extend(&task_pieces[bucket].entries);
         }
     });
     Ok(buckets)
@@ -69,7 +69,7 @@ fn count_by_bucket(reader: &RecordReader, span: Range<usize>, buckets: usize) ->
 }
 
 /// A task's piece of every bucket.
-impl Sink for Vec<Piece<'_>> {
+impl RecordWriter for Vec<Piece<'_>> {
     fn write(&mut self, columns: &[&[f64]]) {
         let buckets = self.len();
         for (row, key) in columns[KEY].iter().enumerate() {

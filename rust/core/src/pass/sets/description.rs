@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::records::{MAX_COPIES, Record};
+use super::records::{MAX_SET_SIZE, Record};
 use crate::error::SetFault;
 use crate::pass::summary::DataSummary;
 use crate::workers::Merge;
@@ -35,7 +35,7 @@ pub struct Totals {
     binomial: f64,
 }
 
-/// The outcomes of one set, with its rows' copies.
+/// The outcomes of one set, with each row counted by its frequency weight.
 #[derive(Clone, Copy, Default)]
 pub struct Outcomes {
     pub events: usize,
@@ -89,9 +89,12 @@ impl Counted {
             }
             match record.frequency_of_trials() {
                 Some(frequency) => {
-                    let copies = frequency as usize;
-                    let own = Outcomes { events: record.events() / copies, non_events: record.non_events() / copies };
-                    binomial += frequency * own.log_arrangements();
+                    let whole_frequency = frequency as usize;
+                    let unweighted = Outcomes {
+                        events: record.events() / whole_frequency,
+                        non_events: record.non_events() / whole_frequency,
+                    };
+                    binomial += frequency * unweighted.log_arrangements();
                     frequencies += frequency;
                 }
                 None => frequencies += (record.events() + record.non_events()) as f64,
@@ -115,7 +118,7 @@ impl Totals {
             self.sets.dropped_rows += frequencies;
             return Ok(());
         }
-        if outcomes.size() > MAX_COPIES.max(set.len()) {
+        if outcomes.size() > MAX_SET_SIZE.max(set.len()) {
             return Err(Error::Sets { fault: SetFault::TooManyCopies });
         }
         self.merge(Self {
@@ -214,8 +217,8 @@ impl Merge for Description {
         self.totals.merge(other.totals);
         self.uniform_log_likelihood += other.uniform_log_likelihood;
         self.squares.merge(other.squares);
-        for (own, other) in self.spreads.iter_mut().zip(other.spreads) {
-            *own = own.max(other);
+        for (spread, other) in self.spreads.iter_mut().zip(other.spreads) {
+            *spread = spread.max(other);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::Matching;
-use super::records::{Entry, Fields, MAX_COPIES, packed_counts};
+use super::records::{Entry, Fields, MAX_SET_SIZE, packed_counts};
 use crate::design::{Block, Problem, Reader};
 use crate::error::SetFault;
 use crate::kernel::combine::combine_watched;
@@ -19,7 +19,7 @@ use crate::{Error, Result};
 pub const BLOCK_ROWS: usize = 512;
 
 /// Where records go.
-pub trait Sink {
+pub trait RecordWriter {
     /// Takes a block's records, field by field. Only the first of the `columns`, the keys, has no padding.
     fn write(&mut self, columns: &[&[f64]]);
 
@@ -56,7 +56,7 @@ impl<'a> RecordReader<'a> {
     }
 
     /// Returns the summary of the span's used rows. Its hashes take in each row's set.
-    pub fn read(&self, span: Range<usize>, sink: &mut impl Sink) -> Result<DataSummary> {
+    pub fn read(&self, span: Range<usize>, writer: &mut impl RecordWriter) -> Result<DataSummary> {
         let capacity = BLOCK_ROWS.min(span.len());
         let mut block = Block::new(&self.reader, capacity)?;
         let mut product = vec![0.0; padded(capacity)];
@@ -79,7 +79,7 @@ impl<'a> RecordReader<'a> {
             summary.close(&block, &self.level_keys);
             summary.outcome_hash = summary.outcome_hash.wrapping_add(hash);
             block.check()?;
-            self.write(&mut block, &keys, sink)?;
+            self.write(&mut block, &keys, writer)?;
         }
         Ok(summary)
     }
@@ -89,14 +89,14 @@ impl<'a> RecordReader<'a> {
         Ok(cluster_ids(keys, self.rows, block)?.into_iter().map(|id| f64::from_bits(keys.key(id))).collect())
     }
 
-    fn write(&self, block: &mut Block, keys: &[f64], sink: &mut impl Sink) -> Result<()> {
+    fn write(&self, block: &mut Block, keys: &[f64], writer: &mut impl RecordWriter) -> Result<()> {
         let fields = &self.fields;
-        let clusters = self.clusters.iter().map(|own| self.keys(own, block)).collect::<Result<Vec<_>>>()?;
+        let clusters = self.clusters.iter().map(|cluster| self.keys(cluster, block)).collect::<Result<Vec<_>>>()?;
         let sampling: Option<Vec<f64>> = fields.sampling.map(|_| {
             block.weights().iter().zip(block.frequencies()).map(|(weight, frequency)| weight / frequency).collect()
         });
         let counts = whole_counts(block, sampling.as_deref())?;
-        let entries = fields.entries.map(|_| self.write_entries(block, keys, sink));
+        let entries = fields.entries.map(|_| self.write_entries(block, keys, writer));
 
         let mut columns = vec![keys, &counts];
         columns.extend((0..fields.dense).map(|column| block.dense.raw(column)));
@@ -105,15 +105,15 @@ impl<'a> RecordReader<'a> {
         columns.extend(fields.frequency.map(|_| block.frequencies()));
         columns.extend(entries.as_deref());
         columns.extend(clusters.iter().map(Vec::as_slice));
-        sink.write(&columns);
+        writer.write(&columns);
         Ok(())
     }
 
     /// Returns how many entries each row has. Reference columns are left out, as they have no coefficient.
-    fn write_entries(&self, block: &Block, keys: &[f64], sink: &mut impl Sink) -> Vec<f64> {
+    fn write_entries(&self, block: &Block, keys: &[f64], writer: &mut impl RecordWriter) -> Vec<f64> {
         let positions = &block.problem().design.positions;
         let write = |(row, key): (usize, &f64)| {
-            let entries = sink.entries(key.to_bits());
+            let entries = writer.entries(key.to_bits());
             let before = entries.len();
             block.for_each_entry(row, |column, x| {
                 if x != 0.0 && positions[column].is_some() {
@@ -140,7 +140,7 @@ fn whole_counts(block: &Block, sampling: Option<&[f64]>) -> Result<Vec<f64>> {
         let weight = sampling.map_or(1.0, |weights| weights[row]);
         let events = (counts.success[row] / weight).round();
         let non_events = (counts.failure[row] / weight).round();
-        if events + non_events > MAX_COPIES as f64 {
+        if events + non_events > MAX_SET_SIZE as f64 {
             return Err(Error::Sets { fault: SetFault::TooManyCopies });
         }
         Ok(packed_counts(events as u64, non_events as u64))

@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::Matching;
 use crate::design::Problem;
 
-/// The most rows in a set whose rows have counts. The recursion takes a step for each copy.
-pub const MAX_COPIES: usize = 1 << 20;
+/// The most events plus non-events in a set whose rows have counts. The recursion takes a step for each of them.
+pub const MAX_SET_SIZE: usize = 1 << 20;
 
 /// The places in every record of its set's key and its two counts, both as bits, and of its first dense column.
 pub const KEY: usize = 0;

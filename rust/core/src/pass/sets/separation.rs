@@ -78,10 +78,10 @@ pub fn keep_overlap(rules: &[Exclusion], set: &mut [Record]) -> usize {
                 tied_rows(rest, |event, non_event| is_clear(event) && is_clear(non_event))
             }
             Exclusion::Drifting { coefficients, step } => {
-                let along = |vector: &[f64], record| product(record, &rest[0], |column| vector[column]).0;
-                let moves: Vec<f64> = rest.iter().map(|record| along(step, record)).collect();
+                let project = |vector: &[f64], record| product(record, &rest[0], |column| vector[column]).0;
+                let moves: Vec<f64> = rest.iter().map(|record| project(step, record)).collect();
                 let eta: Vec<f64> =
-                    rest.iter().map(|record| along(coefficients, record) + record.offset().unwrap_or(0.0)).collect();
+                    rest.iter().map(|record| project(coefficients, record) + record.offset().unwrap_or(0.0)).collect();
                 tied_rows(rest, |event, non_event| {
                     let is_in_doubt = eta[event] - eta[non_event] < Link::Logit.certain_margin(true);
                     is_in_doubt && (moves[event] - moves[non_event]).abs() <= 1.0

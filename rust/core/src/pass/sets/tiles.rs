@@ -52,9 +52,9 @@ impl Arrangement {
             description.all_rows = Some(summary.unwrap_or_else(|| DataSummary::zero(problem)));
             let mut shards = Vec::new();
             for part in parts {
-                let (own_shards, own_description) = part?;
-                shards.extend(own_shards);
-                description.merge(own_description);
+                let (task_shards, task_description) = part?;
+                shards.extend(task_shards);
+                description.merge(task_description);
             }
             shards.sort_by_key(|shard: &Shard| mix(shard.home.start as u64));
             Ok(Self { storage, shards, has_offset: problem.design.offset.is_some(), description })

@@ -5,9 +5,9 @@ use crate::design::Problem;
 use crate::family::conditional::Layout;
 use crate::kernel::LANES;
 
-/// The signed copies of each row that a record gives in [`Layout::Single`]: its events, and its non-events.
-pub fn copies(record: &Record) -> impl Iterator<Item = f64> {
-    [record.events() as f64, -(record.non_events() as f64)].into_iter().filter(|&copies| copies != 0.0)
+/// The frequency weight of each row that a record gives in [`Layout::Single`]: `events` and `-non_events`, unless zero.
+pub fn signed_frequencies(record: &Record) -> impl Iterator<Item = f64> {
+    [record.events() as f64, -(record.non_events() as f64)].into_iter().filter(|&frequency| frequency != 0.0)
 }
 
 /// Writes sets into a tile of zeros.
@@ -57,13 +57,13 @@ impl Writer<'_> {
     }
 
     pub fn write_single(&self, tile: &mut [f64], set: &[Record], sign: f64) {
-        let rows = set.iter().flat_map(|record| copies(record).map(move |copies| (record, copies)));
-        for (row, (record, copies)) in tile.chunks_exact_mut(self.row_len).zip(rows) {
+        let rows = set.iter().flat_map(|record| signed_frequencies(record).map(move |frequency| (record, frequency)));
+        for (row, (record, frequency)) in tile.chunks_exact_mut(self.row_len).zip(rows) {
             for (value, x) in row.iter_mut().zip(record.dense()) {
                 *value = sign * x;
             }
             self.add_others(row, 1, record, sign);
-            row[self.row_len - 1] = sign * copies;
+            row[self.row_len - 1] = sign * frequency;
         }
         // Each column is less a median of three, since a wild value would take the others' digits.
         let rows = tile.len() / self.row_len;
