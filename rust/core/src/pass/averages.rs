@@ -79,8 +79,8 @@ impl Merge for AverageSums {
     fn merge(&mut self, other: Self) {
         self.rows += other.rows;
         self.trials.merge(other.trials);
-        for (own, other) in self.totals.iter_mut().zip(other.totals) {
-            own.merge(other);
+        for (total, other) in self.totals.iter_mut().zip(other.totals) {
+            total.merge(other);
         }
     }
 }
@@ -150,7 +150,7 @@ impl Pass for Averages {
             let groups = Subgroups::new(block, &self.by);
             sums.rows += block.len;
             groups.add_trials(&mut sums.trials);
-            let own_aliasing = evaluator.aliasing(block);
+            let original_aliasing = evaluator.aliasing(block);
             let mut first = 0;
             for (scenario, summands) in &self.tasks {
                 let totals = &mut sums.totals[first..][..summands.count() * groups.count()];
@@ -159,7 +159,7 @@ impl Pass for Averages {
                     if let Summands::LinearPredictor = summands {
                         evaluator.score_finite(block, &adjustment, eta)?;
                     } else {
-                        evaluator.score(block, &adjustment, &own_aliasing, eta)?;
+                        evaluator.score(block, &adjustment, &original_aliasing, eta)?;
                     }
                     // Corrections go with other totals, which count these rows.
                     let counting = if let Summands::SparseCorrections(_) = summands { 0 } else { totals.len() };
@@ -184,7 +184,7 @@ struct Evaluator<'a> {
 }
 
 impl Evaluator<'_> {
-    /// The rows that reach into aliased directions, with their products.
+    /// The rows that have a nonzero product with an aliased direction, with those products.
     fn aliasing(&self, block: &Block) -> BTreeMap<usize, Sparse> {
         let mut moved = BTreeMap::new();
         self.aliased.for_each_moved(block, |_| true, |i, products| drop(moved.insert(i, products)));
@@ -192,12 +192,18 @@ impl Evaluator<'_> {
     }
 
     /// NaN in a row that the scenario takes along an aliased direction, where the prediction would depend on which of
-    /// the aliased columns the fit left out.
-    fn score(&self, block: &Block, change: &Adjustment, own: &BTreeMap<usize, Sparse>, eta: &mut [f64]) -> Result<()> {
+    /// the aliased columns the fit left out. `original` is [`Self::aliasing`] of the rows before the scenario.
+    fn score(
+        &self,
+        block: &Block,
+        change: &Adjustment,
+        original: &BTreeMap<usize, Sparse>,
+        eta: &mut [f64],
+    ) -> Result<()> {
         self.scorer.score(block, eta)?;
         self.adjust(change, eta);
         for (i, products) in self.aliasing(block) {
-            if products.iter().any(|(k, product)| own.get(&i).is_none_or(|own| own.get(k) != product)) {
+            if products.iter().any(|(k, product)| original.get(&i).is_none_or(|before| before.get(k) != product)) {
                 eta[i] = f64::NAN;
             }
         }
@@ -278,9 +284,9 @@ impl Adder<'_, '_> {
                 self.add(0);
                 if !slopes.is_empty() {
                     let density = self.values.to_vec();
-                    let bend = self.derivatives.to_vec();
+                    let density_derivative = self.derivatives.to_vec();
                     for (summand, slope) in (1..).zip(slopes) {
-                        self.add_slope(summand, slope, evaluator, &density, &bend)?;
+                        self.add_slope(summand, slope, evaluator, &density, &density_derivative)?;
                     }
                 }
             }
@@ -300,8 +306,9 @@ impl Adder<'_, '_> {
         let mut eta = Vec::new();
         for i in 0..block.len {
             block.for_each_entry(i, |column, x| {
-                let first = settings.partition_point(|&(own, _)| own < column);
-                for (k, &(_, value)) in (first..).zip(&settings[first..]).take_while(|(_, own)| own.0 == column) {
+                let first = settings.partition_point(|&(set_column, _)| set_column < column);
+                for (k, &(_, value)) in (first..).zip(&settings[first..]).take_while(|(_, setting)| setting.0 == column)
+                {
                     entries.push((i, k, x));
                     eta.extend([value - x, value].map(|change| self.eta[i] + change * coefficients[column]));
                 }
@@ -332,7 +339,7 @@ impl Adder<'_, '_> {
         slope: &Slope,
         evaluator: &Evaluator,
         density: &[f64],
-        bend: &[f64],
+        density_derivative: &[f64],
     ) -> Result<()> {
         let Self { block, groups, .. } = *self;
         let totals = self.totals.of(summand);
@@ -364,7 +371,7 @@ impl Adder<'_, '_> {
         }
         for (i, rate) in rates.iter().enumerate() {
             self.values[i] = density[i] * rate;
-            self.derivatives[i] = bend[i] * rate;
+            self.derivatives[i] = density_derivative[i] * rate;
         }
         self.add(summand);
         Ok(())

@@ -78,9 +78,10 @@ impl Merge for BinaryColumns {
         if !self.started {
             *self = other;
         } else if other.started {
-            self.candidates.retain(|own| other.candidates.binary_search_by_key(&own.0, |entry| entry.0).is_ok());
-            for (own, other) in self.sparse.iter_mut().zip(other.sparse) {
-                *own &= other;
+            self.candidates
+                .retain(|candidate| other.candidates.binary_search_by_key(&candidate.0, |entry| entry.0).is_ok());
+            for (all_binary, other) in self.sparse.iter_mut().zip(other.sparse) {
+                *all_binary &= other;
             }
         }
     }

@@ -232,7 +232,7 @@ impl Table {
     /// Whether adding `other` at once is quicker than regrouping later: it has most of the same clusters, and they can
     /// be matched without hashing.
     fn overlaps(&self, other: &Self) -> bool {
-        let shared = || self.by_id.iter().zip(&other.by_id).filter(|&(&own, &other)| own != 0 && other != 0).count();
+        let shared = || self.by_id.iter().zip(&other.by_id).filter(|&(&left, &right)| left != 0 && right != 0).count();
         self.is_indexed() && other.is_indexed() && other.entries.is_empty() && 2 * shared() > other.count()
     }
 
@@ -364,7 +364,8 @@ impl ClusterSums {
             }
             by_shard
         });
-        let total = |shard: usize| Table::total(width, dealt.iter().flat_map(|own| own[shard].iter().copied()));
+        let total =
+            |shard: usize| Table::total(width, dealt.iter().flat_map(|task_shards| task_shards[shard].iter().copied()));
         self.tables = workers::map(0..shards, total).into_iter().collect::<Result<_>>()?;
         self.consolidated = true;
         Ok(())
@@ -392,7 +393,7 @@ impl Merge for ClusterSums {
             self.range = other.range;
         }
         match (&mut self.tables[..], &other.tables[..]) {
-            ([own], [table]) if own.overlaps(table) => self.exhausted |= own.absorb(table).is_err(),
+            ([total], [table]) if total.overlaps(table) => self.exhausted |= total.absorb(table).is_err(),
             _ => self.tables.extend(other.tables),
         }
         self.consolidated = false;

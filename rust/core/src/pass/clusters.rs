@@ -115,15 +115,15 @@ impl Pass for ClusterScores {
         let coefficients = problem.basis.combination(&self.coefficients);
         let direction = self.direction.as_ref().map(|direction| problem.basis.combination(direction));
         self.sum(problem, rows, |keys, plan, zero| {
-            rows.fold(problem, plan, zero, |block, [eta, v, weight, along], sums| {
+            rows.fold(problem, plan, zero, |block, [eta, v, weight, projections], sums| {
                 if let Some(direction) = &direction {
-                    block.product(direction, along);
+                    block.product(direction, projections);
                 }
                 let weigh = |block: &Block, first: usize, eta: &[f64], v: &mut [f64]| {
                     derivatives(problem.link, Information::Expected, eta, block.counts().from(first), v, weight);
                     if direction.is_some() {
                         for (i, v) in v.iter_mut().enumerate() {
-                            *v = weight[i] * along[first + i];
+                            *v = weight[i] * projections[first + i];
                         }
                     }
                 };

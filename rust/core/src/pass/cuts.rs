@@ -21,8 +21,8 @@ pub struct CutSums(pub Vec<GramSums>);
 
 impl Merge for CutSums {
     fn merge(&mut self, other: Self) {
-        for (own, other) in self.0.iter_mut().zip(other.0) {
-            own.merge(other);
+        for (gram, other) in self.0.iter_mut().zip(other.0) {
+            gram.merge(other);
         }
     }
 }
@@ -32,7 +32,7 @@ impl Pass for CutCovariances {
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<CutSums> {
         let Problem { design, basis, link, .. } = problem;
-        let cuts: Vec<_> = self.coefficients.iter().map(|own| basis.combination(own)).collect();
+        let cuts: Vec<_> = self.coefficients.iter().map(|cut| basis.combination(cut)).collect();
         let pairs = cuts.len() * (cuts.len() + 1) / 2;
         let zero =
             || (0..pairs).map(|_| GramSums::zeros(problem, Precision::Exact)).collect::<Result<_>>().map(CutSums);

@@ -94,8 +94,9 @@ impl Binned {
     }
 
     pub fn bins(&self) -> Vec<Bin> {
-        let bin = |copies: &[Tally; COPIES]| {
-            let [successes, failures, expected, total] = [0, 1, 2, 3].map(|k| copies.iter().map(|own| own[k]).sum());
+        let bin = |partials: &[Tally; COPIES]| {
+            let [successes, failures, expected, total] =
+                [0, 1, 2, 3].map(|k| partials.iter().map(|partial| partial[k]).sum());
             Bin { successes, failures, expected, total }
         };
         self.tallies[..self.tallies.len() - 1].iter().map(bin).collect()
@@ -198,11 +199,11 @@ impl Merge for Binned {
         crate::workers::add(tallies, other.tallies.as_flattened().as_flattened());
         self.rows += other.rows;
         self.summary.merge(other.summary);
-        for (own, other) in self.counts.iter_mut().zip(other.counts) {
-            *own += other;
+        for (count, other) in self.counts.iter_mut().zip(other.counts) {
+            *count += other;
         }
-        for (own, other) in self.points.iter_mut().zip(other.points) {
-            own.merge(other);
+        for (points, other) in self.points.iter_mut().zip(other.points) {
+            points.merge(other);
         }
     }
 }

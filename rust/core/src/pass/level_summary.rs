@@ -72,8 +72,8 @@ impl LevelSummary {
 impl Merge for LevelSummary {
     fn merge(&mut self, other: Self) {
         self.totals.merge(other.totals);
-        for (own, other) in self.occurs.iter_mut().zip(other.occurs) {
-            *own |= other;
+        for (occurs, other) in self.occurs.iter_mut().zip(other.occurs) {
+            *occurs |= other;
         }
     }
 }

@@ -204,8 +204,8 @@ impl<'a> Local<'a> {
         let run = schedule.runs.div_ceil(schedule.tasks).max(1);
         let mut parts: Vec<Vec<&mut [f64]>> = (0..schedule.runs.div_ceil(run)).map(|_| Vec::new()).collect();
         for output in outputs {
-            for (part, own) in parts.iter_mut().zip(output.chunks_mut(run * schedule.block)) {
-                part.push(own);
+            for (part, task_output) in parts.iter_mut().zip(output.chunks_mut(run * schedule.block)) {
+                part.push(task_output);
             }
         }
         let task = |(k, outputs): (usize, Vec<&mut [f64]>)| {

@@ -103,7 +103,7 @@ macro_rules! passes {
         impl Sums {
             pub fn merge(&mut self, other: Self) -> Result<()> {
                 match (self, other) {
-                    $((Self::$name(own), Self::$name(other)) => own.merge(other),)*
+                    $((Self::$name(sums), Self::$name(other)) => sums.merge(other),)*
                     _ => return Err(mismatch()),
                 }
                 Ok(())

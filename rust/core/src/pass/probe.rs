@@ -177,8 +177,8 @@ pub struct Ranges;
 
 impl Merge for Vec<Vec<Extent>> {
     fn merge(&mut self, other: Self) {
-        for (own, other) in self.iter_mut().flatten().zip(other.into_iter().flatten()) {
-            own.merge(other);
+        for (extent, other) in self.iter_mut().flatten().zip(other.into_iter().flatten()) {
+            extent.merge(other);
         }
     }
 }

@@ -46,8 +46,8 @@ impl Pass for Remainder {
 
             // The score that Newton's method expects at the far end: score - weight * move.
             add_multiple(eta, 1.0, moves);
-            for own in moves.iter_mut() {
-                *own = -*own;
+            for change in moves.iter_mut() {
+                *change = -*change;
             }
             add_products(expected, weight, moves);
 

@@ -73,10 +73,12 @@ pub struct Spellings {
 
 impl Merge for Spellings {
     fn merge(&mut self, other: Self) {
-        for (own, more) in [(&mut self.in_any_row, other.in_any_row), (&mut self.in_used_rows, other.in_used_rows)] {
-            own.extend(more);
-            own.sort_unstable();
-            own.dedup();
+        for (spellings, more) in
+            [(&mut self.in_any_row, other.in_any_row), (&mut self.in_used_rows, other.in_used_rows)]
+        {
+            spellings.extend(more);
+            spellings.sort_unstable();
+            spellings.dedup();
         }
     }
 }
@@ -85,11 +87,11 @@ impl Merge for Scanned {
     fn merge(&mut self, other: Self) {
         self.rows += other.rows;
         self.dropped.merge(other.dropped);
-        for (own, other) in self.tallies.iter_mut().zip(other.tallies) {
-            own.merge(other);
+        for (tally, other) in self.tallies.iter_mut().zip(other.tallies) {
+            tally.merge(other);
         }
-        for (own, other) in self.spellings.iter_mut().zip(other.spellings) {
-            own.merge(other);
+        for (spellings, other) in self.spellings.iter_mut().zip(other.spellings) {
+            spellings.merge(other);
         }
     }
 }
@@ -159,8 +161,8 @@ struct Present(Vec<bool>);
 
 impl Merge for Present {
     fn merge(&mut self, other: Self) {
-        for (own, other) in self.0.iter_mut().zip(other.0) {
-            *own |= other;
+        for (present, other) in self.0.iter_mut().zip(other.0) {
+            *present |= other;
         }
     }
 }
@@ -262,7 +264,7 @@ fn few_numbers(expr: &Expr, most: usize, rows: &Local) -> Result<Tally> {
                     continue;
                 }
                 for (row, &x) in (first..).zip(values) {
-                    let new = !found.iter().fold(false, |known, &own| known | (own == x));
+                    let new = !found.iter().fold(false, |known, &number| known | (number == x));
                     if new && mask.keeps(row) && found.len() < most {
                         rows.frame.confirm_rows(row..row + 1)?;
                         found.push(

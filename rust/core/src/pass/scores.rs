@@ -62,8 +62,8 @@ impl Merge for ScoreSums {
         self.impossible += other.impossible;
         self.log_likelihood += other.log_likelihood;
         self.squared_error += other.squared_error;
-        for (own, other) in self.lines.iter_mut().zip(other.lines) {
-            own.merge(other);
+        for (line, other) in self.lines.iter_mut().zip(other.lines) {
+            line.merge(other);
         }
     }
 }

@@ -262,15 +262,15 @@ impl DataSummary {
         let extents = &mut self.extents[..block.problem().design.sparse];
         for (i, (hash, row)) in hashes.iter_mut().zip(block.sparse.rows()).enumerate() {
             let side = usize::from(success[i] > 0.0);
-            let mut own = *hash;
+            let mut row_hash = *hash;
             for_each_entry(row, |j, x| {
                 extents[j][side].include(x);
-                own = if x == 0.0 { own } else { folded(own, x.to_bits() ^ j as u64) };
+                row_hash = if x == 0.0 { row_hash } else { folded(row_hash, x.to_bits() ^ j as u64) };
             });
             if success[i] * failure[i] > 0.0 {
                 for_each_entry(row, |j, x| extents[j][0].include(x));
             }
-            *hash = own;
+            *hash = row_hash;
             self.longest = self.longest.max(row.0.len());
         }
     }
@@ -379,21 +379,21 @@ impl Merge for DataSummary {
         self.grouped |= other.grouped;
         self.binary.merge(other.binary);
         self.levels.merge(other.levels);
-        for (own, other) in self.digests.iter_mut().zip(other.digests) {
-            own.add(other);
+        for (digest, other) in self.digests.iter_mut().zip(other.digests) {
+            digest.add(other);
         }
-        for (own, other) in self.extents.iter_mut().flatten().zip(other.extents.into_iter().flatten()) {
-            own.merge(other);
+        for (extent, other) in self.extents.iter_mut().flatten().zip(other.extents.into_iter().flatten()) {
+            extent.merge(other);
         }
         self.longest = self.longest.max(other.longest);
         self.fingerprint = self.fingerprint.wrapping_add(other.fingerprint);
         self.outcome_hash = self.outcome_hash.wrapping_add(other.outcome_hash);
         self.placed_hashes.resize(self.placed_hashes.len().max(other.placed_hashes.len()), 0);
-        for (own, other) in self.placed_hashes.iter_mut().zip(other.placed_hashes) {
-            *own = own.wrapping_add(other);
+        for (hash, other) in self.placed_hashes.iter_mut().zip(other.placed_hashes) {
+            *hash = hash.wrapping_add(other);
         }
-        for (own, other) in self.factor_hashes.iter_mut().zip(other.factor_hashes) {
-            *own = own.wrapping_add(other);
+        for (hash, other) in self.factor_hashes.iter_mut().zip(other.factor_hashes) {
+            *hash = hash.wrapping_add(other);
         }
         self.middles.extend(other.middles);
         if self.middles.len() > MAX_MIDDLES {

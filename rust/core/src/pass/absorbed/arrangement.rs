@@ -241,11 +241,13 @@ impl Hand<'_> {
             effects.push_levels(finders, first..span.end.min(first + BLOCK_ROWS), &mut levels);
         }
         let mut counts = vec![0; arrangement.shard_count()];
-        for (_, own) in span.clone().zip(levels.chunks(effects.count())).filter(|&(row, _)| frame.mask.keeps(row)) {
-            if own.contains(&NO_LEVEL) {
+        for (_, row_levels) in
+            span.clone().zip(levels.chunks(effects.count())).filter(|&(row, _)| frame.mask.keeps(row))
+        {
+            if row_levels.contains(&NO_LEVEL) {
                 return Err(Error::malformed("the levels of an effect changed between two passes"));
             }
-            counts[usize::from(arrangement.shards[own[own.len() - 1] as usize - first_group])] += 1;
+            counts[usize::from(arrangement.shards[row_levels[row_levels.len() - 1] as usize - first_group])] += 1;
         }
         Ok(Self { span, levels, counts, rooms: Vec::new() })
     }
@@ -261,17 +263,17 @@ impl Hand<'_> {
                 continue;
             }
             record.write(&block, &arrangement.centres, &mut records);
-            for (i, own) in records.chunks_exact(record.len()).enumerate() {
+            for (i, row_record) in records.chunks_exact(record.len()).enumerate() {
                 let row = block.row(i);
                 let levels = &self.levels[(row - self.span.start) * record.effects..][..record.effects];
                 let shard = usize::from(arrangement.shards[levels[record.effects - 1] as usize - first_group]);
                 let (numbers, tags) = &mut self.rooms[shard];
-                take(numbers, record.len()).copy_from_slice(own);
-                let own_tags = take(tags, record.tags());
-                own_tags[..record.effects].copy_from_slice(levels);
-                own_tags[record.effects] = (row - section_start) as u32;
+                take(numbers, record.len()).copy_from_slice(row_record);
+                let row_tags = take(tags, record.tags());
+                row_tags[..record.effects].copy_from_slice(levels);
+                row_tags[record.effects] = (row - section_start) as u32;
                 // There are too many shards for the processor to notice that each is written in order.
-                prefetch_bytes(numbers.as_ptr().wrapping_add(LANES), size_of_val(own));
+                prefetch_bytes(numbers.as_ptr().wrapping_add(LANES), size_of_val(row_record));
                 prefetch_bytes(tags.as_ptr().wrapping_add(LANES), 1);
             }
         }
@@ -408,16 +410,16 @@ fn sort_numbers<'a>(
         column[rows..].fill(0.0);
     }
 
-    let along = |direction: &Direction, item: u32| {
+    let project = |direction: &Direction, item: u32| {
         dot(&direction.slopes, record_of(item)) + direction.of_levels(levels_of(item as usize))
     };
     for (slope, direction) in &arrangement.replaced {
         for (i, &item) in order.iter().enumerate() {
-            values[i * record.slopes + slope] = along(direction, item);
+            values[i * record.slopes + slope] = project(direction, item);
         }
     }
     for direction in &arrangement.separating {
-        for i in (0..rows).filter(|&i| along(direction, order[i]).abs() > Direction::SEPARATING_MOVE) {
+        for i in (0..rows).filter(|&i| project(direction, order[i]).abs() > Direction::SEPARATING_MOVE) {
             columns[i] = 0.0;
             columns[padded(rows) + i] = 0.0;
         }

@@ -172,7 +172,7 @@ impl Cells {
         let width = parts[0].width;
         let mut levels = Vec::new();
         for part in parts {
-            part.for_each(|_, own| levels.extend(own.iter().copied()));
+            part.for_each(|_, cell_levels| levels.extend(cell_levels.iter().copied()));
         }
         let count = levels.len() / (width + 1);
         let (union, order) = Self::of_items(count, width, |item| &levels[item * (width + 1)..][..width + 1]);
@@ -184,10 +184,10 @@ impl Cells {
         }
         let mut rest = &by_item[..];
         let places_of = |part: &&Self| {
-            let own;
-            (own, rest) = rest.split_at(part.count());
-            let groups = runs(&part.ends).map(|cells| own[cells.start].0).collect();
-            Places { groups, cells: own.iter().map(|&(_, cell)| cell).collect() }
+            let part_places;
+            (part_places, rest) = rest.split_at(part.count());
+            let groups = runs(&part.ends).map(|cells| part_places[cells.start].0).collect();
+            Places { groups, cells: part_places.iter().map(|&(_, cell)| cell).collect() }
         };
         let places = parts.iter().map(places_of).collect();
         (union, places)

@@ -123,8 +123,8 @@ pub struct Counted {
 impl Merge for Counted {
     fn merge(&mut self, other: Self) {
         self.summary.merge(other.summary);
-        for (own, other) in self.effects.iter_mut().zip(other.effects) {
-            own.merge(other);
+        for (levels, other) in self.effects.iter_mut().zip(other.effects) {
+            levels.merge(other);
         }
     }
 }

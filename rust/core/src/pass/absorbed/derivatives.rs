@@ -40,18 +40,18 @@ pub struct Survey {
 
 impl Survey {
     fn add(&mut self, rows: &Rows) {
-        let mut own = Self { max_abs: vec![0.0; rows.slopes], ..Self::default() };
+        let mut shard_survey = Self { max_abs: vec![0.0; rows.slopes], ..Self::default() };
         for i in (0..rows.len).filter(|&i| rows.is_kept(i)) {
-            own.rows += 1;
-            own.frequencies += rows.frequencies.map_or(1.0, |frequencies| frequencies[i]);
-            own.weight += rows.weights.map_or(1.0, |weights| weights[i]);
-            own.successes += rows.success[i];
-            own.failures += rows.failure[i];
-            for (largest, x) in own.max_abs.iter_mut().zip(rows.row(i)) {
+            shard_survey.rows += 1;
+            shard_survey.frequencies += rows.frequencies.map_or(1.0, |frequencies| frequencies[i]);
+            shard_survey.weight += rows.weights.map_or(1.0, |weights| weights[i]);
+            shard_survey.successes += rows.success[i];
+            shard_survey.failures += rows.failure[i];
+            for (largest, x) in shard_survey.max_abs.iter_mut().zip(rows.row(i)) {
                 *largest = if x.abs() > *largest { x.abs() } else { *largest };
             }
         }
-        self.merge(own);
+        self.merge(shard_survey);
     }
 }
 
@@ -62,8 +62,8 @@ impl Merge for Survey {
         self.weight += other.weight;
         self.successes += other.successes;
         self.failures += other.failures;
-        for (own, other) in self.max_abs.iter_mut().zip(other.max_abs) {
-            *own = own.max(other);
+        for (largest, other) in self.max_abs.iter_mut().zip(other.max_abs) {
+            *largest = largest.max(other);
         }
     }
 }
@@ -99,8 +99,8 @@ impl Merge for Moments {
         self.weight += other.weight;
         self.scores.merge(other.scores);
         self.within.merge(other.within);
-        for (own, other) in self.cross.iter_mut().flatten().zip(other.cross.iter().flatten()) {
-            own.add_multiple(1.0, other);
+        for (sum, other) in self.cross.iter_mut().flatten().zip(other.cross.iter().flatten()) {
+            sum.add_multiple(1.0, other);
         }
         self.survey.merge(other.survey);
     }
@@ -155,11 +155,11 @@ impl Weights {
         let growths = rows.weight_growths(derivatives);
         let (slope_scores, level_scores) = moments.scores.split_at_mut(rows.slopes);
         let by_cell = &mut sums.by_cell[..];
-        for (group, own) in runs(rows.ends).enumerate() {
+        for (group, group_rows) in runs(rows.ends).enumerate() {
             let mut weight = 0.0;
             let mut score = 0.0;
             let mut growth = 0.0;
-            for i in own {
+            for i in group_rows {
                 weight += weights[i];
                 score += scores[i];
                 growth += growths[i];
@@ -174,8 +174,8 @@ impl Weights {
         let weighted = WeightedRows { weights, scores, totals: &sums.by_group, levels, upcoming: rows.upcoming };
         for (b, &bundle) in bundles.iter().enumerate() {
             let (gradient, products) = centre_groups(bundle, weighted, &mut sums.means[b], &mut moments.cross[b]);
-            for (total, own) in slope_scores[b * LANES..].iter_mut().zip(gradient.0) {
-                *total += own;
+            for (total, score) in slope_scores[b * LANES..].iter_mut().zip(gradient.0) {
+                *total += score;
             }
             add_block(&mut moments.within, [b, b], &products);
             for (a, &earlier) in bundles[..b].iter().enumerate() {
@@ -203,16 +203,19 @@ impl Shard for Weights {
             for (&cell, weight) in places.cells.iter().zip(&part.by_cell) {
                 whole.by_cell[cell] += weight;
             }
-            for (own, &group) in places.groups.iter().enumerate() {
-                whole.by_group[group] += part.by_group[own];
-                whole.scores[group] += part.scores[own];
-                whole.growths[group] += part.growths[own];
+            for (part_group, &group) in places.groups.iter().enumerate() {
+                whole.by_group[group] += part.by_group[part_group];
+                whole.scores[group] += part.scores[part_group];
+                whole.growths[group] += part.growths[part_group];
             }
         }
         for (part, places) in parts.iter().zip(&places) {
-            for (means, own_means) in whole.means.iter_mut().zip(&part.means) {
-                for (own, &group) in places.groups.iter().enumerate() {
-                    means[group].add_multiple(per_weight(part.by_group[own], whole.by_group[group]), &own_means[own]);
+            for (means, part_means) in whole.means.iter_mut().zip(&part.means) {
+                for (part_group, &group) in places.groups.iter().enumerate() {
+                    means[group].add_multiple(
+                        per_weight(part.by_group[part_group], whole.by_group[group]),
+                        &part_means[part_group],
+                    );
                 }
             }
         }

@@ -38,11 +38,11 @@ impl Shard for Sides {
         let mut seen = vec![0; cells.count()];
         let mut totals = vec![[0.0; 3]; cells.groups.len()];
         for (part, places) in parts.iter().zip(places) {
-            for (cell, own) in places.cells.into_iter().zip(&part.seen) {
-                seen[cell] |= own;
+            for (cell, part_seen) in places.cells.into_iter().zip(&part.seen) {
+                seen[cell] |= part_seen;
             }
-            for (group, own) in places.groups.into_iter().zip(&part.totals) {
-                totals[group] = std::array::from_fn(|k| totals[group][k] + own[k]);
+            for (group, part_totals) in places.groups.into_iter().zip(&part.totals) {
+                totals[group] = std::array::from_fn(|k| totals[group][k] + part_totals[k]);
             }
         }
         Self { cells: Arc::new(cells), seen, totals }
@@ -57,8 +57,8 @@ impl Pass for Outcomes {
         self.0.fold(problem, rows, 0, zero, |rows, sums| {
             let mut seen = vec![0; rows.cells.count()];
             let mut totals = vec![[0.0; 3]; rows.ends.len()];
-            for (own, [successes, failures, offsets]) in runs(rows.ends).zip(&mut totals) {
-                for i in own {
+            for (group_rows, [successes, failures, offsets]) in runs(rows.ends).zip(&mut totals) {
+                for i in group_rows {
                     let success = rows.success[i];
                     let failure = rows.failure[i];
                     seen[rows.row_cells[i] as usize] |=

@@ -99,8 +99,8 @@ impl Shard for GroupScores {
         let stride = parts[0].sums.len() / parts[0].cells.groups.len();
         let mut sums = vec![0.0; cells.groups.len() * stride];
         for (part, places) in parts.iter().zip(places) {
-            for (group, own) in places.groups.into_iter().zip(part.sums.chunks(stride.max(1))) {
-                workers::add(&mut sums[group * stride..][..stride], own);
+            for (group, part_sums) in places.groups.into_iter().zip(part.sums.chunks(stride.max(1))) {
+                workers::add(&mut sums[group * stride..][..stride], part_sums);
             }
         }
         Self { cells, sums }
@@ -115,8 +115,8 @@ impl Pass for ResidualGroups {
         let zero = || Ok(Sharded::new(NoTotals));
         projections.arrangement.fold(problem, rows, 0, zero, |rows, all| {
             let mut groups = vec![0; rows.len];
-            for (group, own) in runs(rows.ends).enumerate() {
-                groups[own].fill(group);
+            for (group, group_rows) in runs(rows.ends).enumerate() {
+                groups[group_rows].fill(group);
             }
             let mut factors = projections.scores(rows);
             for factor in &mut factors {
@@ -225,10 +225,11 @@ impl Pass for Nesting {
         let size = self.arrangement.effects.0[self.effect].index.count();
         let zero = || Ok(Nested::default());
         self.arrangement.fold(problem, rows, size, zero, |rows, nested| {
-            for (own, &group) in runs(rows.ends).zip(&rows.cells.groups) {
+            for (group_rows, &group) in runs(rows.ends).zip(&rows.cells.groups) {
                 let others = |i: usize| rows.cells.levels_of(rows.row_cells[i] as usize);
                 let level_of = |i: usize| others(i).get(self.effect).copied().unwrap_or(group);
-                nested.add(own.filter(|&i| rows.is_kept(i)).map(|i| (level_of(i), keys.key(ids[rows.origin(i)]))));
+                nested
+                    .add(group_rows.filter(|&i| rows.is_kept(i)).map(|i| (level_of(i), keys.key(ids[rows.origin(i)]))));
                 if nested.is_crossed {
                     break;
                 }
@@ -262,9 +263,9 @@ impl Pass for BiasTerms {
             for i in 0..rows.len {
                 factors[i] *= per_weight(slopes[i], densities[i]) * reciprocals[i];
             }
-            let mut own = vec![0.0; sums.len()];
-            projections.scatter(rows, &factors, |_| 0, &mut own);
-            workers::add(sums, &own);
+            let mut shard_sums = vec![0.0; sums.len()];
+            projections.scatter(rows, &factors, |_| 0, &mut shard_sums);
+            workers::add(sums, &shard_sums);
             Ok(())
         })
     }

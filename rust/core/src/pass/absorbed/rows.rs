@@ -70,9 +70,9 @@ impl Rows<'_> {
     pub fn sum_levels(&self, by_level: &[f64]) -> Vec<f64> {
         let levels = self.levels();
         let mut sums = vec![0.0; padded(self.len)];
-        for (own, &group) in runs(self.ends).zip(&self.cells.groups) {
+        for (group_rows, &group) in runs(self.ends).zip(&self.cells.groups) {
             let of_group = by_level[group as usize];
-            for (i, sum) in own.clone().zip(&mut sums[own]) {
+            for (i, sum) in group_rows.clone().zip(&mut sums[group_rows]) {
                 let mut total = of_group;
                 levels.for_each(i, |level| total += by_level[level]);
                 *sum = total;
@@ -131,7 +131,7 @@ impl Rows<'_> {
         for first in (0..eta.len()).step_by(BLOCK_ROWS) {
             let block = first..eta.len().min(first + BLOCK_ROWS);
             let link = self.problem.link;
-            let own = derivatives(
+            let block_totals = derivatives(
                 link,
                 information,
                 &eta[block],
@@ -139,8 +139,8 @@ impl Rows<'_> {
                 &mut scores[first..],
                 &mut weights[first..],
             );
-            totals.log_likelihood += own.log_likelihood;
-            totals.weight += own.weight;
+            totals.log_likelihood += block_totals.log_likelihood;
+            totals.weight += block_totals.weight;
         }
         RowDerivatives { scores, weights, totals }
     }

@@ -93,10 +93,10 @@ impl Merge for SetMoments {
         if self.weight() == 0.0 {
             self.columns = other.columns;
         } else if weight > 0.0 {
-            for (own, more) in self.columns.iter_mut().zip(other.columns) {
-                let shift = more.pilot - own.pilot;
+            for (column, more) in self.columns.iter_mut().zip(other.columns) {
+                let shift = more.pilot - column.pilot;
                 let squares = more.squares + shift * (2.0 * more.sum + shift * weight);
-                own.add([more.probe + shift * other.probe, more.sum + shift * weight, squares]);
+                column.add([more.probe + shift * other.probe, more.sum + shift * weight, squares]);
             }
         }
         self.successes += other.successes;
@@ -118,8 +118,8 @@ pub struct MomentSums {
 impl Merge for MomentSums {
     fn merge(&mut self, other: Self) {
         self.summary.merge(other.summary);
-        for (own, more) in self.sets.iter_mut().zip(other.sets) {
-            own.merge(more);
+        for (set, more) in self.sets.iter_mut().zip(other.sets) {
+            set.merge(more);
         }
     }
 }

@@ -37,14 +37,15 @@ impl Softmax {
         for (k, coefficients) in coefficients.chunks(block.problem().design.size()).enumerate() {
             block.centred_product(coefficients, probabilities.column_mut(k));
         }
-        let own_predictors: Vec<f64> = (0..block.len).map(|i| probabilities.column(observed[i] as usize)[i]).collect();
+        let observed_predictors: Vec<f64> =
+            (0..block.len).map(|i| probabilities.column(observed[i] as usize)[i]).collect();
         let mut ln_totals = vec![0.0; padded(block.len)];
         softmax(&mut probabilities, &mut ln_totals);
 
         // Without successes, a block counts all of each row's weight as failures.
         let all_weights = block.counts().failure;
         let row_weights = &split.training.failure;
-        let mut own = Self {
+        let mut evaluated = Self {
             levels: response.levels,
             probabilities,
             expected: panel()?,
@@ -53,22 +54,22 @@ impl Softmax {
             sums: QuerySums::default(),
         };
         for k in 0..response.levels {
-            let probabilities = own.probabilities.column(k);
-            add_products(own.expected.column_mut(k), row_weights, probabilities);
-            let derivatives = own.scores.column_mut(k).iter_mut().zip(own.weights.column_mut(k));
-            for (((score, weight), expected), p) in derivatives.zip(own.expected.column(k)).zip(probabilities) {
+            let probabilities = evaluated.probabilities.column(k);
+            add_products(evaluated.expected.column_mut(k), row_weights, probabilities);
+            let derivatives = evaluated.scores.column_mut(k).iter_mut().zip(evaluated.weights.column_mut(k));
+            for (((score, weight), expected), p) in derivatives.zip(evaluated.expected.column(k)).zip(probabilities) {
                 *score = -expected;
                 *weight = expected * (1.0 - p);
             }
-            own.sums.weight += sum(own.weights.column(k));
+            evaluated.sums.weight += sum(evaluated.weights.column(k));
         }
         for (i, &level) in observed.iter().enumerate() {
-            own.scores.column_mut(level as usize)[i] += row_weights[i];
-            ln_totals[i] -= own_predictors[i];
-            own.sums.held_log_likelihood -= (all_weights[i] - row_weights[i]) * ln_totals[i];
+            evaluated.scores.column_mut(level as usize)[i] += row_weights[i];
+            ln_totals[i] -= observed_predictors[i];
+            evaluated.sums.held_log_likelihood -= (all_weights[i] - row_weights[i]) * ln_totals[i];
         }
-        own.sums.log_likelihood = -dot(row_weights, &ln_totals);
-        Ok(own)
+        evaluated.sums.log_likelihood = -dot(row_weights, &ln_totals);
+        Ok(evaluated)
     }
 
     /// See [`QuerySums::greatest_fall`]. A row's Hessian is a variance under `p`, so it falls no more than `p` does.

@@ -29,10 +29,10 @@ fn extend(parents: &mut Option<HashMap<u32, u32>>, mut seen: impl Iterator<Item 
 
 impl Merge for Parents {
     fn merge(&mut self, other: Self) {
-        for (own, more) in self.0.iter_mut().zip(other.0) {
+        for (parents, more) in self.0.iter_mut().zip(other.0) {
             match more {
-                Some(more) => extend(own, more.into_iter()),
-                None => *own = None,
+                Some(more) => extend(parents, more.into_iter()),
+                None => *parents = None,
             }
         }
     }

@@ -67,17 +67,17 @@ impl Merge for QuerySums {
 
 impl Merge for Vec<BatchSums> {
     fn merge(&mut self, other: Self) {
-        for (own, more) in self.iter_mut().zip(other) {
-            for (own, more) in own.hessians.iter_mut().flatten().zip(more.hessians.into_iter().flatten()) {
-                for (gram, more) in own.0.iter_mut().zip(more.0) {
+        for (batch, more) in self.iter_mut().zip(other) {
+            for (hessian, more) in batch.hessians.iter_mut().flatten().zip(more.hessians.into_iter().flatten()) {
+                for (gram, more) in hessian.0.iter_mut().zip(more.0) {
                     gram.merge(more);
                 }
-                own.1 += more.1;
+                hessian.1 += more.1;
             }
-            for (own, more) in own.queries.iter_mut().zip(more.queries) {
-                own.merge(more);
+            for (query, more) in batch.queries.iter_mut().zip(more.queries) {
+                query.merge(more);
             }
-            own.scores.merge(more.scores);
+            batch.scores.merge(more.scores);
         }
     }
 }

@@ -115,13 +115,13 @@ impl Pass for LevelAverages {
             let groups = Subgroups::new(block, &by);
             sums.rows += block.len;
             groups.add_trials(&mut sums.trials);
-            let own_aliasing = model.aliased.moved_rows(block, |_| true).into_iter().collect();
+            let original_aliasing = model.aliased.moved_rows(block, |_| true).into_iter().collect();
             let mut first = 0;
             for (scenario, summands) in &self.tasks {
                 let totals = &mut sums.totals[first..][..summands.count() * terms(family).count() * groups.count()];
                 first += totals.len();
                 block.under(scenario, |block, adjustment| {
-                    let predictors = model.predictors(block, &adjustment, &own_aliasing)?;
+                    let predictors = model.predictors(block, &adjustment, &original_aliasing)?;
                     let totals = Totals::new(block, &groups, totals, &mut sums.room)?;
                     Adder { model: &model, block, groups: &groups, adjustment, totals }
                         .add_summands(summands, predictors)
@@ -144,8 +144,8 @@ impl Model<'_> {
     /// [`LevelScorer::with_limits`] under a scenario.
     ///
     /// NaN in a row that the scenario takes along an aliased direction, where the prediction would depend on which of
-    /// the aliased columns the fit left out. `own` has the rows' products with those directions as they were.
-    fn predictors(&self, block: &Block, change: &Adjustment, own: &BTreeMap<usize, Sparse>) -> Result<Panel> {
+    /// the aliased columns the fit left out. `original` has the rows' products with those directions as they were.
+    fn predictors(&self, block: &Block, change: &Adjustment, original: &BTreeMap<usize, Sparse>) -> Result<Panel> {
         let scorer = &self.scorer;
         let mut predictors = scorer.finite_predictors(block)?;
         scorer.add_offset(&change.offset, &mut predictors);
@@ -160,7 +160,8 @@ impl Model<'_> {
             scorer.undefine(i, &mut predictors);
         }
         for (i, products) in self.aliased.moved_rows(block, |_| true) {
-            if products.iter().any(|(part, product)| own.get(&i).is_none_or(|own| own.get(part) != product)) {
+            if products.iter().any(|(part, product)| original.get(&i).is_none_or(|before| before.get(part) != product))
+            {
                 scorer.undefine(i, &mut predictors);
             }
         }

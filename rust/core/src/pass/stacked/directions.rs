@@ -1,4 +1,4 @@
-//! How far the rows' predictors reach into some directions of a stacked design.
+//! The products of the rows' predictors with some directions of a stacked design.
 
 use crate::design::{Block, Directions, Projector, Stack};
 use crate::family::levels::Difference;
@@ -41,7 +41,7 @@ impl PredictorDirections {
     }
 
     /// The products of a difference of predictors with the directions, from a row's products with the parts.
-    pub fn along(&self, products: &Sparse, difference: Difference) -> Sparse {
+    pub fn project(&self, products: &Sparse, difference: Difference) -> Sparse {
         let mut terms = Vec::new();
         for (part, product) in products.iter() {
             let (direction, predictor) = self.owners[part];

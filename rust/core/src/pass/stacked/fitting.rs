@@ -90,7 +90,7 @@ pub fn cross(pass: &Cross, stacked: &Stacked, rows: &Local) -> Result<CrossSums>
         let mut factors = vec![0.0; margins.levels.len()];
         if let Some((coefficients, unit)) = &scores {
             margins.evaluate(block, coefficients, room)?;
-            // The score is that of all the row's copies, each of which is squared on its own.
+            // With frequency weight `f`, the row's score is `f s` and it must add `f s s'`: its square over `f`.
             for (factor, frequency) in factors[..block.len].iter_mut().zip(block.frequencies()) {
                 *factor = frequency.recip();
             }

@@ -93,19 +93,19 @@ impl StackedGram {
         block.add_gram(weights, sums, weights, &mut unused)
     }
 
-    /// The equation raises the upper margin and lowers the lower one, and each threshold does as it does in its own.
-    /// So with `W` the row's matrix, the thresholds meet it in `W00 - W01` and `W11 - W01`, and it meets itself in
-    /// their sum.
+    /// A row's margins are `upper threshold + eta` and `-(lower threshold + eta)`. So with `W` its matrix in the
+    /// margins, the weights between `eta` and the thresholds are `W00 - W01` and `W11 - W01`, and that of `eta` with
+    /// itself is their sum, which goes in `equation_weights`.
     fn add_ordinal(
         &mut self,
         block: &mut Block,
         matrices: RowMatrices,
         room: &mut Panel,
-        own: &mut [f64],
+        equation_weights: &mut [f64],
     ) -> Result<()> {
         let RowMatrices { diagonal, vector, factors } = matrices;
         let [upper, lower] = room.split();
-        let len = own.len();
+        let len = equation_weights.len();
         let [upper_diagonal, lower_diagonal, upper_vector, lower_vector] =
             [diagonal.column(0), diagonal.column(1), vector.column(0), vector.column(1)].map(|column| &column[..len]);
         for i in 0..len {
@@ -113,13 +113,13 @@ impl StackedGram {
             let scaled = factors[i] * difference;
             upper[i] = upper_diagonal[i] + scaled * upper_vector[i];
             lower[i] = lower_diagonal[i] - scaled * lower_vector[i];
-            own[i] = (upper_diagonal[i] + lower_diagonal[i] + scaled * difference).max(0.0);
+            equation_weights[i] = (upper_diagonal[i] + lower_diagonal[i] + scaled * difference).max(0.0);
         }
         for (i, &level) in response(block).iter().enumerate() {
             self.neighbours[level as usize] -= factors[i] * upper_vector[i] * lower_vector[i];
         }
         self.add_threshold_rows(block, &upper[..block.len], &lower[..block.len])?;
-        self.add_weighted(block, 0, 0, own)
+        self.add_weighted(block, 0, 0, equation_weights)
     }
 
     /// Adds each row, with these weights, to the rows of the thresholds above and below its level.
@@ -197,8 +197,8 @@ fn add_entry(gram: &mut Gram, i: Option<usize>, j: Option<usize>, value: f64) {
 
 impl Merge for StackedGram {
     fn merge(&mut self, other: Self) {
-        for (own, other) in self.pairs.iter_mut().flatten().zip(other.pairs.into_iter().flatten()) {
-            own.merge(other);
+        for (gram, other) in self.pairs.iter_mut().flatten().zip(other.pairs.into_iter().flatten()) {
+            gram.merge(other);
         }
         workers::add(&mut self.threshold_rows, &other.threshold_rows);
         self.neighbours.merge(other.neighbours);

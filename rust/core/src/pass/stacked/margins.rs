@@ -230,7 +230,7 @@ impl<'a> Margins<'a> {
                 for (i, products) in directions.moved_rows(block, |_| true) {
                     let is_moved = |margin: &usize| {
                         let difference = family.margin(response(block)[i] as usize, *margin);
-                        difference.is_some_and(|difference| !directions.along(&products, difference).is_empty())
+                        difference.is_some_and(|difference| !directions.project(&products, difference).is_empty())
                     };
                     self.excluded.extend((0..count).filter(is_moved).map(|margin| (i, margin)));
                 }
@@ -243,8 +243,8 @@ impl<'a> Margins<'a> {
         match self.stack.family.kind {
             Kind::Multinomial => {
                 out.column_mut(0).fill(0.0);
-                for (equation, own) in coefficients.equations.iter().enumerate() {
-                    block.centred_product(own, out.column_mut(equation + 1));
+                for (equation, equation_coefficients) in coefficients.equations.iter().enumerate() {
+                    block.centred_product(equation_coefficients, out.column_mut(equation + 1));
                 }
                 margins_over_levels(&self.levels, out);
             }
@@ -320,10 +320,10 @@ impl<'a> Margins<'a> {
     pub fn add_transposed_product(&self, block: &Block, values: &Panel, scratch: &mut Panel, sums: &mut [f64]) {
         let stack = self.stack;
         self.by_equation(values, scratch);
-        let mut own = vec![0.0; stack.base.size()];
+        let mut base_sums = vec![0.0; stack.base.size()];
         for equation in 0..stack.equations() {
-            block.add_transposed_product(scratch.column(equation), &mut own);
-            for (base_column, sum) in own.iter_mut().enumerate() {
+            block.add_transposed_product(scratch.column(equation), &mut base_sums);
+            for (base_column, sum) in base_sums.iter_mut().enumerate() {
                 if let Some(column) = stack.column(equation, base_column) {
                     sums[column] += stack.sign() * *sum;
                 }

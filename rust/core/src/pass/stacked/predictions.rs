@@ -132,15 +132,15 @@ impl<'a> Variances<'a> {
         let zeros = base.basis.combination(&vec![0.0; base.design.size()]);
         let mut unused = vec![0.0; padded(block.len)];
         let mut covariances = vec![unused.clone(); self.pairs.len()];
-        for ((.., matrix), own) in self.pairs.iter().zip(&mut covariances) {
-            block.predictor_and_form(&zeros, &mut unused, &Form::new(matrix, base), own)?;
+        for ((.., matrix), covariance) in self.pairs.iter().zip(&mut covariances) {
+            block.predictor_and_form(&zeros, &mut unused, &Form::new(matrix, base), covariance)?;
         }
         for replaced in &self.replaced {
             let column = products(block, &replaced.column)?;
             let partners = products(block, &replaced.covariances)?;
-            for (&(a, b, _), own) in self.pairs.iter().zip(&mut covariances) {
-                add_products(own, column.column(a), partners.column(b));
-                add_products(own, column.column(b), partners.column(a));
+            for (&(a, b, _), covariance) in self.pairs.iter().zip(&mut covariances) {
+                add_products(covariance, column.column(a), partners.column(b));
+                add_products(covariance, column.column(b), partners.column(a));
             }
         }
         Ok(covariances)
@@ -152,25 +152,25 @@ impl<'a> Variances<'a> {
         let covariances = self.of_predictors(block)?;
         let jacobian = probabilities.differentiate();
         let limits_of = |level: usize| {
-            let own = probabilities.values.column(level);
+            let probability = probabilities.values.column(level);
             let complement = jacobian.complement(level);
             let predictors = family.predictors_of(level);
             let gradient = |predictor| -> Vec<f64> {
-                let rows = jacobian.derivative(level, predictor).into_iter().zip(own).zip(&complement);
+                let rows = jacobian.derivative(level, predictor).into_iter().zip(probability).zip(&complement);
                 rows.map(|((derivative, p), q)| derivative / (p * q)).collect()
             };
             let gradients: Vec<Vec<f64>> = predictors.clone().map(gradient).collect();
-            let mut upper = vec![0.0; own.len()];
+            let mut upper = vec![0.0; probability.len()];
             for (&(a, b, _), covariance) in self.pairs.iter().zip(&covariances) {
                 if predictors.contains(&a) && predictors.contains(&b) {
-                    let copies = if a == b { 1.0 } else { 2.0 };
+                    let multiplicity = if a == b { 1.0 } else { 2.0 };
                     let both = gradients[a - predictors.start].iter().zip(&gradients[b - predictors.start]);
                     for ((variance, (left, right)), covariance) in upper.iter_mut().zip(both).zip(covariance) {
-                        *variance += copies * left * right * covariance;
+                        *variance += multiplicity * left * right * covariance;
                     }
                 }
             }
-            let mut log_odds = own.to_vec();
+            let mut log_odds = probability.to_vec();
             let mut lower = complement;
             ln_in_place(&mut log_odds);
             ln_in_place(&mut lower);

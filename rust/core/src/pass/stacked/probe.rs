@@ -64,10 +64,10 @@ pub fn project(Project(directions): &Project, stacked: &Stacked, rows: &Local) -
         };
         for (i, products) in directions.moved_rows(block, |i| excluded_in(i).next().is_some()) {
             for difference in excluded_in(i).filter_map(|margin| family.margin(response(block)[i] as usize, margin)) {
-                let along = directions.along(&products, difference);
-                if !along.is_empty() {
+                let projection = directions.project(&products, difference);
+                if !projection.is_empty() {
                     sums.unmoved -= 1;
-                    sums.insert(along.normalised(), rows.workers)?;
+                    sums.insert(projection.normalised(), rows.workers)?;
                 }
             }
         }

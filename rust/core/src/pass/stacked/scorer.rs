@@ -32,8 +32,8 @@ pub struct LevelScorer<'a> {
 /// The products of a block of the base design with each vector of centred `coefficients`.
 pub fn products(block: &Block, coefficients: &[Vec<f64>]) -> Result<Panel> {
     let mut products = Panel::new(block.len, coefficients.len())?;
-    for (column, own) in coefficients.iter().enumerate() {
-        block.centred_product(own, products.column_mut(column));
+    for (column, vector) in coefficients.iter().enumerate() {
+        block.centred_product(vector, products.column_mut(column));
     }
     Ok(products)
 }
@@ -87,7 +87,9 @@ impl<'a> LevelScorer<'a> {
     /// Takes each predictor to its own limit: infinite, or NaN where that depends on the path.
     pub fn take_limits(&self, block: &Block, predictors: &mut Panel) -> Result<()> {
         self.add_limits(block, predictors, |products, cone| {
-            (0..self.coefficients.len()).map(|own| self.limit(products, Difference::predictor(own), cone)).collect()
+            (0..self.coefficients.len())
+                .map(|predictor| self.limit(products, Difference::predictor(predictor), cone))
+                .collect()
         })
     }
 
@@ -142,11 +144,11 @@ impl<'a> LevelScorer<'a> {
         let mut cone = self.limits.cone.membership(self.workers);
         let mut known = HashMap::default();
         for (i, products) in self.separation.moved_rows(block, |_| true) {
-            let own = match known.entry(products.direction_bits()) {
+            let row_limits = match known.entry(products.direction_bits()) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(place) => place.insert(limits(&products, &mut cone)?),
             };
-            for (column, limit) in own.iter().enumerate() {
+            for (column, limit) in row_limits.iter().enumerate() {
                 panel.column_mut(column)[i] += limit;
             }
         }
@@ -155,8 +157,8 @@ impl<'a> LevelScorer<'a> {
 
     /// What separation adds to a difference of predictors: zero, an infinity or NaN.
     fn limit(&self, products: &Sparse, difference: Difference, cone: &mut Membership) -> Result<f64> {
-        let along = self.separation.along(products, difference);
-        if along.is_empty() { Ok(0.0) } else { cone.limit(&along) }
+        let projection = self.separation.project(products, difference);
+        if projection.is_empty() { Ok(0.0) } else { cone.limit(&projection) }
     }
 
     /// What separation adds to each multinomial level's predictor, against the level that rises fastest. If there is

@@ -29,8 +29,8 @@ impl Disjoint {
 
 impl Merge for Disjoint {
     fn merge(&mut self, other: Self) {
-        for (own, other) in self.0.iter_mut().zip(other.0) {
-            *own = other.max(*own);
+        for (first, other) in self.0.iter_mut().zip(other.0) {
+            *first = other.max(*first);
         }
     }
 }
