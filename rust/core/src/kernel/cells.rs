@@ -175,10 +175,10 @@ unsafe fn add<S: Simd, const N: usize, const VALUED: bool>(
                 }
             }
             for k in 1..count {
-                let own_row = row(&blocks[k]);
-                let own_weight = weight * blocks[k].value::<VALUED>(i);
+                let block_row = row(&blocks[k]);
+                let weighted_value = weight * blocks[k].value::<VALUED>(i);
                 for other in &blocks[..k] {
-                    *own_row.add(other.column(i)) += own_weight * other.value::<VALUED>(i);
+                    *block_row.add(other.column(i)) += weighted_value * other.value::<VALUED>(i);
                 }
             }
         }

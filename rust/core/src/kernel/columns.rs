@@ -16,8 +16,8 @@ pub struct Columns<'a> {
 impl<'a> Columns<'a> {
     pub fn new(capacity: usize, shifts: &[f64]) -> Result<Self> {
         let width = shifts.len();
-        let own = Panel::new(capacity, width)?;
-        Ok(Self { own, lent: vec![&[]; width], shifts: shifts.to_vec(), prefetcher: Prefetcher::default() })
+        let panel = Panel::new(capacity, width)?;
+        Ok(Self { own: panel, lent: vec![&[]; width], shifts: shifts.to_vec(), prefetcher: Prefetcher::default() })
     }
 
     #[inline]
@@ -40,8 +40,8 @@ impl<'a> Columns<'a> {
     #[inline(always)]
     pub(super) fn reclaim(&mut self, j: usize) -> (*const f64, *mut f64) {
         let lent = std::mem::take(&mut self.lent[j]);
-        let own = self.own.place_mut(j);
-        (if lent.is_empty() { own.cast_const() } else { lent[..self.own.rows].as_ptr() }, own)
+        let in_panel = self.own.place_mut(j);
+        (if lent.is_empty() { in_panel.cast_const() } else { lent[..self.own.rows].as_ptr() }, in_panel)
     }
 
     #[inline(always)]

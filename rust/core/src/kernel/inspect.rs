@@ -119,9 +119,9 @@ kernel! {
         let last = table.len().checked_sub(1).expect("a factor has levels");
         let mut sum = 0u64;
         for ((&level, key), hash) in levels.iter().zip(keys).zip(hashes) {
-            let own = table[last.min(level as usize)];
-            sum = sum.wrapping_add(own ^ key);
-            *hash = folded(*hash, own);
+            let level_key = table[last.min(level as usize)];
+            sum = sum.wrapping_add(level_key ^ key);
+            *hash = folded(*hash, level_key);
         }
         sum
     }

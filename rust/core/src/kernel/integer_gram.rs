@@ -183,12 +183,12 @@ fn round(
     for at in (0..len).step_by(2 * LANES) {
         let mut cells = [u64x8::splat(simd, 0); 2];
         for half in 0..2 {
-            let own = at + half * LANES;
-            prefetcher.fetch(own);
-            let root = load(simd, roots, own);
+            let first_row = at + half * LANES;
+            prefetcher.fetch(first_row);
+            let root = load(simd, roots, first_row);
             for k in 0..QUARTET {
                 // SAFETY: this stops at the last vector of rows. If that is read twice, its second roots are zero.
-                let centred = unsafe { columns.centred(simd, k, own.min(len - LANES)) };
+                let centred = unsafe { columns.centred(simd, k, first_row.min(len - LANES)) };
                 let integers = (centred * root).mul_add(scales[k], ROUNDER).to_bits() & 0xffff;
                 cells[k / 2] |= integers << (32 * (k % 2) + 16 * half) as u32;
             }

@@ -155,16 +155,16 @@ kernel! {
         let mut left = [Lanes::default(); STRIP];
         let mut right = [Lanes::default(); STRIP];
         let mut filled = 0;
-        for ((own, &total), mean) in runs(x.ends).zip(rows.totals).zip(means) {
+        for ((group_rows, &total), mean) in runs(x.ends).zip(rows.totals).zip(means) {
             let mut sum = f64x8::splat(simd, 0.0);
-            for i in own.clone() {
+            for i in group_rows.clone() {
                 let row = x.row(simd, i);
                 sum = row.mul_add(f64x8::splat(simd, rows.weights[i]), sum);
                 gradient = row.mul_add(f64x8::splat(simd, rows.scores[i]), gradient);
             }
             let centre = sum * per_weight(1.0, total);
             *mean = Lanes::of(centre);
-            for i in own {
+            for i in group_rows {
                 prefetch_far(rows.upcoming.start.wrapping_add(i * stride));
                 let centred = x.row(simd, i) - centre;
                 let weighted = centred * rows.weights[i];
@@ -333,8 +333,8 @@ kernel! {
     /// Takes the weighted mean of `D v` in each group from its entry of `out`.
     pub fn subtract_group_means(simd, cells: WeightedCells, vector: &[Lanes], out: &mut [Lanes]) {
         if cells.width > 0 {
-            for ((own, &total), out) in runs(cells.ends).zip(cells.totals).zip(out) {
-                *out = Lanes::of(out.load(simd) - cells.mean(simd, cells.width, own, total, vector));
+            for ((group_cells, &total), out) in runs(cells.ends).zip(cells.totals).zip(out) {
+                *out = Lanes::of(out.load(simd) - cells.mean(simd, cells.width, group_cells, total, vector));
             }
         }
     }
@@ -352,18 +352,18 @@ kernel! {
     /// `x = (L D L')^-1 x`, by forward and back substitution. Each of the `shares` has the number of its row.
     pub fn substitute(simd, pivots: &[Pivot], shares: &[(u32, f64)], x: &mut [Lanes]) {
         for pivot in pivots {
-            let own = x[pivot.node].load(simd);
+            let pivot_value = x[pivot.node].load(simd);
             for &(other, share) in &shares[pivot.shares.clone()] {
                 let sum = &mut x[other as usize];
-                *sum = Lanes::of(own.mul_add(f64x8::splat(simd, share), sum.load(simd)));
+                *sum = Lanes::of(pivot_value.mul_add(f64x8::splat(simd, share), sum.load(simd)));
             }
         }
         for pivot in pivots.iter().rev() {
-            let mut own = x[pivot.node].load(simd) * pivot.reciprocal;
+            let mut solution = x[pivot.node].load(simd) * pivot.reciprocal;
             for &(other, share) in &shares[pivot.shares.clone()] {
-                own = x[other as usize].load(simd).mul_add(f64x8::splat(simd, share), own);
+                solution = x[other as usize].load(simd).mul_add(f64x8::splat(simd, share), solution);
             }
-            x[pivot.node] = Lanes::of(own);
+            x[pivot.node] = Lanes::of(solution);
         }
     }
 }

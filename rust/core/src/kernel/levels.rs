@@ -41,12 +41,12 @@ kernel! {
     pub fn margins_over_levels(simd, levels: &[f64], predictors: &mut Panel) {
         for at in vectors::<S>(predictors.rows) {
             let level = load(simd, levels, at);
-            let mut own = splat(simd, 0.0);
+            let mut observed_eta = splat(simd, 0.0);
             for k in 0..predictors.columns {
-                own = level.simd_eq(k as f64).select(load(simd, predictors.column(k), at), own);
+                observed_eta = level.simd_eq(k as f64).select(load(simd, predictors.column(k), at), observed_eta);
             }
             for k in 0..predictors.columns {
-                store::<S>(own - load(simd, predictors.column(k), at), predictors.column_mut(k), at);
+                store::<S>(observed_eta - load(simd, predictors.column(k), at), predictors.column_mut(k), at);
             }
         }
     }
@@ -219,8 +219,8 @@ kernel! {
             }
             product *= load(simd, matrices.factors, at);
             for k in 0..values.columns {
-                let own = load(simd, matrices.diagonal.column(k), at) * load(simd, values.column(k), at);
-                store::<S>(own + load(simd, matrices.vector.column(k), at) * product, out.column_mut(k), at);
+                let diagonal_term = load(simd, matrices.diagonal.column(k), at) * load(simd, values.column(k), at);
+                store::<S>(diagonal_term + load(simd, matrices.vector.column(k), at) * product, out.column_mut(k), at);
             }
         }
     }

@@ -344,8 +344,8 @@ kernel! {
 kernel! {
     /// The density and its derivative, from one exponential.
     pub fn density_and_bend(simd, link: Link, eta: &[f64], prefetcher: &Prefetcher, out: [&mut [f64]; 2]) {
-        let [density, bend] = out;
-        curves(simd, link, eta, prefetcher, [(Curve::Density, density), (Curve::Bend, bend)]);
+        let [density, density_slope] = out;
+        curves(simd, link, eta, prefetcher, [(Curve::Density, density), (Curve::Bend, density_slope)]);
     }
 }
 

@@ -49,20 +49,20 @@ fn add<S: Simd, const N: usize>(simd: S, x: &Columns, weight: &[f64], v: &[f64],
             // SAFETY: as above.
             centred[i] = unsafe { load_raw(simd, columns[i].add(at)) } - shifts[i];
             let weighted = centred[i] * w;
-            let own = &mut sums.as_flattened_mut()[place(i)..];
-            own[0] = centred[i].mul_add(v, own[0]);
+            let column_sums = &mut sums.as_flattened_mut()[place(i)..];
+            column_sums[0] = centred[i].mul_add(v, column_sums[0]);
             for j in 0..N {
                 if j <= i {
-                    own[1 + j] = weighted.mul_add(centred[j], own[1 + j]);
+                    column_sums[1 + j] = weighted.mul_add(centred[j], column_sums[1 + j]);
                 }
             }
         }
     }
     let totals = [sum_lanes::<S, false>(sums[0]), sum_lanes::<S, false>(sums[1])];
     for (i, product) in products[..N].iter_mut().enumerate() {
-        let own = &totals.as_flattened()[place(i)..];
-        *product += own[0];
-        for (entry, total) in target.values[i * target.stride..][..=i].iter_mut().zip(&own[1..]) {
+        let column_totals = &totals.as_flattened()[place(i)..];
+        *product += column_totals[0];
+        for (entry, total) in target.values[i * target.stride..][..=i].iter_mut().zip(&column_totals[1..]) {
             *entry += total;
         }
     }

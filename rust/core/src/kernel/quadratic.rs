@@ -102,7 +102,7 @@ impl Form<'_> {
         let lanes = S::f64s::LEN;
         let width = self.columns.len();
         let mut sums = [[splat(simd, 0.0); V]; N];
-        let (own, later) = copy[first..width].split_at_mut(N);
+        let (tile_columns, later) = copy[first..width].split_at_mut(N);
         // SAFETY: the matrix is square, and `j` and the tile are among its rows.
         let entry = |j: usize, n: usize| *unsafe { self.matrix.get_unchecked(j * width + first + n) };
         if self.ones {
@@ -111,8 +111,8 @@ impl Form<'_> {
             }
         }
         if FIRST {
-            for (j, own) in own.iter_mut().enumerate() {
-                *own = self.centred::<S, V>(at, first + j, linear);
+            for (j, column) in tile_columns.iter_mut().enumerate() {
+                *column = self.centred::<S, V>(at, first + j, linear);
             }
         }
         let prefetcher = self.x.prefetcher.share::<2>((N + later.len()) * lanes, 2 * V * N, self.matrix.as_ptr());
@@ -131,12 +131,12 @@ impl Form<'_> {
         for (n, sums) in sums.into_iter().enumerate() {
             prefetcher.fetch((later.len() + n) * lanes);
             for (v, mut sum) in sums.into_iter().enumerate() {
-                for (k, other) in own[..N].iter().enumerate() {
+                for (k, other) in tile_columns[..N].iter().enumerate() {
                     if k <= n {
                         sum = other[v].mul_add(entry(first + k, n), sum);
                     }
                 }
-                forms[v] = own[n][v].mul_add(sum, forms[v]);
+                forms[v] = tile_columns[n][v].mul_add(sum, forms[v]);
             }
         }
     }

@@ -52,8 +52,8 @@ fn in_fives<'a>(mut columns: impl Iterator<Item = &'a [u32]>, mut visit: impl Fn
     let mut group: [&[u32]; 5] = Default::default();
     loop {
         let mut count = 0;
-        for (place, own) in group.iter_mut().zip(&mut columns) {
-            *place = own;
+        for (place, column) in group.iter_mut().zip(&mut columns) {
+            *place = column;
             count += 1;
         }
         if count == 0 {

@@ -64,12 +64,12 @@ impl<'a> Series<'a> {
     pub fn push(&mut self, pieces: &[Vec<f64>]) {
         let terms = pieces.iter().map(Vec::len).max().unwrap_or(0);
         let mut coefficients = vec![0.0; terms * self.lows.len()];
-        for (piece, own) in pieces.iter().enumerate() {
-            for (table, &c) in coefficients.chunks_mut(self.lows.len()).zip(own) {
+        for (piece, polynomial) in pieces.iter().enumerate() {
+            for (table, &c) in coefficients.chunks_mut(self.lows.len()).zip(polynomial) {
                 table[piece] = c;
             }
         }
-        let is_nonzero = |own: &Vec<f64>| own.iter().any(|&c| c != 0.0);
+        let is_nonzero = |polynomial: &Vec<f64>| polynomial.iter().any(|&c| c != 0.0);
         let start = pieces.iter().position(is_nonzero).unwrap_or(0);
         let end = pieces.iter().rposition(is_nonzero).map_or(0, |last| last + 1);
         self.columns.push(Column { coefficients, support: start..end });

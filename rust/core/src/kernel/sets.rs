@@ -155,8 +155,8 @@ kernel! {
                 store::<S>(moment.mul_add(row.q, below.mul_add(row.p, x * of_x)), moments, k * stride + at);
                 below = moment;
             }
-            for (column, &own) in row.x[..width].iter().enumerate() {
-                let sum = covariance.mul_add(own, load(simd, half, column * stride + at));
+            for (column, &x_value) in row.x[..width].iter().enumerate() {
+                let sum = covariance.mul_add(x_value, load(simd, half, column * stride + at));
                 store::<S>(sum, half, column * stride + at);
             }
         }

@@ -22,8 +22,8 @@ kernel! {
 kernel! {
     /// Writes the dummy of one of the rows' `columns`, which are not padded. The padding of `out` is left as it is.
     pub fn indicate(_simd, columns: &[u32], column: u32, out: &mut [f64]) {
-        for (out, &own) in out.iter_mut().zip(columns) {
-            *out = if own == column { 1.0 } else { 0.0 };
+        for (out, &row_column) in out.iter_mut().zip(columns) {
+            *out = if row_column == column { 1.0 } else { 0.0 };
         }
     }
 }
@@ -111,9 +111,9 @@ fn add_tile_row<S: Simd, const ROWS: usize>(
     }
     let totals = diagonal_tile::<S, ROWS>(simd, x, i, weight, v);
     for r in 0..ROWS {
-        let own = &totals[diagonal_place(r)..];
-        products[r] += own[0];
-        for (entry, total) in out.values[r * out.stride + i..][..=r].iter_mut().zip(&own[1..]) {
+        let column_totals = &totals[diagonal_place(r)..];
+        products[r] += column_totals[0];
+        for (entry, total) in out.values[r * out.stride + i..][..=r].iter_mut().zip(&column_totals[1..]) {
             *entry += total;
         }
     }
@@ -175,13 +175,13 @@ fn diagonal_tile<S: Simd, const ROWS: usize>(
             let w = load_raw(simd, weight.as_ptr().add(at));
             let v = load_raw(simd, v.as_ptr().add(at));
             for r in 0..ROWS {
-                let own = load_raw(simd, columns[r].add(at));
+                let x_r = load_raw(simd, columns[r].add(at));
                 let place = diagonal_place(r);
-                sums[place] = own.mul_add(v, sums[place]);
+                sums[place] = x_r.mul_add(v, sums[place]);
                 for c in 0..ROWS {
                     if c <= r {
                         sums[place + 1 + c] =
-                            (own * w).mul_add(load_raw(simd, columns[c].add(at)), sums[place + 1 + c]);
+                            (x_r * w).mul_add(load_raw(simd, columns[c].add(at)), sums[place + 1 + c]);
                     }
                 }
             }

@@ -151,21 +151,21 @@ impl Sorter {
     }
 
     fn add_strip(&self, strip: std::ops::Range<usize>, target: Target) {
-        let mut own = Vec::new();
+        let mut column_entries = Vec::new();
         let mut next = Vec::new();
         self.collect(strip.start, &mut next);
         for (j, sums) in strip.clone().zip(target.values.chunks_mut(target.stride)) {
-            std::mem::swap(&mut own, &mut next);
+            std::mem::swap(&mut column_entries, &mut next);
             next.clear();
             if j + 1 < strip.end {
                 self.collect(j + 1, &mut next);
             }
-            let len = own.len();
-            own.extend((0..AHEAD).map(|k| next.get(k).copied().unwrap_or_default()));
+            let len = column_entries.len();
+            column_entries.extend((0..AHEAD).map(|k| next.get(k).copied().unwrap_or_default()));
             // The matrix's next row is prefetched evenly over this one's entries.
             let mut later = sums.as_ptr().wrapping_add(target.stride);
             let step = (size_of::<f64>() * j / len.max(1) + 1).min(CACHE_LINE);
-            for (entry, ahead) in own[..len].iter().zip(&own[AHEAD..]) {
+            for (entry, ahead) in column_entries[..len].iter().zip(&column_entries[AHEAD..]) {
                 let start = self.cells.as_ptr().wrapping_add(ahead.start as usize);
                 let bytes = size_of::<Cell>() * (ahead.place as usize + 1) - 1;
                 for at in [0, bytes / 2, bytes] {
@@ -186,12 +186,12 @@ impl Sorter {
     fn collect(&self, j: usize, list: &mut Vec<Entry>) {
         list.clear();
         for run in &self.runs {
-            let own = &run.entries[run.edges[j] as usize..run.edges[j + 1] as usize];
+            let run_entries = &run.entries[run.edges[j] as usize..run.edges[j + 1] as usize];
             super::prefetch_bytes(
-                own.as_ptr_range().end.wrapping_byte_add(CACHE_LINE),
-                size_of_val(own).min(4 * CACHE_LINE),
+                run_entries.as_ptr_range().end.wrapping_byte_add(CACHE_LINE),
+                size_of_val(run_entries).min(4 * CACHE_LINE),
             );
-            list.extend_from_slice(own);
+            list.extend_from_slice(run_entries);
         }
         if list.iter().all(|entry| { entry.place } == { list[0].place }) {
             return;
@@ -238,8 +238,8 @@ impl EntryRun {
             let start = rows.start(i);
             let (columns, values) = rows.row(i);
             let root = weight[i].sqrt();
-            let own = &mut cells[start - first..][..columns.len()];
-            for (place, ((&j, x), cell)) in columns.iter().zip(values).zip(own).enumerate() {
+            let row_cells = &mut cells[start - first..][..columns.len()];
+            for (place, ((&j, x), cell)) in columns.iter().zip(values).zip(row_cells).enumerate() {
                 *cell = Cell { value: root * x, column: j as u16 };
                 entries[advance(&mut next[j as usize])] = Entry { start: start as u32, place: place as u16 };
             }

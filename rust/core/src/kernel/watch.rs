@@ -48,7 +48,7 @@ pub struct Watch<'a> {
 
 /// A [`Watch`] on `N` columns and some of the rows.
 pub(super) struct Watching<'a, S: Simd, const N: usize> {
-    own: Watch<'a>,
+    window: Watch<'a>,
     columns: [Column<S>; N],
 }
 
@@ -60,24 +60,24 @@ impl<'a, S: Simd, const N: usize> Watching<'a, S, N> {
     #[inline(always)]
     pub fn new(simd: S, watch: &'a mut Watch, (row, first): (usize, usize), len: usize) -> Self {
         let rows = row..watch.keys.len().min(row + len);
-        let own = Watch {
+        let window = Watch {
             keys: &watch.keys[rows.clone()],
             hashes: &mut watch.hashes[rows],
             digests: &mut watch.digests[first..][..N],
         };
         let mut columns = [(splat(simd, 0.0), splat(simd, 0.0), S::u64s::splat(simd, 0)); N];
-        for (k, Digest { low, high, hash }) in own.digests.iter().enumerate() {
+        for (k, Digest { low, high, hash }) in window.digests.iter().enumerate() {
             let sum = S::u64s::from_slice(simd, &hash[..S::f64s::LEN]);
             columns[k] = (load(simd, low, 0), load(simd, high, 0), sum);
         }
-        Self { own, columns }
+        Self { window, columns }
     }
 
     /// Adds the vector of rows from `at` on, unless some of them are padding.
     #[inline(always)]
     pub fn add(&mut self, simd: S, at: usize, raw: [S::f64s; N]) {
         let rows = at..at + S::f64s::LEN;
-        if let (Some(keys), Some(hashes)) = (self.own.keys.get(rows.clone()), self.own.hashes.get_mut(rows)) {
+        if let (Some(keys), Some(hashes)) = (self.window.keys.get(rows.clone()), self.window.hashes.get_mut(rows)) {
             let key = S::u64s::from_slice(simd, keys);
             let mut hash = S::u64s::from_slice(simd, hashes);
             for k in 0..N {
@@ -96,7 +96,7 @@ impl<'a, S: Simd, const N: usize> Watching<'a, S, N> {
     /// Adds the rows that do not fill a vector, from the columns' `raw` values.
     #[inline(always)]
     pub fn finish(self, raw: [&[f64]; N]) {
-        let Watch { keys, hashes, digests } = self.own;
+        let Watch { keys, hashes, digests } = self.window;
         let lanes = S::f64s::LEN;
         for k in 0..N {
             let (low, high, sum) = self.columns[k];

@@ -117,14 +117,14 @@ impl Cholesky {
     fn substitute(&self, size: usize, x: &mut [f64]) {
         for j in 0..size {
             let column = &self.lower[j * size..][..size];
-            let (own, later) = x.split_at_mut(j + 1);
-            own[j] = if self.skipped[j] { 0.0 } else { own[j] * self.reciprocals[j] };
+            let (solved, later) = x.split_at_mut(j + 1);
+            solved[j] = if self.skipped[j] { 0.0 } else { solved[j] * self.reciprocals[j] };
             if later.len() < SMALL {
                 for (x, below) in later.iter_mut().zip(&column[j + 1..]) {
-                    *x -= own[j] * below;
+                    *x -= solved[j] * below;
                 }
             } else {
-                add_multiple(later, -own[j], &column[j + 1..]);
+                add_multiple(later, -solved[j], &column[j + 1..]);
             }
         }
         self.substitute_back(size, x);

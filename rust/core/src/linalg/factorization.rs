@@ -147,16 +147,16 @@ impl Factorization {
         }
         let mut values = zeros(rows * self.size)?;
         let fill = |(k, panel): (usize, &mut [f64])| {
-            let own = k * PANEL..k * PANEL + panel.len() / rows;
-            for (j, column) in own.clone().zip(panel.chunks_mut(rows)) {
+            let panel_columns = k * PANEL..k * PANEL + panel.len() / rows;
+            for (j, column) in panel_columns.clone().zip(panel.chunks_mut(rows)) {
                 if let Some((scale, cross)) = crosses[j] {
                     add_multiple(column, -scale, cross);
                 } else if let Some(unit) = column.get_mut(starts[j]) {
                     *unit = 1.0;
                 }
             }
-            let columns = MatMut::from_column_major_slice_mut(panel, rows, own.len());
-            self.cholesky.divide(columns, starts[own].iter().copied().min().unwrap_or(0));
+            let columns = MatMut::from_column_major_slice_mut(panel, rows, panel_columns.len());
+            self.cholesky.divide(columns, starts[panel_columns].iter().copied().min().unwrap_or(0));
         };
         let cycles = Self::cycles(self.size, rows);
         workers.run(cycles, || Ok(workers::map(values.chunks_mut((PANEL * rows).max(1)).enumerate(), fill)))?;

@@ -65,8 +65,8 @@ impl Gram {
 impl Merge for Gram {
     fn merge(&mut self, other: Self) {
         add(&mut self.values, &other.values);
-        for (own, other) in self.covered.iter_mut().zip(other.covered) {
-            own.1 += other.1;
+        for (covered, other) in self.covered.iter_mut().zip(other.covered) {
+            covered.1 += other.1;
         }
     }
 }

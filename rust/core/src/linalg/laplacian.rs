@@ -49,9 +49,9 @@ impl Graph {
         });
         let total: f64 = star.iter().map(|&(_, weight)| weight).sum();
         if star.len() <= MAX_EXACT_CLIQUE {
-            for (k, &(a, own)) in star.iter().enumerate() {
-                for &(b, other) in &star[..k] {
-                    self.join(a, b, own * (other / total));
+            for (k, &(a, weight_a)) in star.iter().enumerate() {
+                for &(b, weight_b) in &star[..k] {
+                    self.join(a, b, weight_a * (weight_b / total));
                 }
             }
             return total;

@@ -115,8 +115,8 @@ impl Equations {
             if unknowns[equation as usize] == 0 {
                 continue;
             }
-            let unplaced = self.members_of(equation).iter().filter(|&&own| places[own as usize] == UNPLACED);
-            let variable = *unplaced.max_by_key(|&&own| equations_of(own).len()).expect("it has an unknown");
+            let unplaced = self.members_of(equation).iter().filter(|&&member| places[member as usize] == UNPLACED);
+            let variable = *unplaced.max_by_key(|&&member| equations_of(member).len()).expect("it has an unknown");
             let is_defined = unknowns[equation as usize] == 1;
             places[variable as usize] = order.len() as u32;
             order.push((variable, if is_defined { Definition::Equation(equation) } else { Definition::Free }));
@@ -206,8 +206,9 @@ impl Triangle<'_> {
             if matches!(self.order[place as usize].1, Definition::Free) {
                 let factor = negative(reciprocal(leading));
                 let earlier = by_place.into_iter().filter(|&(_, coefficient)| coefficient != 0);
-                let terms =
-                    earlier.map(|(own, coefficient)| (self.order[own as usize].0, product(factor, coefficient)));
+                let terms = earlier.map(|(earlier_place, coefficient)| {
+                    (self.order[earlier_place as usize].0, product(factor, coefficient))
+                });
                 self.order[place as usize].1 = Definition::Combination(terms.collect());
                 return true;
             }

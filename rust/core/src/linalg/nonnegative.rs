@@ -101,8 +101,8 @@ impl Span {
         let (residual, mut weights) = self.project(target.to_vec());
         for (k, column) in self.r.iter().enumerate().rev() {
             weights[k] /= column[k];
-            let own = weights[k];
-            add_multiple(&mut weights[..k], -own, column);
+            let weight = weights[k];
+            add_multiple(&mut weights[..k], -weight, column);
         }
         (residual, weights)
     }

@@ -137,7 +137,9 @@ impl Echelon {
         let mut holders: HashMap<usize, Vec<usize>> = HashMap::default();
         for (place, vector) in vectors.enumerate() {
             let reducing: BTreeSet<usize> = vector.iter().filter_map(|(j, _)| pivot_rows.get(&j).copied()).collect();
-            let Some((pivot, vector)) = echelon.remainder(vector, reducing, noise, |own| choose(place, own)) else {
+            let Some((pivot, vector)) =
+                echelon.remainder(vector, reducing, noise, |remainder| choose(place, remainder))
+            else {
                 continue;
             };
             let row = echelon.0.len();
@@ -230,12 +232,12 @@ mod tests {
         for seed in 0..50 {
             let entry = |draw: u64| ((draw % 25) as usize, (draw / 25 % 5) as f64 - 2.0);
             let vector = |k: u64| (0..3).map(|j| entry(mix(1000 * seed + 3 * k + j + 1))).collect::<Sparse>();
-            let choose = |own: &Sparse| largest(own, |_, x| x.abs());
+            let choose = |remainder: &Sparse| largest(remainder, |_, x| x.abs());
             let mut one_by_one = Echelon::default();
             for k in 0..30 {
                 one_by_one.insert(vector(k), choose);
             }
-            assert_eq!(Echelon::of((0..30).map(vector), 0.0, |_, own| choose(own)).0, one_by_one.0);
+            assert_eq!(Echelon::of((0..30).map(vector), 0.0, |_, remainder| choose(remainder)).0, one_by_one.0);
         }
     }
 }

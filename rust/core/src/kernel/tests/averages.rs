@@ -32,8 +32,8 @@ fn weighing() {
         let terms = [values(len, 1), values(len, 2)];
         let mut weighted = vec![0.0; padded(len)];
         let sums = weigh(&weights, &terms[0], &terms[1], &Prefetcher::default(), &mut weighted);
-        for (sum, own) in sums.into_iter().zip(&terms) {
-            assert_near(sum, total(len, |i| weights[i] * own[i]), 1e-13, 1e-13);
+        for (sum, term) in sums.into_iter().zip(&terms) {
+            assert_near(sum, total(len, |i| weights[i] * term[i]), 1e-13, 1e-13);
         }
         assert!((0..len).all(|i| weighted[i] == weights[i] * terms[1][i]));
     });

@@ -60,7 +60,7 @@ fn gathers_and_scatters_by_column() {
             let columns = cell_columns(len, count, 0);
             let table = values(3 * count, 1);
             let v = values(len, 2);
-            let columns = columns.iter().map(|own| &own[..]).collect::<Vec<_>>();
+            let columns = columns.iter().map(|column| &column[..]).collect::<Vec<_>>();
             let mut gathered = vec![0.0; len];
             let mut sums = vec![0.0; 3 * count];
             scatter::gather_add(&table, columns.iter().copied(), &mut gathered);

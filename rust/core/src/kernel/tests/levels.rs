@@ -123,9 +123,9 @@ fn ordinal_derivatives_match_their_formulas() {
             assert_near(log_likelihood, total(len, |i| weights[i] * probability(i).ln()), 1e-12, 1e-15);
             for (i, weight) in weights[..len].iter().enumerate() {
                 for (k, margin) in margins(i).into_iter().enumerate() {
-                    let [_, density, bend] = distribution(link, margin);
+                    let [_, density, density_slope] = distribution(link, margin);
                     assert_near(scores.column(k)[i], weight * density / probability(i), 1e-11, 0.0);
-                    assert_near(diagonal.column(k)[i], -weight * bend / probability(i), 1e-11, 1e-15);
+                    assert_near(diagonal.column(k)[i], -weight * density_slope / probability(i), 1e-11, 1e-15);
                 }
             }
         }
@@ -152,32 +152,32 @@ fn thresholds_out_of_order_have_no_likelihood() {
 #[test]
 fn weights_between_levels_are_the_chain_rule() {
     for_each_length(|len| {
-        let own = row_levels(len);
+        let observed = row_levels(len);
         let factors = values(len, 77);
         let vector = spread(len, 1.0, 0.0);
         let mut diagonal = panel(len, LEVELS);
         for k in 0..LEVELS {
             diagonal.column_mut(k).copy_from_slice(&weights(len));
-            levels::fill_at_level(&own, k, 0.0, diagonal.column_mut(k));
+            levels::fill_at_level(&observed, k, 0.0, diagonal.column_mut(k));
         }
         let matrices = RowMatrices { diagonal: &diagonal, vector: &vector, factors: &factors };
         let [mut summed_diagonal, mut summed_vector, mut products, mut parts] = [(); 4].map(|()| panel(len, LEVELS));
-        levels::sums_by_level(&own, &diagonal, &mut summed_diagonal);
-        levels::sums_by_level(&own, &vector, &mut summed_vector);
+        levels::sums_by_level(&observed, &diagonal, &mut summed_diagonal);
+        levels::sums_by_level(&observed, &vector, &mut summed_vector);
         let summed = RowMatrices { diagonal: &summed_diagonal, vector: &summed_vector, factors: &factors };
 
         // How each margin moves with the predictor of level `a + 1`.
-        let jacobian = |i: usize, k: usize, a: usize| f64::from(own[i] as usize == a + 1) - f64::from(k == a + 1);
+        let jacobian = |i: usize, k: usize, a: usize| f64::from(observed[i] as usize == a + 1) - f64::from(k == a + 1);
         let entry = |i: usize, k: usize, l: usize| {
             f64::from(k == l) * diagonal.column(k)[i] + factors[i] * vector.column(k)[i] * vector.column(l)[i]
         };
         for b in 0..LEVELS - 1 {
             let mut moves = Panel::new(len, LEVELS).unwrap();
             moves.column_mut(b + 1).fill(1.0);
-            levels::margins_over_levels(&own, &mut moves);
+            levels::margins_over_levels(&observed, &mut moves);
             levels::multiply_rows(matrices, &moves, &mut products);
             for a in 0..LEVELS - 1 {
-                let found = levels::weights_between_levels(&own, summed, a, b, parts.split());
+                let found = levels::weights_between_levels(&observed, summed, a, b, parts.split());
                 assert_eq!(found, [0, 1].map(|side| parts.column(side).iter().any(|&weight| weight > 0.0)));
                 for i in 0..len {
                     let product = |k: usize| total(LEVELS, |l| entry(i, k, l) * jacobian(i, l, b));

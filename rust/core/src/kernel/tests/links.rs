@@ -35,7 +35,9 @@ fn naive_link(link: Link, eta: f64) -> Naive {
         Link::Probit => ((-eta * eta / 2.0).exp() / std::f64::consts::TAU.sqrt(), -eta),
         Link::Cloglog => (eta.exp() * q, -eta.exp_m1()),
     };
-    let with_log = |own: f64, other: f64| (own, if own > other { (-other).ln_1p() } else { own.ln() });
+    let with_log = |probability: f64, complement: f64| {
+        (probability, if probability > complement { (-complement).ln_1p() } else { probability.ln() })
+    };
     Naive { success: with_log(p, q), failure: with_log(q, p), density, log_slope }
 }
 

@@ -55,15 +55,15 @@ fn digests() {
         let mut hashes = keys.clone();
         let mut naive = keys.clone();
         let scales = [1.0, 0.5, 2.0, 0.25];
-        let mut own = Watch { keys: &keys, hashes: &mut hashes, digests: &mut digests };
+        let mut watch = Watch { keys: &keys, hashes: &mut hashes, digests: &mut digests };
         let mut product = vec![0.0; padded(len)];
         let mut plain = vec![0.0; padded(len)];
         if len % 2 == 0 {
-            combine::combine_watched(&x, &scales, &mut product, &mut own);
+            combine::combine_watched(&x, &scales, &mut product, &mut watch);
         } else {
             let mut panel = Tiled::new(24, 4).unwrap();
             for (k, strip) in product.chunks_mut(24).enumerate() {
-                combine::stage(&x, 24 * k, &scales, strip, &mut panel, Some(&mut own));
+                combine::stage(&x, 24 * k, &scales, strip, &mut panel, Some(&mut watch));
             }
         }
         combine::combine(&x, &scales, &mut plain);
@@ -105,15 +105,15 @@ fn bins_among_few_edges_and_many() {
 
             let success = weights(len);
             let failure = weights(len);
-            let chance = values(len, 4);
+            let probability = values(len, 4);
             let value = values(len, 5);
             let mut tallies = vec![[[0.0; 4]; bins::COPIES]; count + 2];
             let counts =
                 Counts { success: &success, failure: &failure, single: false, prefetcher: &Prefetcher::default() };
-            bins::tally(&places, counts, &chance, &value, &mut tallies);
+            bins::tally(&places, counts, &probability, &value, &mut tallies);
             for (k, part) in (0..count + 2).flat_map(|k| (0..4).map(move |part| (k, part))) {
                 let term = |i: usize| {
-                    success[i] * [1.0, 1.0, 2.0 * chance[i], 2.0 * value[i]][part] * f64::from(bin(x[i]) == k)
+                    success[i] * [1.0, 1.0, 2.0 * probability[i], 2.0 * value[i]][part] * f64::from(bin(x[i]) == k)
                 };
                 assert_near(tallies[k].iter().map(|copy| copy[part]).sum(), total(len, term), 0.0, 1e-12);
             }

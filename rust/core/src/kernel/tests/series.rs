@@ -21,8 +21,8 @@ fn series() {
         // Column `k` has `k + 1` terms, and is zero before piece `3 k` and from five pieces later.
         let column = |k: usize| -> Vec<Vec<f64>> {
             let is_zero = |piece: usize| count > 1 && !(3 * k..3 * k + 5).contains(&piece);
-            let own = |piece| if is_zero(piece) { vec![0.0] } else { values(k + 1, piece)[..=k].to_vec() };
-            (0..count).map(own).collect()
+            let polynomial = |piece| if is_zero(piece) { vec![0.0] } else { values(k + 1, piece)[..=k].to_vec() };
+            (0..count).map(polynomial).collect()
         };
         let columns: Vec<_> = (0..6).map(column).collect();
         let mut series = Series::new(&breaks, &columns[0]);

@@ -75,14 +75,14 @@ fn one_set_with_several_events() {
         let events = 1 + seed % (size - 1);
         let coefficients: Vec<f64> = values(width, 7)[..width].iter().map(|x| 5.0 * x).collect();
         let rows: Vec<Vec<f64>> = (0..size).map(|row| values(width, seed + row)[..width].to_vec()).collect();
-        let with_copies = |row: usize| [&rows[row][..], &[if row < events { 1.0 } else { -1.0 }]].concat();
+        let with_frequency = |row: usize| [&rows[row][..], &[if row < events { 1.0 } else { -1.0 }]].concat();
         let tile = Tile {
             layout: Layout::Single,
             columns: &Vec::from_iter(0..width),
             has_offset: false,
             rows: size,
             sets: 1,
-            values: &Vec::from_iter((0..size).flat_map(with_copies)),
+            values: &Vec::from_iter((0..size).flat_map(with_frequency)),
             weights: &[1.0],
         };
         for (got, want) in evaluated(&tile, &coefficients).into_iter().zip(enumerated(&rows, events, &coefficients)) {
