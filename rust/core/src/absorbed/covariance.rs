@@ -189,7 +189,7 @@ impl Optimum<'_, '_> {
 fn are_groups(likelihood: &Likelihood, way: &Way) -> bool {
     let effects = &likelihood.arrangement.effects;
     let variables = &effects.0[effects.count() - 1].index.variables;
-    way.iter().all(|own| variables.contains(own)) && variables.iter().all(|own| way.contains(own))
+    way.iter().all(|variable| variables.contains(variable)) && variables.iter().all(|variable| way.contains(variable))
 }
 
 /// The filling for such clusters. Their sums take no more memory than the groups' means did.
@@ -243,8 +243,9 @@ fn counted_parameters(likelihood: &Likelihood, kept_levels: &[usize], nested: &[
 fn nested_effects(likelihood: &Likelihood, ways: &[Way]) -> Result<Vec<bool>> {
     let arrangement = &likelihood.arrangement;
     let mut nested = Vec::new();
-    for (effect, own) in arrangement.effects.0.iter().enumerate() {
-        let mut is_nested = ways.iter().any(|way| way.iter().all(|variable| own.index.variables.contains(variable)));
+    for (effect, absorbed_effect) in arrangement.effects.0.iter().enumerate() {
+        let mut is_nested =
+            ways.iter().any(|way| way.iter().all(|variable| absorbed_effect.index.variables.contains(variable)));
         for way in ways {
             if !is_nested {
                 let pass = Nesting { arrangement: arrangement.clone(), effect, variables: way.clone() };

@@ -118,7 +118,8 @@ impl<'a> Elimination<'a> {
             let rights: Vec<&[f64]> = bundle.iter().map(|column| column.right).collect();
             let guesses: Vec<&[f64]> = bundle.iter().map(|column| column.guess.unwrap_or_default()).collect();
             let guess = bundle.iter().any(|column| column.guess.is_some()).then(|| bundled(&guesses, size));
-            let targets = std::array::from_fn(|lane| bundle.get(lane).map_or_else(Target::default, |own| own.target));
+            let targets =
+                std::array::from_fn(|lane| bundle.get(lane).map_or_else(Target::default, |column| column.target));
             let solved = self.reduced.solve(&bundled(&rights, size), guess, &targets)?;
             if !solved.converged {
                 self.conditioning.set(Conditioning::Singular);
@@ -190,12 +191,12 @@ impl<'a> Elimination<'a> {
     }
 
     /// The effects that make up for these `slopes` as well as they can, plus the solution for the other levels that is
-    /// in `others`, plus each group's `own` part.
+    /// in `others`, plus `group_part(shard, group)` for each group.
     pub fn levels_for(
         &self,
         slopes: &[f64],
         mut others: Vec<f64>,
-        own: impl Fn(&Weights, usize) -> f64 + Sync,
+        group_part: impl Fn(&Weights, usize) -> f64 + Sync,
     ) -> Result<Vec<f64>> {
         self.with_regression(|regression| {
             for (column, &slope) in regression.coefficients.iter().zip(slopes) {
@@ -204,7 +205,7 @@ impl<'a> Elimination<'a> {
         });
         self.reduced.complete_one(others, |shard, group| {
             let explained: f64 = slopes.iter().enumerate().map(|(j, slope)| slope * mean(shard, group, j)).sum();
-            own(shard, group) - explained
+            group_part(shard, group) - explained
         })
     }
 
@@ -237,13 +238,14 @@ impl<'a> Elimination<'a> {
         let mut is_capped = false;
         let max_move = self.settings.max_group_move;
         let negligible = SETTLED * self.settings.flat_decrement;
-        let is_settled = |own: f64, weight: f64| own.abs().max(weight) < negligible;
+        let is_settled = |group_score: f64, weight: f64| group_score.abs().max(weight) < negligible;
         for shard in &self.reduced.shards {
             for (k, &group) in shard.cells.groups.iter().enumerate() {
-                let own = right_levels[group as usize];
-                is_capped |= own.abs() > max_move * shard.by_group[k] && !is_settled(own, shard.by_group[k]);
+                let group_score = right_levels[group as usize];
+                is_capped |=
+                    group_score.abs() > max_move * shard.by_group[k] && !is_settled(group_score, shard.by_group[k]);
                 for (sum, means) in explained.iter_mut().zip(&shard.means) {
-                    sum.add_multiple(own, &means[k]);
+                    sum.add_multiple(group_score, &means[k]);
                 }
             }
         }
@@ -260,12 +262,16 @@ impl<'a> Elimination<'a> {
         // A group whose weight has all but vanished would be sent far past its optimum. Capping its own part scales one
         // diagonal block of the eliminated system, so the step still climbs.
         let levels = self.levels_for(&step, solved.to_vec(), |shard, group| {
-            let own = right_levels[shard.cells.groups[group] as usize];
+            let group_score = right_levels[shard.cells.groups[group] as usize];
             let weight = shard.by_group[group];
-            if is_settled(own, weight) {
+            if is_settled(group_score, weight) {
                 return 0.0;
             }
-            if own.abs() > max_move * weight { max_move.copysign(own) } else { per_weight(own, weight) }
+            if group_score.abs() > max_move * weight {
+                max_move.copysign(group_score)
+            } else {
+                per_weight(group_score, weight)
+            }
         })?;
         step.extend(levels);
         Ok(step)

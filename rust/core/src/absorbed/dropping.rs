@@ -51,8 +51,8 @@ struct Flags(Vec<u8>);
 
 impl Merge for Flags {
     fn merge(&mut self, other: Self) {
-        for (own, other) in self.0.iter_mut().zip(other.0) {
-            *own |= other;
+        for (flags, other) in self.0.iter_mut().zip(other.0) {
+            *flags |= other;
         }
     }
 }
@@ -91,14 +91,23 @@ impl Dropping<'_> {
             }
             connected.push(Connected { pair, parts, is_listed: separates });
         }
-        connected.sort_by_key(|own| own.pair);
+        connected.sort_by_key(|connection| connection.pair);
 
         let overlap = Overlap { is_kept: outcomes.iter().map(|&seen| seen == BOTH).collect(), connected };
         // A new row that joins two parts has no prediction.
-        for own in overlap.connected.iter().filter(|own| !own.is_listed && overlap.count_parts(own, self.effects) > 1) {
+        for connection in overlap
+            .connected
+            .iter()
+            .filter(|connection| !connection.is_listed && overlap.count_parts(connection, self.effects) > 1)
+        {
             *self.round += 1;
-            let parts = own.parts.clone();
-            self.limits.partitions.push(Partition { round: *self.round, pair: own.pair, parts, edges: Vec::new() });
+            let parts = connection.parts.clone();
+            self.limits.partitions.push(Partition {
+                round: *self.round,
+                pair: connection.pair,
+                parts,
+                edges: Vec::new(),
+            });
         }
         Ok(overlap)
     }
@@ -110,8 +119,8 @@ impl Dropping<'_> {
             let Flags(outcomes) = workers::reduce(0..self.shards.len(), TASKS, &|shards| {
                 let mut outcomes = vec![0; self.effects.levels()];
                 for Sides { cells, seen, .. } in &self.shards[shards] {
-                    for (group, own) in cells.by_group() {
-                        outcomes[group] = seen[own].iter().fold(0, |all, seen| all | seen);
+                    for (group, group_cells) in cells.by_group() {
+                        outcomes[group] = seen[group_cells].iter().fold(0, |all, seen| all | seen);
                     }
                     for effect in 0..cells.width {
                         for (&level, seen) in cells.levels[effect..].iter().step_by(cells.width).zip(seen) {

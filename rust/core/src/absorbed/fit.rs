@@ -105,7 +105,7 @@ fn count_again<'a>(
     let problem = Problem::new(design.clone(), Arc::new(outcome), estimate.problem.link);
     let counted = count_levels(runner, problem, options)?;
     let effects = &counted.likelihood.arrangement.effects;
-    let has_same_levels = fitted.effects.as_ref().is_some_and(|own| own.effects == *effects);
+    let has_same_levels = fitted.effects.as_ref().is_some_and(|fitted_effects| fitted_effects.effects == *effects);
     // The hash of whole rows leaves out their levels, which all the others cover.
     let first = &estimate.statistics.fingerprint;
     let second = Statistics::of_rows(&design, &counted.summary).fingerprint;
@@ -122,17 +122,23 @@ struct Counted<'a> {
 
 fn count_levels<'a>(runner: &'a Runner<'a>, problem: Problem, options: &Options) -> Result<Counted<'a>> {
     let problem = Arc::new(problem);
-    let census = runner.ask("levels", &problem, Census { effects: options.effects.clone() })?;
-    let summary = census.summary;
-    let (rows, labels): (Vec<_>, Vec<_>) = census.effects.into_iter().map(|levels| levels.sorted()).unzip();
+    let level_counts = runner.ask("levels", &problem, Census { effects: options.effects.clone() })?;
+    let summary = level_counts.summary;
+    let (rows, labels): (Vec<_>, Vec<_>) = level_counts.effects.into_iter().map(|levels| levels.sorted()).unzip();
     let levels: usize = rows.iter().map(Vec::len).sum();
     if levels > MAX_LEVELS {
         return Err(Error::TooManyLevels { levels, limit: MAX_LEVELS });
     }
-    let indices = options.effects.iter().zip(&labels).map(|(variables, own)| LevelIndex::new(variables.clone(), own));
+    let indices = options
+        .effects
+        .iter()
+        .zip(&labels)
+        .map(|(variables, effect_labels)| LevelIndex::new(variables.clone(), effect_labels));
     let effects = Arc::new(Effects::new(indices.collect()));
-    let labels =
-        labels.into_iter().zip(&options.effects).map(|(own, variables)| Labels::columns(&own, variables.len()));
+    let labels = labels
+        .into_iter()
+        .zip(&options.effects)
+        .map(|(effect_labels, variables)| Labels::columns(&effect_labels, variables.len()));
     let labels = labels.collect();
 
     let copies = if runner.source.resident().is_some() { Copies::kept() } else { Copies::default() };
@@ -152,9 +158,14 @@ fn centres(design: &Design, summary: &DataSummary) -> Vec<f64> {
     design.to_positions(&by_column)
 }
 
-/// The expected information at the end of the last step, which is the last step's own for the logit.
-fn expected<'a>(likelihood: &Likelihood<'a>, last: LastStep<Elimination<'a>>, is_own: bool) -> Result<Elimination<'a>> {
-    if is_own && likelihood.problem.link.is_canonical() {
+/// The expected information at the end of the last step. For the logit it equals the observed information, so the
+/// last step's curvature serves if `may_reuse` is set.
+fn expected<'a>(
+    likelihood: &Likelihood<'a>,
+    last: LastStep<Elimination<'a>>,
+    may_reuse: bool,
+) -> Result<Elimination<'a>> {
+    if may_reuse && likelihood.problem.link.is_canonical() {
         return Ok(last.at.curvature);
     }
     let coefficients = last.coefficients();

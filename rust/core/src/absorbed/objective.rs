@@ -315,9 +315,10 @@ fn correct_groups(shards: &[Weights], levels: &mut [f64]) {
     for shard in shards {
         for (k, &group) in shard.cells.groups.iter().enumerate() {
             let reciprocal = per_weight(1.0, shard.by_group[k]);
-            let own_move = shard.scores[k] * reciprocal;
-            if own_move.abs() < MAX_CORRECTED_MOVE {
-                levels[group as usize] += own_move / (1.0 + own_move * shard.growths[k] * reciprocal / 2.0) - own_move;
+            let group_move = shard.scores[k] * reciprocal;
+            if group_move.abs() < MAX_CORRECTED_MOVE {
+                levels[group as usize] +=
+                    group_move / (1.0 + group_move * shard.growths[k] * reciprocal / 2.0) - group_move;
             }
         }
     }

@@ -49,8 +49,8 @@ pub struct Reduced<'a> {
 
 impl Merge for Vec<Lanes> {
     fn merge(&mut self, other: Self) {
-        for (own, other) in self.iter_mut().zip(&other) {
-            own.add_multiple(1.0, other);
+        for (sum, other) in self.iter_mut().zip(&other) {
+            sum.add_multiple(1.0, other);
         }
     }
 }
@@ -123,13 +123,17 @@ impl<'a> Reduced<'a> {
         Ok(reduced)
     }
 
-    /// Appends a value for each group to `others`, which has one for each other level: `own(shard, group)`, less the
-    /// weighted mean of the others' values in that group.
-    pub fn complete(&self, others: Vec<Lanes>, own: impl Fn(&Weights, usize) -> Lanes + Sync) -> Result<Vec<Lanes>> {
+    /// Appends a value for each group to `others`, which has one for each other level: `group_part(shard, group)`,
+    /// less the weighted mean of the others' values in that group.
+    pub fn complete(
+        &self,
+        others: Vec<Lanes>,
+        group_part: impl Fn(&Weights, usize) -> Lanes + Sync,
+    ) -> Result<Vec<Lanes>> {
         let mut levels = others;
         levels.resize(self.effects.levels(), Lanes::default());
         self.fill_groups(&mut levels, |shard, others, groups, first| {
-            let mut values: Vec<Lanes> = (0..shard.by_group.len()).map(|group| own(shard, group)).collect();
+            let mut values: Vec<Lanes> = (0..shard.by_group.len()).map(|group| group_part(shard, group)).collect();
             subtract_group_means(shard.weighted_cells(), others, &mut values);
             for (&group, value) in shard.cells.groups.iter().zip(values) {
                 groups[group as usize - first] = value;
@@ -139,7 +143,11 @@ impl<'a> Reduced<'a> {
     }
 
     /// The same for one column.
-    pub fn complete_one(&self, others: Vec<f64>, own: impl Fn(&Weights, usize) -> f64 + Sync) -> Result<Vec<f64>> {
+    pub fn complete_one(
+        &self,
+        others: Vec<f64>,
+        group_part: impl Fn(&Weights, usize) -> f64 + Sync,
+    ) -> Result<Vec<f64>> {
         let mut levels = others;
         levels.resize(self.effects.levels(), 0.0);
         self.fill_groups(&mut levels, |shard, others, groups, first| {
@@ -148,7 +156,7 @@ impl<'a> Reduced<'a> {
                 for cell in cells {
                     shard.cells.for_each_level(cell, |level| sum += shard.by_cell[cell] * others[level]);
                 }
-                groups[group - first] = own(shard, k) - per_weight(sum, shard.by_group[k]);
+                groups[group - first] = group_part(shard, k) - per_weight(sum, shard.by_group[k]);
             }
         })?;
         Ok(levels)
@@ -165,14 +173,14 @@ impl<'a> Reduced<'a> {
         let mut tasks = Vec::new();
         for shard in &self.shards {
             let end = shard.cells.groups.last().map_or(first, |&last| last as usize + 1);
-            let own;
-            (own, groups) = groups.split_at_mut(end - first);
-            tasks.push((shard, own, first));
+            let shard_groups;
+            (shard_groups, groups) = groups.split_at_mut(end - first);
+            tasks.push((shard, shard_groups, first));
             first = end;
         }
         let others = &*others;
         self.workers.run(self.cycles(), || {
-            workers::map(tasks, |(shard, own, first)| fill(shard, others, own, first));
+            workers::map(tasks, |(shard, shard_groups, first)| fill(shard, others, shard_groups, first));
             Ok(())
         })
     }
@@ -227,7 +235,7 @@ impl<'a> Reduced<'a> {
             self.factor()?;
         }
         let slack = if self.effects.count() == 2 { FACTOR_SLACK } else { 1.0 };
-        let slacker = |own: Target| Target { tolerance: (slack * own.tolerance).min(LOOSE), ..own };
+        let slacker = |target: Target| Target { tolerance: (slack * target.tolerance).min(LOOSE), ..target };
         iterate(guess, &targets.map(slacker), MAX_ITERATIONS)
     }
 

@@ -160,7 +160,8 @@ pub fn find(reduced: &Reduced, is_kept: &[bool], anchors: &[Anchor], workers: &W
     let effects = &reduced.effects;
     let others = effects.count() - 1;
     let by_pairs = Redundancy { nullity: anchors.iter().map(|anchor| anchor.parts).sum(), null_vector: None };
-    let contained: Vec<usize> = anchors.iter().filter_map(Anchor::contained).filter(|&own| own < others).collect();
+    let contained: Vec<usize> =
+        anchors.iter().filter_map(Anchor::contained).filter(|&effect| effect < others).collect();
     if others - contained.len() < 2 {
         return Ok(by_pairs);
     }

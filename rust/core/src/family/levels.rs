@@ -144,11 +144,11 @@ pub struct Derivatives {
 
 impl Derivatives {
     pub fn new(family: Family, capacity: usize) -> Result<Self> {
-        let own_diagonal = if family.kind == Kind::Ordinal { family.margins() } else { 0 };
+        let diagonal_columns = if family.kind == Kind::Ordinal { family.margins() } else { 0 };
         Ok(Self {
             kind: family.kind,
             scores: Panel::new(capacity, family.margins())?,
-            diagonal: Panel::new(capacity, own_diagonal)?,
+            diagonal: Panel::new(capacity, diagonal_columns)?,
             factors: Vec::new(),
         })
     }

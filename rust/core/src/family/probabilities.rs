@@ -56,7 +56,12 @@ impl Probabilities {
         }
         let count = if self.family.kind == Kind::Ordinal { self.family.predictors() } else { 0 };
         let of_each = |function| (0..count).map(|j| evaluate(self.link, function, self.predictors.column(j))).collect();
-        Jacobian { probabilities: self, unlikely, densities: of_each(Curve::Density), bends: of_each(Curve::Bend) }
+        Jacobian {
+            probabilities: self,
+            unlikely,
+            densities: of_each(Curve::Density),
+            density_slopes: of_each(Curve::Bend),
+        }
     }
 }
 
@@ -73,7 +78,7 @@ pub struct Jacobian<'a> {
     unlikely: Vec<f64>,
     /// For each ordinal predictor, `F'` and `F''`.
     densities: Vec<Vec<f64>>,
-    bends: Vec<Vec<f64>>,
+    density_slopes: Vec<Vec<f64>>,
 }
 
 impl Jacobian<'_> {
@@ -86,12 +91,14 @@ impl Jacobian<'_> {
     /// `dp_k / dt_j`: `p_k ([k = j + 1] - p_(j+1))` for the multinomial, and `F'(t_j)` or minus that for the ordinal.
     pub fn derivative(&self, level: usize, predictor: usize) -> Vec<f64> {
         let Probabilities { family, values, .. } = self.probabilities;
-        let own = values.column(level).iter();
+        let level_probabilities = values.column(level).iter();
         match family.kind {
             Kind::Multinomial if level == predictor + 1 => {
-                own.zip(self.complement(level)).map(|(p, q)| p * q).collect()
+                level_probabilities.zip(self.complement(level)).map(|(p, q)| p * q).collect()
             }
-            Kind::Multinomial => own.zip(values.column(predictor + 1)).map(|(p, other)| -p * other).collect(),
+            Kind::Multinomial => {
+                level_probabilities.zip(values.column(predictor + 1)).map(|(p, other)| -p * other).collect()
+            }
             Kind::Ordinal => self.densities[predictor].iter().map(|density| side(level, predictor) * density).collect(),
         }
     }
@@ -126,7 +133,9 @@ impl Slopes<'_> {
     /// A multinomial level's rate less the mean rate.
     fn excess(&self, level: usize) -> Vec<f64> {
         match level.checked_sub(1) {
-            Some(own) => self.rates.column(own).iter().zip(&self.mean_rate).map(|(rate, mean)| rate - mean).collect(),
+            Some(predictor) => {
+                self.rates.column(predictor).iter().zip(&self.mean_rate).map(|(rate, mean)| rate - mean).collect()
+            }
             None => self.mean_rate.iter().map(|mean| -mean).collect(),
         }
     }
@@ -149,17 +158,17 @@ impl Slopes<'_> {
     pub fn derivative(&self, level: usize, predictor: usize) -> Vec<f64> {
         let Probabilities { family, values, .. } = self.jacobian.probabilities;
         if family.kind == Kind::Ordinal {
-            let rows = self.jacobian.bends[predictor].iter().zip(self.rates.column(predictor));
-            return rows.map(|(bend, rate)| side(level, predictor) * bend * rate).collect();
+            let rows = self.jacobian.density_slopes[predictor].iter().zip(self.rates.column(predictor));
+            return rows.map(|(density_slope, rate)| side(level, predictor) * density_slope * rate).collect();
         }
         // s_k = p_k e_k for the excess e, and de_k / dt_j = -p_(j+1) e_(j+1).
         let mut derivative = self.jacobian.derivative(level, predictor);
-        let own_excess = self.excess(level);
+        let level_excess = self.excess(level);
         let other_excess = self.excess(predictor + 1);
-        let own = values.column(level);
+        let level_probabilities = values.column(level);
         let other = values.column(predictor + 1);
         for (i, value) in derivative.iter_mut().enumerate() {
-            *value = *value * own_excess[i] - own[i] * other[i] * other_excess[i];
+            *value = *value * level_excess[i] - level_probabilities[i] * other[i] * other_excess[i];
         }
         derivative
     }

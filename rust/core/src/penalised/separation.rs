@@ -38,15 +38,18 @@ pub fn find(runner: &Runner, problem: &Problem, options: &Options) -> Result<Sep
         is_free[position.0] = true;
     }
     let free: Vec<usize> = (0..is_free.len()).filter(|&position| is_free[position]).collect();
-    let own = of_columns(problem, &free)?;
+    let free_problem = of_columns(problem, &free)?;
 
     let undecided = Separation { columns: Vec::new(), is_undecided: true };
-    let factorised = if own.design.stack.is_some() { own.design.size() } else { own.design.head() };
-    if factorised > MAX_FACTORISED || MATRICES * size_of::<f64>() * factorised * own.design.size() > options.budget {
+    let factorised =
+        if free_problem.design.stack.is_some() { free_problem.design.size() } else { free_problem.design.head() };
+    if factorised > MAX_FACTORISED
+        || MATRICES * size_of::<f64>() * factorised * free_problem.design.size() > options.budget
+    {
         return Ok(undecided);
     }
     let plain = fit::Options { budget: options.budget, ..fit::Options::default() };
-    let estimate = match fit::fit(runner.source, runner.workers, own, &plain) {
+    let estimate = match fit::fit(runner.source, runner.workers, free_problem, &plain) {
         Err(Error::Convergence) => return Ok(undecided),
         other => other?,
     };
@@ -72,7 +75,7 @@ fn of_columns(problem: &Problem, positions: &[usize]) -> Result<Problem> {
     let first_sparse = design.columns.len() - design.sparse;
     let in_matrix = positions.iter().filter_map(|position| position.checked_sub(first_sparse));
     let sparse_columns: Vec<u32> = in_matrix.map(|column| column as u32).collect();
-    let mut own = Design::from(Blueprint {
+    let mut subdesign = Design::from(Blueprint {
         dense: dense.filter_map(|(position, expr)| Some((renumbered(position)?, expr.clone()))).collect(),
         cells: cells.collect(),
         sparse: sparse_columns.len(),
@@ -81,8 +84,8 @@ fn of_columns(problem: &Problem, positions: &[usize]) -> Result<Problem> {
         anonymous: design.anonymous,
     });
     if let Some(stack) = &problem.design.stack {
-        own = Design::stacked(own, stack.family)?;
+        subdesign = Design::stacked(subdesign, stack.family)?;
     }
     let sparse_columns = (sparse_columns.len() < design.sparse).then_some(sparse_columns);
-    Ok(Problem { sparse_columns, ..Problem::new(Arc::new(own), problem.outcome.clone(), problem.link) })
+    Ok(Problem { sparse_columns, ..Problem::new(Arc::new(subdesign), problem.outcome.clone(), problem.link) })
 }

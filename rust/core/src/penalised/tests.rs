@@ -40,7 +40,11 @@ impl Data {
         let shared = uniform(rows, 0);
         let number = |j: usize| {
             let unit = 10f64.powi(j as i32 % 4 - 1);
-            uniform(rows, 10 + j).iter().zip(&shared).map(|(own, shared)| unit * (own + shared + 3.0)).collect()
+            uniform(rows, 10 + j)
+                .iter()
+                .zip(&shared)
+                .map(|(independent, shared)| unit * (independent + shared + 3.0))
+                .collect()
         };
         let level = |(noise, shared): (&f64, &f64)| ((0.7 * noise + 0.3 * shared) * outcomes as f64).floor();
         Self {
@@ -90,7 +94,7 @@ impl Data {
 
     /// The design's columns, by position.
     fn columns(&self) -> Vec<Vec<f64>> {
-        let dummy = |level: usize| self.factor.iter().map(|&own| f64::from(own == level as f64)).collect();
+        let dummy = |level: usize| self.factor.iter().map(|&row_level| f64::from(row_level == level as f64)).collect();
         let ones = vec![1.0; self.factor.len()];
         [ones].into_iter().chain(self.numbers.clone()).chain((0..LEVELS).map(dummy)).collect()
     }
@@ -160,8 +164,8 @@ fn check_routes(data: &Data, routes: &[Route], link: Link, l1_ratio: f64) {
             let violation = data.violation(link, solution, penalty, l1_ratio);
             assert!(violation < 1e-7, "{case}: {violation:e}");
             assert_eq!(solution.nonzero, paths[0].solutions[k].nonzero, "{case}");
-            let [own, first] = [path, &paths[0]].map(|path| path.validation.as_ref().unwrap().deviance[k]);
-            assert!((own / first - 1.0).abs() < 1e-5, "{case}: {own} against {first}");
+            let [route_deviance, first] = [path, &paths[0]].map(|path| path.validation.as_ref().unwrap().deviance[k]);
+            assert!((route_deviance / first - 1.0).abs() < 1e-5, "{case}: {route_deviance} against {first}");
         }
     }
 }

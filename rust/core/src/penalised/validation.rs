@@ -28,7 +28,8 @@ impl Validation {
         let total_weight: f64 = self.fold_weights.iter().sum();
         let freedom = (self.fold_weights.len() - 1) as f64;
         for k in 0..self.fold_deviance[0].len() {
-            let folds = || self.fold_deviance.iter().zip(&self.fold_weights).map(|(own, weight)| (own[k], weight));
+            let folds =
+                || self.fold_deviance.iter().zip(&self.fold_weights).map(|(deviances, weight)| (deviances[k], weight));
             let mean = folds().map(|(deviance, weight)| weight * deviance).sum::<f64>() / total_weight;
             let squares: f64 = folds().map(|(deviance, weight)| weight * (deviance - mean).powi(2)).sum();
             self.deviance.push(mean);

@@ -126,8 +126,8 @@ fn is_fragile(likelihood: &Likelihood, gram: &Gram) -> bool {
 fn factor_with_ridge(likelihood: &Likelihood, gram: &Gram, fixed: &[bool], damping: &[f64]) -> Result<Factorization> {
     let weight = RIDGE_WEIGHT * likelihood.summary.least_weight;
     let ridge_of = |column: usize| {
-        let own = RIDGE_SHARE * gram.get(column, column) + weight * likelihood.max_abs[column].powi(2);
-        own + damping.get(column).unwrap_or(&0.0)
+        let undamped = RIDGE_SHARE * gram.get(column, column) + weight * likelihood.max_abs[column].powi(2);
+        undamped + damping.get(column).unwrap_or(&0.0)
     };
     let ridge: Vec<f64> = (0..gram.size).map(ridge_of).collect();
     let pivoting = Pivoting { ridge: &ridge, ..Pivoting::new(fixed, 0.0) };

@@ -30,7 +30,7 @@ const MIN_SEGMENT: usize = 128;
 /// Enough halvings to narrow any bracket of doubles to a point.
 const MAX_SHIFT_TRIALS: usize = 2200;
 
-/// The recursion over one set, with its memory. A row with several copies takes part once for each.
+/// The recursion over one set, with its memory. A row takes part as many times as its frequency weight.
 #[derive(Default)]
 pub struct Recursion {
     events: usize,
@@ -119,14 +119,14 @@ impl Recursion {
         self.signs.clear();
         self.events = 0;
         for (row, values) in tile.values.chunks_exact(tile.row_len()).enumerate() {
-            let copies = values[coefficients.len()];
+            let signed_frequency = values[coefficients.len()];
             let eta = dot(values, coefficients);
-            for _ in 0..copies.abs() as usize {
+            for _ in 0..signed_frequency.abs() as usize {
                 self.rows.push(row);
                 self.eta.push(eta);
-                self.signs.push(copies.signum());
+                self.signs.push(signed_frequency.signum());
             }
-            self.events += copies.max(0.0) as usize;
+            self.events += signed_frequency.max(0.0) as usize;
         }
         let len = padded(self.rows.len());
         self.eta.resize(len, f64::NEG_INFINITY);
@@ -187,8 +187,8 @@ impl Recursion {
     /// Fills `after` for a segment, from the distribution that follows it there.
     fn count_backwards(&mut self, segment: std::ops::Range<usize>) {
         for (place, copy) in segment.enumerate().rev() {
-            let (own, later) = self.after.split_at_mut(place + 1);
-            own[place].set_after(&later[0], self.p[copy], self.q[copy], self.events);
+            let (up_to_place, later) = self.after.split_at_mut(place + 1);
+            up_to_place[place].set_after(&later[0], self.p[copy], self.q[copy], self.events);
         }
     }
 

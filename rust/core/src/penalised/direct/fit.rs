@@ -52,7 +52,7 @@ pub enum Wish {
     Keep(Arc<Hessian>),
     /// A new one, at its own coefficients or at others that are near by this one's measure.
     Nearby(Arc<Hessian>),
-    Own,
+    AtTrial,
 }
 
 /// A converged fit.
@@ -101,7 +101,7 @@ impl<'a> Fit<'a> {
             tolerance,
             is_lavish: true,
             trial,
-            wish: Wish::Own,
+            wish: Wish::AtTrial,
             base: None,
             secants: Vec::new(),
             last_gain: f64::INFINITY,
@@ -133,7 +133,7 @@ impl<'a> Fit<'a> {
         if !self.accepts(&here) {
             let origin = self.base.as_ref().map_or(vec![0.0; here.score.len()], |base| base.coefficients.clone());
             self.trial = plus(&origin, 0.5, &plus(&self.trial, -1.0, &origin));
-            self.wish = Wish::Own;
+            self.wish = Wish::AtTrial;
             return None;
         }
         let objective = penalty::total(&self.strengths, &here.coefficients) - here.sums.log_likelihood;
@@ -197,7 +197,7 @@ impl<'a> Fit<'a> {
             gain > CONTRACTION_FAR * self.last_gain
         };
         if self.is_lavish || self.passes >= PATIENCE || is_stale && self.has_renewed {
-            Wish::Own
+            Wish::AtTrial
         } else if is_stale {
             self.has_renewed = true;
             Wish::Nearby(hessian)

@@ -147,11 +147,11 @@ impl<'a> Track<'a> {
         let lagrange = |anchors: std::ops::Range<usize>, scale: fn(f64) -> f64| -> Vec<(f64, &Solved)> {
             let anchors = &self.anchors[anchors];
             let at = |place: usize| scale(self.penalties[place]);
-            let share = |own: usize| -> f64 {
-                let others = anchors.iter().map(|anchor| anchor.0).filter(|&other| other != own);
-                others.map(|other| (at(place) - at(other)) / (at(own) - at(other))).product()
+            let share = |node: usize| -> f64 {
+                let others = anchors.iter().map(|anchor| anchor.0).filter(|&other| other != node);
+                others.map(|other| (at(place) - at(other)) / (at(node) - at(other))).product()
             };
-            anchors.iter().map(|(own, solved)| (share(*own), solved)).collect()
+            anchors.iter().map(|(node, solved)| (share(*node), solved)).collect()
         };
         let end = (next + 2).max(4).min(self.anchors.len());
         let cubic = lagrange(end.saturating_sub(4)..end, f64::ln);

@@ -31,18 +31,19 @@ pub fn solve_together(context: Context, fits: Vec<(TrainingSet, Fit)>) -> Result
             answers.extend(plan.answers(context, sums)?);
         }
         let workers = context.runner.workers;
-        let advance = |(own, answer): (&mut Pending, Answer)| {
+        let advance = |(pending_fit, answer): (&mut Pending, Answer)| {
             workers.check()?;
-            let here = Evaluation { coefficients: own.fit.trial.clone(), score: answer.score, sums: answer.sums };
-            Ok(own.fit.advance(here, answer.hessian))
+            let here =
+                Evaluation { coefficients: pending_fit.fit.trial.clone(), score: answer.score, sums: answer.sums };
+            Ok(pending_fit.fit.advance(here, answer.hessian))
         };
         let results: Vec<Option<Solved>> = workers.run((pending.len() * size.pow(3)) as f64, || {
             workers::map(pending.iter_mut().zip(answers), advance).into_iter().collect()
         })?;
-        for (own, result) in pending.iter().zip(results) {
-            solved[own.index] = result;
+        for (pending_fit, result) in pending.iter().zip(results) {
+            solved[pending_fit.index] = result;
         }
-        pending.retain(|own| solved[own.index].is_none());
+        pending.retain(|pending_fit| solved[pending_fit.index].is_none());
     }
     Err(Error::Convergence)
 }
@@ -77,14 +78,14 @@ fn request(pending: &[Pending]) -> (Batch, Plan) {
     let mut plan = Plan::default();
     for Pending { fit, .. } in pending {
         let serves = |reference: &Reference| match (&fit.wish, reference) {
-            (Wish::Keep(own), Reference::Known(other)) => Arc::ptr_eq(own, other),
+            (Wish::Keep(kept), Reference::Known(other)) => Arc::ptr_eq(kept, other),
             (Wish::Nearby(measure), Reference::New(other)) => measure.distance(&fit.trial, other) < NEARBY,
             _ => false,
         };
         let reference = plan.references.iter().rposition(serves).unwrap_or_else(|| {
             plan.references.push(match &fit.wish {
                 Wish::Keep(hessian) => Reference::Known(hessian.clone()),
-                Wish::Nearby(_) | Wish::Own => Reference::New(fit.trial.clone()),
+                Wish::Nearby(_) | Wish::AtTrial => Reference::New(fit.trial.clone()),
             });
             plan.references.len() - 1
         });
@@ -98,7 +99,7 @@ fn request(pending: &[Pending]) -> (Batch, Plan) {
             Reference::New(coefficients) => coefficients,
         });
     }
-    batch.coefficients.extend(pending.iter().flat_map(|own| &own.fit.trial));
+    batch.coefficients.extend(pending.iter().flat_map(|pending_fit| &pending_fit.fit.trial));
     (batch, plan)
 }
 

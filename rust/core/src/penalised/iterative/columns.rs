@@ -154,8 +154,8 @@ impl ColumnCopy {
                 dense: (0..).map(CoefficientIndex).zip(exprs).collect(),
                 ..Blueprint::default()
             });
-            let own = Problem::new(Arc::new(design), Arc::default(), problem.link);
-            let reader = Reader::new(&own, source.frame, source.workers)?;
+            let group_problem = Problem::new(Arc::new(design), Arc::default(), problem.link);
+            let reader = Reader::new(&group_problem, source.frame, source.workers)?;
             let mut block = Block::new(&reader, BLOCK_ROWS)?;
             for (span, part) in spans.iter().zip(&self.parts) {
                 let mut row = part.rows.start;

@@ -23,9 +23,9 @@ pub fn descend(subproblem: &Subproblem<OnColumns>, coefficients: &mut [f64], goa
         subproblem.likelihood.workers.check()?;
         let mut gain = 0.0;
         places.retain(|&k| {
-            let own_gain = update(subproblem, k, &mut coefficients[k], &mut residuals);
-            gain += own_gain;
-            own_gain >= negligible
+            let coordinate_gain = update(subproblem, k, &mut coefficients[k], &mut residuals);
+            gain += coordinate_gain;
+            coordinate_gain >= negligible
         });
         if gain > SLOW * last_gain {
             break;

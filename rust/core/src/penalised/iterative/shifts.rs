@@ -51,7 +51,7 @@ fn of_whole_blocks(problem: &Problem) -> Vec<Identity> {
     for (first, block) in design.cells.iter().filter(|(_, block)| block.factors.iter().all(|factor| !factor.1)) {
         let number = block.value.clone().unwrap_or(Expr::Number(1.0));
         let cells = (*first as u32..(first + block.positions.len()) as u32).collect();
-        if let Some((_, identity)) = by_number.iter_mut().find(|own| own.0 == number) {
+        if let Some((_, identity)) = by_number.iter_mut().find(|(multiplied, _)| *multiplied == number) {
             identity.partitions.push(cells);
             continue;
         }
@@ -64,7 +64,7 @@ fn of_whole_blocks(problem: &Problem) -> Vec<Identity> {
         }
         by_number.push((number, Identity { whole, partitions: vec![cells] }));
     }
-    by_number.into_iter().map(|own| own.1).collect()
+    by_number.into_iter().map(|(_, identity)| identity).collect()
 }
 
 /// The cells of an inner block that lie in one cell of an outer block add up to it.

@@ -46,7 +46,7 @@ impl Screen<'_> {
         }
         let pressure = |j: u32| scores[j as usize].abs() / self.strength(j as usize).l1;
         if self.penalty.ridge == 0.0 {
-            candidates = self.without_copies(&columns, candidates, pressure);
+            candidates = self.without_duplicates(&columns, candidates, pressure);
         }
         // The lasso never needs more columns than there are rows.
         let growth = columns.len().max(self.rows / 4).max(MIN_GROWTH);
@@ -72,20 +72,20 @@ impl Screen<'_> {
         }
     }
 
-    /// The lasso can share a coefficient among copies of a column in any way. Only the first of them is let in. A
+    /// The lasso can share a coefficient among duplicates of a column in any way. Only the first of them is let in. A
     /// column that merely has the same fingerprint gets in as soon as its `pressure` is the greater, so no minimum is
     /// lost.
-    fn without_copies(&self, members: &[u32], candidates: Vec<u32>, pressure: impl Fn(u32) -> f64) -> Vec<u32> {
+    fn without_duplicates(&self, members: &[u32], candidates: Vec<u32>, pressure: impl Fn(u32) -> f64) -> Vec<u32> {
         let entry = |j: u32, is_candidate: bool| (self.training.fingerprints[j as usize], is_candidate, j);
         let penalised = members.iter().filter(|&&j| self.strength(j as usize).l1 > 0.0);
         let mut entries: Vec<_> = penalised.map(|&j| entry(j, false)).collect();
         entries.extend(candidates.into_iter().map(|j| entry(j, true)));
         entries.sort_unstable_by_key(|entry| entry.0.to_bits());
         let mut kept = Vec::new();
-        for copies in entries.chunk_by_mut(|a, b| b.0 - a.0 <= SAME * b.0) {
-            copies.sort_unstable_by_key(|&(_, is_candidate, j)| (is_candidate, j));
+        for duplicates in entries.chunk_by_mut(|a, b| b.0 - a.0 <= SAME * b.0) {
+            duplicates.sort_unstable_by_key(|&(_, is_candidate, j)| (is_candidate, j));
             let mut greatest = 0.0;
-            for &(_, is_candidate, j) in &*copies {
+            for &(_, is_candidate, j) in &*duplicates {
                 if is_candidate && pressure(j) > greatest * (1.0 + SAME) {
                     kept.push(j);
                 }

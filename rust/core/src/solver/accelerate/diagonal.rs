@@ -58,11 +58,11 @@ impl Diagonal {
         for run in self.runs.iter() {
             let sums = &self.sums[run.clone()];
             let means = &means[run.clone()];
-            let own = &mut solution[run.clone()];
+            let run_solution = &mut solution[run.clone()];
             // The runs come from a sample, so a rare column may be in one by mistake and make this slightly negative.
             let spread = (self.weight - dot(sums, means)).abs().max(MIN_SPREAD * self.weight);
-            let share = dot(sums, own) / spread;
-            for (x, mean) in own.iter_mut().zip(means) {
+            let share = dot(sums, run_solution) / spread;
+            for (x, mean) in run_solution.iter_mut().zip(means) {
                 *x += share * mean;
             }
         }

@@ -64,7 +64,8 @@ impl QuasiNewton {
     /// One that keeps to the curvature that it is given, and so to any constraints in that. Only the maximum is wanted
     /// there, which takes few passes, so it is used only for a costly Hessian.
     pub fn constrained(likelihood: &Likelihood) -> Option<Self> {
-        let unconstrained = Self::new(likelihood).filter(|own| own.scale.hessian_cost > MIN_SMALL_COST)?;
+        let unconstrained =
+            Self::new(likelihood).filter(|accelerator| accelerator.scale.hessian_cost > MIN_SMALL_COST)?;
         Some(Self { cheapest: HessianKind::Exact, ..unconstrained })
     }
 
@@ -158,7 +159,7 @@ impl QuasiNewton {
         mut origin: Origin,
         mut step: Step,
     ) -> Result<Vec<f64>> {
-        let mut own_curvature: Option<Box<dyn Curvature>> = None;
+        let mut renewed_curvature: Option<Box<dyn Curvature>> = None;
         let mut history = Lbfgs::default();
         let mut rate = 0.0;
         let mut last_move = None;
@@ -171,7 +172,7 @@ impl QuasiNewton {
             }
             let mut share = 1.0;
             if let Origin::Fresh = origin {
-                let curvature = own_curvature.as_deref().unwrap_or(first_curvature);
+                let curvature = renewed_curvature.as_deref().unwrap_or(first_curvature);
                 if let Some(refined) = chebyshev::refine(likelihood, &at, curvature, &step)? {
                     step.direction = refined;
                     share = REFINED_SHARE;
@@ -209,7 +210,7 @@ impl QuasiNewton {
                     if kind != HessianKind::Diagonal {
                         history.forget();
                     }
-                    own_curvature = Some(curvature);
+                    renewed_curvature = Some(curvature);
                     origin = new_origin;
                     last_move = None;
                 }
@@ -218,7 +219,7 @@ impl QuasiNewton {
                 None => {}
             }
             at = to;
-            step = history.step(own_curvature.as_deref().unwrap_or(first_curvature), &at)?;
+            step = history.step(renewed_curvature.as_deref().unwrap_or(first_curvature), &at)?;
             likelihood.record_step(step.decrement);
 
             // Steps on a fresh Hessian that fail to shrink may be running off.

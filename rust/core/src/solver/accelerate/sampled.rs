@@ -167,8 +167,8 @@ impl Sampled<'_> {
         let left = plus(&point.gradient, SHORT_STEP.recip(), &change);
         let share_left = dot(&left, &diagonal.solve(&left)?) / step.decrement;
         // Chance correlations in the sample leave about `columns / rows`.
-        let by_chance = left.len() as f64 / self.sample.rows() as f64;
-        Ok(share_left > 2.0 * by_chance + MAX_DIAGONAL_MISFIT)
+        let sampling_noise = left.len() as f64 / self.sample.rows() as f64;
+        Ok(share_left > 2.0 * sampling_noise + MAX_DIAGONAL_MISFIT)
     }
 
     fn diagonal(&self, point: &Point, columns: &[[f64; 2]]) -> Diagonal {

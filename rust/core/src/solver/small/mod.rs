@@ -86,7 +86,11 @@ impl<'a> SmallSolver<'a> {
         let size = columns.len();
         Ok(Self {
             rows: SmallRows::new(reader, capacity)?,
-            term_order: design.columns.iter().map(|&own| columns.partition_point(|&column| column < own)).collect(),
+            term_order: design
+                .columns
+                .iter()
+                .map(|&term_column| columns.partition_point(|&column| column < term_column))
+                .collect(),
             scratch: Panel::new(capacity, 3)?,
             information: Gram::zeros(size, size)?,
             cholesky: Cholesky::empty(size),
