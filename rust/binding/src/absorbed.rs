@@ -85,13 +85,14 @@ impl Absorbed {
             numbers: numbers.as_array().to_vec(),
             text,
         };
-        let labels: Vec<Vec<Labels>> = labels.into_iter().map(|own| own.into_iter().map(column).collect()).collect();
+        let labels: Vec<Vec<Labels>> =
+            labels.into_iter().map(|effect_labels| effect_labels.into_iter().map(column).collect()).collect();
         let (fields, floats, integers) = saved;
-        let own = &problem.0;
+        let base = &problem.0;
         let fitted =
-            effects::restore(&own.design, variables.0, &labels, fields.0, floats.as_slice()?, integers.as_slice()?);
+            effects::restore(&base.design, variables.0, &labels, fields.0, floats.as_slice()?, integers.as_slice()?);
         let fitted = Arc::new(fitted.map_err(|error| fault(py, error))?);
-        let design = Arc::new(Design { effects: Some(fitted.clone()), ..(*own.design).clone() });
-        Ok((Problem(Arc::new(design::Problem::new(design, own.outcome.clone(), own.link))), Self { fitted, labels }))
+        let design = Arc::new(Design { effects: Some(fitted.clone()), ..(*base.design).clone() });
+        Ok((Problem(Arc::new(design::Problem::new(design, base.outcome.clone(), base.link))), Self { fitted, labels }))
     }
 }

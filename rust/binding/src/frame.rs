@@ -160,12 +160,12 @@ impl Sums {
     }
 
     /// Adds `other` to these, and returns them.
-    fn merge<'py>(mut own: PyRefMut<'py, Self>, other: &mut Self) -> PyResult<PyRefMut<'py, Self>> {
-        let py = own.py();
-        let sums = own.0.as_mut().ok_or_else(spent)?;
+    fn merge<'py>(mut slf: PyRefMut<'py, Self>, other: &mut Self) -> PyResult<PyRefMut<'py, Self>> {
+        let py = slf.py();
+        let sums = slf.0.as_mut().ok_or_else(spent)?;
         let other = other.take()?;
         py.detach(|| sums.merge(other)).map_err(|error| fault(py, error))?;
-        Ok(own)
+        Ok(slf)
     }
 
     /// The answer to a scan.

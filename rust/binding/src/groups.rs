@@ -134,9 +134,9 @@ impl Groups {
     /// For each group: its observations, deviance, numbers of aliased and of separated coefficients, and t's degrees.
     fn figures<'py>(&self, py: Python<'py>) -> Vector<'py> {
         let figures = |group: Group| {
-            let own = group.outline();
-            let df = own.clusters.map_or(f64::INFINITY, |clusters| clusters as f64 - 1.0);
-            [own.observations, own.deviance, own.aliased as f64, own.separated as f64, df]
+            let outline = group.outline();
+            let df = outline.clusters.map_or(f64::INFINITY, |clusters| clusters as f64 - 1.0);
+            [outline.observations, outline.deviance, outline.aliased as f64, outline.separated as f64, df]
         };
         self.groups.iter().flat_map(figures).collect::<Vec<_>>().into_pyarray(py)
     }

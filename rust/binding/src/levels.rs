@@ -77,7 +77,8 @@ impl Levels {
         let design = &problem.0.design;
         let values = values.as_slice()?;
         let (first, others) = values.split_at(design.base().columns.len().min(values.len()));
-        let contrasts: Vec<f64> = others.iter().zip(first.iter().cycle()).map(|(own, first)| own - first).collect();
+        let contrasts: Vec<f64> =
+            others.iter().zip(first.iter().cycle()).map(|(coefficient, first)| coefficient - first).collect();
         if contrasts.len() != design.columns.len() {
             return Err(fault(py, Error::malformed("the coefficients do not match their terms")));
         }

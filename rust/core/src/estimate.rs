@@ -164,7 +164,10 @@ impl Estimate {
 
     /// The inference, for a job that needs it to cover every column. Its rows are then the storage columns.
     pub fn whole_inference(&self) -> Result<&Inference> {
-        let whole = self.inference.as_ref().filter(|own| own.coverage.columns().len() == self.problem.design.size());
+        let whole = self
+            .inference
+            .as_ref()
+            .filter(|inference| inference.coverage.columns().len() == self.problem.design.size());
         whole.ok_or_else(|| Error::malformed("this fit has no covariance of all its coefficients"))
     }
 
@@ -281,9 +284,9 @@ impl Estimate {
             coverage.row(column).filter(|_| !absent[column] && !self.is_separated(column))
         };
         let rows: Vec<Option<usize>> = self.covered().into_iter().map(finite_row).collect();
-        crate::workers::map(out.chunks_mut(rows.len().max(1)).zip(&rows), |(entries, own)| {
+        crate::workers::map(out.chunks_mut(rows.len().max(1)).zip(&rows), |(entries, row)| {
             for (entry, other) in entries.iter_mut().zip(&rows) {
-                *entry = match own.zip(*other) {
+                *entry = match row.zip(*other) {
                     Some((i, j)) => working.between(&functionals[i.min(j)], &functionals[i.max(j)]),
                     None => f64::NAN,
                 };

@@ -72,10 +72,10 @@ impl JointFit {
         let Problem { design, basis, .. } = &*problem;
         let shifter = basis.shifter(design, &first.aliased);
         let in_first_basis = |fit: &Estimate| {
-            let own = &fit.problem.basis;
-            let mut centred = Sparse::from_dense(&own.working_to_centred(&fit.predictor.coefficients));
-            if own.centre != basis.centre {
-                centred = shifter.centred(&own.shifter(design, &fit.aliased).raw(&centred, 0.0));
+            let fit_basis = &fit.problem.basis;
+            let mut centred = Sparse::from_dense(&fit_basis.working_to_centred(&fit.predictor.coefficients));
+            if fit_basis.centre != basis.centre {
+                centred = shifter.centred(&fit_basis.shifter(design, &fit.aliased).raw(&centred, 0.0));
             }
             basis.centred_to_working(centred.to_dense(design.size()))
         };

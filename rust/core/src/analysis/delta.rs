@@ -14,13 +14,13 @@ pub(super) const MEAN_ROUNDING: f64 = 1e-9;
 
 /// The mean of something over a subgroup's trials.
 ///
-/// Its gradient in the working coefficients is `own`, plus the `shared` gradients times these weights. Thousands of
-/// levels thus need only a few products with the covariance.
+/// Its gradient in the working coefficients is `unshared`, plus the `shared` gradients times these weights.
+/// Thousands of levels thus need only a few products with the covariance.
 #[derive(Clone, Default)]
 pub struct Average {
     pub value: f64,
     pub shared: Sparse,
-    pub own: Sparse,
+    pub unshared: Sparse,
     /// The shares of the trials that separation makes certain failures and certain successes.
     pub certain: [f64; 2],
     /// For a mean linear predictor, the mean row's products with the aliased directions and then those of separation.
@@ -98,8 +98,8 @@ impl Subgroup {
                 results.push((limit, f64::NAN));
             } else if let Some(variances) = variances.as_mut().filter(|_| self.is_regular(weights)) {
                 let shared = self.weighted(weights, |average| &average.shared, 0.0);
-                let own = self.weighted(weights, |average| &average.own, 0.0);
-                results.push((value, variances.of(&shared, &own).sqrt()));
+                let unshared = self.weighted(weights, |average| &average.unshared, 0.0);
+                results.push((value, variances.of(&shared, &unshared).sqrt()));
             } else {
                 results.push((value, f64::NAN));
             }
@@ -122,7 +122,7 @@ impl Subgroup {
     }
 }
 
-/// Quadratic forms `g'Vg` of gradients `g = Gc + own`.
+/// Quadratic forms `g'Vg` of gradients `g = G shared + unshared`.
 struct Variances<'a> {
     covariance: &'a Square,
     gradients: &'a [Vec<f64>],
@@ -146,15 +146,16 @@ impl<'a> Variances<'a> {
     }
 
     /// NaN if it is negative beyond rounding, as it can be for absorbed effects under several ways of clusters.
-    fn of(&mut self, shared: &Sparse, own: &Sparse) -> f64 {
-        let mut variance = self.covariance.between(own, own);
+    fn of(&mut self, shared: &Sparse, unshared: &Sparse) -> f64 {
+        let mut variance = self.covariance.between(unshared, unshared);
         let mut size = variance.abs();
         for (j, a) in shared.iter() {
-            variance += 2.0 * a * own.dot(&self.products[j]);
+            variance += 2.0 * a * unshared.dot(&self.products[j]);
             for (k, b) in shared.iter().take_while(|&(k, _)| k <= j) {
                 let entry = self.known.entry((j, k)).or_insert_with(|| dot(&self.gradients[j], &self.products[k]));
-                let copies = if j == k { 1.0 } else { 2.0 };
-                let term = copies * a * b * *entry;
+                // The sum covers k <= j, so a term off the diagonal counts twice.
+                let multiplicity = if j == k { 1.0 } else { 2.0 };
+                let term = multiplicity * a * b * *entry;
                 variance += term;
                 size += term.abs();
             }

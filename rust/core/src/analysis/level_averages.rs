@@ -61,8 +61,9 @@ impl<'a> Means<'a> {
         let family = stack.family;
         let mut totals = Vec::new();
         for summand in flat.chunks(terms(family).count()) {
-            let mut own = summand.iter().copied();
-            totals.extend((0..family.levels).map(|level| family.predictors_of(level).zip(&mut own).collect()));
+            let mut summand_totals = summand.iter().copied();
+            totals
+                .extend((0..family.levels).map(|level| family.predictors_of(level).zip(&mut summand_totals).collect()));
         }
         Self { problem, stack, totals, trials }
     }
@@ -78,19 +79,19 @@ impl<'a> Means<'a> {
         let mean = |term: usize, part: fn(&Total) -> f64| {
             shared.iter().map(|(k, weight)| weight * part(self.totals[k][term].1)).sum::<f64>() / self.trials
         };
-        let mut own = Vec::new();
+        let mut centred_gradient = Vec::new();
         for (term, &(predictor, _)) in self.totals[first].iter().enumerate() {
             let derivative = mean(term, |total| total.derivative);
             for (base_column, x) in recipe.moved.iter() {
                 let (column, sign) = self.stack.entry(predictor, base_column);
-                own.push((column, sign * x * derivative));
+                centred_gradient.push((column, sign * x * derivative));
             }
         }
         let last = self.totals[first].len() - 1;
         let non_finite = self.totals[first][last].1.non_finite;
         Average {
             value: mean(last, |total| total.value),
-            own: working_gradient(&self.problem.basis, &own.into_iter().collect()),
+            unshared: working_gradient(&self.problem.basis, &centred_gradient.into_iter().collect()),
             certain: [non_finite.failures / self.trials, non_finite.successes / self.trials],
             shared,
             undetermined: Sparse::default(),

@@ -113,7 +113,9 @@ impl<'a> LevelPlanner<'a> {
     fn plan_multinomial(&mut self, series: Series, query: &Query) {
         let mut members = series.members;
         let open: Vec<_> = members.extract_if(.., |(_, moved)| self.open_directions(moved) > 0).collect();
-        let shifts = |moved: &Sparse| self.coefficients.iter().map(|own| moved.dot(own)).collect();
+        let shifts = |moved: &Sparse| {
+            self.coefficients.iter().map(|predictor_coefficients| moved.dot(predictor_coefficients)).collect()
+        };
         let summands = Summands::Probabilities(members.iter().map(|(_, moved)| shifts(moved)).collect());
         for (summand, (question, moved)) in (self.push(series.scenario, summands)..).zip(members) {
             self.recipes[question] = LevelRecipe { weights: Sparse::unit(summand), moved };

@@ -110,10 +110,12 @@ impl Planner<'_> {
         // The others keep the default recipe, which has no answer.
         settings.retain(|setting| coefficients.undetermined[setting.column].is_empty());
         settings.sort_by_key(|setting| setting.column);
-        let shifts: Vec<f64> = settings.iter().map(|own| own.value * coefficients.centred[own.column]).collect();
+        let shifts: Vec<f64> =
+            settings.iter().map(|setting| setting.value * coefficients.centred[setting.column]).collect();
         let Interpolation { nodes, weights } = Interpolation::new(&shifts, coefficients.problem.link);
         let first = self.push(scenario.clone(), Summands::Probabilities(nodes));
-        let corrections = Summands::SparseCorrections(settings.iter().map(|own| (own.column, own.value)).collect());
+        let corrections =
+            Summands::SparseCorrections(settings.iter().map(|setting| (setting.column, setting.value)).collect());
         for ((correction, setting), weights) in (self.push(scenario, corrections)..).zip(&settings).zip(weights) {
             self.recipes[setting.question] = Recipe {
                 weights: weights

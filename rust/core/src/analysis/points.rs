@@ -40,9 +40,9 @@ fn select_between(points: &mut [Point], targets: &mut [f64], (start, end): (f64,
     let Some(&middle) = targets.get(targets.len() / 2) else { return };
     let share = if depth % 3 == 2 { 0.5 } else { (middle - start) / (end - start) };
     let place = ((share * points.len() as f64) as usize).min(points.len() - 1);
-    let (below, &mut (value, own), above) = points.select_nth_unstable_by_key(place, key);
+    let (below, &mut (value, signed_weight), above) = points.select_nth_unstable_by_key(place, key);
     let from = start + weight(below);
-    let to = from + own.abs();
+    let to = from + signed_weight.abs();
     let lower = if below.is_empty() { 0 } else { targets.partition_point(|&target| target < from) };
     let upper = if above.is_empty() { targets.len() } else { targets.partition_point(|&target| target < to) };
     let (lower, rest) = targets.split_at_mut(lower);
@@ -62,9 +62,10 @@ pub fn sweep(groups: impl Iterator<Item = (f64, f64)>, tie: f64) -> (f64, f64, f
     })
 }
 
+/// Adds a point to the total weights of successes and of failures. A failure's weight is stored negated.
 fn with_point((up, down): (f64, f64), point: &Point) -> (f64, f64) {
-    let own = if point.1 > 0.0 { point.1 } else { 0.0 };
-    (up + own, down + (own - point.1))
+    let success_weight = if point.1 > 0.0 { point.1 } else { 0.0 };
+    (up + success_weight, down + (success_weight - point.1))
 }
 
 fn concordant_sorted(points: &[Point]) -> f64 {

@@ -221,7 +221,7 @@ impl Ranks<'_> {
         let mut values = Vec::new();
         let mut pieces = vec![Bin::default(); targets.len() + 1];
         for (k, &bin) in bins.iter().enumerate() {
-            let (parts, own) = match found.next_if(|_| wanted.contains(&k)) {
+            let (parts, cut_values) = match found.next_if(|_| wanted.contains(&k)) {
                 Some(split) => split?,
                 None if within(k).is_empty() || edges[k - 1] < f64::INFINITY => {
                     (vec![bin], within(k).iter().map(|_| edges[k - 1]).collect())
@@ -231,7 +231,7 @@ impl Ranks<'_> {
             for (piece, part) in pieces[values.len()..].iter_mut().zip(parts) {
                 piece.merge(part);
             }
-            values.extend(own);
+            values.extend(cut_values);
         }
         Ok((values, pieces))
     }
@@ -277,7 +277,7 @@ impl Ranks<'_> {
         Ok(Groups { bins: self.cut(filled, &targets)?.1, fingerprint })
     }
 
-    /// The chance that a success outranks a failure, with ties counted half.
+    /// The probability that a success outranks a failure, with ties counted half.
     pub fn auc(&self) -> Result<f64> {
         Ok(self.concordance(&mut self.fill_evenly()?, |_, _| ())?.0)
     }

@@ -32,7 +32,8 @@ pub(super) enum Kind {
 /// A gradient in the centred coefficients, as one in the working coefficients.
 pub(super) fn working_gradient(basis: &Basis, centred: &Sparse) -> Sparse {
     let replaced = &basis.replaced;
-    let kept = centred.iter().filter(|(column, _)| replaced.iter().all(|(own, _)| own != column));
+    let kept =
+        centred.iter().filter(|(column, _)| replaced.iter().all(|(replaced_column, _)| replaced_column != column));
     let product = |vector: &Sparse| centred.iter().map(|(column, x)| x * vector.get(column)).sum();
     kept.chain(replaced.iter().map(|(column, vector)| (*column, product(vector)))).collect()
 }
@@ -84,7 +85,7 @@ impl Coefficients<'_> {
         let summed = Average {
             value: mean(|total| total.value),
             shared: weights.clone(),
-            own: times(mean(|total| total.derivative), &self.working(moved)),
+            unshared: times(mean(|total| total.derivative), &self.working(moved)),
             certain: [non_finite.failures / trials, non_finite.successes / trials],
             undetermined: Sparse::default(),
         };
@@ -104,8 +105,8 @@ impl Coefficients<'_> {
             },
             Kind::ConstantSlope if self.products(moved).is_empty() => {
                 let rate = moved.dot(&self.centred);
-                let own = times(summed.value, &self.working(moved));
-                Average { value: rate * summed.value, shared: times(rate, weights), own, ..summed }
+                let unshared = times(summed.value, &self.working(moved));
+                Average { value: rate * summed.value, shared: times(rate, weights), unshared, ..summed }
             }
             Kind::ConstantSlope => Average::unidentified(),
         }

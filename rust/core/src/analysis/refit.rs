@@ -136,7 +136,7 @@ impl Profile<'_> {
 
     /// `value`, or one nearer to that of the `coefficients` if no maximum could be reached from its start. Under the
     /// complementary log-log link a failure costs `exp(eta)`, which soon drowns all other rows, and then overflows.
-    fn within_reach(&self, coefficients: &[f64], mut value: f64) -> Result<f64> {
+    fn cap_move(&self, coefficients: &[f64], mut value: f64) -> Result<f64> {
         if self.link != Link::Cloglog {
             return Ok(value);
         }
@@ -158,7 +158,7 @@ impl Profile<'_> {
         let mut value = if inside.is_finite() { inside + side * stride } else { 0.0 };
         let mut retreats = 0;
         for _ in 0..MAX_TRIALS {
-            value = self.within_reach(&coefficients, value)?;
+            value = self.cap_move(&coefficients, value)?;
             let start = self.moved_to(&coefficients, value);
             let maximum = match self.restricted.maximise(start) {
                 // Far beyond the limit, the weights of a complementary log-log or probit fit overflow or vanish.

@@ -127,7 +127,8 @@ fn constant(expr: &Expr) -> Option<f64> {
 
 /// The row of a level's dummy, if the factor enters the design by its own dummies alone.
 fn additive_dummy(design: &Design, factor: usize, level: u32) -> Option<Sparse> {
-    let mut blocks = design.cells.iter().filter(|(_, block)| block.factors.iter().any(|(own, _)| *own == factor));
+    let mut blocks =
+        design.cells.iter().filter(|(_, block)| block.factors.iter().any(|(block_factor, _)| *block_factor == factor));
     let (first, block) = blocks.next()?;
     if blocks.next().is_some() || block.factors.len() > 1 || block.value.is_some() {
         return None;

@@ -36,8 +36,8 @@ impl Labels {
         } else {
             let mut ends = Vec::new();
             for label in labels {
-                if let Label::Text(own) = label {
-                    text.push_str(own);
+                if let Label::Text(label_text) = label {
+                    text.push_str(label_text);
                     ends.push(text.len() as i64);
                 }
             }

@@ -74,7 +74,7 @@ pub fn redacted(estimate: &Estimate, workers: &Workers) -> Result<Redacted> {
 
     result.aliased.0.retain(|(pivot, _)| !revealing.contains(pivot));
     for &pivot in &revealing {
-        match echelon.pivots().position(|own| own == pivot) {
+        match echelon.pivots().position(|echelon_pivot| echelon_pivot == pivot) {
             Some(k) => result.aliased.0.push((pivot, separation.vectors[k].clone())),
             None => result.withheld.push(pivot),
         }

@@ -150,9 +150,9 @@ impl<'a> Fitter<'a> {
     }
 
     fn fit_by_passes(&self, rows: &[u32], batch: &mut Batch) -> Result<()> {
-        let own = self.frame.take(rows, &self.columns, &self.factors);
+        let group_frame = self.frame.take(rows, &self.columns, &self.factors);
         let workers = self.workers;
-        let mut fit = fit_by_passes(&Local::new(&own, workers), workers, self.problem.clone(), self.options);
+        let mut fit = fit_by_passes(&Local::new(&group_frame, workers), workers, self.problem.clone(), self.options);
         if let Some(row) = fit.as_mut().err().and_then(Error::row_mut) {
             *row = rows[*row] as usize;
         }
@@ -162,7 +162,13 @@ impl<'a> Fitter<'a> {
                 self.frame.confirm_rows(run[0] as usize..run[0] as usize + run.len())?;
             }
         }
-        add_result(batch, fit, || self.lacks_baseline(&own), || Ok(frequencies(&own, self.problem)), workers)
+        add_result(
+            batch,
+            fit,
+            || self.lacks_baseline(&group_frame),
+            || Ok(frequencies(&group_frame, self.problem)),
+            workers,
+        )
     }
 
     /// For each factor, whether no row of `frame` has its first level.

@@ -29,8 +29,11 @@ impl Groups {
         if scanned.rows == 0 && scanned.dropped.missing == 0 {
             return Ok(Self::default());
         }
-        let lacks_baseline: Vec<bool> =
-            factors.iter().zip(&scanned.tallies).map(|(factor, own)| !own.labels.contains(&factor.levels[0])).collect();
+        let lacks_baseline: Vec<bool> = factors
+            .iter()
+            .zip(&scanned.tallies)
+            .map(|(factor, tally)| !tally.labels.contains(&factor.levels[0]))
+            .collect();
         let fit = fit_by_passes(source, workers, (**problem).clone(), options);
         let observations = || Ok(source.ask(problem, Summarise)?.frequencies);
         let mut batch = Batch::new(problem, key.len(), 1);

@@ -65,7 +65,7 @@ impl Groups {
             }
         }
         let place = |&(batch, index): &(usize, usize)| match self.batches[batch].group(index).fit() {
-            Fit::Failed(own) => Some(places_by_batch[batch][own]),
+            Fit::Failed(fault_index) => Some(places_by_batch[batch][fault_index]),
             Fit::Small(_) | Fit::Whole(_) => None,
         };
         Ok((faults, self.order.iter().map(place).collect()))

@@ -65,8 +65,8 @@ impl<'a> UnseenVariance<'a> {
                 let mut variances = vec![0.0; self.functionals.len()];
                 let mut is_spanned = false;
                 for sum in sums {
-                    let has_own_column = sum.nonzero().any(|(column, _)| support.by_column[column] == 1);
-                    if !has_own_column && !may_span_all(support) {
+                    let has_exclusive_column = sum.nonzero().any(|(column, _)| support.by_column[column] == 1);
+                    if !has_exclusive_column && !may_span_all(support) {
                         continue;
                     }
                     let products: Sparse = sum.nonzero().collect();
