@@ -85,7 +85,9 @@ def takes(options: Mapping[str, Option], column: str = "str") -> Callable[[F], F
 
     def describe(function: F) -> F:
         signature = inspect.signature(function)
-        parameters = [own for own in signature.parameters.values() if own.kind is not own.VAR_KEYWORD]
+        parameters = [
+            parameter for parameter in signature.parameters.values() if parameter.kind is not parameter.VAR_KEYWORD
+        ]
         for name, option in options.items():
             annotation = option.type
             if any(isinstance(part, TypeVar) for part in get_args(annotation)):

@@ -244,7 +244,7 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV):  # type: ignore[m
         given = [None] if self.l1_ratios is None or isinstance(self.l1_ratios, str) else list(self.l1_ratios)
         if not given:
             raise DataError("l1_ratios must list one or more numbers from 0 to 1")
-        ratios = np.array([_ratio(self, own) for own in given])
+        ratios = np.array([_ratio(self, l1_ratio) for l1_ratio in given])
         rows = _read(self, X, y, sample_weight)
         folds = list(self._cross_validate(rows, ratios, params))
         paths, scores, passes = (np.array(part) for part in zip(*folds, strict=True))
@@ -277,13 +277,15 @@ class LogisticRegressionCV(linear_model.LogisticRegressionCV):  # type: ignore[m
                 1.0 if rows.weights is None else rows.weights
             )
             held_out = rows.X[test], rows.y[test]
-            own = {name: _of_rows(value, test, size) for name, value in for_scorer.items() if value is not None}
+            scorer_params = {
+                name: _of_rows(value, test, size) for name, value in for_scorer.items() if value is not None
+            }
             for ratio in ratios:
                 path, passes = _solve(rows, weights, self.Cs_, ratio, bool(self.fit_intercept))
                 scores = []
                 for C, coefficients in zip(self.Cs_, path, strict=True):
                     _set_coefficients(model.set_params(C=C, l1_ratio=ratio), coefficients)
-                    scores.append(scorer(model, *held_out, **own))
+                    scores.append(scorer(model, *held_out, **scorer_params))
                 yield path, scores, passes
 
     def _routed(self, sample_weight: Any, params: Mapping[str, Any]) -> tuple[Mapping[str, Any], Mapping[str, Any]]:

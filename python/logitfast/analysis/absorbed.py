@@ -41,8 +41,8 @@ def _index(lowering: Lowering, atom: Atom, kind: str, numbers: np.ndarray, text:
         texts: pd.Index = pd.Index(pa.LargeStringArray.from_buffers(len(numbers), *buffers).to_pandas(), name=atom.name)
         return texts
     values = numbers.view(kind)
-    own = lowering.column_type(atom.source)
-    if lowering.kind(atom.source) == "number" and (own is None or own.bits == 64):
+    column_type = lowering.column_type(atom.source)
+    if lowering.kind(atom.source) == "number" and (column_type is None or column_type.bits == 64):
         plain: pd.Index = pd.Index(values, name=atom.name)
         return plain
     distinct, places = np.unique(values, return_inverse=True)

@@ -100,8 +100,13 @@ def _outcome(record: BaseRecord, layout: Layout, labels: list[Label]) -> dict[st
 
 def _compare_with_fit(record: BaseRecord, as_fitted: Opened) -> Literal["fitted", "split", "other"]:
     """Whether the fit's screen picks out the fit's rows, or else whether its `where` keeps only some of these."""
-    own = as_fitted.layout
-    layout = Layout(replace(own.spec, by=()), own.columns, list(own.types.values()), own.roles)
+    fitted_layout = as_fitted.layout
+    layout = Layout(
+        replace(fitted_layout.spec, by=()),
+        fitted_layout.columns,
+        list(fitted_layout.types.values()),
+        fitted_layout.roles,
+    )
     ungrouped = as_fitted._replace(layout=layout)
     try:
         seen, scanned = _observe(record, ungrouped, layout.screens[0], drop_unseen=False)

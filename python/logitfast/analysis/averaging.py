@@ -115,10 +115,10 @@ class Averages:
 
     def combine_each(self, sums: Sequence[Sequence[Sum]]) -> tuple[np.ndarray, np.ndarray]:
         """The same, with sums of its own for each subgroup."""
-        values, errors = zip(*(self._combine(group, own) for group, own in enumerate(sums)), strict=True)
+        values, errors = zip(*(self._combine(group, group_sums) for group, group_sums in enumerate(sums)), strict=True)
         return np.concatenate(values), np.concatenate(errors)
 
     def _combine(self, group: int, sums: Sequence[Sum]) -> tuple[np.ndarray, np.ndarray]:
         level, subgroup = divmod(group, self._subgroups)
-        answers = [[(question * self._levels + level, weight) for question, weight in own] for own in sums]
+        answers = [[(question * self._levels + level, weight) for question, weight in summands] for summands in sums]
         return self._core.combine(subgroup, answers)

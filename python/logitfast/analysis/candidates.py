@@ -83,8 +83,8 @@ def open_candidates(
         return open_candidates(record, data, settings, selection, prune=False)
     types = checked_types(spec, encoding.types, source, widest.columns)
 
-    def screened(own: Spec) -> Opened:
-        layout = Layout(own, widest.columns, types, own.roles)
+    def screened(narrowed_spec: Spec) -> Opened:
+        layout = Layout(narrowed_spec, widest.columns, types, narrowed_spec.roles)
         return Opened(source, layout, encoding.state, encoding.coefficients.names)
 
     plain = narrowed(role for role in present if role in (*needed, *WEIGHTS))
@@ -98,8 +98,8 @@ def _open_table(encoding: Encoding, spec: Spec, data: Any, settings: Settings, p
 
     def needs() -> Needs:
         kinds = {name: encoding.types[name].kind for name in spec.predictors}
-        own = needs_of(spec, spec.columns, prune, kinds=kinds, levels=labels_by_column(spec, encoding.levels))
-        return _noting_matches(own, matches)
+        spec_needs = needs_of(spec, spec.columns, prune, kinds=kinds, levels=labels_by_column(spec, encoding.levels))
+        return _noting_matches(spec_needs, matches)
 
     source = open_source(data, needs, settings)
     return source, not all(matches)
@@ -138,8 +138,8 @@ def _open_arrays(
     y, given = response.split_counts(y, {role: values for role, values in options.items() if values is not None})
     check_options(spec, given, [role for role in needed if role in spec.roles], "(X, y, {{{!r}: ...}})")
     present = [*given, _RESPONSE] if selection.outcomes or y is not None else list(given)
-    own = narrowed(present)
-    vectors = {role: values for role, values in given.items() if role in own.roles}
+    narrowed_spec = narrowed(present)
+    vectors = {role: values for role, values in given.items() if role in narrowed_spec.roles}
     if selection.where is not None:
         vectors.pop("where", None)
     if selection.mask is not None:
@@ -152,4 +152,4 @@ def _open_arrays(
             raise DataError(f"by= cannot read the columns of {kind}; pass each subgroup's mask as where=")
     matrix = as_matrix(spec, X, settings)
     assert matrix is not None
-    return array_source(matrix, own, y, vectors, settings), present
+    return array_source(matrix, narrowed_spec, y, vectors, settings), present

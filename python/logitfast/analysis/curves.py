@@ -104,7 +104,7 @@ class _Axis:
             self.notes.append(f"The {present - _MAX_LEVELS:,} rarest levels are not shown.")
         self.levels = [self._all_levels[k] for k in self._shown]
         self.x = np.arange(len(self.levels), dtype=float)
-        self.spans = {key: np.flatnonzero(own[self._shown]) for key, own in sizes.items()}
+        self.spans = {key: np.flatnonzero(level_sizes[self._shown]) for key, level_sizes in sizes.items()}
 
     def _choose_grid(self, seen: Observed, subgroups: Sequence[Subgroup], reference: Label | None) -> None:
         quantiles = self._scored(seen, ()).quantiles(seen.rows, _QUANTILES, seen.budget)
@@ -214,7 +214,7 @@ def odds_ratio_curves(
     axis = _Axis(record, seen, name, reference)
     questions = Questions(axis.variables)
     baseline = questions.ask({**at, name: axis.reference}, "linear_predictor")
-    pairs = [(baseline, own) for own in axis.ask(questions, at, "linear_predictor")]
+    pairs = [(baseline, question) for question in axis.ask(questions, at, "linear_predictor")]
     averages = _averages(record, seen, questions)
     columns = risks.comparisons(record, averages, name, pairs, "odds_ratio", alpha)
     fitted = _by_group(averages, [columns["estimate"], columns["lower"], columns["upper"]])

@@ -58,8 +58,8 @@ class _Changes(NamedTuple):
 
     def ask(self, questions: Questions, setting: Setting) -> list[Sum]:
         def mean(value: Label) -> int:
-            own = setting if self.column is None else {**setting, self.column: value}
-            return questions.ask(own, "probability", dict.fromkeys(self.factors, value))
+            changed_setting = setting if self.column is None else {**setting, self.column: value}
+            return questions.ask(changed_setting, "probability", dict.fromkeys(self.factors, value))
 
         baseline, *others = map(mean, self.values)
         return [[(other, 1.0), (baseline, -1.0)] for other in others]
@@ -105,12 +105,12 @@ def marginal_effects(
         if chosen is None:
             effects.sort(key=lambda effect: effect.names[0] not in record.encoding.types)  # numbers before levels
         questions = Questions(variables)
-        sums = [own for setting in grid for effect in effects for own in effect.ask(questions, setting)]
+        sums = [effect_sum for setting in grid for effect in effects for effect_sum in effect.ask(questions, setting)]
         return effects, sums, Averages(record, seen, questions)
 
     effects, sums, averages = with_outcomes(record, data, settings, job, selection)
     values, errors = averages.combine(sums)
-    undefined = [not own for own in sums] * len(averages.groups)
+    undefined = [not effect_sum for effect_sum in sums] * len(averages.groups)
     values[undefined] = errors[undefined] = math.nan
     names = [name for effect in effects for name in effect.names]
     withheld = {record.coefficients.terms[k] for k in record.without_error}

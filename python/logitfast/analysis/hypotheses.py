@@ -152,7 +152,7 @@ def lr_table(record: Record, observed: Observed) -> pd.DataFrame:
     @cache
     def without(terms: frozenset[int]) -> tuple[float, int]:
         if not terms and isinstance(record, AbsorbedRecord):
-            return _same_rows(record.own_maximum(observed.rows, observed.outcome, observed.budget))
+            return _same_rows(record.fitted_maximum(observed.rows, observed.outcome, observed.budget))
         if not terms:
             return statistics["penalised" if record.method.firth else "log_likelihood"], statistics["rank"]
         if holding:
@@ -210,9 +210,11 @@ def _inflation(correlation: np.ndarray, widths: Sequence[int]) -> list[float]:
     except np.linalg.LinAlgError:
         return [math.nan] * len(widths)
 
-    def inflation(own: slice) -> float:
+    def inflation(span: slice) -> float:
         with np.errstate(all="ignore"):
-            return float(np.exp(np.linalg.slogdet(correlation[own, own])[1] + np.linalg.slogdet(inverse[own, own])[1]))
+            return float(
+                np.exp(np.linalg.slogdet(correlation[span, span])[1] + np.linalg.slogdet(inverse[span, span])[1])
+            )
 
     edges = itertools.accumulate(widths[:-1], initial=0)
     runs = [*itertools.starmap(slice, itertools.pairwise(edges)), head]

@@ -36,12 +36,12 @@ def lr_test(larger: Record, smaller: Record | None) -> pd.Series:
         raise DataError("the fits have different outcomes, or another baseline or order; give both the same response")
     if larger.method.link != smaller.method.link:
         raise DataError("the fits have different links, so neither is nested in the other")
-    own = _hashes(larger)
-    other = _hashes(smaller)
+    larger_hashes = _hashes(larger)
+    smaller_hashes = _hashes(smaller)
     # The columns of an array are named by their places, so there the values tell which are the same.
     by_value = larger.spec.arrays or smaller.spec.arrays
-    shared = {None} if by_value else own.keys() & other.keys()
-    if larger.nobs != smaller.nobs or any(own[key] != other[key] for key in shared):
+    shared = {None} if by_value else larger_hashes.keys() & smaller_hashes.keys()
+    if larger.nobs != smaller.nobs or any(larger_hashes[key] != smaller_hashes[key] for key in shared):
         sets = "matched sets, " if larger.spec.is_conditional else ""
         raise DataError(
             f"the fits used different rows ({larger.nobs:,} and {smaller.nobs:,}), {sets}outcomes, weights or offsets; "
@@ -90,8 +90,8 @@ def _hashes(record: Record) -> dict[Hashable, int]:
     encoding = record.encoding
     learnt = {
         k
-        for term, own in zip(record.spec.terms, record.coefficients.spans, strict=True)
-        for k in own
+        for term, span in zip(record.spec.terms, record.coefficients.spans, strict=True)
+        for k in span
         if any(atom.node.is_stateful() for atom in term)
     }
     names = record.coefficients.names

@@ -155,14 +155,17 @@ def checked_types(
     """The types of the `columns`, which begin with the predictors. Each predictor must hold what it held in the fit."""
     types = source.types(columns)
     if not isinstance(source, Arrays):
-        for name, own in zip(spec.predictors, types, strict=False):
-            was = fitted.get(name, own)
-            differs = (own.kind == "label") != (was.kind == "label") or (own.kind == "date" and was.kind != "date")
+        for name, column_type in zip(spec.predictors, types, strict=False):
+            was = fitted.get(name, column_type)
+            differs = (column_type.kind == "label") != (was.kind == "label") or (
+                column_type.kind == "date" and was.kind != "date"
+            )
             # Nothing tells whether numbers in place of dates are days, seconds, years or 20200131.
-            differs |= was.kind == "date" and own.kind != "date" and not was.format_1
-            if differs and not own.empty and not (own.floats and was.kind == "label"):
+            differs |= was.kind == "date" and column_type.kind != "date" and not was.format_1
+            if differs and not column_type.empty and not (column_type.floats and was.kind == "label"):
                 words = {"label": "text", "date": "dates", "number": "numbers", "boolean": "booleans"}
                 raise DataError(
-                    f"column {name!r} holds {words[own.kind]}, but held {words[was.kind]} in the fit; convert it"
+                    f"column {name!r} holds {words[column_type.kind]}, but held {words[was.kind]} in the fit; "
+                    "convert it"
                 )
     return types

@@ -87,7 +87,7 @@ def compare(
         chosen = list(itertools.combinations(range(len(labels)), 2))
     else:
         chosen = [(0, other) for other in range(1, len(labels))]
-    asked_pairs = [(own[a], own[b]) for own in asked for a, b in chosen]
+    asked_pairs = [(level_questions[a], level_questions[b]) for level_questions in asked for a, b in chosen]
     columns = comparisons(record, averages, variable, asked_pairs, scale, alpha)
     names = [shown(record.encoding.lowering, variable, label) for label in labels]
     return margin_table(record, averages, grid, columns, (variable, [f"{names[b]} vs {names[a]}" for a, b in chosen]))
@@ -119,7 +119,9 @@ def comparisons(
     """The second question of each pair against the first, where they differ in `variable`."""
     columns = _on_scale(record, averages, pairs, scale, alpha)
     if _lacks_errors(record, variable):
-        return {name: own if name == "estimate" else np.full_like(own, np.nan) for name, own in columns.items()}
+        return {
+            name: column if name == "estimate" else np.full_like(column, np.nan) for name, column in columns.items()
+        }
     return columns
 
 
@@ -129,10 +131,12 @@ def _on_scale(
     with np.errstate(all="ignore"):
         if scale == "ratio":
             risks = list(averages.values())
-            changes = np.concatenate([[np.log(own[b] / own[a]) for a, b in pairs] for own in risks])
+            changes = np.concatenate(
+                [[np.log(group_risks[b] / group_risks[a]) for a, b in pairs] for group_risks in risks]
+            )
             # The gradient of log(b / a) is that of b over b, less that of a over a.
             _, errors = averages.combine_each(
-                [[[(b, 1 / own[b]), (a, -1 / own[a])] for a, b in pairs] for own in risks]
+                [[[(b, 1 / group_risks[b]), (a, -1 / group_risks[a])] for a, b in pairs] for group_risks in risks]
             )
         else:
             changes, errors = averages.combine([[(b, 1.0), (a, -1.0)] for a, b in pairs])

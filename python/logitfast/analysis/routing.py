@@ -56,14 +56,14 @@ class Router:
         outputs = len(output_names(kind, self._groups.encoding.response))
         values = np.full((outputs, len(frame.evaluate({"number": 0.0}))), np.nan)
 
-        def score(key: tuple[Label, ...], rows: np.ndarray, own: _core.Frame) -> None:
+        def score(key: tuple[Label, ...], rows: np.ndarray, group_frame: _core.Frame) -> None:
             place = self._places.get(key)
             if place is None or self._groups.reason(place) is not None:
                 if lenient:
                     return
                 raise self._without_model(key, place)
             try:
-                values[:, rows] = _scores(self._groups.record(place), own, kind, lenient).reshape(outputs, -1)
+                values[:, rows] = _scores(self._groups.record(place), group_frame, kind, lenient).reshape(outputs, -1)
             except _core.Fault as fault:
                 if "row" in fault.args[0]:
                     fault.args[0]["row"] = int(rows[fault.args[0]["row"]])

@@ -50,9 +50,9 @@ def substituted(expr: Any, values: Mapping[int, Label]) -> Any:
         case {"column": column} if column in values:
             return number(float(values[column]))
         case {"compare": (op, column, label)} if column in values:
-            own: Any = values[column]
+            set_value: Any = values[column]
             other: Any = untagged(label)
-            return binary(op, number((own > other) - (own < other)), number(0))
+            return binary(op, number((set_value > other) - (set_value < other)), number(0))
         case dict():
             return {key: substituted(part, values) for key, part in expr.items()}
         case list() | tuple():
@@ -87,7 +87,9 @@ class Variables:
         for index, factor in enumerate(encoding.factors):
             for name in columns_of([factor.atom]):
                 self._factors[name].append(index)
-        self._places = [{own.levels[k]: place for place, k in enumerate(own.order)} for own in encoding.factors]
+        self._places = [
+            {factor.levels[k]: place for place, k in enumerate(factor.order)} for factor in encoding.factors
+        ]
 
     def require(self, names: Iterable[str]) -> None:
         for name in names:
@@ -186,8 +188,8 @@ class Variables:
                     fixed[index] = {"fixed": self._places[index][value]}
                 else:
                     fixed[index] = {"computed": self.under(setting, self.encoding.lowering.factor(source))}
-            if own := self.offset(name):
-                offset = self.under(setting, own)
+            if offset_expr := self.offset(name):
+                offset = self.under(setting, offset_expr)
         for index, level in (levels or {}).items():
             fixed[index] = {"fixed": self._places[index][level]}
             # Under sum coding, a factor's columns are numbers that are computed from its value.

@@ -36,7 +36,11 @@ def first_outside(
     for polynomial in itertools.chain([_ONE] * has_constant, *(big.term(term, {}) for term in larger.spec.terms)):
         space.add(polynomial)
     # Any function of a factor's column is a combination of its levels.
-    covers = {own.atom.source.value: big.atom(own.atom) for own in larger.factors if own.atom.source.op == "column"}
+    covers = {
+        factor.atom.source.value: big.atom(factor.atom)
+        for factor in larger.factors
+        if factor.atom.source.op == "column"
+    }
     for term in smaller.spec.terms:
         if all(any(map(space.remainder, small.term(term, way))) for way in ({}, covers)):
             return term
@@ -50,7 +54,7 @@ class _Space:
         self._rows: dict[Monomial, Polynomial] = {}
 
     def remainder(self, polynomial: Polynomial) -> Polynomial:
-        while (pivot := next((own for own in polynomial if own in self._rows), None)) is not None:
+        while (pivot := next((monomial for monomial in polynomial if monomial in self._rows), None)) is not None:
             polynomial = _plus(polynomial, self._rows[pivot], -polynomial[pivot] / self._rows[pivot][pivot])
         return polynomial
 
@@ -68,7 +72,8 @@ class _Expander:
         """What a term spans; or more, where `covers` has what spans every function of an atom's only column."""
         columns = [atom.node.columns() for atom in term]
         parts = [
-            (len(own) == 1 and covers.get(own[0])) or self.atom(atom) for atom, own in zip(term, columns, strict=True)
+            (len(atom_columns) == 1 and covers.get(atom_columns[0])) or self.atom(atom)
+            for atom, atom_columns in zip(term, columns, strict=True)
         ]
         return (reduce(_times, choice, _ONE) for choice in itertools.product(*parts))
 
@@ -102,8 +107,8 @@ class _Expander:
 
     def _shifted(self, node: Node, anchor: str) -> Polynomial:
         """The values less a number that was learnt from them, for which any arbitrary one can stand."""
-        own = self._node(node)
-        return _plus(own, _ONE, _arbitrary(anchor, own))
+        polynomial = self._node(node)
+        return _plus(polynomial, _ONE, _arbitrary(anchor, polynomial))
 
     def _node(self, node: Node) -> Polynomial:
         if node.op == "column":
@@ -111,8 +116,8 @@ class _Expander:
         if node.op == "constant" and not isinstance(node.value, str):
             return _plus({}, _ONE, Fraction(node.value))
         if node.op in ("center", "scale"):
-            own = self._shifted(node.args[0], "mean")
-            return own if node.op == "center" else _plus({}, own, _arbitrary("spread", own))
+            centred = self._shifted(node.args[0], "mean")
+            return centred if node.op == "center" else _plus({}, centred, _arbitrary("spread", centred))
         if node.op == "as_number":
             return self._node(node.args[0])
         if node.op == "negate":
@@ -152,12 +157,15 @@ def _arbitrary(what: str, polynomial: Polynomial) -> Fraction:
 
 
 def _plus(a: Polynomial, b: Polynomial, times: Fraction) -> Polynomial:
-    return {own: weight for own in a | b if (weight := a.get(own, 0) + times * b.get(own, 0))}
+    return {monomial: weight for monomial in a | b if (weight := a.get(monomial, 0) + times * b.get(monomial, 0))}
 
 
 def _times(a: Polynomial, b: Polynomial) -> Polynomial:
     product: Polynomial = {}
     for left, weight in a.items():
-        row = {frozenset((Counter(dict(left)) + Counter(dict(right))).items()): own for right, own in b.items()}
+        row = {
+            frozenset((Counter(dict(left)) + Counter(dict(right))).items()): right_weight
+            for right, right_weight in b.items()
+        }
         product = _plus(product, row, weight)
     return product

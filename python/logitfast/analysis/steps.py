@@ -29,13 +29,15 @@ def has_steps(expr: Expr, column: int, width: int) -> bool:
     other_tests = False
     for part in subexpressions(expr):
         match part:
-            case {"binary": (op, {"column": own}, {"number": threshold})} if op in COMPARISONS and own == column:
+            case {"binary": (op, {"column": compared_column}, {"number": threshold})} if (
+                op in COMPARISONS and compared_column == column
+            ):
                 thresholds.append((threshold, np.float64))
-            case {"binary": (op, {"unary": ("float32", {"column": own})}, {"number": threshold})} if (
-                op in COMPARISONS and own == column
+            case {"binary": (op, {"unary": ("float32", {"column": compared_column})}, {"number": threshold})} if (
+                op in COMPARISONS and compared_column == column
             ):
                 thresholds.append((threshold, np.float32))
-            case {"compare": (_, own, {"real": threshold})} if own == column:
+            case {"compare": (_, compared_column, {"real": threshold})} if compared_column == column:
                 thresholds.append((threshold, np.float64))
             case {"binary": (op, *_)} | {"unary": (op, _)} | {"compare": (op, *_)} if op in {*COMPARISONS, *_JUMPING}:
                 if reads(part, column):

@@ -97,7 +97,7 @@ def _critical_values(alpha: float, df: Degrees) -> np.ndarray | float:
     if np.isinf(df).all():
         return critical(alpha)
     distinct, places = np.unique(df, return_inverse=True)
-    return np.asarray(np.array([critical(alpha, own) for own in distinct])[places])
+    return np.asarray(np.array([critical(alpha, degrees) for degrees in distinct])[places])
 
 
 def wald_columns(values: np.ndarray, errors: np.ndarray, alpha: float, df: Degrees) -> dict[str, np.ndarray]:
@@ -170,15 +170,15 @@ def changes_of(record: Record, per: Mapping[str, float] | None) -> np.ndarray:
 def _lone_position(encoding: Encoding, name: str) -> int:
     """The column of a number that can change while every other term stays as it is."""
     terms = encoding.spec.terms
-    own = next((term for term in terms if len(term) == 1 and term[0].name == name), None)
-    if own is None or name not in encoding.positions:
+    lone_term = next((term for term in terms if len(term) == 1 and term[0].name == name), None)
+    if lone_term is None or name not in encoding.positions:
         numeric = [term[0].name for term in terms if len(term) == 1 and term[0].name in encoding.positions]
         raise DataError(f"per names {name!r}, which is not a numeric term; those are {listing(numeric) or 'none'}")
     for term in terms:
-        if term is not own and set(columns_of(term)) & set(columns_of(own)):
+        if term is not lone_term and set(columns_of(term)) & set(columns_of(lone_term)):
             mend = "contrast()"
             if encoding.response is None and not encoding.spec.is_conditional:
-                mend = f'compare(data, {columns_of(own)[0]!r}, [a, b], scale="odds_ratio") for two values a and b'
+                mend = f'compare(data, {columns_of(lone_term)[0]!r}, [a, b], scale="odds_ratio") for two values a and b'
             raise DataError(
                 f"{name!r} is also in {term_name(term)!r}, so no one odds ratio describes a change in it; use {mend}"
             )

@@ -42,7 +42,7 @@ def parser() -> argparse.ArgumentParser:
     choices = top.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
     def command(run: Callable[[argparse.Namespace], None], usage: str, examples: str = "") -> argparse.ArgumentParser:
-        own = choices.add_parser(
+        subparser = choices.add_parser(
             run.__name__,
             usage=f"logitfast {run.__name__} {usage}",
             help=run.__doc__,
@@ -51,8 +51,8 @@ def parser() -> argparse.ArgumentParser:
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
-        own.set_defaults(run=run)
-        return own
+        subparser.set_defaults(run=run)
+        return subparser
 
     _fit(command(commands.fit, "FORMULA FILE... [options]", _FIT_EXAMPLES))
     _path(command(commands.path, "FORMULA FILE... [options]", _PATH_EXAMPLES))

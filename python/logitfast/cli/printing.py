@@ -59,7 +59,7 @@ def _absorbed(record: Record) -> dict[str, Any]:
     if not isinstance(record, AbsorbedRecord):
         return {}
     return {
-        "effects": [own._asdict() for own in record.effect_counts],
+        "effects": [effect._asdict() for effect in record.effect_counts],
         "n_rows_dropped": record.statistics["separated_rows"],
         "bias_correction": record.bias_correction,
     }
@@ -83,23 +83,26 @@ def print_groups(groups: GroupFits, form: str, alpha: float) -> None:
     if form == "text":
         print(printable(summary.title(first._record)))
         print(printable(": ".join(summary.modelled(first._record))))
-        for k, (key, own) in enumerate(zip(keys_of_groups, status, strict=True)):
+        for k, (key, group_status) in enumerate(zip(keys_of_groups, status, strict=True)):
             labels = dict(zip(by, key, strict=True))
-            print("\n" + summary.group_heading(labels, own["nobs"], own["deviance"], own["reason"]))
-            if not own["reason"]:
+            print(
+                "\n"
+                + summary.group_heading(labels, group_status["nobs"], group_status["deviance"], group_status["reason"])
+            )
+            if not group_status["reason"]:
                 span = slice(k * width, (k + 1) * width)
                 print(summary.wald_table(terms, params[span], bse[span], alpha, df[k]).text())
         return
     columns = _coefficients(first._record, params, bse, alpha, np.repeat(df, width))
     if form == "csv":
         keys = [(name, [key[j] for key in keys_of_groups for _ in terms]) for j, name in enumerate(by)]
-        repeated = [(name, [own[name] for own in status for _ in terms]) for name in status[0]]
+        repeated = [(name, [group_status[name] for group_status in status for _ in terms]) for name in status[0]]
         print_csv([*keys, *columns.items(), *repeated])
         return
     rows = as_rows(columns)
     listed = [
-        {"key": dict(zip(by, key, strict=True)), **own, "coefficients": rows[k * width : (k + 1) * width]}
-        for k, (key, own) in enumerate(zip(keys_of_groups, status, strict=True))
+        {"key": dict(zip(by, key, strict=True)), **group_status, "coefficients": rows[k * width : (k + 1) * width]}
+        for k, (key, group_status) in enumerate(zip(keys_of_groups, status, strict=True))
     ]
     print_json({**what_was_fitted(first._record), "by": by, "alpha": alpha, "groups": listed})
 
@@ -125,7 +128,7 @@ def _coefficients(
             values.reshape(fits, -1)[:, coefficients.thresholds] = math.nan
     labels = {"outcome": coefficients.outcomes, "term": coefficients.terms}
     return {
-        **{name: list(own) * fits for name, own in labels.items() if own},
+        **{name: list(texts) * fits for name, texts in labels.items() if texts},
         **{name: values.tolist() for name, values in columns.items()},
     }
 

@@ -28,7 +28,7 @@ def _row_counts(record: PenalisedRecord) -> dict[str, Any]:
 def _coefficients(path: PathRecord, positions: Sequence[int], values: Sequence[float]) -> dict[str, list[Any]]:
     coefficients = path.encoding.coefficients
     labels = {"outcome": coefficients.outcomes, "term": coefficients.terms}
-    return {**{name: [own[k] for k in positions] for name, own in labels.items() if own}, "coef": list(values)}
+    return {**{name: [texts[k] for k in positions] for name, texts in labels.items() if texts}, "coef": list(values)}
 
 
 def print_fit(record: PenalisedRecord, form: str) -> None:
@@ -86,9 +86,12 @@ def print_groups(fits: PenalisedGroupFits, form: str) -> None:
         print(printable(summary.title(first)))
         print(printable(": ".join(summary.modelled(first))))
         print(f"Penalty: {first.penalty:.4g} ({described(first.path)})")
-        for place, (key, own) in enumerate(zip(keys, status, strict=True)):
-            print("\n" + summary.group_heading(key, own["nobs"], own["deviance"], own["reason"]))
-            if not own["reason"]:
+        for place, (key, group_status) in enumerate(zip(keys, status, strict=True)):
+            print(
+                "\n"
+                + summary.group_heading(key, group_status["nobs"], group_status["deviance"], group_status["reason"])
+            )
+            if not group_status["reason"]:
                 table, remarks = coefficient_table(groups.record(place).path, {"coef": 0})
                 print("\n".join([table.text(), *remarks]))
         return
@@ -97,11 +100,11 @@ def print_groups(fits: PenalisedGroupFits, form: str) -> None:
     if form == "csv":
         before = [(name, [key[name] for key in keys for _ in range(size)]) for name in groups.names]
         between = [(name, [cell for table in tables for cell in table[name]]) for name in tables[0]]
-        after = [(name, [own[name] for own in status for _ in range(size)]) for name in status[0]]
+        after = [(name, [group_status[name] for group_status in status for _ in range(size)]) for name in status[0]]
         print_csv([*before, *between, *after])
         return
     listed = [
-        {"key": key, **own, "coefficients": as_rows(table)}
-        for key, own, table in zip(keys, status, tables, strict=True)
+        {"key": key, **group_status, "coefficients": as_rows(table)}
+        for key, group_status, table in zip(keys, status, tables, strict=True)
     ]
     print_json({**_model(first), "penalty": first.penalty, "by": groups.names, "groups": listed})

@@ -23,7 +23,10 @@ def absorbed_fields(record: AbsorbedRecord) -> Fields:
 def read_absorbed(fields: Fields, threads: int) -> AbsorbedRecord:
     encoding = read_encoding(fields)
     effects = fields["effects"]
-    labels = [[(own["kind"], own["numbers"], own["text"]) for own in effect] for effect in effects["labels"]]
+    labels = [
+        [(variable["kind"], variable["numbers"], variable["text"]) for variable in effect]
+        for effect in effects["labels"]
+    ]
     layout = {name: effects[name] for name in ("partitions", "separating", "null_vectors", "inestimable")}
     problem, absorbed = _core.Absorbed.restore(
         encoding.problem({}, fields["estimate"]["link"]),

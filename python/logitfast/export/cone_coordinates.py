@@ -33,11 +33,11 @@ class _Equation(NamedTuple):
 
     def eliminate(self, unknown: int, other: _Equation) -> None:
         factor = self.left[unknown] / other.left[unknown]
-        for own, theirs in zip(self, other, strict=True):
-            for index, weight in theirs.items():
-                own[index] = own.get(index, 0.0) - factor * weight
-                if abs(own[index]) <= _ROUNDING * abs(factor * weight):
-                    del own[index]
+        for side, other_side in zip(self, other, strict=True):
+            for index, weight in other_side.items():
+                side[index] = side.get(index, 0.0) - factor * weight
+                if abs(side[index]) <= _ROUNDING * abs(factor * weight):
+                    del side[index]
 
 
 def coordinates(dimensions: int, generators: Sequence[Iterable[tuple[int, float]]]) -> Coordinates | None:

@@ -47,12 +47,14 @@ def encoding_fields(encoding: Encoding) -> Fields:
         "others": len(spec.others) if spec.unnamed and spec.is_penalised else spec.others,
         "arrays": arrays if spec.arrays else None,
         "options": {role: _option_fields(spec, role) for role in spec.roles},
-        "columns": {name: own.kind for name, own in types.items()},
-        "float_bits": {name: own.bits for name, own in types.items() if own.bits != 64},
-        "time_zones": {name: own.zone for name, own in types.items() if own.zone},
-        "format_1_rules": any(own.format_1 for own in types.values()),
+        "columns": {name: column_type.kind for name, column_type in types.items()},
+        "float_bits": {name: column_type.bits for name, column_type in types.items() if column_type.bits != 64},
+        "time_zones": {name: column_type.zone for name, column_type in types.items() if column_type.zone},
+        "format_1_rules": any(column_type.format_1 for column_type in types.values()),
         "levels": dict(encoding.levels),
-        "state": {name: {key: own[key] for key in _STATE if key in own} for name, own in encoding.state.items()},
+        "state": {
+            name: {key: learnt[key] for key in _STATE if key in learnt} for name, learnt in encoding.state.items()
+        },
         **terms,
     }
 

@@ -130,14 +130,16 @@ class _Design:
         merged: dict[str, Expr] = {}
         for index, weight in weights.items():
             expr = self._dense[index]
-            if own := expr.get("series"):
-                key = repr((own["x"], own["breaks"]))
-                earlier = merged[key]["series"]["pieces"] if key in merged else [[0.0]] * len(own["pieces"])
+            if chebyshev_series := expr.get("series"):
+                key = repr((chebyshev_series["x"], chebyshev_series["breaks"]))
+                earlier = (
+                    merged[key]["series"]["pieces"] if key in merged else [[0.0]] * len(chebyshev_series["pieces"])
+                )
                 pieces = [
                     chebyshev.chebadd(total, weight * chebyshev.chebsub(piece, [self._centre[index]])).tolist()
-                    for total, piece in zip(earlier, own["pieces"], strict=True)
+                    for total, piece in zip(earlier, chebyshev_series["pieces"], strict=True)
                 ]
-                merged[key] = series(own["x"], own["breaks"], pieces)
+                merged[key] = series(chebyshev_series["x"], chebyshev_series["breaks"], pieces)
             elif expr == number(1):
                 terms.append(literal(weight * (1 - self._centre[index])))
             else:

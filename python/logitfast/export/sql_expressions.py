@@ -234,11 +234,11 @@ class Translator:
 
     def _column_as_number(self, index: int) -> Sql:
         column = self._column(index)
-        own = self._types[index]
-        if own.kind == "date":
-            template = self.engine.zoned_microseconds if own.zone else self.engine.microseconds
+        column_type = self._types[index]
+        if column_type.kind == "date":
+            template = self.engine.zoned_microseconds if column_type.zone else self.engine.microseconds
             return over(double(self.fill(template, column)), literal(_MICROSECONDS_PER_DAY))
-        return double(_integer(column) if own.kind == "boolean" else column)
+        return double(_integer(column) if column_type.kind == "boolean" else column)
 
     def _condition(self, expr: Expr) -> Sql | None:
         """The expression as a boolean, if that is what its operation gives."""

@@ -111,9 +111,9 @@ class _FitGroups:
         missing = dict(_core.Groups.missing_in(rows, self.key.exprs))
         groups = []
 
-        def visit(key: tuple[Label, ...], positions: np.ndarray, own: _core.Frame) -> None:
+        def visit(key: tuple[Label, ...], positions: np.ndarray, group_frame: _core.Frame) -> None:
             try:
-                groups.append(self._fit(key, own, missing.pop(key, None)))
+                groups.append(self._fit(key, group_frame, missing.pop(key, None)))
             except _core.Fault as fault:
                 if "row" in fault.args[0]:
                     fault.args[0]["row"] = int(positions[fault.args[0]["row"]])

@@ -14,8 +14,8 @@ _ONE = number(1)
 def derivative(expr: Expr, column: int) -> Expr | None:
     """The derivative in one column, or None where it is zero throughout. Steps, such as comparisons, count as flat."""
     match expr:
-        case {"column": own}:
-            return _ONE if own == column else None
+        case {"column": index}:
+            return _ONE if index == column else None
         case {"unary": (op, x)}:
             return _times(_outer(op, x, expr), derivative(x, column))
         case {"series": {"x": x, "breaks": breaks, "pieces": pieces}}:

@@ -151,7 +151,7 @@ class Encoding:
         self.state = state
         self.lowering = Lowering(types, state, spec.sparse_width, spec.unlisted_width)
         self.response = self._response_levels(response_labels)
-        coded = code_terms(spec, {name: len(own) for name, own in levels.items()})
+        coded = code_terms(spec, {name: len(labels) for name, labels in levels.items()})
         self.factors = [self._factor(atom) for atom in spec.atoms if atom.name in levels]
         self._numbers = {factor.atom.name: k for k, factor in enumerate(self.factors)}
         self._size = 0

@@ -61,7 +61,7 @@ class Lowering:
         core counts last."""
         self.types = types
         self.state = {} if state is None else state
-        self._is_format_1 = any(own.format_1 for own in types.values())
+        self._is_format_1 = any(column_type.format_1 for column_type in types.values())
         self.index = {
             name: unlisted + k - sparse if k >= sparse else len(types) - sparse for k, name in enumerate(types)
         }
@@ -96,21 +96,21 @@ class Lowering:
 
     def factor(self, node: Node) -> Expr:
         """The values that a factor's levels are looked up by. Those of float32 are found in float64 data too."""
-        own = self.column_type(node)
-        return unary("float32", self.values(node)) if own and own.bits == 32 else self.values(node)
+        column_type = self.column_type(node)
+        return unary("float32", self.values(node)) if column_type and column_type.bits == 32 else self.values(node)
 
     def level(self, node: Node, literal: Label) -> Label:
         """The value that `node` has where it equals what the user wrote."""
         if labels := node.labels():
             return labels.index(str(literal)) if str(literal) in labels else str(literal)
-        own = self.column_type(node)
-        if own is None:
+        column_type = self.column_type(node)
+        if column_type is None:
             return literal
         if self.kind(node) == "date":
             if isinstance(literal, str):
-                return days(literal, own.zone)
+                return days(literal, column_type.zone)
             self._refuse_date_with_number(node)
-        return literal if isinstance(literal, str) else rounded(literal, own.bits)
+        return literal if isinstance(literal, str) else rounded(literal, column_type.bits)
 
     def level_name(self, node: Node, level: Label) -> str:
         return str(self.shown(node, level))
@@ -119,8 +119,8 @@ class Lowering:
         """A level as the value that the user knows."""
         if labels := node.labels():
             return labels[int(level)]
-        own = self.column_type(node) or ColumnType("number")
-        return native(shortest(level, own.bits), self.kind(node), own.zone)
+        column_type = self.column_type(node) or ColumnType("number")
+        return native(shortest(level, column_type.bits), self.kind(node), column_type.zone)
 
     def has_level(self, node: Node, level: Label) -> Expr:
         """One where `node` has this value, which is in its own type, and otherwise zero."""
@@ -194,7 +194,7 @@ class Lowering:
         for date, other in (left, right), (right, left):
             if self.kind(date) == "date" and not is_text(other):
                 types = [self.types[name] for name in other.columns()]
-                if not any(own.kind == "date" or own.empty for own in types):
+                if not any(column_type.kind == "date" or column_type.empty for column_type in types):
                     self._refuse_date_with_number(date)
         if left.op == "column" and right.op == "constant":
             return self._column_with_literal(op, left, right.value)
@@ -206,16 +206,20 @@ class Lowering:
 
     def _column_with_literal(self, op: str, column: Node, literal: Label) -> Expr:
         name = column.value
-        own = self.types[name]
-        if own.kind != "date" and (own.kind == "label") != isinstance(literal, str) and not own.empty:
-            mend = f"write {str(literal)!r}" if own.kind == "label" else "write a number without quotes"
+        column_type = self.types[name]
+        if (
+            column_type.kind != "date"
+            and (column_type.kind == "label") != isinstance(literal, str)
+            and not column_type.empty
+        ):
+            mend = f"write {str(literal)!r}" if column_type.kind == "label" else "write a number without quotes"
             raise DataError(f"column {name!r} cannot be compared with {literal!r}, as only one is text; {mend}")
-        if own.kind == "label" and own.declared and op not in ("equal", "not_equal"):
+        if column_type.kind == "label" and column_type.declared and op not in ("equal", "not_equal"):
             raise DataError(f"the levels of {name!r} are compared by == or by in [...], not by < or >")
         value = self.level(column, literal)
         is_long_integer = isinstance(value, int) and abs(value) >= _EXACT_INTEGERS
         # The core compares in the type that it finds, and a model may be given float32 where its fit had float64.
-        needs_type = own.kind == "number" and own.bits == 64 and not self._is_format_1
+        needs_type = column_type.kind == "number" and column_type.bits == 64 and not self._is_format_1
         if isinstance(value, str) or is_long_integer or (needs_type and rounded(value, 32) != value):
             return {"compare": (op, self.index[name], tagged(value))}
         return binary(op, self.factor(column), number(value))

@@ -27,7 +27,7 @@ def _term_named(spec: Spec, name: str) -> str:
     names = list(map(term_name, spec.terms))
     if name in names:
         return name
-    alike = [own for own in names if _parts(own) == _parts(name)]
+    alike = [candidate for candidate in names if _parts(candidate) == _parts(name)]
     if len(alike) != 1:
         raise DataError(f"unpenalized names {name!r}, which is not a term; the terms are {listing(names, MAX_CHOICES)}")
     return alike[0]

@@ -92,7 +92,10 @@ def explain(
             )
         case {"kind": "unseen_effect", "effect": effect, "labels": labels}:
             variables = layout.spec.effects[effect]
-            shown = [layout.lowering.shown(own.source, untagged(x)) for own, x in zip(variables, labels, strict=True)]
+            shown = [
+                layout.lowering.shown(variable.source, untagged(x))
+                for variable, x in zip(variables, labels, strict=True)
+            ]
             return DataError(
                 f"the effect {term_name(variables)!r} has the level {', '.join(map(repr, shown))} in {place}, which "
                 'the fit never saw, and an effect has no baseline; leave such rows out, or pass unseen="nan" to '
@@ -178,11 +181,13 @@ def _atom(expr: Expr, layout: Columns, state: State | None) -> Atom | None:
             if node.op in (*EXPANSIONS, "constant", "matrix"):
                 continue
             with suppress(KeyError, DataError, TypeError):  # it needs state or columns that this job does not have
-                own = lowering.values(node)
-                if node is atom.source and wanted in map(repr, (own, unary("float32", own), unary("truth", own))):
+                lowered = lowering.values(node)
+                if node is atom.source and wanted in map(
+                    repr, (lowered, unary("float32", lowered), unary("truth", lowered))
+                ):
                     return atom
-                if node.op != "column" and repr(own) == wanted:
+                if node.op != "column" and repr(lowered) == wanted:
                     return atom
-                if within is None and node.op != "column" and repr(own) in wanted:
+                if within is None and node.op != "column" and repr(lowered) in wanted:
                     within = atom
     return within

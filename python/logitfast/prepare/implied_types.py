@@ -26,8 +26,8 @@ def implied_types(terms: PublishedTerms) -> dict[str, ColumnType]:
             types[name] = BOOLEAN
         elif name in texts or not _all_read_as(_number, levels):
             texts.setdefault(name, []).extend(levels)
-    for name, own in texts.items():
-        types[name] = ColumnType("date" if _all_read_as(_date, own) else "label")
+    for name, level_names in texts.items():
+        types[name] = ColumnType("date" if _all_read_as(_date, level_names) else "label")
     return types
 
 

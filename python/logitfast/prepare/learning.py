@@ -182,8 +182,12 @@ def _is_plain_text(layout: Layout, source: Source, atom: Atom) -> bool:
     """Whether an atom is a bare column of text. Files deliver such text as dictionaries, but declare no order."""
     if atom.node.op != "column":
         return False
-    own = layout.types[atom.node.value]
-    return own.kind == "label" and not own.declared and not (own.categorical and isinstance(source, Held))
+    column_type = layout.types[atom.node.value]
+    return (
+        column_type.kind == "label"
+        and not column_type.declared
+        and not (column_type.categorical and isinstance(source, Held))
+    )
 
 
 def _compile(

@@ -42,4 +42,6 @@ def missing_rules(nodes: Iterable[Node]) -> MissingRules:
 
     for node in nodes:
         visit(node)
-    return MissingRules(required, {name: balanced("or", own) for name, own in conditions.items()})
+    return MissingRules(
+        required, {name: balanced("or", column_conditions) for name, column_conditions in conditions.items()}
+    )

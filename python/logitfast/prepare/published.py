@@ -112,19 +112,19 @@ class PublishedTerms:
         starts: dict[tuple[tuple[Atom, ...], tuple[Atom, ...]], int] = {}
         for term, coefficient in zip(self._terms, self.params.values(), strict=True):
             levels = [(part.atom, part.level) for part in term if part.level is not None]
-            own_factors = tuple(atom for atom, _ in levels)
-            own_numbers = tuple(part.atom for part in term if part.level is None)
-            if (own_factors, own_numbers) not in starts:
+            term_factors = tuple(atom for atom, _ in levels)
+            term_numbers = tuple(part.atom for part in term if part.level is None)
+            if (term_factors, term_numbers) not in starts:
                 start = len(coefficients)
-                starts[own_factors, own_numbers] = start
-                end = start + math.prod(len(places[atom]) for atom in own_factors)
+                starts[term_factors, term_numbers] = start
+                end = start + math.prod(len(places[atom]) for atom in term_factors)
                 if end > _MAX_CELLS:
                     raise TooLargeError(f"the interactions have more than {_MAX_CELLS:,} combinations of levels")
                 coefficients += [0.0] * (end - start)
-                exprs = [lowering.numbers(atom.node) for atom in own_numbers]
+                exprs = [lowering.numbers(atom.node) for atom in term_numbers]
                 value = folded("multiply", exprs) if exprs else None
-                if own_factors:
-                    coding = [(factor_numbers[atom], False) for atom in own_factors]
+                if term_factors:
+                    coding = [(factor_numbers[atom], False) for atom in term_factors]
                     blueprint["cells"].append({"factors": coding, "value": value, "positions": [*range(start, end)]})
                 else:
                     blueprint["dense"].append((start, value or number(1)))
@@ -132,7 +132,7 @@ class PublishedTerms:
             cell = 0
             for atom, level in reversed(levels):
                 cell = cell * len(places[atom]) + places[atom][_label(lowering, atom, level)]
-            coefficients[starts[own_factors, own_numbers] + cell] += coefficient
+            coefficients[starts[term_factors, term_numbers] + cell] += coefficient
         return blueprint, coefficients
 
     def find_baselines(self, lowering: Lowering, frame: _core.Frame, found: Mapping[Atom, Label]) -> dict[Atom, Label]:

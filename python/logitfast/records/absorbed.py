@@ -49,10 +49,12 @@ class AbsorbedRecord(Record):
     @classmethod
     def around(cls, record: Record, absorbed: _core.Absorbed, bias_correction: bool) -> Self:
         """The record of the slopes, with their effects."""
-        own = cls(record.encoding, record.estimate, record.outcomes, record.method, record.n_missing, record.missing)
-        own.absorbed = absorbed
-        own.bias_correction = bias_correction
-        return own
+        absorbed_record = cls(
+            record.encoding, record.estimate, record.outcomes, record.method, record.n_missing, record.missing
+        )
+        absorbed_record.absorbed = absorbed
+        absorbed_record.bias_correction = bias_correction
+        return absorbed_record
 
     @cached_property
     def effect_counts(self) -> list[EffectCounts]:
@@ -99,7 +101,7 @@ class AbsorbedRecord(Record):
         estimate, _ = _core.Absorbed.fit(problem, rows, absorbed_options(self.encoding, "nonrobust", False, budget))
         return _maximum(estimate)
 
-    def own_maximum(self, rows: Rows, outcome: Mapping[str, Any], budget: int) -> tuple[float, int] | None:
+    def fitted_maximum(self, rows: Rows, outcome: Mapping[str, Any], budget: int) -> tuple[float, int] | None:
         """`maximum` with every term. None unless these are the rows of the fit, each with the levels that it had."""
         options = absorbed_options(self.encoding, "nonrobust", False, budget)
         return _maximum(self.estimate) if _core.Absorbed.holds_rows(self.estimate, rows, outcome, options) else None
@@ -111,9 +113,9 @@ class AbsorbedRecord(Record):
 
     def with_errors(self, add_errors: AddErrors) -> Self:
         """A copy whose averages have standard errors."""
-        own = copy.copy(self)
-        own._add_errors = add_errors
-        return own
+        copied = copy.copy(self)
+        copied._add_errors = add_errors
+        return copied
 
     def averages(self, rows: Rows, outcome: Mapping[str, Any], query: Mapping[str, Any], budget: int) -> _core.Averages:
         averages = _core.Averages(self.estimate, rows, outcome, query, budget)

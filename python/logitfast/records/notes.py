@@ -71,10 +71,10 @@ def _separated_names(path: PathRecord) -> list[str]:
     columns = path.separation.columns
     names = []
     for term, span in zip(encoding.spec.terms, encoding.spans, strict=True):
-        own = columns[bisect_left(columns, span.start) : bisect_left(columns, span.stop)]
+        term_columns = columns[bisect_left(columns, span.start) : bisect_left(columns, span.stop)]
         if encoding.spec.is_wide or encoding.spec.is_free(term):
-            names += [encoding.names[k] for k in own]
-        elif own:
+            names += [encoding.names[k] for k in term_columns]
+        elif term_columns:
             names.append(term_name(term))
     return names
 
@@ -83,8 +83,10 @@ def short_effects(record: AbsorbedRecord) -> list[str]:
     """Warnings of absorbed effects with so few rows for each level that the slopes are biased."""
     if record.bias_correction or not record.spec.terms:
         return []
-    short = [own for own in record.effect_counts if own.rows_per_level <= _MAX_SHORT_ROWS]
-    return [_short_groups(own.name, own.rows_per_level, "bias_correction=True reduces that. ") for own in short]
+    short = [effect for effect in record.effect_counts if effect.rows_per_level <= _MAX_SHORT_ROWS]
+    return [
+        _short_groups(effect.name, effect.rows_per_level, "bias_correction=True reduces that. ") for effect in short
+    ]
 
 
 def short_factors(record: BaseRecord) -> list[str]:

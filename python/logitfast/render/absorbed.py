@@ -30,8 +30,14 @@ def summarise(record: AbsorbedRecord, alpha: float) -> Summary:
 
 def _effects_table(record: AbsorbedRecord) -> Table:
     rows = [
-        [own.name, count(own.levels), fixed(own.rows_per_level, 1), count(own.one_outcome), count(own.emptied)]
-        for own in record.effect_counts
+        [
+            effect.name,
+            count(effect.levels),
+            fixed(effect.rows_per_level, 1),
+            count(effect.one_outcome),
+            count(effect.emptied),
+        ]
+        for effect in record.effect_counts
     ]
     return Table(["Effect", "levels used", "rows per level", "dropped: one outcome", "no rows left"], rows)
 

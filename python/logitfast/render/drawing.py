@@ -72,7 +72,7 @@ def with_limits(label: str, limits: np.ndarray, alpha: float, word: str = "limit
 
 def top_of(*values: np.ndarray) -> float:
     """The end of an axis of probabilities: one, unless the event is rare."""
-    highest = float(np.nanmax(np.concatenate([[0.0], *(np.ravel(own) for own in values)])))
+    highest = float(np.nanmax(np.concatenate([[0.0], *(np.ravel(heights) for heights in values)])))
     return _HEADROOM * highest if 0 < highest < _RARE else 1.0
 
 

@@ -61,9 +61,9 @@ def meanings(encoding: Encoding) -> dict[str, Meaning]:
     for term in encoding.spec.terms:
         choices = [_factor_parts(factors[atom]) if atom in factors else _number_parts(atom) for atom in term]
         # A term also supplies the margins that no earlier term has, and those leave some of its factors out.
-        optional = [[*own, None] if atom in factors else own for atom, own in zip(term, choices, strict=True)]
+        optional = [[*parts, None] if atom in factors else parts for atom, parts in zip(term, choices, strict=True)]
         for choice in itertools.product(*optional):
-            present = [own for own in choice if own is not None]
+            present = [named_part for named_part in choice if named_part is not None]
             name = ":".join(name for name, _ in present) or "Intercept"
             found.setdefault(name, tuple(part for _, part in present))
     return found

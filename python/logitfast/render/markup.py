@@ -98,7 +98,7 @@ def _markdown_text(text: str) -> str:
 def as_markdown(layout: Layout) -> str:
     [header], body, footer = _aligned(_sections(layout, _markdown_text, "&emsp;"))
     dashes = ["-" * max(text_width(cell) - 1, 1) for cell in header]
-    rule = [f":{dashes[0]}", *(f"{own}:" for own in dashes[1:])]
+    rule = [f":{dashes[0]}", *(f"{column_dashes}:" for column_dashes in dashes[1:])]
     lines = [f"| {' | '.join(line)} |" for line in (header, rule, *body, *footer)]
     return "\n".join([*lines, "", " ".join(map(_markdown_text, layout.notes)), ""])
 

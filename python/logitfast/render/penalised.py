@@ -96,7 +96,7 @@ def _penalty_table(path: PathRecord, chosen: Mapping[str, int]) -> Table:
     deviances = path.solutions.deviances
     rows = []
     for index in sorted({*spaced.tolist(), *chosen.values()}):
-        name = " ".join([str(index), *(name for name, own in chosen.items() if own == index)])
+        name = " ".join([str(index), *(name for name, chosen_index in chosen.items() if chosen_index == index)])
         row = [name, figure(path.solutions.penalties[index]), f"{path.counts[index]:,}", fixed(deviances[index])]
         if validation is not None:
             row += [figure(validation.deviance[index], 5), figure(validation.std_err[index], 2)]

@@ -124,7 +124,7 @@ def _entries(source: Source, style: Style) -> Iterator[_Entry]:
         name = next(iter(members))
         if len(group) == 1 and group[0].kind in ("contrast", "deviation"):
             [factor] = group
-            found = {meaning[0].level: _cell(source.estimates[own], style) for own, meaning in members.items()}
+            found = {meaning[0].level: _cell(source.estimates[member], style) for member, meaning in members.items()}
             label = style.labels.get(factor.variable, factor.variable)
             if factor.kind == "contrast":
                 found[factor.baseline] = _Cell("reference")
@@ -209,16 +209,16 @@ def _caption(columns: Sequence[tuple[str, Sequence[Source]]], style: Style) -> s
 
 def _footer(columns: Sequence[tuple[str, Sequence[Source]]], style: Style) -> list[Row]:
     """What sets the fits apart, and then their sizes."""
-    sources = [source for _, own in columns for source in own]
+    sources = [source for _, column in columns for source in column]
     rows = []
 
     def add(label: str, describe: Callable[[Sequence[Source]], str]) -> None:
-        cells = [describe(own) for _, own in columns]
+        cells = [describe(column) for _, column in columns]
         if any(cells):
             rows.append(Row(label, _with_p_values(cells, [""] * len(cells), style)))
 
     def add_text(label: str, text: Callable[[Source], str]) -> None:
-        add(label, lambda own: "; ".join(filter(None, dict.fromkeys(map(text, own)))))
+        add(label, lambda column: "; ".join(filter(None, dict.fromkeys(map(text, column)))))
 
     if len({source.outcome for source in sources}) > 1:
         add_text("Outcome", lambda source: source.outcome)
@@ -229,11 +229,11 @@ def _footer(columns: Sequence[tuple[str, Sequence[Source]]], style: Style) -> li
     add_text("Bias correction", lambda source: "analytic" if _is_corrected(source.record) else "")
     add_text("Matched on", lambda source: _strata(source.record))
     add_text("Errors", lambda source: _errors(source.record))
-    add("n", lambda own: _span([source.record.nobs for source in own]))
-    add("Sets", lambda own: _span([source.record.sets.used for source in own if source.record.sets]))
+    add("n", lambda column: _span([source.record.nobs for source in column]))
+    add("Sets", lambda column: _span([source.record.sets.used for source in column if source.record.sets]))
     if any("trials" in source.record.spec.roles for source in sources):
-        add("Trials", lambda own: _span([source.record.counts.sum() for source in own]))
-    add("Events", lambda own: _span([source.record.counts[1] for source in own if _counts_events(source.record)]))
+        add("Trials", lambda column: _span([source.record.counts.sum() for source in column]))
+    add("Events", lambda column: _span([source.record.counts[1] for source in column if _counts_events(source.record)]))
     return rows
 
 

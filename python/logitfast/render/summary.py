@@ -77,7 +77,10 @@ def _outcome_facts(record: BaseRecord) -> list[tuple[str, str]]:
     if record.encoding.response is None:
         return [(heading, f"{text} ({count(counts[1])} of {count(round(total, 6))}, {100 * counts[1] / total:.3g}%)")]
     pairs = list(zip(record.response.names, counts, strict=True))
-    shares = [f"{name} {count(round(own, 6))} ({100 * own / total:.3g}%)" for name, own in pairs[:_MAX_OUTCOMES]]
+    shares = [
+        f"{name} {count(round(outcome_count, 6))} ({100 * outcome_count / total:.3g}%)"
+        for name, outcome_count in pairs[:_MAX_OUTCOMES]
+    ]
     if len(pairs) > _MAX_OUTCOMES:
         shares.append(f"and {len(pairs) - _MAX_OUTCOMES:,} more")
     return [(heading, text), ("Outcomes", ", ".join(shares))]
@@ -110,7 +113,7 @@ def facts(record: Record) -> list[tuple[str, str]]:
     with_baseline = [factor for factor in record.encoding.factors if not factor.atom.coding.sum_to_zero]
     found = [
         *row_facts(record),
-        ("Baselines", ", ".join(f"{own.atom.name} = {own.names[own.baseline]}" for own in with_baseline)),
+        ("Baselines", ", ".join(f"{factor.atom.name} = {factor.names[factor.baseline]}" for factor in with_baseline)),
         ("Separated rows", f"{count(separated_rows)}, predicted perfectly" if separated_rows else ""),
         ("Covariance", _covariance(record)),
         ("Tests and limits", f"t and F on {record.df_reference:,.0f} df" if spec.cluster_ways else ""),

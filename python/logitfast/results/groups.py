@@ -128,8 +128,8 @@ class GroupFits(Mapping[Any, Any], Model, Storable, ExplainsAbsence):
         terms = tables.term_index(self._groups.encoding)
         if not isinstance(terms, pd.MultiIndex):
             terms = pd.MultiIndex([list(terms)], [list(range(len(terms)))], names=["term"])
-        codes: list[Any] = [np.repeat(own, len(terms)) for own in groups.codes]
-        codes += [np.tile(own, len(groups)) for own in terms.codes]
+        codes: list[Any] = [np.repeat(level_codes, len(terms)) for level_codes in groups.codes]
+        codes += [np.tile(level_codes, len(groups)) for level_codes in terms.codes]
         levels: list[Any] = [*groups.levels, *terms.levels]
         return pd.MultiIndex(levels, codes, names=[*groups.names, *terms.names], verify_integrity=False)
 

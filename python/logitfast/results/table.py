@@ -136,7 +136,7 @@ def table(
     if not isinstance(labels, Mapping | None):
         raise DataError(f'labels must map variables to names, such as {{"lwt": "Weight"}}, not {labels!r:.200}')
     named = _named_columns(fits)
-    records = [fit._record for _, own in named for fit in own]
+    records = [fit._record for _, column_fits in named for fit in column_fits]
     if scale is None:
         scale = "odds_ratio" if all(record.method.link == "logit" for record in records) else "coef"
     if scale not in get_args(Scale):
@@ -163,9 +163,9 @@ def table(
         return fit.odds_ratios(alpha, changes, method=method, data=data)[["odds_ratio", "lower", "upper", "p_value"]]
 
     columns: list[tuple[str, list[Source]]] = []
-    for name, own in named:
+    for name, column_fits in named:
         by_outcome: dict[str, list[Source]] = {}
-        for fit in own:
+        for fit in column_fits:
             for suffix, source in _sources(fit, figures(fit)).items():
                 by_outcome.setdefault(suffix, []).append(source)
         columns += [(name + suffix, sources) for suffix, sources in by_outcome.items()]
@@ -174,12 +174,12 @@ def table(
 
 def _named_columns(fits: Mapping[Any, Column] | Column) -> list[tuple[str, list[WaldInference]]]:
     if not isinstance(fits, Mapping):
-        fits = {f"({number})": own for number, own in enumerate(_listed(fits), 1)}
-    named = [(str(name), _listed(own)) for name, own in fits.items()]
-    if not (named and all(own for _, own in named)):
+        fits = {f"({number})": column for number, column in enumerate(_listed(fits), 1)}
+    named = [(str(name), _listed(column)) for name, column in fits.items()]
+    if not (named and all(column_fits for _, column_fits in named)):
         raise DataError('every column of a table needs a fit, as in lf.table({"Crude": [m1, m2], "Adjusted": m})')
-    for name, own in named:
-        for fit in own:
+    for name, column_fits in named:
+        for fit in column_fits:
             if isinstance(fit, WaldInference):
                 continue
             if isinstance(fit, Fitted):
@@ -209,6 +209,8 @@ def _sources(fit: WaldInference, figures: pd.DataFrame) -> dict[str, Source]:
     baseline, *others = record.response.values
     sources = {}
     for outcome in others:
-        own = {name: estimate for (level, name), estimate in estimates.items() if level == outcome}
-        sources[f": {outcome} vs {baseline}"] = Source(record, response, own, partial(joint_p_value, outcome))
+        outcome_estimates = {name: estimate for (level, name), estimate in estimates.items() if level == outcome}
+        sources[f": {outcome} vs {baseline}"] = Source(
+            record, response, outcome_estimates, partial(joint_p_value, outcome)
+        )
     return sources

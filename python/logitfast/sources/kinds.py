@@ -53,19 +53,23 @@ def column_type(name: str, stored: pa.DataType) -> ColumnType:
     if types.is_null(values):
         return ColumnType("number", empty=True)
     if is_text(values):
-        own = ColumnType("label")
+        plain_type = ColumnType("label")
     elif types.is_boolean(values):
-        own = BOOLEAN
+        plain_type = BOOLEAN
     elif types.is_date(values) or types.is_timestamp(values):
         zone = getattr(values, "tz", None)
-        own = ColumnType("date", zone=None if zone in ("UTC", "Etc/UTC", "+00:00", "Z", "GMT") else zone)
+        plain_type = ColumnType("date", zone=None if zone in ("UTC", "Etc/UTC", "+00:00", "Z", "GMT") else zone)
     elif types.is_floating(values):
-        own = FLOATS._replace(bits=16 if types.is_float16(stored) else values.bit_width)
+        plain_type = FLOATS._replace(bits=16 if types.is_float16(stored) else values.bit_width)
     elif types.is_integer(values) or types.is_decimal(values) or types.is_duration(values) or types.is_time(values):
-        own = INTEGERS
+        plain_type = INTEGERS
     else:
         raise DataError(f"column {name!r} has the type {stored}, which is neither a number nor a label; convert it")
-    return own._replace(categorical=True, declared=core.ordered, ordered=core.ordered) if core != values else own
+    return (
+        plain_type._replace(categorical=True, declared=core.ordered, ordered=core.ordered)
+        if core != values
+        else plain_type
+    )
 
 
 def _core_type(stored: pa.DataType) -> pa.DataType:

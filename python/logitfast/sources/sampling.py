@@ -61,11 +61,11 @@ class Sample(Sampler):
     def merge(self, other: Sample) -> None:
         while self._period != other._period:
             (self if self._period < other._period else other)._halve()
-        own = self._pieces[0].schema
-        others = other._pieces[0].schema
+        first_schema = self._pieces[0].schema
+        other_schema = other._pieces[0].schema
         self._pieces += other._pieces
-        if not own.equals(others):
-            schema = common_schema(own, others)
+        if not first_schema.equals(other_schema):
+            schema = common_schema(first_schema, other_schema)
             self._pieces = [conform(table, schema, "a partition") for table in self._pieces]
         self._nbytes += other._nbytes
         self.shrink()

@@ -43,7 +43,7 @@ class Settings(NamedTuple):
         return self.limit() // _BUDGETS_IN_LIMIT
 
     def overridden(self, other: Settings) -> Settings:
-        return Settings._make(own if new is None else new for own, new in zip(self, other, strict=True))
+        return Settings._make(old if new is None else new for old, new in zip(self, other, strict=True))
 
 
 _cpus = cache(_core.cpus)

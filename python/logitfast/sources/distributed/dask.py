@@ -74,7 +74,7 @@ class DaskFrame(Distributed):
         pieces = [dask.delayed(_split, pure=False)(moving, table, k, count) for k, table in enumerate(tables)]
         shares = dask.bag.from_delayed(pieces).groupby(operator.itemgetter(0), shuffle="tasks").to_delayed()
         result = DaskFrame(self.frame, self.settings)
-        result._cached[columns] = dask.persist(*(dask.delayed(_joined, pure=False)(moving, own) for own in shares))
+        result._cached[columns] = dask.persist(*(dask.delayed(_joined, pure=False)(moving, share) for share in shares))
         self._shuffled.append(result)
         return result
 
@@ -108,7 +108,7 @@ def _split(shuffle: Shuffle, table: pa.Table, partition: int, count: int) -> lis
 
 
 def _joined(shuffle: Shuffle, shares: Sequence[tuple[int, list[tuple[int, int, pa.Table]]]]) -> pa.Table:
-    pieces = sorted((piece for _, own in shares for piece in own), key=operator.itemgetter(0, 1))
+    pieces = sorted((piece for _, share_pieces in shares for piece in share_pieces), key=operator.itemgetter(0, 1))
     return shuffle.join([rows for _, _, rows in pieces])
 
 

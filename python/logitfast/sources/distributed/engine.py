@@ -90,10 +90,10 @@ class Distributed(Source):
         check_names(columns, self.names())
         types = map(column_type, columns, self._schema(columns).types)
         return tuple(
-            own._replace(categorical=True, declared=True, ordered=kind.ordered, floats=False)
+            found_type._replace(categorical=True, declared=True, ordered=kind.ordered, floats=False)
             if pa.types.is_dictionary(kind)
-            else own
-            for own, kind in zip(types, self.described(columns).types, strict=True)
+            else found_type
+            for found_type, kind in zip(types, self.described(columns).types, strict=True)
         )
 
     def scan(self, columns: tuple[str, ...], screen: _core.Screen, request: _core.Request) -> tuple[Rows, Scanned]:
@@ -112,7 +112,7 @@ class Distributed(Source):
 
     def _sample_bytes(self, columns: tuple[str, ...]) -> int:
         """Moving a sample is dear, and beyond some thousand rows a coefficient it saves no round."""
-        labelled = any(own.kind == "label" or own.categorical for own in self.types(columns))
+        labelled = any(found_type.kind == "label" or found_type.categorical for found_type in self.types(columns))
         useful_rows = max(_ROWS_PER_COLUMN * len(columns), _MIN_USEFUL_ROWS)
         useful = _MAX_SAMPLE_BYTES if labelled else 8 * len(columns) * useful_rows
         return min(useful, _MAX_SAMPLE_BYTES, self.settings.limit() // 8)
@@ -120,7 +120,9 @@ class Distributed(Source):
     def order(self, column: str) -> DeclaredOrder:
         dictionaries = [pickle.loads(pickled) for name, pickled in self._orders if name == column]
         # Partitions that each sorted the categories they happened to hold mean the sorted order of them all.
-        return DeclaredOrder(() if all(own.equals(own.sort()) for own in dictionaries) else dictionaries)
+        return DeclaredOrder(
+            () if all(dictionary.equals(dictionary.sort()) for dictionary in dictionaries) else dictionaries
+        )
 
     def stored_type(self, column: str) -> pa.DataType:
         return next(schema.field(column).type for columns, schema in self._schemas.items() if column in columns)

@@ -178,8 +178,8 @@ def _cells(batches: Batches) -> Iterator[tuple[Any, ...]]:
 
 
 def _totals(answers: Iterable[tuple[int, Answer]], partitions: int = 1) -> Iterator[pa.RecordBatch]:
-    for partition, own in itertools.groupby(answers, key=lambda pair: pair[0]):
-        yield _row(part=partition, answer=total((answer for _, answer in own), partitions))
+    for partition, partition_answers in itertools.groupby(answers, key=lambda pair: pair[0]):
+        yield _row(part=partition, answer=total((answer for _, answer in partition_answers), partitions))
 
 
 def _recall(partitions: int, batches: Batches) -> Iterator[pa.RecordBatch]:

@@ -85,8 +85,8 @@ def _has_types_of(dataset: Any, file: File) -> bool:
     """Whether the schema is this file's with partition keys, rather than one that the user gave."""
     stored = dataset.format.inspect(file.name, file.filesystem)
     keys = _key_names(dataset, stored)
-    own = {field.name: field.type for field in dataset.schema if field.name not in keys}
-    return own == {field.name: field.type for field in stored if field.name not in keys}
+    dataset_types = {field.name: field.type for field in dataset.schema if field.name not in keys}
+    return dataset_types == {field.name: field.type for field in stored if field.name not in keys}
 
 
 def _whole_fragments(dataset: Any) -> list[Any] | None:
@@ -107,9 +107,9 @@ def _read_directly(dataset: Any, files: list[File], fragments: list[Any], needs:
     chosen = [by_path[fragment.path] for fragment in fragments]
     found = [ds.get_partition_keys(fragment.partition_expression) for fragment in fragments]
     keys = {
-        field.name: pa.array([own.get(field.name) for own in found], value_type(field.type))
+        field.name: pa.array([fragment_keys.get(field.name) for fragment_keys in found], value_type(field.type))
         for field in dataset.schema
-        if any(field.name in own for own in found)
+        if any(field.name in fragment_keys for fragment_keys in found)
     }
     part = ParquetPart if isinstance(dataset.format, ds.ParquetFileFormat) else IpcPart
     return FilesReader(chosen, keys, lambda index: part(chosen[index], needs), needs)
@@ -176,12 +176,12 @@ def _check_types(path: str, stored: pa.Schema, columns: Sequence[str], schema: p
     """Refuse a file whose columns the scanner would fill with nulls, or convert to a type that may not hold them."""
     check_names(columns, stored.names, path)
     for name in columns:
-        own = stored.field(name).type
+        file_type = stored.field(name).type
         common = schema.field(name).type
-        wide = widen(common, own)
+        wide = widen(common, file_type)
         if wide is None or not (is_text(value_type(wide)) or value_type(wide) == value_type(common)):
             raise DataError(
-                f"column {name!r} is {own} in {path} but {common} in the dataset; "
+                f"column {name!r} is {file_type} in {path} but {common} in the dataset; "
                 "give the dataset a schema that holds both, or select the rows with where= in place of its filter"
             )
 
@@ -189,9 +189,9 @@ def _check_types(path: str, stored: pa.Schema, columns: Sequence[str], schema: p
 def _check_order(part: ParquetPart, fragment: Any, columns: Sequence[str], needs: Needs) -> None:
     """Refuse a file for which the scanner would report an order of levels that was not stored."""
     scanned = delivered(fragment.physical_schema, columns, needs)
-    for own, read in zip(part.schema(columns), scanned, strict=True):
-        if pa.types.is_dictionary(read.type) and read.type.ordered and not own.type.ordered:
+    for stored, read in zip(part.schema(columns), scanned, strict=True):
+        if pa.types.is_dictionary(read.type) and read.type.ordered and not stored.type.ordered:
             raise DataError(
-                f"pyarrow's scanner can misread column {own.name!r} of {fragment.path}; "
+                f"pyarrow's scanner can misread column {stored.name!r} of {fragment.path}; "
                 "pass the dataset without its filter, and select the rows with where="
             )

@@ -51,8 +51,8 @@ class Matrix:
 
     def _take_table(self, table: Held, names: tuple[str, ...]) -> None:
         self.names = names
-        for name, own in zip(names, table.types(names), strict=True):
-            if own.kind == "label" or own.categorical:
+        for name, column_type in zip(names, table.types(names), strict=True):
+            if column_type.kind == "label" or column_type.categorical:
                 raise DataError(f"column {name!r} of X holds labels; lf.fit with a formula codes them for you")
         self.rows = table.known_rows
         self.width = len(names)

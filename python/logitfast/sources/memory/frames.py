@@ -95,11 +95,11 @@ class ArrowTable(Held):
     def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
         schema = self._read(columns).schema
         types = tuple(map(column_type, columns, schema.types))
-        if any(own.categorical for own in types) and schema.metadata:
+        if any(found_type.categorical for found_type in types) and schema.metadata:
             described = delivered(schema, columns, Needs(columns)).types
             return tuple(
-                own._replace(declared=getattr(kind, "ordered", False))
-                for own, kind in zip(types, described, strict=True)
+                found_type._replace(declared=getattr(kind, "ordered", False))
+                for found_type, kind in zip(types, described, strict=True)
             )
         return types
 
@@ -162,12 +162,13 @@ class Columns(Held):
         column = self.column(name)
         if isinstance(column, np.ndarray):
             return NUMPY_TYPES[column.dtype]
-        own = column_type(name, column.type)
-        if own.categorical and (pandas := sys.modules.get("pandas")) and name in self.data:
-            return own._replace(
-                declared=own.declared or isinstance(getattr(self._fetch(name), "dtype", None), pandas.CategoricalDtype)
+        found_type = column_type(name, column.type)
+        if found_type.categorical and (pandas := sys.modules.get("pandas")) and name in self.data:
+            return found_type._replace(
+                declared=found_type.declared
+                or isinstance(getattr(self._fetch(name), "dtype", None), pandas.CategoricalDtype)
             )
-        return own
+        return found_type
 
     def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
         types = tuple(map(self.type_of, columns))
