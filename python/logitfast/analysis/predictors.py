@@ -157,9 +157,8 @@ def checked_types(
     if not isinstance(source, Arrays):
         for name, column_type in zip(spec.predictors, types, strict=False):
             was = fitted.get(name, column_type)
-            differs = (column_type.kind == "label") != (was.kind == "label") or (
-                column_type.kind == "date" and was.kind != "date"
-            )
+            differs = (column_type.kind == "label") != (was.kind == "label")
+            differs |= column_type.kind == "date" and was.kind != "date"
             # Nothing tells whether numbers in place of dates are days, seconds, years or 20200131.
             differs |= was.kind == "date" and column_type.kind != "date" and not was.format_1
             if differs and not column_type.empty and not (column_type.floats and was.kind == "label"):

@@ -85,10 +85,7 @@ def print_groups(groups: GroupFits, form: str, alpha: float) -> None:
         print(printable(": ".join(summary.modelled(first._record))))
         for k, (key, group_status) in enumerate(zip(keys_of_groups, status, strict=True)):
             labels = dict(zip(by, key, strict=True))
-            print(
-                "\n"
-                + summary.group_heading(labels, group_status["nobs"], group_status["deviance"], group_status["reason"])
-            )
+            print("\n" + summary.group_heading(labels, **group_status))
             if not group_status["reason"]:
                 span = slice(k * width, (k + 1) * width)
                 print(summary.wald_table(terms, params[span], bse[span], alpha, df[k]).text())

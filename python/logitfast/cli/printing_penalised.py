@@ -87,10 +87,7 @@ def print_groups(fits: PenalisedGroupFits, form: str) -> None:
         print(printable(": ".join(summary.modelled(first))))
         print(f"Penalty: {first.penalty:.4g} ({described(first.path)})")
         for place, (key, group_status) in enumerate(zip(keys, status, strict=True)):
-            print(
-                "\n"
-                + summary.group_heading(key, group_status["nobs"], group_status["deviance"], group_status["reason"])
-            )
+            print("\n" + summary.group_heading(key, **group_status))
             if not group_status["reason"]:
                 table, remarks = coefficient_table(groups.record(place).path, {"coef": 0})
                 print("\n".join([table.text(), *remarks]))

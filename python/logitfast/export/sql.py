@@ -132,9 +132,8 @@ class _Design:
             expr = self._dense[index]
             if chebyshev_series := expr.get("series"):
                 key = repr((chebyshev_series["x"], chebyshev_series["breaks"]))
-                earlier = (
-                    merged[key]["series"]["pieces"] if key in merged else [[0.0]] * len(chebyshev_series["pieces"])
-                )
+                zeros = [[0.0]] * len(chebyshev_series["pieces"])
+                earlier = merged[key]["series"]["pieces"] if key in merged else zeros
                 pieces = [
                     chebyshev.chebadd(total, weight * chebyshev.chebsub(piece, [self._centre[index]])).tolist()
                     for total, piece in zip(earlier, chebyshev_series["pieces"], strict=True)

@@ -65,11 +65,9 @@ def column_type(name: str, stored: pa.DataType) -> ColumnType:
         plain_type = INTEGERS
     else:
         raise DataError(f"column {name!r} has the type {stored}, which is neither a number nor a label; convert it")
-    return (
-        plain_type._replace(categorical=True, declared=core.ordered, ordered=core.ordered)
-        if core != values
-        else plain_type
-    )
+    if core != values:
+        return plain_type._replace(categorical=True, declared=core.ordered, ordered=core.ordered)
+    return plain_type
 
 
 def _core_type(stored: pa.DataType) -> pa.DataType:

@@ -120,9 +120,9 @@ class Distributed(Source):
     def order(self, column: str) -> DeclaredOrder:
         dictionaries = [pickle.loads(pickled) for name, pickled in self._orders if name == column]
         # Partitions that each sorted the categories they happened to hold mean the sorted order of them all.
-        return DeclaredOrder(
-            () if all(dictionary.equals(dictionary.sort()) for dictionary in dictionaries) else dictionaries
-        )
+        if all(dictionary.equals(dictionary.sort()) for dictionary in dictionaries):
+            return DeclaredOrder()
+        return DeclaredOrder(dictionaries)
 
     def stored_type(self, column: str) -> pa.DataType:
         return next(schema.field(column).type for columns, schema in self._schemas.items() if column in columns)

@@ -164,10 +164,10 @@ class Columns(Held):
             return NUMPY_TYPES[column.dtype]
         found_type = column_type(name, column.type)
         if found_type.categorical and (pandas := sys.modules.get("pandas")) and name in self.data:
-            return found_type._replace(
-                declared=found_type.declared
-                or isinstance(getattr(self._fetch(name), "dtype", None), pandas.CategoricalDtype)
-            )
+            if found_type.declared:
+                return found_type
+            dtype = getattr(self._fetch(name), "dtype", None)
+            return found_type._replace(declared=isinstance(dtype, pandas.CategoricalDtype))
         return found_type
 
     def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
