@@ -20,6 +20,7 @@ from ..results.estimated import MaximumLikelihood
 from ..text import printable
 
 if TYPE_CHECKING:
+    from ..records.groups import GroupsRecord
     from ..results.groups import GroupFits
 
 _FIGURES = (
@@ -75,11 +76,8 @@ def print_groups(groups: GroupFits, form: str, alpha: float) -> None:
     width = len(terms)
     params = figures.params.ravel()
     bse = figures.bse.ravel()
-    df = figures.counts[:, 4]
-    status = [
-        {"nobs": whole(nobs), "deviance": deviance, "reason": groups._groups.reason(k)}
-        for k, (nobs, deviance) in enumerate(figures.counts[:, :2].tolist())
-    ]
+    df = figures.df_reference
+    status = status_of_groups(groups._groups)
     if form == "text":
         print(printable(summary.title(first._record)))
         print(printable(": ".join(summary.modelled(first._record))))
@@ -102,6 +100,16 @@ def print_groups(groups: GroupFits, form: str, alpha: float) -> None:
         for k, (key, group_status) in enumerate(zip(keys_of_groups, status, strict=True))
     ]
     print_json({**what_was_fitted(first._record), "by": by, "alpha": alpha, "groups": listed})
+
+
+def status_of_groups(groups: GroupsRecord) -> list[dict[str, Any]]:
+    """Each group's `nobs` and `deviance`, and the `reason` why it has no fit, which is None if it has one."""
+    nobs = groups.figures.nobs.tolist()
+    deviances = groups.figures.deviance.tolist()
+    return [
+        {"nobs": whole(nobs[place]), "deviance": deviances[place], "reason": groups.reason(place)}
+        for place in range(len(groups))
+    ]
 
 
 def what_was_fitted(record: BaseRecord) -> dict[str, Any]:

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..records.penalised import PathRecord, PenalisedRecord
-from ..records.record import whole
 from ..render import summary
 from ..render.penalised import coefficient_table, described, summarise_fit, summarise_path
 from ..results.penalised_groups import PenalisedGroupFits
 from ..text import printable
-from .printing import as_rows, print_csv, print_json, what_was_fitted
+from .printing import as_rows, print_csv, print_json, status_of_groups, what_was_fitted
 
 
 def _model(record: PenalisedRecord) -> dict[str, Any]:
@@ -78,10 +77,7 @@ def print_groups(fits: PenalisedGroupFits, form: str) -> None:
     groups = fits._groups
     first: PenalisedRecord = next(iter(fits.values()))._record
     keys = [dict(zip(groups.names, key, strict=True)) for key in groups.keys]
-    status = [
-        {"nobs": whole(nobs), "deviance": deviance, "reason": groups.reason(place)}
-        for place, (nobs, deviance) in enumerate(groups.figures.counts[:, :2].tolist())
-    ]
+    status = status_of_groups(groups)
     if form == "text":
         print(printable(summary.title(first)))
         print(printable(": ".join(summary.modelled(first))))

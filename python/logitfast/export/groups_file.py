@@ -21,7 +21,7 @@ def groups_fields(groups: GroupsRecord, fit_fields: Callable[[Any], Fields]) -> 
         if reason is None:
             listed.append({"key": key, "fit": fit_fields(groups.record(place))})
         else:
-            listed.append({"key": key, "nobs": float(groups.figures.counts[place, 0]), "reason": reason})
+            listed.append({"key": key, "nobs": float(groups.figures.nobs[place]), "reason": reason})
     by = [{"name": key.name, "kind": key.kind, "stored": key.stored, "zone": key.zone} for key in groups.by]
     return {**encoding_fields(groups.encoding), "by": by, "groups": listed}
 
@@ -40,15 +40,18 @@ def read_groups(fields: Fields, read_fit: Callable[[Fields, Encoding], BaseRecor
     reasons: dict[str, int] = {}
     for place, group in enumerate(listed):
         if "fit" not in group:
-            figures.counts[place, 0] = group["nobs"]
+            figures.nobs[place] = group["nobs"]
             figures.failures[place] = reasons.setdefault(str(group["reason"]), len(reasons))
             continue
         record = read_fit(group["fit"], encoding)
         records[place] = record
-        figures.counts[place, :2] = record.nobs, record.deviance
+        figures.nobs[place] = record.nobs
+        figures.deviance[place] = record.deviance
         figures.params[place] = record.params
         if isinstance(record, Record):
-            figures.counts[place, 2:] = len(record.aliased), len(record.separated), record.df_reference
+            figures.n_aliased[place] = len(record.aliased)
+            figures.n_separated[place] = len(record.separated)
+            figures.df_reference[place] = record.df_reference
             figures.bse[place] = record.bse
     labels = [[key[column] for key in keys] for column in range(len(by))]
     return GroupsRecord(encoding, by, labels, figures, list(reasons), records.__getitem__)

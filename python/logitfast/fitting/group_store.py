@@ -12,7 +12,7 @@ import numpy as np
 
 from .. import _core
 from ..errors import TooLargeError
-from ..records.groups import Figures
+from ..records.groups import COUNT_COLUMNS, Figures
 from ..sources.labels import Label
 from ..sources.spill import SpillFile
 
@@ -55,7 +55,7 @@ class SomeGroups(GroupFigures):
     def of(cls, groups: _core.Groups, key_columns: int, coefficients: int) -> SomeGroups:
         faults, failures = groups.failures()
         params, bse = (values.reshape(-1, coefficients) for values in groups.coefficients())
-        figures = Figures(groups.figures().reshape(-1, 5), params, bse, failures)
+        figures = Figures(groups.figures().reshape(-1, COUNT_COLUMNS), params, bse, failures)
         return cls([groups.keys(column) for column in range(key_columns)], figures, faults, groups)
 
     def packed(self) -> Packed:

@@ -81,10 +81,10 @@ def _figures(groups: Sequence[_Group], key_columns: int, size: int) -> GroupFigu
     figures = Figures.blank(len(groups), size)
     faults: list[dict[str, Any]] = []
     for place, group in enumerate(groups):
-        figures.counts[place, 0] = group.observations
+        figures.nobs[place] = group.observations
         if isinstance(group.fit, Solutions):
-            figures.counts[place, 1] = group.fit.deviances[0]
-            figures.counts[place, 3] = group.separated
+            figures.deviance[place] = group.fit.deviances[0]
+            figures.n_separated[place] = group.separated
             figures.params[place] = group.fit.dense(0, size)
         else:
             figures.failures[place] = len(faults)

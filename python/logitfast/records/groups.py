@@ -19,6 +19,9 @@ from ..sources.labels import Label, native
 _MICROSECONDS = 86_400_000_000
 """In a day."""
 
+COUNT_COLUMNS = 5
+"""The width of `Figures.counts`, which is laid out as the core's `Groups.figures` gives it."""
+
 Stored = Literal["plain", "decimal", "float", "timestamp", "duration"]
 
 
@@ -56,7 +59,7 @@ class Figures(NamedTuple):
     """A row for each group, whether or not it has a fit."""
 
     counts: np.ndarray
-    """Observations, deviance, the numbers of aliased and of separated coefficients, and `Record.df_reference`."""
+    """Its columns are read and written through the properties below, each of which is a view."""
     params: np.ndarray
     bse: np.ndarray
     failures: np.ndarray
@@ -65,9 +68,35 @@ class Figures(NamedTuple):
     @classmethod
     def blank(cls, groups: int, coefficients: int) -> Figures:
         """Figures to be filled in."""
-        counts = np.tile([0, np.nan, 0, 0, np.inf], (groups, 1))
+        counts = np.zeros((groups, COUNT_COLUMNS))
         params = np.full((groups, coefficients), np.nan)
-        return cls(counts, params, params.copy(), np.full(groups, -1, np.int32))
+        figures = cls(counts, params, params.copy(), np.full(groups, -1, np.int32))
+        figures.deviance[:] = np.nan
+        figures.df_reference[:] = np.inf
+        return figures
+
+    @property
+    def nobs(self) -> np.ndarray:
+        return self.counts[:, 0]
+
+    @property
+    def deviance(self) -> np.ndarray:
+        return self.counts[:, 1]
+
+    @property
+    def n_aliased(self) -> np.ndarray:
+        """How many coefficients are aliased."""
+        return self.counts[:, 2]
+
+    @property
+    def n_separated(self) -> np.ndarray:
+        """How many coefficients are separated."""
+        return self.counts[:, 3]
+
+    @property
+    def df_reference(self) -> np.ndarray:
+        """As `Record.df_reference`."""
+        return self.counts[:, 4]
 
 
 @dataclass(frozen=True, eq=False)

@@ -154,7 +154,7 @@ class GroupFits(Mapping[Any, Any], Model, Storable, ExplainsAbsence):
             >>> fits.coef_table().xs("age", level="term")
         """
         figures = self._groups.figures
-        df = np.repeat(figures.counts[:, 4], figures.params.shape[1])
+        df = np.repeat(figures.df_reference, figures.params.shape[1])
         return tables.frame(
             tables.wald_columns(figures.params.ravel(), figures.bse.ravel(), alpha, df), self._term_index()
         )
@@ -170,12 +170,12 @@ class GroupFits(Mapping[Any, Any], Model, Storable, ExplainsAbsence):
             >>> fits.status().dropna(subset="reason")
         """
         groups = self._groups
-        nobs, deviance, aliased, separated = groups.figures.counts.T[:4]
+        figures = groups.figures
         columns = {
-            "nobs": tables.counts(nobs),
-            "deviance": deviance,
-            "aliased": aliased.astype(int),
-            "separated": separated.astype(int),
+            "nobs": tables.counts(figures.nobs),
+            "deviance": figures.deviance,
+            "aliased": figures.n_aliased.astype(int),
+            "separated": figures.n_separated.astype(int),
             "reason": list(map(groups.reason, range(len(groups)))),
         }
         index = self._group_index()
