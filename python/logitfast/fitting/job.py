@@ -90,7 +90,7 @@ class Job:
 def _check_memory(encoding: Encoding, method: Method, limit: int) -> None:
     """Refuse matrices that exceed the limit: covariances, and the solver's copies of X'WX."""
     size = len(encoding.coefficients)
-    factorised = encoding.head if encoding.response is None else size
+    factorised = encoding.factorised_size if encoding.response is None else size
     needed = 8 * size * (size * (4 if method.cov_type != "nonrobust" else 1) + 4 * factorised)
     if encoding.response is not None and size > MAX_COEFFICIENTS:
         raise TooLargeError(

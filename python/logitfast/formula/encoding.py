@@ -292,6 +292,7 @@ class Encoding:
         return {name: position for position, name in enumerate(self.names)}
 
     @cached_property
-    def head(self) -> int:
-        """The coefficients outside the widest factor, whose square the solver factorises."""
-        return len(self.names) - max(len(block.positions) * bool(block.factors) for block in self.blocks)
+    def factorised_size(self) -> int:
+        """The number of coefficients outside the widest factor, whose square the solver factorises."""
+        widest = max((len(block.positions) for block in self.blocks if block.factors), default=0)
+        return len(self.names) - widest

@@ -115,7 +115,10 @@ class _Reader:
             if len(written) > 2 * _MAX_NODES:
                 self.fail(f"the expression has more than {_MAX_NODES:,} parts")
             word = piece.group()
-            nesting += (word in ("(", "[")) - (word in (")", "]"))
+            if word in ("(", "["):
+                nesting += 1
+            elif word in (")", "]"):
+                nesting -= 1
             if nesting > MAX_NESTING:
                 self.fail(f"brackets nest deeper than {MAX_NESTING}", piece.start())
             if piece.lastgroup == "quoted" or (piece.lastgroup == "name" and word not in _WORDS):

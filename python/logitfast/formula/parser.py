@@ -53,7 +53,10 @@ def call_end(text: str, opening: int) -> int:
     """The position after the ) that closes the ( at `opening`."""
     depth = 0
     for bracket in _BRACKETS.finditer(text, opening):
-        depth += (bracket[0] == "(") - (bracket[0] == ")")
+        if bracket[0] == "(":
+            depth += 1
+        elif bracket[0] == ")":
+            depth -= 1
         if depth == 0:
             return bracket.end()
     raise pointing("this ( is never closed", text, opening)
@@ -79,7 +82,9 @@ class _Parser:
         self.kind = token.lastgroup
         self.word = token[token.lastgroup]
         self.end = token.end()
-        self.start = token.start(self.kind) - (self.kind == "quoted")
+        self.start = token.start(self.kind)
+        if self.kind == "quoted":
+            self.start -= 1  # the group leaves out the opening backtick
 
     def take(self, *signs: str) -> str | None:
         if self.kind != "sign" or self.word not in signs:
@@ -179,7 +184,10 @@ class _Parser:
         start = self.end
         depth = 0
         for mark in _BRACKETS_AND_COMMAS.finditer(self.text, start, end):
-            depth += (mark[0] in ("(", "[")) - (mark[0] in (")", "]"))
+            if mark[0] in ("(", "["):
+                depth += 1
+            elif mark[0] in (")", "]"):
+                depth -= 1
             if (mark[0] == "," and depth == 0) or mark.end() == end:
                 parse_expression(self.text, start, mark.start())  # so that a slip is shown in its place
                 texts.append(self.text[start : mark.start()])
