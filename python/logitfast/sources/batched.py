@@ -60,8 +60,10 @@ class Batched(Source):
         return keys[column].drop_null().unique().to_pylist() if column in keys else ()
 
     def locate(self, row: int) -> str:
-        start, origin, first = self._starts[max(bisect.bisect_right(self._starts, row, key=lambda s: s[0]) - 1, 0)]
-        return super().locate(row - start + first) + (f" of {origin}" if origin else "")
+        batches_begun = bisect.bisect_right(self._starts, row, key=lambda entry: entry[0])
+        start, origin, first = self._starts[max(batches_begun - 1, 0)]
+        location = super().locate(row - start + first)
+        return f"{location} of {origin}" if origin else location
 
     def _note(self, batch: Batch) -> int:
         """Record a batch on its first reading, and return its first row."""
@@ -178,5 +180,6 @@ class Streamed:
         self.store.release_memory()
 
     def run(self, request: _core.Request) -> _core.Sums:
-        rest = (self.source.part(table, self.screen, first_row) for table, first_row in stored(self.store, True))
+        tables = stored(self.store, skip_kept=True)
+        rest = (self.source.part(table, self.screen, first_row) for table, first_row in tables)
         return added_up(_run(part, request) for part in itertools.chain(self._kept, rest))

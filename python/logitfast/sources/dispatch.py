@@ -40,5 +40,7 @@ def open_distributed(data: object, settings: Settings) -> Distributed | None:
         from .distributed.spark import SparkFrame
         from .distributed.spark_jvm import JvmFrame, has_jvm
 
-        return (JvmFrame if has_jvm(data) else SparkFrame)(data, settings)
+        if has_jvm(data):
+            return JvmFrame(data, settings)
+        return SparkFrame(data, settings)
     return None

@@ -44,6 +44,8 @@ FLOATS = ColumnType("number", floats=True)
 INTEGERS = ColumnType("number")
 BOOLEAN = ColumnType("boolean")
 
+_NAMES_OF_UTC = ("UTC", "Etc/UTC", "+00:00", "Z", "GMT")
+
 
 @lru_cache(maxsize=4096)
 def column_type(name: str, stored: pa.DataType) -> ColumnType:
@@ -58,7 +60,7 @@ def column_type(name: str, stored: pa.DataType) -> ColumnType:
         plain_type = BOOLEAN
     elif types.is_date(values) or types.is_timestamp(values):
         zone = getattr(values, "tz", None)
-        plain_type = ColumnType("date", zone=None if zone in ("UTC", "Etc/UTC", "+00:00", "Z", "GMT") else zone)
+        plain_type = ColumnType("date", zone=None if zone in _NAMES_OF_UTC else zone)
     elif types.is_floating(values):
         plain_type = FLOATS._replace(bits=16 if types.is_float16(stored) else values.bit_width)
     elif types.is_integer(values) or types.is_decimal(values) or types.is_duration(values) or types.is_time(values):
@@ -128,7 +130,9 @@ def _converted(array: Any, kind: pa.DataType) -> pa.Array:
         return pa.array([value and str(value) for value in array.to_pylist()], kind)
     if getattr(array.type, "extension_name", "") == "pandas.interval":
         return pa.array(array.to_pandas().astype(str), kind, from_pandas=True)
-    return _converted(array.storage, kind) if isinstance(array.type, pa.BaseExtensionType) else array.cast(kind)
+    if isinstance(array.type, pa.BaseExtensionType):
+        return _converted(array.storage, kind)
+    return array.cast(kind)
 
 
 class DeclaredOrder:

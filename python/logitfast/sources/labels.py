@@ -57,7 +57,9 @@ def days(text: str, zone: str | None = None) -> float:
         moment = datetime.datetime.fromisoformat(text)
     except ValueError:
         raise DataError(f"{text!r} is compared with a date, but is not one; write it like '2020-01-31'") from None
-    return (moment.replace(tzinfo=moment.tzinfo or _time_zone(zone)) - _EPOCH) / _DAY
+    if moment.tzinfo is None:
+        moment = moment.replace(tzinfo=_time_zone(zone))
+    return (moment - _EPOCH) / _DAY
 
 
 def _time_zone(zone: str | None) -> datetime.tzinfo:

@@ -17,6 +17,8 @@ _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECA
 _POWERS = {"k": 1, "m": 2, "g": 3, "t": 4}
 _ASSUMED_MEMORY = 4 << 30
 """That of a small machine, for when the system does not say."""
+_MIN_PART_OF_ADDRESS_SPACE = 8
+"""One part in so many of a limited address space counts as free, however much of it is already mapped."""
 
 
 def limit_bytes(memory_limit: int | str | None) -> int:
@@ -27,8 +29,10 @@ def limit_bytes(memory_limit: int | str | None) -> int:
     if isinstance(memory_limit, str):
         if match := _SIZE.fullmatch(memory_limit):
             number, prefix, binary = match.groups()
-            base = 1024 if binary else 1000
-            size = float(number) * base ** _POWERS[prefix.casefold()] if prefix else float(number)
+            size = float(number)
+            if prefix:
+                base = 1024 if binary else 1000
+                size *= base ** _POWERS[prefix.casefold()]
     elif isinstance(memory_limit, numbers.Real) and not isinstance(memory_limit, bool):
         size = memory_limit
     if not 1 <= size < math.inf:
@@ -60,7 +64,7 @@ else:
         yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
         address_space, _ = resource.getrlimit(resource.RLIMIT_AS)
         if address_space != resource.RLIM_INFINITY:
-            yield max(address_space - _mapped_bytes(), address_space // 8)
+            yield max(address_space - _mapped_bytes(), address_space // _MIN_PART_OF_ADDRESS_SPACE)
 
 
 def _mapped_bytes() -> int:

@@ -44,7 +44,9 @@ def open_reader(data: object, needs: Needs) -> Reader:
     if is_from(data, "pyarrow.dataset", "Dataset") or is_from(data, "pyarrow.dataset", "Scanner"):
         from .files.datasets import dataset_reader, scanner_reader
 
-        return (dataset_reader if is_from(data, "pyarrow.dataset", "Dataset") else scanner_reader)(data, needs)
+        if is_from(data, "pyarrow.dataset", "Dataset"):
+            return dataset_reader(data, needs)
+        return scanner_reader(data, needs)
     if hasattr(data, "__arrow_c_stream__"):
         return streams.arrow_stream(data, needs)
     raise DataError(f"cannot read data of type {type(data).__name__}; pass {_ACCEPTED}")
@@ -60,7 +62,8 @@ def _open_files(items: Sequence[str | os.PathLike[str] | Csv], needs: Needs) -> 
     listed: list[tuple[File, Csv | None]] = []
     for item in items:
         options = item if isinstance(item, Csv) else None
-        for location in item.paths if isinstance(item, Csv) else [os.fsdecode(item)]:
+        locations = item.paths if isinstance(item, Csv) else [os.fsdecode(item)]
+        for location in locations:
             listed += [(file, options) for file in list_files(location, any_text=options is not None)]
     if not listed:
         raise DataError("the list of files is empty")
@@ -73,8 +76,11 @@ def _open_files(items: Sequence[str | os.PathLike[str] | Csv], needs: Needs) -> 
     def open_part(index: int) -> Part:
         file, options = listed[index]
         part: Part
-        if options is None and (form := file.format()) in ("parquet", "ipc"):
-            part = (ParquetPart if form == "parquet" else IpcPart)(file, needs)
+        form = file.format() if options is None else "csv"
+        if form == "parquet":
+            part = ParquetPart(file, needs)
+        elif form == "ipc":
+            part = IpcPart(file, needs)
         else:
             from .csv.part import CsvPart
 
@@ -90,6 +96,7 @@ def _open_files(items: Sequence[str | os.PathLike[str] | Csv], needs: Needs) -> 
     if key_names and listed[0][1] is None and files[0].format() in ("parquet", "ipc"):
         with suppress(DataError):  # the first file may yet be pruned
             first = open_part(0)
-            stored = {f.name: value_type(f.type) for f in first.schema([n for n in key_names if n in first.names])}
+            stored_keys = [name for name in key_names if name in first.names]
+            stored = {field.name: value_type(field.type) for field in first.schema(stored_keys)}
     keys = {name: typed_key([keys.get(name) for keys in found], stored.get(name), needs, name) for name in key_names}
     return FilesReader(files, keys, open_part, needs)

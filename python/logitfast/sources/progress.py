@@ -13,7 +13,9 @@ DELAY_SECONDS = 1.0
 
 def track(batches: Iterable[Batch], total_rows: int | None, label: str, progress: bool | None) -> Iterator[Batch]:
     """The same batches, with a bar on stderr once they have taken a second. None shows it only where someone looks."""
-    if not (_watched() if progress is None else progress):
+    if progress is None:
+        progress = _watched()
+    if not progress:
         yield from batches
         return
     due = time.monotonic() + DELAY_SECONDS

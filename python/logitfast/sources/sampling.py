@@ -60,7 +60,8 @@ class Sample(Sampler):
 
     def merge(self, other: Sample) -> None:
         while self._period != other._period:
-            (self if self._period < other._period else other)._halve()
+            denser = self if self._period < other._period else other
+            denser._halve()
         first_schema = self._pieces[0].schema
         other_schema = other._pieces[0].schema
         self._pieces += other._pieces

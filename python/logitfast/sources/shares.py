@@ -82,7 +82,8 @@ class Shares(NamedTuple):
         rows, hashes = self.key.keyed_rows(table, threads)
         # NumPy sorts integers of up to 16 bits in linear time.
         narrow = np.uint16 if self.ranges + len(self.large) <= 1 << 16 else np.uint32
-        shares: np.ndarray = (hashes // np.uint64(-(-_HASHES // self.ranges))).astype(narrow)
+        range_width = (_HASHES + self.ranges - 1) // self.ranges  # rounded up, so that the last range holds the rest
+        shares: np.ndarray = (hashes // np.uint64(range_width)).astype(narrow)
         if self.large:
             large = np.array(self.large, np.uint64)
             places = np.searchsorted(large, hashes).clip(max=len(large) - 1)

@@ -18,6 +18,7 @@ from .threads import asked_threads
 _ALLOWED_THREADS = 64
 """So many may be asked for on any machine. Far more threads than CPUs would only take memory."""
 _BUDGETS_IN_LIMIT = 4
+"""`Settings.budget` is this part of `memory_limit`."""
 
 
 class Settings(NamedTuple):

@@ -57,15 +57,18 @@ class Spill:
             with pa.ipc.new_stream(file, batch.table.schema) as writer:
                 writer.write_table(batch.table)
 
-        self._index.append((*self._file.append(write), batch.origin, batch.first_row))
+        start, length = self._file.append(write)
+        self._index.append((start, length, batch.origin, batch.first_row))
         return len(self._index) - 1
 
     def __getitem__(self, place: int) -> Batch:
         start, length, origin, first_row = self._index[place]
-        return Batch(pa.ipc.open_stream(self._file.read(start, length)).read_all(), origin, first_row)
+        table = pa.ipc.open_stream(self._file.read(start, length)).read_all()
+        return Batch(table, origin, first_row)
 
     def nbytes(self, place: int) -> int:
-        return self._index[place][1]
+        _, length, _, _ = self._index[place]
+        return length
 
     def __iter__(self) -> Iterator[Batch]:
         return (self[place] for place in range(len(self._index)))

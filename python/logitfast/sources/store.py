@@ -19,6 +19,9 @@ from .spill import Spill
 
 T = TypeVar("T")
 
+_KEPT_IN_LIMIT = 2
+_SAMPLES_IN_LIMIT = 8
+"""The kept batches may take a half of `memory_limit`, and the sample an eighth."""
 _BATCHES_IN_LIMIT = 24
 """Batches in flight get three eighths of `memory_limit`, which is nine of this size."""
 _MIN_BATCH_BYTES = 1 << 14
@@ -119,7 +122,7 @@ class Store:
 
     def fill(self, visit: Callable[[Batch], None]) -> None:
         """Read everything once. If it does not all fit, and only then, `visit` sees every batch in order."""
-        sampler = Sampler(self._limit // 8)
+        sampler = Sampler(self._limit // _SAMPLES_IN_LIMIT)
 
         def see(batch: Batch) -> None:
             sampler.add(batch.table)
@@ -129,7 +132,7 @@ class Store:
             for batch in batches:
                 self.rows += batch.table.num_rows
                 self.nbytes += batch.table.nbytes
-                if self.nbytes <= self._limit // 2:
+                if self.nbytes <= self._limit // _KEPT_IN_LIMIT:
                     self.kept.append(batch)
                     continue
                 if self.complete:

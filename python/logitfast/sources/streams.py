@@ -44,7 +44,8 @@ class StreamReader:
         schema = self.schema(columns)
         first = 0
         with failures_of(self.what):
-            for table in evened((batch.select(columns) for batch in self.run(columns or self.names[:1])), batch_bytes):
+            selected = (batch.select(columns) for batch in self.run(columns or self.names[:1]))
+            for table in evened(selected, batch_bytes):
                 # The copy lets go of the unused columns, which a producer frees only together with the used ones.
                 yield Batch(joined([conform(table, schema, self.what)]), "", first)
                 first += table.num_rows
@@ -104,8 +105,9 @@ def polars_query(frame: Any, polars: Any, needs: Needs) -> StreamReader:
     def run(columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         # By position, since Polars reads a name such as "^a.*$" as a pattern.
         query = frame.select(polars.nth(positions[name]).cast(kinds[name]) for name in columns)
-        streams = hasattr(query, "collect_batches")
-        for chunk in query.collect_batches(chunk_size=_QUERY_ROWS) if streams else [query.collect()]:
+        can_stream = hasattr(query, "collect_batches")
+        chunks = query.collect_batches(chunk_size=_QUERY_ROWS) if can_stream else [query.collect()]
+        for chunk in chunks:
             yield from chunk.rechunk().to_arrow().to_batches()
 
     return StreamReader(what, list(kinds), describe, run, needs)

@@ -65,7 +65,8 @@ def delivered(schema: pa.Schema, columns: Sequence[str], needs: Needs) -> pa.Sch
         if pa.types.is_dictionary(stored):
             # Polars before 1.44 marks an Enum by a note on its field, and not as ordered.
             is_enum = any(key.startswith(b"_PL_ENUM_VALUES") for key in schema.field(name).metadata or ())
-            return pa.dictionary(pa.int32(), values, stored.ordered or is_enum or name in categorical - {needs.outcome})
+            is_declared = stored.ordered or is_enum or (name in categorical and name != needs.outcome)
+            return pa.dictionary(pa.int32(), values, is_declared)
         return values
 
     return pa.schema([(name, kind(name)) for name in columns])
@@ -111,7 +112,9 @@ def common_schema(a: pa.Schema, b: pa.Schema, where: tuple[str, str] = ("one par
 
 def table_of(columns: Sequence[Any], names: Sequence[str], rows: int) -> pa.Table:
     """A table that keeps its number of rows even without columns."""
-    return pa.table(list(columns), names=list(names)) if names else pa.table([pa.nulls(rows)], names=[""]).select([])
+    if not names:
+        return pa.table([pa.nulls(rows)], names=[""]).select([])
+    return pa.table(list(columns), names=list(names))
 
 
 def conform(table: pa.Table, schema: pa.Schema, where: str) -> pa.Table:

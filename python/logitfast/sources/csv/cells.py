@@ -34,6 +34,8 @@ MISSING_VALUES = (
 _FAILED_FORMULA = r"^(?:#(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|FIELD|ERROR)!|#NAME\?|Err:5\d\d|#{4,})$"
 _INVISIBLE = "\0\u200b\ufeff"  # the padding of fixed-width exports, a zero-width space, and a stray BOM
 _SPACES = " '\u00a0\u202f\u2009\u2019"
+_FALSE = ("false", "0")
+_TRUE = ("true", "1")
 
 MAX_QUOTED = 80
 """The characters of a cell or a row that an error quotes."""
@@ -46,7 +48,8 @@ class BadCell(Exception):
 def number_pattern(mark: str, grouped: bool = True) -> str:
     """A number with this decimal mark, whose thousands may be grouped by the other mark or by spaces."""
     other = "," if mark == "." else "."
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{other if grouped else ''}{_SPACES}]\d{{3}})+)"
+    separators = other + _SPACES if grouped else _SPACES
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{separators}]\d{{3}})+)"
     return rf"(?i)^[+\-\x{{2212}}]?(?:(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?|inf|infinity|nan)$"
 
 
@@ -94,7 +97,9 @@ class Column:
             expected = "a number"
         if unread := texts.filter(values.is_null()).drop_null():
             raise BadCell(unread[0].as_py(), f"is not {expected}; {self._mend(unread[:1])}")
-        return (self._without_codes(values) if expected == "a number" else values).take(cells.indices)
+        if expected == "a number":
+            values = self._without_codes(values)
+        return values.take(cells.indices)
 
     def _labels(self, texts: pa.Array) -> pa.Array:
         for text in texts.filter(pc.match_substring_regex(texts, _FAILED_FORMULA)).to_pylist():
@@ -106,12 +111,16 @@ class Column:
         return pa.array([text and unicodedata.normalize("NFC", text) for text in texts.to_pylist()], pa.string())
 
     def _booleans(self, texts: pa.Array) -> pa.Array:
-        return pc.greater(pc.index_in(pc.utf8_lower(texts), pa.array(["false", "0", "true", "1"])), 1)
+        """Null for any other text, which has no position among the spellings."""
+        positions = pc.index_in(pc.utf8_lower(texts), pa.array([*_FALSE, *_TRUE]))
+        return pc.greater_equal(positions, len(_FALSE))
 
     def _numbers(self, texts: pa.Array) -> pa.Array:
         texts = pc.if_else(pc.match_substring_regex(texts, number_pattern(self.mark, self.grouped)), texts, None)
-        texts = pc.replace_substring_regex(texts, rf"^\+|[{',' if self.mark == '.' else '.'}{_SPACES}]", "")
-        return pc.replace_substring(pc.replace_substring(texts, "\u2212", "-"), ",", ".").cast(self.kind)
+        thousands = "," if self.mark == "." else "."
+        texts = pc.replace_substring_regex(texts, rf"^\+|[{thousands}{_SPACES}]", "")
+        texts = pc.replace_substring(texts, "\N{MINUS SIGN}", "-")
+        return pc.replace_substring(texts, ",", ".").cast(self.kind)
 
     def _without_codes(self, values: pa.Array) -> pa.Array:
         """Null for a code such as -999 in `na_values`, however it is padded or spelt."""

@@ -12,8 +12,10 @@ import pyarrow.compute as pc
 
 TIMESTAMP = pa.timestamp("us")
 ISO = "%Y-%m-%d"
+DAY_FIRST = "%d-%m-%Y"
+MONTH_FIRST = "%m-%d-%Y"
 # With a two-digit year even the century is a guess, so those need `date_format`.
-FORMATS = (ISO, "%d-%m-%Y", "%m-%d-%Y", "%d-%b-%Y", "%b-%d-%Y", "%d-%B-%Y", "%B-%d-%Y", "%Y-%b-%d")
+FORMATS = (ISO, DAY_FIRST, MONTH_FIRST, "%d-%b-%Y", "%b-%d-%Y", "%d-%B-%Y", "%B-%d-%Y", "%Y-%b-%d")
 
 _CACHED_DAYS = 1 << 15
 """About ninety years of them."""
@@ -50,8 +52,10 @@ def parse_dates(texts: pa.Array, form: str) -> pa.Array:
     zone = pc.add(pc.multiply(number("zone_hour"), 60), number("zone_minute"))
     zone = pc.if_else(pc.equal(pc.struct_field(parts, "sign"), "-"), pc.negate(zone), zone)
     minutes = pc.subtract(pc.add(pc.multiply(hour, 60), number("minute")), zone)
-    microseconds = pc.round(pc.multiply(pc.add(pc.multiply(minutes, 60), number("second")), 1e6))
-    return pc.add(_each(pc.struct_field(parts, "day"), form), microseconds.cast(pa.int64()).cast(pa.duration("us")))
+    seconds = pc.add(pc.multiply(minutes, 60), number("second"))
+    microseconds = pc.round(pc.multiply(seconds, 1e6)).cast(pa.int64())
+    midnights = _each(pc.struct_field(parts, "day"), form)
+    return pc.add(midnights, microseconds.cast(pa.duration("us")))
 
 
 def _each(texts: pa.Array, form: str) -> pa.Array:

@@ -34,6 +34,17 @@ class Row(NamedTuple):
     """The line on which it ends, from 1."""
 
 
+class _Merit(NamedTuple):
+    """How well a row would do as the header. The fields are compared in this order."""
+
+    wanted_names: int
+    sep_is_not_space: bool
+    has_several_cells: bool
+    earliness: int
+    """Minus its line."""
+    distinct_cells: int
+
+
 class Header(NamedTuple):
     sep: str
     is_aligned: bool
@@ -107,19 +118,21 @@ def _find(lines: list[str], given_sep: str | None, wanted: Sequence[str]) -> tup
     Titles and names hold spaces too, so a space separates only where it finds more names than any other separator.
     """
     names = set(map(_folded, wanted))
-    best = None
+    best: _Merit | None = None
     found = None
+    is_ideal = False
     for sep in given_sep or _SEPARATORS + " ":
         for row in _rows(lines, sep):
-            if found and best and best[:3] == (len(names), True, True) and row.line > found[1].line:
+            if found and is_ideal and row.line > found[1].line:
                 break  # No later line can do better.
             if sep == " " and not given_sep and set(_SEPARATORS).intersection("".join(row.cells)):
                 continue
             cells = set(map(_folded, row.cells)) - {""}
-            merit = len(cells & names), sep != " ", len(cells) > 1, -row.line, len(cells)
+            merit = _Merit(len(cells & names), sep != " ", len(cells) > 1, -row.line, len(cells))
             if best is None or merit > best:
                 best = merit
                 found = sep, row
+                is_ideal = merit.wanted_names == len(names) and merit.sep_is_not_space and merit.has_several_cells
     return found
 
 

@@ -54,7 +54,9 @@ class Lines:
                 while (fresh := stream.read_buffer(size)).size:
                     view = memoryview(fresh)
                     window = bytes(view[-WINDOW_BYTES:])
-                    cut = window.rfind(b"\n") + 1 or window.rfind(b"\r", 0, -1) + 1
+                    cut = window.rfind(b"\n") + 1
+                    if not cut:
+                        cut = window.rfind(b"\r", 0, -1) + 1  # a last \r may be the first half of \r\n
                     if cut:
                         end = len(view) - len(window) + cut
                         data = b"".join([tail, view[:end]])

@@ -55,7 +55,8 @@ def csv(
         paths = tuple(map(os.fsdecode, [path] if isinstance(path, str | os.PathLike) else path))
     except TypeError:
         raise DataError(f"lf.csv takes a path or a list of paths, not {type(path).__name__}") from None
-    sep = "\t" if sep == r"\t" else sep
+    if sep == r"\t":
+        sep = "\t"
     if sep is not None and not (isinstance(sep, str) and len(sep) == 1 and sep.isascii() and sep not in '"\r\n\0'):
         raise DataError(f"sep must be one ASCII character, such as ';', not {sep!r}")
     if decimal not in (None, ".", ","):

@@ -109,7 +109,10 @@ class CsvPart:
         with closing(self._text.blocks(_SURVEY_BYTES)) as blocks:
             for block in map(Block.with_quotes, blocks):
                 cells = self._text.cells(block, {name: LABELS})
-                if cells.num_rows and (texts := trimmed(cells[name].chunk(0).dictionary, MISSING_LABELS).drop_null()):
+                if not cells.num_rows:
+                    continue
+                texts = trimmed(cells[name].chunk(0).dictionary, MISSING_LABELS).drop_null()
+                if texts:
                     if pc.starts_with(texts, '"').false_count:
                         return "some"
                     first_row = next(row for _, row in self._text.rows(block) if any(row))
@@ -127,8 +130,10 @@ class CsvPart:
             if not present:
                 continue
             cells = text.cells(block, {survey.name: LABELS for survey in present})
-            for survey in present if cells.num_rows else ():
-                survey.add(cells.column(survey.name).chunk(0), text.sep, partial(text.cell_error, block, survey.name))
+            if cells.num_rows:
+                for survey in present:
+                    blame = partial(text.cell_error, block, survey.name)
+                    survey.add(cells.column(survey.name).chunk(0), text.sep, blame)
             marks = {survey.mark for survey in surveys} - {None}
             mark = marks.pop() if len(marks) == 1 else None
             surveyed += len(block.data)

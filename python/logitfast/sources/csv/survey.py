@@ -17,7 +17,7 @@ from ...errors import DataError
 from ..reader import Kind, Needs
 from ..tables import LABELS
 from .cells import MISSING_LABELS, MISSING_VALUES, Column, number_pattern, trimmed
-from .dates import FORMATS, ISO, LOOKS_LIKE, TIMESTAMP, parse_dates
+from .dates import DAY_FIRST, FORMATS, ISO, LOOKS_LIKE, MONTH_FIRST, TIMESTAMP, parse_dates
 from .options import Csv
 
 Blame = Callable[[str, str], DataError]
@@ -75,7 +75,8 @@ class Survey:
             return pc.match_substring_regex(texts, pattern)
 
         note("any", texts.is_valid())
-        self._cells["open separator"] += sep not in ", "
+        if sep not in ", ":
+            self._cells["open separator"] += 1
         if self._is_verbatim:
             note("integer", pc.and_(_fits_int64(raw), pc.invert(matching(r"^(\+|-?0\d|-0)"))))
             return
@@ -95,7 +96,8 @@ class Survey:
             note("boolean", matching("(?i)^(true|false)$"))
             note("dressed", matching(_DRESSED))
             note("unit", pc.and_not(matching(_WITH_UNIT), matching(_DRESSED)))
-            self._labels.update(texts[: max(0, _MAX_KEPT_LABELS - len(self._labels))].to_pylist())
+            room = max(0, _MAX_KEPT_LABELS - len(self._labels))
+            self._labels.update(texts[:room].to_pylist())
             dated = matching(LOOKS_LIKE)
             if self._options.date_format:
                 dated = pc.or_(dated, parse_dates(texts, self._options.date_format).is_valid())
@@ -105,7 +107,7 @@ class Survey:
                 for form, parsed in dates.items():
                     note(form, parsed.is_valid())
                 if not self._options.date_format:
-                    note("either order", pc.not_equal(dates[FORMATS[1]], dates[FORMATS[2]]))
+                    note("either order", pc.not_equal(dates[DAY_FIRST], dates[MONTH_FIRST]))
 
     @property
     def mark(self) -> str | None:
@@ -185,7 +187,7 @@ class Survey:
             raise self._example["date"](
                 "is a date of unclear format or century; give a format such as lf.csv(path, date_format='%d/%m/%y')"
             )
-        if len(best) > 1 and self._cells["either order"] and best[0] in FORMATS[1:3]:
+        if len(best) > 1 and self._cells["either order"] and best[0] in (DAY_FIRST, MONTH_FIRST):
             raise self._example["date"](
                 "could have the day or the month first; give lf.csv(path, date_format='%d/%m/%Y') or '%m/%d/%Y'"
             )

@@ -28,6 +28,8 @@ from .quoting import Quoting, StrayQuote, contains
 
 # The header and the shape of the rows are judged from this many lines.
 _HEAD_LINES = 200
+# Or from about this much text, if the lines are very long.
+_HEAD_BYTES = MAX_ROW_BYTES // 16
 _BOM = "\ufeff"
 # The fence of a Markdown code block, and the end-of-file mark of DOS.
 _NO_ROW = (["```"], ["\x1a"])
@@ -63,8 +65,9 @@ class CsvText:
         # The empty block stands for the end of the file, where the rows that are held must be whole.
         for fresh in chain(self._lines.blocks(size, self._start), [Block(b"", 0)]):
             block = Block(held.data + fresh.data, held.offset) if held.data else fresh
+            may_go_on = bool(fresh.data) and len(held.data) < MAX_ROW_BYTES
             try:
-                rows = self._quoting.whole_rows(block.data, bool(fresh.data) and len(held.data) < MAX_ROW_BYTES)
+                rows = self._quoting.whole_rows(block.data, may_go_on)
             except StrayQuote as stray:
                 raise self._lines.error(block.offset + stray.position, str(stray)) from None
             end = self._before_empty_rows(rows.data)
@@ -81,7 +84,8 @@ class CsvText:
         """The columns of a block, as `kinds` asks if Arrow can parse them so, and otherwise all as `LABELS`."""
         if not self._is_padded(block):
             text = dict.fromkeys(kinds, LABELS)
-            for attempt in [kinds] if kinds == text else [kinds, text]:
+            attempts = [kinds] if kinds == text else [kinds, text]
+            for attempt in attempts:
                 with suppress(pa.ArrowInvalid):
                     table = self._parse(block, attempt, nulls, mark)
                     if not self._may_repeat_header(table):
@@ -123,7 +127,7 @@ class CsvText:
         with closing(self._lines.blocks(WINDOW_BYTES)) as blocks:
             for block in blocks:
                 head += block.data
-                if max(head.count(b"\n"), head.count(b"\r")) >= _HEAD_LINES or len(head) > MAX_ROW_BYTES // 16:
+                if max(head.count(b"\n"), head.count(b"\r")) >= _HEAD_LINES or len(head) > _HEAD_BYTES:
                     break
         return self._lines.decode(Block(head, 0))
 

@@ -25,6 +25,9 @@ _MAX_SAMPLE_BYTES = 1 << 26
 _MIN_SAMPLE_ROWS = 1024
 _ROWS_PER_COLUMN = 5000
 _MIN_USEFUL_ROWS = 50_000
+_SAMPLES_IN_LIMIT = 8
+"""The sample may take this part of `memory_limit`, as it does for streamed rows."""
+_FLOAT_BYTES = 8
 
 Scorer = Callable[[Piece], np.ndarray]
 """It gives a row of values for each new column."""
@@ -68,9 +71,12 @@ class Distributed(Source):
     def ask(self, columns: tuple[str, ...], question: Question) -> Answer:
         """One round."""
         gathered = self.gather(columns, question)
-        answer: Answer = (
-            pickle.loads(gathered) if gathered else answered(question, Piece(self.described(columns).empty_table(), 0))
-        )
+        answer: Answer
+        if gathered:
+            answer = pickle.loads(gathered)
+        else:
+            no_rows = Piece(self.described(columns).empty_table(), 0)
+            answer = answered(question, no_rows)
         if answer.fault is not None:
             raise answer.fault
         return answer
@@ -114,8 +120,8 @@ class Distributed(Source):
         """Moving a sample is dear, and beyond some thousand rows a coefficient it saves no round."""
         labelled = any(found_type.kind == "label" or found_type.categorical for found_type in self.types(columns))
         useful_rows = max(_ROWS_PER_COLUMN * len(columns), _MIN_USEFUL_ROWS)
-        useful = _MAX_SAMPLE_BYTES if labelled else 8 * len(columns) * useful_rows
-        return min(useful, _MAX_SAMPLE_BYTES, self.settings.limit() // 8)
+        useful = _MAX_SAMPLE_BYTES if labelled else _FLOAT_BYTES * len(columns) * useful_rows
+        return min(useful, _MAX_SAMPLE_BYTES, self.settings.limit() // _SAMPLES_IN_LIMIT)
 
     def order(self, column: str) -> DeclaredOrder:
         dictionaries = [pickle.loads(pickled) for name, pickled in self._orders if name == column]

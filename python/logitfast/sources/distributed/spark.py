@@ -49,7 +49,8 @@ class SparkFrame(Distributed):
 
     def close(self) -> None:
         while self._cached:
-            self._cached.popitem()[1].unpersist()
+            _, cached = self._cached.popitem()
+            cached.unpersist()
         while self._shuffled:
             self._shuffled.pop().close()
 

@@ -7,6 +7,7 @@ batches once and caches them as they are, so a round only writes them to the Pyt
 from __future__ import annotations
 
 import itertools
+import math
 import pickle
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -61,7 +62,7 @@ class JvmFrame(SparkFrame):
         answers = self._answers(columns, question)
         count = answers.getNumPartitions()
         while count > FAN_IN:
-            count = -(-count // FAN_IN)
+            count = math.ceil(count / FAN_IN)
             answers = answers.keyBy(partial(_branch, FAN_IN)).groupByKey(count, int).mapValues(_in_order)
         gathered = answers.collect()
         return _in_order(gathered) if gathered else None

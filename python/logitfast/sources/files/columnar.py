@@ -24,6 +24,8 @@ _MAX_BUFFER_BYTES = 1 << 18
 """Of the buffer through which one column is read."""
 _MIN_THREADED_BYTES = 1 << 18
 """Less than this is decoded sooner than threads are woken."""
+_MIN_ROW_BYTES = 8
+"""Rows count as at least this wide, so that a batch of few or no columns still has a bounded length."""
 _CODE_BYTES = 4
 _TEXT_OVERHEAD_BYTES = 24
 _ASSUMED_TEXT_BYTES = 40
@@ -68,13 +70,14 @@ class ParquetPart:
 
         coded = self._coded(columns)
         row_bytes = sum(_CODE_BYTES if name in coded else self._width(name) for name in columns)
-        batch_rows = max(1, batch_bytes // max(row_bytes, 8))
+        batch_rows = max(1, batch_bytes // max(row_bytes, _MIN_ROW_BYTES))
+        column_bytes = batch_bytes // max(len(columns), 1)
         with self.file.opened() as handle:
             # Buffered reads hold a page of each column at a time, however large the row group.
             parquet = pq.ParquetFile(
                 handle,
                 pre_buffer=False,
-                buffer_size=min(max(batch_bytes // max(len(columns), 1), _MIN_BUFFER_BYTES), _MAX_BUFFER_BYTES),
+                buffer_size=min(max(column_bytes, _MIN_BUFFER_BYTES), _MAX_BUFFER_BYTES),
                 read_dictionary=coded,
                 page_checksum_verification=True,
                 coerce_int96_timestamp_unit=_INT96_UNIT,
@@ -179,7 +182,9 @@ def _text_bytes(metadata: Any, schema: pa.Schema) -> dict[str, float]:
     group = metadata.row_group(0)
     chunks = map(group.column, range(group.num_columns))
     rows = max(group.num_rows, 1)
-    return {c.path_in_schema: c.total_uncompressed_size / rows for c in chunks if c.path_in_schema in text}
+    return {
+        chunk.path_in_schema: chunk.total_uncompressed_size / rows for chunk in chunks if chunk.path_in_schema in text
+    }
 
 
 def _runs(metadata: Any, batch_rows: int) -> Iterator[tuple[int, int, list[int]]]:
@@ -239,4 +244,6 @@ class IpcPart:
     def _open(self, handle: pa.NativeFile, fields: list[int]) -> Any:
         handle.seek(0)
         options = pa.ipc.IpcReadOptions(included_fields=fields)
-        return (pa.ipc.open_stream if self._is_stream else pa.ipc.open_file)(handle, options=options)
+        if self._is_stream:
+            return pa.ipc.open_stream(handle, options=options)
+        return pa.ipc.open_file(handle, options=options)

@@ -24,6 +24,10 @@ SUFFIXES: dict[str, Format] = {
 IPC_FILE_MAGIC = b"ARROW1"
 FEATHER_V1_MAGIC = b"FEA1"
 PARQUET_MAGIC = b"PAR1"
+_IPC_STREAM_MAGIC = b"\xff\xff\xff\xff"
+"""The continuation marker, with which each message of an Arrow stream begins."""
+HEAD_BYTES = 8
+"""Enough for any of these."""
 
 _COMPRESSED_SUFFIXES = {
     ".gz": "gzip",
@@ -58,7 +62,7 @@ def format_in(head: bytes) -> Format | None:
     """The binary format that begins with these bytes."""
     if head.startswith(PARQUET_MAGIC):
         return "parquet"
-    return "ipc" if head.startswith((IPC_FILE_MAGIC, FEATHER_V1_MAGIC, b"\xff\xff\xff\xff")) else None
+    return "ipc" if head.startswith((IPC_FILE_MAGIC, FEATHER_V1_MAGIC, _IPC_STREAM_MAGIC)) else None
 
 
 def without_compression(name: str) -> str:

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.fs as pafs
 
 from ...errors import DataError, LogitfastError
-from .formats import PARQUET_MAGIC, Format, format_in, format_of, without_compression
+from .formats import HEAD_BYTES, PARQUET_MAGIC, Format, format_in, format_of, without_compression
 
 _WILDCARD = re.compile(r"[*?\[]")
 
@@ -64,7 +64,7 @@ class File:
         if format_of(without_compression(self.name)) == "csv":
             return "csv"
         with self.opened() as handle:
-            if form := format_in(handle.read(8)):
+            if form := format_in(handle.read(HEAD_BYTES)):
                 return form
             # A Parquet file whose start is damaged still ends in its mark, and must not pass for a stray file.
             ending = handle.read_at(len(PARQUET_MAGIC), max(handle.size() - len(PARQUET_MAGIC), 0))
@@ -94,15 +94,14 @@ def list_files(location: str, any_text: bool = False) -> list[File]:
                 raise DataError(f"no file or folder {location}" if absent else f"{location} is not a regular file")
             root = posixpath.dirname(path[: wildcard.start()])
             found = list(_matches(filesystem, root, path[len(root) :].strip("/").split("/")))
-        files = {
-            file.name: file
-            for entry in found
-            for file in (
-                _data_files(filesystem, entry.path, root, any_text)
-                if entry.type == pafs.FileType.Directory
-                else [File(filesystem, entry, root)]
-            )
-        }
+        files: dict[str, File] = {}
+        for entry in found:
+            if entry.type == pafs.FileType.Directory:
+                for file in _data_files(filesystem, entry.path, root, any_text):
+                    files[file.name] = file
+            else:
+                file = File(filesystem, entry, root)
+                files[file.name] = file
         for folder in {root, *map(posixpath.dirname, files)}:
             _refuse_table_formats(filesystem, folder)
     except (OSError, pa.ArrowException, UnicodeError) as error:

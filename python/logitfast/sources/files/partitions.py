@@ -65,7 +65,9 @@ def typed_key(texts: Sequence[str | None], stored: pa.DataType | None, needs: Ne
         kinds = []
     elif needs.kinds.get(name) == "number":
         kinds = [pa.int64(), pa.float64()]
-    for kind in kinds if stored is None else [stored]:
+    if stored is not None:
+        kinds = [stored]
+    for kind in kinds:
         with suppress(pa.ArrowException):
             return pa.array(values, pa.string()).cast(kind)
     return labels

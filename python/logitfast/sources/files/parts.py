@@ -91,7 +91,9 @@ class FilesReader:
                         f"column {field.name!r} is {field.type} in {part.file.name} but {kind} in {source}; "
                         "store it as one type throughout"
                     )
-                kinds[field.name] = wide, part.file.name if pa.types.is_null(kind) else source
+                if pa.types.is_null(kind):
+                    source = part.file.name
+                kinds[field.name] = wide, source
         return pa.schema([(name, kinds[name][0] if name in kinds else self._key_type(name)) for name in columns])
 
     def _key_type(self, name: str) -> pa.DataType:
@@ -100,13 +102,14 @@ class FilesReader:
 
     def _pieces(self, columns: Sequence[str], batch_bytes: int, start: tuple[int, int]) -> Iterator[tuple[int, Batch]]:
         schema = self.schema(columns)
+        start_index, start_row = start
         for index, part in self._parts.items():
-            if index < start[0] or part.rows == 0:
+            if index < start_index or part.rows == 0:
                 continue
             stored = _stored(part, columns)
             name = part.file.name
             keys = [column for column in columns if column not in stored]
-            for first, table in part.tables(stored, batch_bytes, start[1] if index == start[0] else 0):
+            for first, table in part.tables(stored, batch_bytes, start_row if index == start_index else 0):
                 if (index, first) < start or table.num_rows == 0:
                     continue
                 if keys:
@@ -139,13 +142,13 @@ def _gathered(pieces: Iterable[tuple[int, Batch]], batch_bytes: int) -> Iterator
         table = joined([batch.table for _, batch in held]) if len(held) > 1 else first.table
         return index, Batch(table, origin, first.first_row)
 
-    for piece in pieces:
-        nbytes = bytes_of(piece[1].table)
+    for index, batch in pieces:
+        nbytes = bytes_of(batch.table)
         if held and size + nbytes > batch_bytes // 2:
             yield merged()
             held = []
             size = 0
-        held.append(piece)
+        held.append((index, batch))
         size += nbytes
     if held:
         yield merged()

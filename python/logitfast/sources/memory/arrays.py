@@ -15,6 +15,9 @@ from .frames import Columns, Held, hold, is_sparse
 from .indexes import index_of, shared_index
 from .vectors import as_column, with_plain_booleans
 
+_CORE_TYPE_CODES = "fd?bBhHiIlLqQ"
+"""NumPy's codes for what the core reads in place: float32, float64, booleans and every integer."""
+
 
 class Csr(NamedTuple):
     starts: np.ndarray
@@ -86,7 +89,7 @@ def _shape(X: Any) -> tuple[int, int]:
 
 
 def _numbers(array: np.ndarray) -> np.ndarray:
-    if array.dtype.char in "fd?bBhHiIlLqQ" and array.dtype.isnative:
+    if array.dtype.char in _CORE_TYPE_CODES and array.dtype.isnative:
         return with_plain_booleans(array)
     try:
         if array.dtype.kind in "fiuO":
@@ -139,7 +142,8 @@ class Arrays(Columns):
             values = self.data[name]
             if getattr(values, "ndim", 1) == 2 and values.shape[1] == 1:
                 values = values.iloc[:, 0] if hasattr(values, "iloc") else np.ravel(values)
-            self._columns[name] = column = as_column(name, values)
+            column = as_column(name, values)
+            self._columns[name] = column
             if len(column) != self.matrix.rows:
                 raise DataError(f"X has {self.matrix.rows:,} rows, but {name} has the length {len(column):,}")
         return self._columns[name]
@@ -155,7 +159,8 @@ class Arrays(Columns):
         """The column of an infinity in this row of a sparse matrix, which the core knows only as a whole."""
         starts, columns, values, _ = self.matrix.csr(self.canonical)
         entries = slice(starts[row], starts[row + 1])
-        return self.predictors[int(columns[entries][np.isinf(values[entries]).argmax()])]
+        first_infinite = np.isinf(values[entries]).argmax()
+        return self.predictors[int(columns[entries][first_infinite])]
 
     def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
         vectors = tuple(map(self.type_of, columns[self._listed :]))

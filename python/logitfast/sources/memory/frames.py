@@ -22,7 +22,8 @@ from ..versions import require_supported
 from .indexes import index_of, shared_index
 from .vectors import NUMPY_TYPES, Column, as_column
 
-_WORTH_THREADS = 100_000
+_MIN_THREADED_ROWS = 100_000
+"""The categoricals of a shorter Polars frame are converted on one thread."""
 
 _MIN_COLUMNS_AT_ONCE = 2
 """A pandas frame's `dtypes` and `to_numpy` together cost about as much as two Series and their arrays."""
@@ -172,7 +173,8 @@ class Columns(Held):
 
     def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
         types = tuple(map(self.type_of, columns))
-        self.known_rows = len(self._columns[columns[0]]) if columns else self.known_rows
+        if columns:
+            self.known_rows = len(self._columns[columns[0]])
         for name in columns:
             if len(self._columns[name]) != self.known_rows:
                 raise DataError(
@@ -250,13 +252,15 @@ class PolarsFrame(Columns):
         return None
 
     def types(self, columns: tuple[str, ...]) -> tuple[ColumnType, ...]:
-        if self.known_rows >= _WORTH_THREADS:
+        if self.known_rows >= _MIN_THREADED_ROWS:
             self._convert_categoricals(columns)
         return super().types(columns)
 
     def _convert_categoricals(self, columns: Sequence[str]) -> None:
         """Polars renumbers a Categorical as it hands it over, on the caller's thread, so several callers share them."""
-        names = [x for x in columns if is_from(getattr(self._fetch(x), "dtype", None), "polars", "Categorical")]
+        names = [
+            name for name in columns if is_from(getattr(self._fetch(name), "dtype", None), "polars", "Categorical")
+        ]
         count = min(len(names), self.settings.thread_count())
         threads = [Thread(target=list, args=[map(self.column, names[k::count])]) for k in range(count)]
         for thread in threads:

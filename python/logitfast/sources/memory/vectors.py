@@ -124,9 +124,11 @@ def _from_enum(series: Any) -> pa.Array:
 def _from_categorical(values: Any) -> pa.Array:
     labels = values.categories
     as_text = labels.inferred_type in ("interval", "period") or labels.inferred_type.startswith("mixed")
-    codes = pa.array(values.codes, mask=values.codes < 0 if values.codes.min(initial=0) < 0 else None)
+    has_missing = values.codes.min(initial=0) < 0
+    codes = pa.array(values.codes, mask=values.codes < 0 if has_missing else None)
     labels = pa.array(labels.astype(str) if as_text else labels)
-    labels = labels.combine_chunks() if isinstance(labels, pa.ChunkedArray) else labels
+    if isinstance(labels, pa.ChunkedArray):
+        labels = labels.combine_chunks()
     return pa.DictionaryArray.from_arrays(codes, labels, ordered=values.ordered, safe=False)
 
 
