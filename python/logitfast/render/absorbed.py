@@ -16,8 +16,11 @@ def summarise(record: AbsorbedRecord, alpha: float) -> Summary:
     if separated := record.statistics["separated_rows"]:
         cause = "the effects and separation" if record.separated else "the effects"
         place = [name for name, _ in above].index("Rows dropped")
-        perfect = f"{separated:,} that {cause} predict perfectly"
-        above[place] = ("Rows dropped", f"{above[place][1]}; {perfect}" if record.n_missing else perfect)
+        dropped = f"{separated:,} that {cause} predict perfectly"
+        if record.n_missing:
+            _, missing = above[place]
+            dropped = f"{missing}; {dropped}"
+        above[place] = ("Rows dropped", dropped)
     if record.bias_correction:
         above.append(("Bias correction", "analytic, of Fernández-Val and Weidner"))
     shown = [*summary.coefficient_tables(record, alpha), *summary.odds_tables(record, alpha), _effects_table(record)]

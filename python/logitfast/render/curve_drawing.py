@@ -41,6 +41,8 @@ _LEVEL_WIDTH = 0.6
 """The share of the space between two levels in which the points of several curves stand side by side."""
 _BESIDE = 0.08
 """How far a level's fitted and observed points stand from it."""
+_MARGIN = 0.03
+"""The share of the axis of probabilities that is added at each end, so that a point there is drawn whole."""
 
 
 def risks(ax: Axes, record: BaseRecord, found: Curves, alpha: float) -> Axes:
@@ -66,14 +68,15 @@ def risks(ax: Axes, record: BaseRecord, found: Curves, alpha: float) -> Axes:
         dots(ax, x + origin + gap, share, lower, upper, with_limits(observed_label, lower, alpha), OBSERVED)
         ax.legend(fontsize="small", edgecolor="none")
     top = top_of(*(curve.fitted for curve in found.curves), *heights)
-    ax.set_ylim(-0.03 * top, 1.03 * top)
+    ax.set_ylim(-_MARGIN * top, (1 + _MARGIN) * top)
     return finish(ax, short_name(found.name), y_label, _note(record, found))
 
 
 def odds_ratios(ax: Axes, record: BaseRecord, found: Curves, alpha: float) -> Axes:
     reference = found.reference
     assert reference is not None
-    found = found._replace(curves=[curve._replace(fitted=_on_scale(curve.fitted)) for curve in found.curves])
+    curves = [curve._replace(fitted=_on_scale(curve.fitted)) for curve in found.curves]
+    found = found._replace(curves=curves)
     origin = _horizontal(ax, record, found)
     ax.set_yscale("log")
     if found.curves[0].label:

@@ -42,6 +42,17 @@ _HEADROOM = 1.15
 """An axis of probabilities that are all below the first ends at this multiple of the highest."""
 _INSET = 0.025
 """How far a word stands from the end of an axis, as a share of its length."""
+_MARGIN = 0.02
+"""The share of an axis of probabilities that is added at each end, so that a line along the edge is drawn whole."""
+_RATIO_MARGIN = 0.08
+"""The same for a logarithmic axis of odds ratios."""
+_FRAME_INCHES = 1.2
+_ROW_INCHES = 0.28
+_MIN_INCHES = 2.0
+"""The heights in a plot of odds ratios: of what surrounds the rows, of each row, and of the whole."""
+_MAX_EVEN_SPAN = 8
+_MAX_SUBDIVIDED_SPAN = 500
+"""A log axis has evenly spaced numbers below the first span, 1, 2 and 5 below the second, and then powers of ten."""
 
 
 def short_name(text: str, width: int = 44) -> str:
@@ -79,7 +90,8 @@ def top_of(*values: np.ndarray) -> float:
 def roc(ax: Axes, found: Roc) -> Axes:
     ax.plot(found.fpr, found.tpr, color=FITTED, linewidth=2, label=f"Fitted model, AUC {found.area:.3f}", zorder=3)
     ax.plot([0, 1], [0, 1], color=GUIDE, linestyle="--", linewidth=1, label="Chance")
-    ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    ends = (-_MARGIN, 1 + _MARGIN)
+    ax.set(xlim=ends, ylim=ends)
     ax.legend(loc="lower right", fontsize="small", edgecolor="none")
     return finish(ax, "False positive rate (1 - specificity)", "True positive rate (sensitivity)")
 
@@ -88,7 +100,8 @@ def calibration(ax: Axes, found: Proportions, alpha: float) -> Axes:
     top = top_of(*found)
     dots(ax, *found, with_limits("Observed", found.lower, alpha), OBSERVED)
     ax.plot([0, top], [0, top], color=GUIDE, linestyle="--", linewidth=1, label="Perfect calibration")
-    ax.set(xlim=(-0.02 * top, 1.02 * top), ylim=(-0.02 * top, 1.02 * top))
+    ends = (-_MARGIN * top, (1 + _MARGIN) * top)
+    ax.set(xlim=ends, ylim=ends)
     ax.legend(fontsize="small", edgecolor="none")
     return finish(ax, "Mean predicted probability", "Observed proportion")
 
@@ -109,7 +122,9 @@ def odds_rows(record: Record, alpha: float, per: Mapping[str, float] | None = No
     ratio_rows = np.array(sorted(plain + interactions), dtype=int)
     if not len(ratio_rows):
         raise DataError("the model has only an intercept, splines or polynomials, so there is no odds ratio to plot")
-    shown = np.sort(ratio_rows[np.argsort(table["p_value"].to_numpy()[ratio_rows], kind="stable")[:_MAX_RATIOS]])
+    p_values = table["p_value"].to_numpy()[ratio_rows]
+    smallest = np.argsort(p_values, kind="stable")[:_MAX_RATIOS]
+    shown = np.sort(ratio_rows[smallest])
     names = [record.coefficients.names[k] for k in shown]
     changes = per or {}
     ratios = table[["odds_ratio", "lower", "upper"]].to_numpy()[shown].T
@@ -127,15 +142,16 @@ def _separated(ratio: float) -> str:
 
 def odds_height(rows: OddsRows) -> float:
     """In inches."""
-    return max(1.2 + 0.28 * len(rows.names), 2.0)
+    return max(_FRAME_INCHES + _ROW_INCHES * len(rows.names), _MIN_INCHES)
 
 
 def ratio_ticks(axis: Axis, span: float) -> None:
     """Round numbers on a log axis whose ends are in the ratio `span`."""
-    if span < 8:
+    if span < _MAX_EVEN_SPAN:
         axis.set_major_locator(ticker.MaxNLocator(6, steps=(1, 2, 5, 10)))
     else:
-        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if span < 500 else (1,), numticks=7))
+        multiples = (1, 2, 5) if span < _MAX_SUBDIVIDED_SPAN else (1,)
+        axis.set_major_locator(ticker.LogLocator(subs=multiples, numticks=7))
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:.10g}"))
     axis.set_minor_locator(ticker.NullLocator())
 
@@ -146,8 +162,10 @@ def odds_ratios(ax: Axes, rows: OddsRows, alpha: float) -> Axes:
     ratio, lower, upper = np.clip(rows.ratios, 1 / WIDEST_RATIO, WIDEST_RATIO)
     plain = np.array([not word for word in rows.words])
     logs = np.log([1.0, *lower[plain], *upper[plain]])
-    margin = 0.08 * (np.nanmax(logs) - np.nanmin(logs)) or 1.0
-    left, right = np.exp([np.nanmin(logs) - margin, np.nanmax(logs) + margin])
+    lowest = np.nanmin(logs)
+    highest = np.nanmax(logs)
+    margin = _RATIO_MARGIN * (highest - lowest) if highest > lowest else 1.0
+    left, right = np.exp([lowest - margin, highest + margin])
     ax.set(xscale="log", xlim=(left, right), ylim=(len(y) - 0.4, -0.6))
     inside = plain & (ratio == rows.ratios[0])
     ax.plot(ratio[inside], y[inside], "s", color=FITTED, markersize=5.5, zorder=3)

@@ -13,10 +13,15 @@ def figure(x: float, digits: int = 4) -> str:
     """A number to so many significant digits, or blank if there is none."""
     if not math.isfinite(x):
         return "" if math.isnan(x) else f"{x:+}"
-    x = float(f"{x:.{digits - 1}e}") if abs(x) < 10**digits else x  # 0.99996 has the digits of 1.000
-    if x == 0 or not _MIN_PLAIN <= abs(x) < _MAX_PLAIN:
-        return f"{x:.{digits - 1}e}" if x else "0"
-    return f"{x:,.{max(digits - 1 - math.floor(math.log10(abs(x))), 0)}f}"
+    if abs(x) < 10**digits:
+        x = float(f"{x:.{digits - 1}e}")  # 0.99996 has the digits of 1.000
+    if x == 0:
+        return "0"
+    if not _MIN_PLAIN <= abs(x) < _MAX_PLAIN:
+        return f"{x:.{digits - 1}e}"
+    exponent = math.floor(math.log10(abs(x)))
+    decimals = max(digits - 1 - exponent, 0)
+    return f"{x:,.{decimals}f}"
 
 
 def fixed(x: float, decimals: int = 2) -> str:

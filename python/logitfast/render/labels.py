@@ -41,7 +41,9 @@ def words(meaning: Meaning, labels: Mapping[str, str]) -> str:
     """`labels` has other names for variables."""
     product = _TIMES.join(part.words(labels) for part in meaning if part.kind != "indicator")
     stratum = ", ".join(part.words(labels) for part in meaning if part.kind == "indicator")
-    return f"{product} where {stratum}" if product and stratum else product or stratum or "Intercept"
+    if product and stratum:
+        return f"{product} where {stratum}"
+    return product or stratum or "Intercept"
 
 
 def is_constant(meaning: Meaning) -> bool:

@@ -14,6 +14,9 @@ _MAX_UNFOLDED = 30
 """The rows of a table that fit on a screen."""
 _UNFOLDED_IN_TERM = 6
 _REMARK_WIDTH = 100
+_FACT_NAME_WIDTH = 18
+"""The longest name of a fact, such as "Pseudo R-squared", with its colon and a space."""
+_COLUMN_GAP = "  "
 
 Facts = Sequence[tuple[str, str]]
 
@@ -27,11 +30,13 @@ class Table(NamedTuple):
     def text(self) -> str:
         cells = [list(map(printable, row)) for row in (self.header, *self.rows)]
         widths = [max(map(text_width, column)) for column in zip(*cells, strict=True)]
-        lines = [
-            "  ".join([name + " " * (widths[0] - text_width(name)), *map(str.rjust, rest, widths[1:])]).rstrip()
-            for name, *rest in cells
-        ]
-        return "\n".join([lines[0], "-" * (sum(widths) + 2 * len(widths) - 2), *lines[1:]])
+        lines = []
+        for name, *rest in cells:
+            padded_name = name + " " * (widths[0] - text_width(name))
+            padded_rest = map(str.rjust, rest, widths[1:])
+            lines.append(_COLUMN_GAP.join([padded_name, *padded_rest]).rstrip())
+        rule = "-" * (sum(widths) + len(_COLUMN_GAP) * (len(widths) - 1))
+        return "\n".join([lines[0], rule, *lines[1:]])
 
     def html(self) -> str:
         """A long table shows the first rows of each term, such as `site[T.b]`, and the rest at a click."""
@@ -76,7 +81,7 @@ def escaped(text: str) -> str:
 
 
 def _facts_text(pairs: Iterable[tuple[str, str]]) -> str:
-    return "\n".join(f"{name + ':':<18}{printable(value)}" for name, value in pairs)
+    return "\n".join(f"{name + ':':<{_FACT_NAME_WIDTH}}{printable(value)}" for name, value in pairs)
 
 
 def facts_html(pairs: Iterable[tuple[str, str]]) -> str:
@@ -90,13 +95,14 @@ def composed(heading: str, above: Facts, shown: Sequence[Table], below: Facts, c
         textwrap.fill(printable(remark), _REMARK_WIDTH, break_long_words=False, break_on_hyphens=False)
         for remark in closing
     ]
-    blocks = [printable(heading), _facts_text(above), *(t.text() for t in shown), _facts_text(below), *wrapped]
+    blocks = [printable(heading), _facts_text(above), *(table.text() for table in shown), _facts_text(below), *wrapped]
     summary = Summary("\n\n".join(filter(None, blocks)))
     parts = [
         f"<p><b>{escaped(heading)}</b></p>",
         facts_html(above),
         *(table.html() for table in shown),
         facts_html(below),
+        *(f"<p>{escaped(remark)}</p>" for remark in closing),
     ]
-    summary._html = f'<div class="logitfast">{"".join(parts)}{"".join(f"<p>{escaped(r)}</p>" for r in closing)}</div>'
+    summary._html = f'<div class="logitfast">{"".join(parts)}</div>'
     return summary

@@ -35,7 +35,8 @@ def _penalty_axis(ax: Axes, path: PathRecord, shown: np.ndarray) -> None:
     penalties = path.solutions.penalties
     ax.set_xscale("log")
     ax.xaxis.set_inverted(True)
-    ticks = shown[np.unique(np.linspace(0, len(shown) - 1, _MAX_COUNTS).round().astype(int))]
+    spaced = np.linspace(0, len(shown) - 1, _MAX_COUNTS).round().astype(int)
+    ticks = shown[np.unique(spaced)]
     top = ax.secondary_xaxis("top")
     top.set_xticks(penalties[ticks], [f"{count:,}" for count in path.counts[ticks]], fontsize="small")
     top.minorticks_off()

@@ -21,25 +21,33 @@ _MAX_NAME_WIDTH = 40
 
 
 def penalty_name(path: PathRecord) -> str:
-    if path.l1_ratio in (0, 1):
-        return "lasso" if path.l1_ratio else "ridge"
+    if path.l1_ratio == 0:
+        return "ridge"
+    if path.l1_ratio == 1:
+        return "lasso"
     return f"elastic net with l1_ratio {path.l1_ratio:g}"
 
 
 def described(path: PathRecord) -> str:
-    return f"{penalty_name(path)}, on {'standardised columns' if path.standardize else 'the columns as they are'}"
+    columns = "standardised columns" if path.standardize else "the columns as they are"
+    return f"{penalty_name(path)}, on {columns}"
 
 
 def _listed(names: Sequence[str], total: int) -> str:
     """The first few of `total` names."""
     shown = [shortened(name, _MAX_NAME_WIDTH) for name in names[:_MAX_NAMES]]
-    return ", ".join(shown) + (f" and {total - len(shown):,} more" if total > len(shown) else "")
+    text = ", ".join(shown)
+    if total > len(shown):
+        text += f" and {total - len(shown):,} more"
+    return text
 
 
 def _facts(record: PenalisedRecord, penalty: str) -> list[tuple[str, str]]:
     free = sorted(record.spec.free or ())
     found = [*row_facts(record), ("Penalty", penalty)]
-    return [*found, ("Unpenalized", _listed(free, len(free)))] if free else found
+    if free:
+        found.append(("Unpenalized", _listed(free, len(free))))
+    return found
 
 
 def _left_out(path: PathRecord) -> str:

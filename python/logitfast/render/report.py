@@ -34,6 +34,9 @@ _MAX_CURVES = 4
 _MAX_HEADER_WIDTH = 16
 """Of an outcome's label above a column of counts."""
 _POINTS_PER_INCH = 72
+_PICTURE_WIDTH = 5.4
+_PICTURE_HEIGHT = 3.7
+"""In inches. The width is about the 520 pixels that the style gives an image."""
 _MAX_TESTED = 2000
 """The tests and inflation factors of more coefficients than this would take longer than all the rest of the page."""
 _STYLE = """
@@ -128,13 +131,14 @@ def _body(record: Record, terms: str, judging: dict[str, str], used: RowCount, a
         **judging,
         "Deviance": _pair(summary.deviance_table(record).html(), ""),
     }
+    judged_sections = [name.lower() for name, body in judging.items() if body]
     return "\n".join(
         [
             f'<div class="logitfast-report"><h1>{escaped(summary.title(record))}</h1>',
             f"<section>{facts_html(summary.facts(record))}</section>",
             *(f'<p class="warning">{escaped(remark)}</p>' for remark in summary.remarks(record)),
             *(f"<h2>{name}</h2><section>{body}</section>" for name, body in sections.items() if body),
-            _note(f"For the {_in_words([name.lower() for name, body in judging.items() if body])}: {used}."),
+            _note(f"For the {_in_words(judged_sections)}: {used}."),
             _note(f"Made by logitfast {_core.VERSION}."),
             "</div>",
         ]
@@ -178,7 +182,10 @@ def _note(text: str) -> str:
 
 
 def _in_words(names: Sequence[str]) -> str:
-    return ", ".join(names) if " and " in names[-1] or len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"
+    *others, last = names
+    if not others or " and " in last:
+        return ", ".join(names)
+    return f"{', '.join(others)} and {last}"
 
 
 def _null_model(record: Record) -> str:
@@ -189,16 +196,18 @@ def _null_model(record: Record) -> str:
 
 
 def _comparison(record: Record) -> Table:
-    sizes = record.statistics["rank"] - record.df_model, record.statistics["rank"]
-    likelihoods = [record.scaled(name, "binomial") for name in ("null_log_likelihood", "log_likelihood")]
+    rank = record.statistics["rank"]
+    null_rank = rank - record.df_model
+    llnull = record.scaled("null_log_likelihood", "binomial")
+    llf = record.scaled("log_likelihood", "binomial")
     rows = [
-        ["Coefficients", *map(count, sizes)],
-        ["Log-likelihood", *(fixed(x, 3) for x in likelihoods)],
+        ["Coefficients", count(null_rank), count(rank)],
+        ["Log-likelihood", fixed(llnull, 3), fixed(llf, 3)],
         ["Deviance", fixed(record.null_deviance, 3), fixed(record.estimate.deviance(), 3)],
     ]
     for name, penalty in ("AIC", 2), ("BIC", math.log(record.nobs)):
         if not math.isnan(fitted := record.criterion(penalty)):
-            rows.append([name, fixed(penalty * sizes[0] - 2 * likelihoods[0]), fixed(fitted)])
+            rows.append([name, fixed(penalty * null_rank - 2 * llnull), fixed(fitted)])
     return Table(["", "Baseline", "Fitted"], rows)
 
 
@@ -223,7 +232,8 @@ def _odds(record: Record, alpha: float) -> str:
         meaning += f" The odds are those of the outcome against {record.response.names[0]}."
     if record.spec.family == "ordinal":
         meaning += " The odds are those of an outcome above any given threshold."
-    if summary.ratio_positions(record)[1]:
+    _, interactions = summary.ratio_positions(record)
+    if interactions:
         meaning += " A ratio of odds ratios multiplies one variable's odds ratio, for such a change in the other."
     return "".join(table.html() for table in shown) + _note(meaning) + picture
 
@@ -248,7 +258,8 @@ def _binary_checks(record: Record, seen: Observed, alpha: float) -> dict[str, st
     counts = confusion(record, seen, 0.5)
     totals = counts.sum(axis=1)
     baseline = np.zeros((2, 2))
-    baseline[:, int(totals[1] >= totals[0])] = totals
+    commoner = 1 if totals[1] >= totals[0] else 0
+    baseline[:, commoner] = totals
     labels = [str(record.outcomes.other), str(record.outcomes.event)]
     roc = points.roc(record, seen)
     if roc:
@@ -282,8 +293,9 @@ def _level_checks(record: Record, seen: Observed, alpha: float) -> dict[str, str
     counts = levels.confusion(record, seen)
     table = _classification(record.response.names, "A column for each most probable outcome", counts)
     scores = record.scored_levels().evaluate(seen.rows, seen.outcome)
+    baseline_accuracy = counts.sum(axis=1).max() / counts.sum()
     comparison = _note(
-        f"Always guessing the commonest outcome is correct in {counts.sum(axis=1).max() / counts.sum():.1%}. "
+        f"Always guessing the commonest outcome is correct in {baseline_accuracy:.1%}. "
         f"The log-loss is {fixed(scores['log_loss'], 4)}. On the rows that were fitted, these flatter the model."
     )
     return {"Classification": table + comparison, "Test of proportional odds": _brant(record, seen)}
@@ -297,7 +309,7 @@ def _brant(record: Record, seen: Observed) -> str:
     return _pair(_tests_table(levels.brant_tests(record, seen)).html() + _note(meaning), "")
 
 
-def _picture(description: str, draw: Callable[[Any], object], height: float = 3.7) -> str:
+def _picture(description: str, draw: Callable[[Any], object], height: float = _PICTURE_HEIGHT) -> str:
     """An SVG image in matplotlib's default style, whatever the caller has set."""
     from matplotlib import style
     from matplotlib.backends.backend_svg import FigureCanvasSVG
@@ -307,7 +319,7 @@ def _picture(description: str, draw: Callable[[Any], object], height: float = 3.
     image = io.BytesIO()
     with style.context(["default", {"svg.fonttype": "none", "svg.hashsalt": "logitfast"}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")  # the browser sets the text
-        figure = FigureCanvasSVG(Figure((5.4, height), dpi=_POINTS_PER_INCH)).figure
+        figure = FigureCanvasSVG(Figure((_PICTURE_WIDTH, height), dpi=_POINTS_PER_INCH)).figure
         draw(figure.add_subplot())
         # A figure that has a layout engine of its own would be drawn twice.
         ConstrainedLayoutEngine().execute(figure)

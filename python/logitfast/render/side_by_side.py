@@ -90,7 +90,10 @@ def side_by_side(columns: Sequence[tuple[str, Sequence[Source]]], style: Style) 
         for level, cells in levels.items():
             row = [cells.get(place, _Cell("")) for place in range(len(columns))]
             texts = _with_p_values([cell.text for cell in row], [_p_value(cell.p_value) for cell in row], style)
-            body.append(Row(labels[group], texts) if level is None else Row(level, texts, labels[group]))
+            if level is None:
+                body.append(Row(labels[group], texts))
+            else:
+                body.append(Row(level, texts, heading=labels[group]))
             notes += [cell.note for cell in row if cell.note]
     names = [name for name, _ in columns]
     header = _with_p_values(names, [f"p ({name})" if len(names) > 1 else "p" for name in names], style)
@@ -106,7 +109,9 @@ def check_names(records: Sequence[Record], names: Sequence[str], option: str) ->
 
 
 def _with_p_values(cells: Sequence[str], p_values: Sequence[str], style: Style) -> list[str]:
-    return [text for pair in zip(cells, p_values, strict=True) for text in pair] if style.p_values else list(cells)
+    if not style.p_values:
+        return list(cells)
+    return [text for pair in zip(cells, p_values, strict=True) for text in pair]
 
 
 def _entries(source: Source, style: Style) -> Iterator[_Entry]:
@@ -130,8 +135,9 @@ def _entries(source: Source, style: Style) -> Iterator[_Entry]:
                 found[factor.baseline] = _Cell("reference")
             else:
                 label += ", against the mean of its levels"
-            for level in filter(found.__contains__, levels[factor.variable]):
-                yield _Entry((factor.variable, factor.kind), level, label, variables, found[level])
+            for level in levels[factor.variable]:
+                if level in found:
+                    yield _Entry((factor.variable, factor.kind), level, label, variables, found[level])
             continue
         label = words(group, style.labels)
         if name in style.per:
@@ -143,8 +149,9 @@ def _entries(source: Source, style: Style) -> Iterator[_Entry]:
             cell = _cell(source.estimates[name], style, _product_note(group, style))
         yield _Entry(frozenset(group), None, label, variables, cell)
     if not style.odds:
-        for name in (name for name in source.estimates if name not in known):  # the thresholds of an ordinal model
-            yield _Entry("thresholds", name, "Thresholds", frozenset(), _cell(source.estimates[name], style))
+        for name, estimate in source.estimates.items():
+            if name not in known:  # a threshold of an ordinal model
+                yield _Entry("thresholds", name, "Thresholds", frozenset(), _cell(estimate, style))
 
 
 def _group(meaning: Meaning, style: Style) -> Meaning:
@@ -204,7 +211,8 @@ def _p_value(p: float) -> str:
 def _caption(columns: Sequence[tuple[str, Sequence[Source]]], style: Style) -> str:
     outcomes = {source.outcome for _, sources in columns for source in sources}
     subject = f" for {outcomes.pop()}" if len(outcomes) == 1 else ""
-    return f"{'Odds ratios' if style.odds else 'Coefficients'}{subject}, with {style.limits}."
+    estimates = "Odds ratios" if style.odds else "Coefficients"
+    return f"{estimates}{subject}, with {style.limits}."
 
 
 def _footer(columns: Sequence[tuple[str, Sequence[Source]]], style: Style) -> list[Row]:
@@ -262,4 +270,7 @@ def _counts_events(record: Record) -> bool:
 
 def _span(counts: Sequence[float]) -> str:
     """Fits that share a column may differ in their rows."""
-    return " to ".join(map(count, sorted({min(counts), max(counts)}))) if counts else ""
+    if not counts:
+        return ""
+    ends = sorted({min(counts), max(counts)})
+    return " to ".join(map(count, ends))

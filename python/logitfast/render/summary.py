@@ -26,6 +26,8 @@ _MAX_OUTCOMES = 12
 _MAX_FORMULA_WIDTH = 400
 _MAX_ORDER_WIDTH = 200
 """A few lines of a terminal."""
+_COUNT_DECIMALS = 6
+"""A sum of weights is rounded to so many, so that a rounding error does not keep it from reading as a whole number."""
 _BASES = ("poly", "bs", "ns", "rcs")
 """The transforms that expand a variable into the columns of a curve."""
 
@@ -75,10 +77,12 @@ def _outcome_facts(record: BaseRecord) -> list[tuple[str, str]]:
     total = counts.sum()
     heading, text = modelled(record)
     if record.encoding.response is None:
-        return [(heading, f"{text} ({count(counts[1])} of {count(round(total, 6))}, {100 * counts[1] / total:.3g}%)")]
+        events = counts[1]
+        percent = 100 * events / total
+        return [(heading, f"{text} ({count(events)} of {count(round(total, _COUNT_DECIMALS))}, {percent:.3g}%)")]
     pairs = list(zip(record.response.names, counts, strict=True))
     shares = [
-        f"{name} {count(round(outcome_count, 6))} ({100 * outcome_count / total:.3g}%)"
+        f"{name} {count(round(outcome_count, _COUNT_DECIMALS))} ({100 * outcome_count / total:.3g}%)"
         for name, outcome_count in pairs[:_MAX_OUTCOMES]
     ]
     if len(pairs) > _MAX_OUTCOMES:
@@ -200,7 +204,10 @@ def ratio_positions(record: Record) -> tuple[list[int], list[int]]:
         margins = [frozenset(term) - {atom} for atom in term]
         is_interaction = len(term) > 1 and sum(margin in terms for margin in margins) > 1
         ratios = [k for k in span if record.coefficients.columns[k] not in constants]
-        (interactions if is_interaction else odds_ratios).extend(ratios)
+        if is_interaction:
+            interactions.extend(ratios)
+        else:
+            odds_ratios.extend(ratios)
     return sorted(odds_ratios), sorted(interactions)
 
 
@@ -222,10 +229,10 @@ def odds_tables(record: Record, alpha: float) -> list[Table]:
 
 def deviance_table(record: Record) -> Table:
     """The residual deviance tests the fit only for grouped counts."""
-    rows = [
-        [source, fixed(deviance, 3), count(df), p_value(p) if source == "Model" or record.statistics["grouped"] else ""]
-        for source, (deviance, df, p) in tables.deviance_rows(record).items()
-    ]
+    rows = []
+    for source, (deviance, df, p) in tables.deviance_rows(record).items():
+        is_test = source == "Model" or record.statistics["grouped"]
+        rows.append([source, fixed(deviance, 3), count(df), p_value(p) if is_test else ""])
     return Table(["Source", "deviance", "df", "p"], rows)
 
 
@@ -237,8 +244,10 @@ def omnibus(record: Record) -> str:
         return ""
     if record.design_based:
         test = "Wald"
+    elif record.method.firth:
+        test = "penalised likelihood ratio"
     else:
-        test = "penalised likelihood ratio" if record.method.firth else "likelihood ratio"
+        test = "likelihood ratio"
     if df > record.df_reference:
         return f"{test} not defined, with so few clusters"
     if math.isnan(chi2):
@@ -256,7 +265,8 @@ def pseudo_r2(record: Record) -> list[tuple[str, str]]:
 
 def measures(record: Record) -> list[tuple[str, str]]:
     """The omnibus test and the measures of fit."""
-    llf, llnull = (fixed(record.scaled(name, "binomial"), 3) for name in ("log_likelihood", "null_log_likelihood"))
+    llf = fixed(record.scaled("log_likelihood", "binomial"), 3)
+    llnull = fixed(record.scaled("null_log_likelihood", "binomial"), 3)
     aic = fixed(record.criterion(2))
     bic = fixed(record.criterion(math.log(record.nobs)))
     found = [
