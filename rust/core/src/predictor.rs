@@ -27,7 +27,7 @@ pub struct Limits {
 impl Limits {
     /// The rule that sets the separated rows aside.
     pub fn exclusions(&self) -> Vec<Exclusion> {
-        if self.separation.is_empty() { Vec::new() } else { vec![Exclusion::Along(self.separation.clone())] }
+        if self.separation.is_empty() { Vec::new() } else { vec![Exclusion::Directions(self.separation.clone())] }
     }
 }
 

@@ -21,7 +21,7 @@ use crate::kernel::lanes::per_weight;
 use crate::kernel::link::Information;
 use crate::linalg::sparse::Echelon;
 use crate::linalg::{Sparse, Square};
-use crate::pass::absorbed::{Arrangement, BiasTerms, Census, Copies};
+use crate::pass::absorbed::{Arrangement, BiasTerms, CountLevels, RowCache};
 use crate::pass::summary::DataSummary;
 use crate::pass::{Runner, Source};
 use crate::predictor::{Limits, Predictor};
@@ -122,7 +122,7 @@ struct Counted<'a> {
 
 fn count_levels<'a>(runner: &'a Runner<'a>, problem: Problem, options: &Options) -> Result<Counted<'a>> {
     let problem = Arc::new(problem);
-    let level_counts = runner.ask("levels", &problem, Census { effects: options.effects.clone() })?;
+    let level_counts = runner.ask("levels", &problem, CountLevels { effects: options.effects.clone() })?;
     let summary = level_counts.summary;
     let (rows, labels): (Vec<_>, Vec<_>) = level_counts.effects.into_iter().map(|levels| levels.sorted()).unzip();
     let levels: usize = rows.iter().map(Vec::len).sum();
@@ -141,9 +141,9 @@ fn count_levels<'a>(runner: &'a Runner<'a>, problem: Problem, options: &Options)
         .map(|(effect_labels, variables)| Labels::columns(&effect_labels, variables.len()));
     let labels = labels.collect();
 
-    let copies = if runner.source.resident().is_some() { Copies::kept() } else { Copies::default() };
+    let cache = if runner.source.resident().is_some() { RowCache::kept() } else { RowCache::default() };
     let group_rows = &rows[effects.0[effects.count() - 1].place];
-    let arrangement = Arrangement::new(effects, group_rows, centres(&problem.design, &summary), options.budget, copies);
+    let arrangement = Arrangement::new(effects, group_rows, centres(&problem.design, &summary), options.budget, cache);
     // A sandwich has the inverse information twice, and so twice its error.
     let tolerance = if matches!(options.covariance, Covariance::Nonrobust) { TOLERANCE } else { TOLERANCE / 2.0 };
     let likelihood = Likelihood::new(runner, problem, arrangement, summary.least_weight, tolerance);

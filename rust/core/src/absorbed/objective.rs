@@ -107,7 +107,7 @@ impl<'a> Likelihood<'a> {
         let carried = self.carried.get_mut();
         *carried = Carried { is_poorly_connected: carried.is_poorly_connected, ..Carried::default() };
         let arrangement = Arc::make_mut(&mut self.arrangement);
-        arrangement.copies.renew();
+        arrangement.cache.renew();
         arrangement
     }
 

@@ -107,7 +107,7 @@ impl Block<'_> {
                         *mark |= moved[i].abs() > 1.0 || self.is_perfect(i, eta[i]);
                     }
                 }
-                Exclusion::Along(_) => {}
+                Exclusion::Directions(_) => {}
             }
         }
         for projector in &self.reader.projectors {

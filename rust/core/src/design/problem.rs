@@ -32,7 +32,7 @@ pub enum Exclusion {
     /// Rows that the centred `step` moves by more than one, or that the centred `coefficients` fit all but perfectly.
     Drifting { coefficients: Vec<f64>, step: Vec<f64> },
     /// Rows that any of these directions moves.
-    Along(Arc<Directions>),
+    Directions(Arc<Directions>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -156,7 +156,7 @@ impl<'a> Reader<'a> {
             Ok((codes, Some(table)))
         });
         let projectors = problem.exclusions.iter().filter_map(|rule| match rule {
-            Exclusion::Along(directions) => Some(directions.projector(design.size())),
+            Exclusion::Directions(directions) => Some(directions.projector(design.size())),
             _ => None,
         });
         let mut others = Vec::new();
@@ -224,7 +224,7 @@ impl<'a> Reader<'a> {
         let mut dense = Columns::new(capacity, &self.problem.basis.centre[..self.problem.design.dense.len()])?;
         for (column, run) in &self.runs {
             if let DenseSource::Constant(x) = run {
-                dense.own.column_mut(*column).fill(*x);
+                dense.panel.column_mut(*column).fill(*x);
             }
         }
         Ok((dense, vec![Window::default(); self.runs.len() + self.others.len()]))
@@ -238,7 +238,7 @@ impl<'a> Reader<'a> {
         dense: &mut Columns<'a>,
         windows: &mut [Window<'a>],
     ) {
-        dense.own.resize(span.len());
+        dense.panel.resize(span.len());
         // The padding of a lent column would be other rows, which may not be finite.
         let lendable = !keep.is_empty() || len == padded(len);
         for ((column, run), window) in self.runs.iter().zip(windows) {
@@ -250,17 +250,17 @@ impl<'a> Reader<'a> {
                     let direct = window.direct.get(skip..skip + padded(span.len())).filter(|_| lendable);
                     dense.lend(*column, direct.unwrap_or_default());
                     if direct.is_none() {
-                        window.read(numbers, span.start, &mut dense.own.column_mut(*column)[..span.len()]);
+                        window.read(numbers, span.start, &mut dense.panel.column_mut(*column)[..span.len()]);
                     }
                 }
-                DenseSource::RowMajor(run) => run.read(span.clone(), &mut dense.own, *column),
+                DenseSource::RowMajor(run) => run.read(span.clone(), &mut dense.panel, *column),
                 DenseSource::Computed(expr) => {
-                    expr.evaluate(&self.frame.columns, span.clone(), dense.own.column_mut(*column))
+                    expr.evaluate(&self.frame.columns, span.clone(), dense.panel.column_mut(*column))
                 }
                 DenseSource::Series(argument, series) => {
                     let mut x = vec![0.0; padded(span.len())];
                     argument.evaluate(&self.frame.columns, span.clone(), &mut x);
-                    let (columns, stride) = dense.own.columns_from_mut(*column);
+                    let (columns, stride) = dense.panel.columns_from_mut(*column);
                     series.evaluate(&x, columns, stride);
                 }
             }
@@ -268,10 +268,10 @@ impl<'a> Reader<'a> {
         if !keep.is_empty() {
             compact_columns(dense, &self.varying, keep);
         }
-        dense.own.resize(len);
+        dense.panel.resize(len);
         if len < padded(len) {
             for &column in &self.varying {
-                dense.own.column_mut(column)[len..].fill(0.0);
+                dense.panel.column_mut(column)[len..].fill(0.0);
             }
         }
     }

@@ -118,7 +118,7 @@ impl Block<'_> {
         let Some(k) = problem.design.block_of(column) else {
             let previous = self.dense.raw(column).to_vec();
             self.dense.lend(column, &[]);
-            self.dense.own.column_mut(column).copy_from_slice(values);
+            self.dense.panel.column_mut(column).copy_from_slice(values);
             return previous;
         };
         let centre = problem.basis.centre[problem.design.cells[k].0];

@@ -60,7 +60,7 @@ impl Probabilities {
             probabilities: self,
             unlikely,
             densities: of_each(Curve::Density),
-            density_slopes: of_each(Curve::Bend),
+            density_slopes: of_each(Curve::DensitySlope),
         }
     }
 }

@@ -144,7 +144,7 @@ fn count_for<S: Simd, const V: usize>(simd: S, edges: &[f64], values: &[f64], bi
 }
 
 /// Rows take turns among this many copies of a bin's sums, so that one need not wait for the last.
-pub const COPIES: usize = 2;
+pub const PARTIAL_TALLIES: usize = 2;
 
 /// Successes and failures and, over the trials, the sums of the probability and of the value.
 pub type Tally = [f64; 4];
@@ -171,7 +171,7 @@ kernel! {
         counts: Counts,
         probability: &[f64],
         values: &[f64],
-        tallies: &mut [[Tally; COPIES]],
+        tallies: &mut [[Tally; PARTIAL_TALLIES]],
     ) {
         if tallies.len() <= FEW_BINS {
             tally_by_bin(simd, bins, counts, probability, values, tallies);
@@ -188,7 +188,7 @@ fn tally_by_bin<S: Simd>(
     counts: Counts,
     probability: &[f64],
     values: &[f64],
-    tallies: &mut [[Tally; COPIES]],
+    tallies: &mut [[Tally; PARTIAL_TALLIES]],
 ) {
     for (bin, [tally, ..]) in (0..).zip(tallies) {
         let prefetcher = counts.prefetcher.share::<1>(bins.len(), 3, values.as_ptr());
@@ -213,7 +213,7 @@ fn tally_by_row<S: Simd>(
     counts: Counts,
     probability: &[f64],
     values: &[f64],
-    tallies: &mut [[Tally; COPIES]],
+    tallies: &mut [[Tally; PARTIAL_TALLIES]],
 ) {
     let lanes = S::f64s::LEN;
     let prefetcher = counts.prefetcher.share::<6>(bins.len(), 24, values.as_ptr());
@@ -229,7 +229,7 @@ fn tally_by_row<S: Simd>(
             vector.store_slice(to);
         }
         for (k, (&bin, row)) in bins[at..at + lanes].iter().zip(&rows).enumerate() {
-            let sums = &mut tallies[bin as usize][k % COPIES];
+            let sums = &mut tallies[bin as usize][k % PARTIAL_TALLIES];
             *sums = (f64x4::load_array(simd, *sums) + f64x4::load_array(simd, *row)).to_array();
         }
     }

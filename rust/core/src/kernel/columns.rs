@@ -6,7 +6,7 @@ use crate::Result;
 /// The values are raw; kernels take each column's shift off as they load it. The padding is finite but otherwise
 /// arbitrary, so it must be given no weight.
 pub struct Columns<'a> {
-    pub own: Panel,
+    pub panel: Panel,
     /// Empty for a column that is in the panel.
     lent: Vec<&'a [f64]>,
     pub shifts: Vec<f64>,
@@ -17,7 +17,7 @@ impl<'a> Columns<'a> {
     pub fn new(capacity: usize, shifts: &[f64]) -> Result<Self> {
         let width = shifts.len();
         let panel = Panel::new(capacity, width)?;
-        Ok(Self { own: panel, lent: vec![&[]; width], shifts: shifts.to_vec(), prefetcher: Prefetcher::default() })
+        Ok(Self { panel, lent: vec![&[]; width], shifts: shifts.to_vec(), prefetcher: Prefetcher::default() })
     }
 
     #[inline]
@@ -27,7 +27,7 @@ impl<'a> Columns<'a> {
 
     #[inline]
     pub(super) fn rows(&self) -> usize {
-        self.own.rows
+        self.panel.rows
     }
 
     /// Has column `j` read from `values`, or from the panel if they are empty.
@@ -40,13 +40,13 @@ impl<'a> Columns<'a> {
     #[inline(always)]
     pub(super) fn reclaim(&mut self, j: usize) -> (*const f64, *mut f64) {
         let lent = std::mem::take(&mut self.lent[j]);
-        let in_panel = self.own.place_mut(j);
-        (if lent.is_empty() { in_panel.cast_const() } else { lent[..self.own.rows].as_ptr() }, in_panel)
+        let in_panel = self.panel.place_mut(j);
+        (if lent.is_empty() { in_panel.cast_const() } else { lent[..self.panel.rows].as_ptr() }, in_panel)
     }
 
     #[inline(always)]
     pub fn raw(&self, j: usize) -> &[f64] {
-        if self.lent[j].is_empty() { self.own.column(j) } else { &self.lent[j][..self.own.rows] }
+        if self.lent[j].is_empty() { self.panel.column(j) } else { &self.lent[j][..self.panel.rows] }
     }
 
     #[inline]

@@ -245,7 +245,7 @@ pub enum Curve {
     /// The first derivative of the probability.
     Density,
     /// Its second derivative.
-    Bend,
+    DensitySlope,
     LogProbability,
     /// The logarithm of one minus the probability.
     LogComplement,
@@ -276,8 +276,8 @@ fn symmetric_curves<S: Simd, const PROBIT: bool, const N: usize>(
             let value = match curve {
                 Curve::Probability => up.select(likely.mass, rare.mass),
                 Curve::Density => density,
-                Curve::Bend if PROBIT => density * -eta.clamp(-40.0, 40.0),
-                Curve::Bend => density * (likely.mass - rare.mass).copysign(-eta),
+                Curve::DensitySlope if PROBIT => density * -eta.clamp(-40.0, 40.0),
+                Curve::DensitySlope => density * (likely.mass - rare.mass).copysign(-eta),
                 Curve::LogProbability => up.select(likely.ln_mass, rare.ln_mass),
                 Curve::LogComplement => up.select(rare.ln_mass, likely.ln_mass),
                 Curve::Odds => up.select(likely.mass, rare.mass) / up.select(rare.mass, likely.mass),
@@ -302,7 +302,7 @@ fn cloglog_curves<S: Simd, const N: usize>(simd: S, eta: &[f64], prefetcher: &Pr
             let value = match curve {
                 Curve::Probability => row.success,
                 Curve::Density => density,
-                Curve::Bend => density * (-row.rate + 1.0),
+                Curve::DensitySlope => density * (-row.rate + 1.0),
                 Curve::LogProbability => row.ln_success,
                 Curve::LogComplement => ln_failure,
                 Curve::Odds => row.success / row.failure,
@@ -343,9 +343,9 @@ kernel! {
 
 kernel! {
     /// The density and its derivative, from one exponential.
-    pub fn density_and_bend(simd, link: Link, eta: &[f64], prefetcher: &Prefetcher, out: [&mut [f64]; 2]) {
+    pub fn density_and_slope(simd, link: Link, eta: &[f64], prefetcher: &Prefetcher, out: [&mut [f64]; 2]) {
         let [density, density_slope] = out;
-        curves(simd, link, eta, prefetcher, [(Curve::Density, density), (Curve::Bend, density_slope)]);
+        curves(simd, link, eta, prefetcher, [(Curve::Density, density), (Curve::DensitySlope, density_slope)]);
     }
 }
 

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::design::{Adjustment, Block, Combination, Directions, Problem, Projector, Scenario};
 use crate::kernel::dense::add_multiple;
 use crate::kernel::inspect::all_finite;
-use crate::kernel::link::{density_and_bend, probability_and_density};
+use crate::kernel::link::{density_and_slope, probability_and_density};
 use crate::kernel::weighing::add_constant;
 use crate::kernel::{Prefetcher, padded};
 use crate::linalg::Sparse;
@@ -280,7 +280,7 @@ impl Adder<'_, '_> {
             }
             Summands::SparseCorrections(settings) => self.add_corrections(settings, &evaluator.centred),
             Summands::Slopes(slopes) => {
-                density_and_bend(link, self.eta, prefetcher, [self.values, self.derivatives]);
+                density_and_slope(link, self.eta, prefetcher, [self.values, self.derivatives]);
                 self.add(0);
                 if !slopes.is_empty() {
                     let density = self.values.to_vec();

@@ -8,7 +8,7 @@ use super::summary::{DataSummary, level_keys};
 use super::{Local, Pass, Plan};
 use crate::Result;
 use crate::design::Problem;
-use crate::kernel::bins::{COPIES, Locator, Tally, tally};
+use crate::kernel::bins::{Locator, PARTIAL_TALLIES, Tally, tally};
 use crate::kernel::inspect::count_numbers;
 use crate::kernel::link::{Counts, Curve, Link, curve};
 use crate::kernel::{LANES, Prefetcher, padded, prefetch_bytes};
@@ -67,7 +67,7 @@ pub type Point = (f64, f64);
 /// Each list has an entry for each bin, and a last one for the rows with no value.
 #[derive(Serialize, Deserialize)]
 pub struct Binned {
-    tallies: Vec<[Tally; COPIES]>,
+    tallies: Vec<[Tally; PARTIAL_TALLIES]>,
     /// The rows that have a value.
     pub rows: usize,
     pub counts: Vec<usize>,
@@ -94,7 +94,7 @@ impl Binned {
     }
 
     pub fn bins(&self) -> Vec<Bin> {
-        let bin = |partials: &[Tally; COPIES]| {
+        let bin = |partials: &[Tally; PARTIAL_TALLIES]| {
             let [successes, failures, expected, total] =
                 [0, 1, 2, 3].map(|k| partials.iter().map(|partial| partial[k]).sum());
             Bin { successes, failures, expected, total }

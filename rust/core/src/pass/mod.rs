@@ -126,7 +126,7 @@ macro_rules! passes {
 
 passes! {
     scan::Scan,
-    absorbed::Census,
+    absorbed::CountLevels,
     absorbed::Outcomes,
     absorbed::Derivatives,
     absorbed::Moves,

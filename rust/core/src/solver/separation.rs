@@ -143,7 +143,7 @@ fn decide(likelihood: &mut Likelihood, mut optimum: Optimum) -> Result<(Optimum,
         let remaining = likelihood.directions(likelihood.null.vectors().cloned().collect());
         let problem = likelihood.problem_mut();
         problem.basis.replaced.clear();
-        problem.exclusions = vec![Exclusion::Along(Arc::new(remaining))];
+        problem.exclusions = vec![Exclusion::Directions(Arc::new(remaining))];
         likelihood.rank_known = true;
         let start = restart(likelihood, centred)?;
         optimum = plain::maximise(likelihood, start, true)?.converged()?;

@@ -19,8 +19,8 @@ fn pairs_of_curves_are_the_curves_alone() {
             let mut derivative = vec![0.0; eta.len()];
             link::probability_and_density(link, &eta, &prefetcher(), [&mut value, &mut derivative]);
             assert!(value == alone(Curve::Probability) && derivative == alone(Curve::Density));
-            link::density_and_bend(link, &eta, &prefetcher(), [&mut value, &mut derivative]);
-            assert!(value == alone(Curve::Density) && derivative == alone(Curve::Bend));
+            link::density_and_slope(link, &eta, &prefetcher(), [&mut value, &mut derivative]);
+            assert!(value == alone(Curve::Density) && derivative == alone(Curve::DensitySlope));
         });
     }
 }

@@ -63,7 +63,7 @@ fn curves_keep_their_relative_accuracy_in_the_tails() {
                 Curve::LogComplement,
                 Curve::Density,
                 Curve::Odds,
-                Curve::Bend,
+                Curve::DensitySlope,
                 Curve::Logit,
             ] {
                 let mut got = vec![0.0; eta.len()];
@@ -76,7 +76,7 @@ fn curves_keep_their_relative_accuracy_in_the_tails() {
                         Curve::LogComplement => (ln_q, 0.0),
                         Curve::Density => (density, 0.0),
                         Curve::Odds => (p / q, 0.0),
-                        Curve::Bend => (density * log_slope, 1e-15 * density),
+                        Curve::DensitySlope => (density * log_slope, 1e-15 * density),
                         Curve::Logit => (ln_p - ln_q, -error * (ln_p + ln_q)),
                     };
                     assert_near(got, want, error, slack);

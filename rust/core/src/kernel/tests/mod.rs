@@ -76,7 +76,7 @@ static SHIFTS: [f64; 400] = [0.25; 400];
 /// Even columns are in the panel and odd ones lent.
 fn columns(len: usize, width: usize) -> Columns<'static> {
     let mut columns = Columns::new(len, &SHIFTS[..width]).unwrap();
-    columns.own = panel(len, width);
+    columns.panel = panel(len, width);
     for j in (1..width).step_by(2) {
         columns.lend(j, values(len, 500 + j).leak());
     }

@@ -142,7 +142,7 @@ fn quadratic_forms() {
             let entries = values(width * width, 7);
             let mut forms = vec![9.0; padded(len)];
             if ones {
-                x.own.column_mut(0).fill(1.0);
+                x.panel.column_mut(0).fill(1.0);
                 x.shifts[0] = 0.0;
             }
             let entry = |at: usize| entries[at] + entries[at % width * width + at / width];
@@ -186,11 +186,11 @@ fn check_integer_gram(len: usize, width: usize) {
     let mut x = columns(len, width);
     for (j, scale) in [(2, 1e100), (4, 1e-100), (6, 0.0)] {
         x.shifts[j] = 0.0;
-        for value in x.own.column_mut(j) {
+        for value in x.panel.column_mut(j) {
             *value *= scale;
         }
     }
-    x.own.column_mut(8)[len / 2] = 1e9;
+    x.panel.column_mut(8)[len / 2] = 1e9;
     let w = weights(len);
     let v = values(len, 88);
     let stride = width + 3;

@@ -107,7 +107,7 @@ fn bins_among_few_edges_and_many() {
             let failure = weights(len);
             let probability = values(len, 4);
             let value = values(len, 5);
-            let mut tallies = vec![[[0.0; 4]; bins::COPIES]; count + 2];
+            let mut tallies = vec![[[0.0; 4]; bins::PARTIAL_TALLIES]; count + 2];
             let counts =
                 Counts { success: &success, failure: &failure, single: false, prefetcher: &Prefetcher::default() };
             bins::tally(&places, counts, &probability, &value, &mut tallies);

@@ -30,9 +30,9 @@ const CYCLES_PER_VALUE: f64 = 8.0;
 
 /// The copy of rows that are in memory, which is kept between passes if it fits the budget.
 #[derive(Clone, Default)]
-pub struct Copies(Option<Arc<Mutex<Option<Arc<Section>>>>>);
+pub struct RowCache(Option<Arc<Mutex<Option<Arc<Section>>>>>);
 
-impl Copies {
+impl RowCache {
     pub fn kept() -> Self {
         Self(Some(Arc::default()))
     }
@@ -59,11 +59,11 @@ pub struct Arrangement {
     /// The bytes that a copy may take.
     budget: usize,
     #[serde(skip)]
-    pub copies: Copies,
+    pub cache: RowCache,
 }
 
 impl Arrangement {
-    pub fn new(effects: Arc<Effects>, group_rows: &[usize], centres: Vec<f64>, budget: usize, copies: Copies) -> Self {
+    pub fn new(effects: Arc<Effects>, group_rows: &[usize], centres: Vec<f64>, budget: usize, cache: RowCache) -> Self {
         let shard_rows = SHARD_ROWS.max(group_rows.iter().sum::<usize>().div_ceil(MAX_SHARDS));
         let mut earlier = 0;
         let shard_of = |rows: &usize| {
@@ -72,7 +72,7 @@ impl Arrangement {
             shard as u16
         };
         let shards = Arc::new(group_rows.iter().map(shard_of).collect());
-        Self { effects, shards, centres, replaced: Vec::new(), separating: Vec::new(), limits: None, budget, copies }
+        Self { effects, shards, centres, replaced: Vec::new(), separating: Vec::new(), limits: None, budget, cache }
     }
 
     pub fn slopes(&self) -> usize {
@@ -107,7 +107,7 @@ impl Arrangement {
             })
         };
         rows.workers.run(CYCLES_PER_VALUE * (count * record.len()) as f64, || {
-            if let Some(copy) = self.copies.0.as_ref().filter(|_| count <= section_rows) {
+            if let Some(copy) = self.cache.0.as_ref().filter(|_| count <= section_rows) {
                 let lock = || copy.lock().unwrap_or_else(PoisonError::into_inner);
                 let kept = lock().take().and_then(Arc::into_inner);
                 let mut section = kept.map_or_else(|| Section::new(problem, rows, self, 0..count), Ok)?;

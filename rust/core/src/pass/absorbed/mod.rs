@@ -8,7 +8,7 @@
 
 mod arrangement;
 mod cells;
-mod census;
+mod counts;
 mod derivatives;
 mod moves;
 mod outcomes;
@@ -16,9 +16,9 @@ mod residuals;
 mod rows;
 mod sharded;
 
-pub use arrangement::{Arrangement, Copies};
+pub use arrangement::{Arrangement, RowCache};
 pub use cells::Cells;
-pub use census::{Census, Levels};
+pub use counts::{CountLevels, Levels};
 pub use derivatives::{Derivatives, Moments, Survey, Weights};
 pub use moves::{Moves, Split};
 pub use outcomes::{FAILURE, Outcomes, SUCCESS, Sides};

@@ -257,7 +257,7 @@ impl Pass for BiasTerms {
         projections.arrangement.fold(problem, rows, 0, zero, |rows, sums| {
             let eta = rows.linear_predictor(&projections.coefficients);
             let densities = problem.link.evaluate(Curve::Density, &eta);
-            let slopes = problem.link.evaluate(Curve::Bend, &eta);
+            let slopes = problem.link.evaluate(Curve::DensitySlope, &eta);
             let reciprocals = rows.sum_levels(&self.reciprocals);
             let mut factors = rows.derivatives(&eta, Information::Expected).weights;
             for i in 0..rows.len {

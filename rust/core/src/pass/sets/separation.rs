@@ -87,7 +87,7 @@ pub fn keep_overlap(rules: &[Exclusion], set: &mut [Record]) -> usize {
                     is_in_doubt && (moves[event] - moves[non_event]).abs() <= 1.0
                 })
             }
-            Exclusion::Along(directions) => {
+            Exclusion::Directions(directions) => {
                 let projections = Projections::new(directions, rest);
                 tied_rows(rest, |event, non_event| projections.differences(event, non_event).next().is_none())
             }

@@ -47,7 +47,7 @@ enum Rule<'a> {
         coefficients: Coefficients,
         step: Coefficients,
     },
-    Along(PredictorDirections),
+    Directions(PredictorDirections),
 }
 
 /// A stacked problem, ready for a pass.
@@ -101,7 +101,7 @@ impl<'a> Stacked<'a> {
                 coefficients: Coefficients::centred(stack, coefficients),
                 step: Coefficients::centred(stack, step),
             },
-            Exclusion::Along(directions) => Rule::Along(PredictorDirections::new(stack, directions)),
+            Exclusion::Directions(directions) => Rule::Directions(PredictorDirections::new(stack, directions)),
         };
         let vectors = problem.basis.replaced.iter().map(|(_, vector)| vector.to_dense(problem.design.size()));
         Ok(Self {
@@ -226,7 +226,7 @@ impl<'a> Margins<'a> {
                     self.excluded.extend(drifting.map(|i| (i, margin)));
                 }
             }
-            Rule::Along(directions) => {
+            Rule::Directions(directions) => {
                 for (i, products) in directions.moved_rows(block, |_| true) {
                     let is_moved = |margin: &usize| {
                         let difference = family.margin(response(block)[i] as usize, *margin);

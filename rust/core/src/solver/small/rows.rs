@@ -42,7 +42,7 @@ impl<'a> SmallRows<'a> {
         let design = &reader.problem.design;
         let width = design.columns.len();
         let mut matrix = Columns::new(capacity, &vec![0.0; width])?;
-        matrix.own.column_mut(0).fill(1.0);
+        matrix.panel.column_mut(0).fill(1.0);
         Ok(Self {
             block: Block::new(reader, capacity)?,
             level_keys: level_keys(reader.problem),
@@ -86,7 +86,7 @@ impl<'a> SmallRows<'a> {
         if (design.dense.len()..design.size()).any(|column| self.summary.support(column) != Support::TwoSided) {
             return None;
         }
-        self.matrix.own.resize(self.block.len);
+        self.matrix.panel.resize(self.block.len);
         for column in 1..design.dense.len() {
             let middle = middle(self.raw(column));
             let max_abs = self.summary.max_abs(column, middle);
@@ -95,12 +95,12 @@ impl<'a> SmallRows<'a> {
             }
             self.centres[column] = middle;
             self.max_abs[column] = max_abs;
-            centre(self.block.dense.raw(column), middle, self.matrix.own.column_mut(column));
+            centre(self.block.dense.raw(column), middle, self.matrix.panel.column_mut(column));
         }
         let mut place = design.dense.len();
         for ((first, block), rows) in design.cells.iter().zip(&self.block.cells) {
             for column in *first..first + block.positions.len() {
-                indicate(&rows.columns, column as u32, self.matrix.own.column_mut(place));
+                indicate(&rows.columns, column as u32, self.matrix.panel.column_mut(place));
                 place += 1;
             }
         }

@@ -23,7 +23,7 @@ const CYCLES_PER_ROW: f64 = 20.0;
 const MIN_TASK_ROWS: usize = 1 << 17;
 
 #[derive(Serialize, Deserialize)]
-pub struct Census {
+pub struct CountLevels {
     /// The variables of each effect.
     pub effects: Vec<Vec<Expr>>,
 }
@@ -146,7 +146,7 @@ fn group_keys(effects: &[Vec<Keys>], block: &Block) -> Vec<u64> {
     groups
 }
 
-impl Pass for Census {
+impl Pass for CountLevels {
     type Sums = Counted;
 
     fn run(&self, problem: &Problem, rows: &Local) -> Result<Counted> {
