@@ -175,14 +175,14 @@ def test_dummies_of_the_clusters_have_no_errors(terms, options):
 
 
 def test_numbers_that_span_the_clusters_have_no_errors():
-    table = panel().assign(site=lambda own: own.firm % 3)
+    table = panel().assign(site=lambda rows: rows.firm % 3)
     with pytest.warns(lf.DataWarning, match="no clustered error"):
         fit = lf.fit("y ~ x + site + I(site ** 2)", table, cluster="site")
     assert list(fit.bse.dropna().index) == ["x"]
 
 
 def test_fewer_clusters_than_coefficients_keep_their_errors():
-    table = panel(levels=12).assign(site=lambda own: own.firm % 4)
+    table = panel(levels=12).assign(site=lambda rows: rows.firm % 4)
     assert_textbook(lf.fit("y ~ g + x + z", table, cluster="site"), design(table), table, [["site"]])
 
 
@@ -198,13 +198,13 @@ def test_a_rare_level_within_one_cluster_keeps_its_error_with_a_warning(rare):
 
 
 def test_a_few_treated_clusters_and_a_trait_of_the_clusters_keep_their_errors():
-    table = panel().assign(g=lambda own: own.firm < 2, z=lambda own: np.sqrt(own.firm))
+    table = panel().assign(g=lambda rows: rows.firm < 2, z=lambda rows: np.sqrt(rows.firm))
     assert_textbook(lf.fit("y ~ g + x + z", table, cluster="firm"), design(table), table, [["firm"]])
 
 
 @pytest.mark.parametrize("term", ["I(firm == 5)", "I(firm != 5)", "treated"])
 def test_a_single_treated_cluster_has_no_error(term):
-    table = panel().assign(treated=lambda own: (own.firm == 5) * 1.0)
+    table = panel().assign(treated=lambda rows: (rows.firm == 5) * 1.0)
     with pytest.warns(lf.DataWarning, match="no clustered error"):
         fit = lf.fit(f"y ~ x + {term}", table, cluster="firm")
     assert np.isnan(fit.bse.iloc[2])
@@ -216,3 +216,17 @@ def test_two_ways_on_a_stream(limit):
     table = panel(40_000, firms=3_000)
     fit = lf.fit("y ~ g + x + z", pa.table(table).to_reader(3_000), cluster="firm + region", memory_limit=limit)
     assert_textbook(fit, design(table), table, [["firm"], ["region"]])
+
+
+@pytest.mark.parametrize(("terms", "name"), [("x + treated", "treated[T.True]"), ("z * site + x", "z")])
+def test_an_error_is_withheld_even_if_the_one_score_is_exactly_zero(terms, name):
+    """That happens by chance in a few fits of a hundred."""
+    for seed in range(450):
+        rng = np.random.default_rng(seed)
+        rows = pd.DataFrame({"z": rng.normal(size=400), "x": rng.normal(size=400)})
+        rows["site"] = rng.choice(list("abcdef"), 400)
+        rows["treated"] = rows.site == "c"
+        rows["y"] = rng.logistic(size=400) < 0.5 * rows.x
+        with pytest.warns(lf.DataWarning):
+            fit = lf.fit(f"y ~ {terms}", rows, cluster="site")
+        assert np.isnan(fit.bse[name]), seed

@@ -9,7 +9,7 @@
 
 use super::clustered::{SumWithin, Support, for_each_range};
 use crate::Result;
-use crate::design::Problem;
+use crate::design::{Design, Problem};
 use crate::linalg::{Root, Sparse};
 use crate::pass::cluster_sums::Table;
 use crate::table::Expr;
@@ -40,7 +40,7 @@ impl<'a> UnseenVariance<'a> {
     /// Adds the columns that lie within one cluster.
     pub fn add_columns(&mut self, support: &Support) {
         for (variance, functional) in self.variances.iter_mut().zip(self.functionals) {
-            for (column, weight) in functional.iter().filter(|&(column, _)| support.by_column[column] <= 1) {
+            for (column, weight) in functional.iter().filter(|&(column, _)| support.is_confined(column)) {
                 *variance += weight * weight * self.root.variance(&Sparse::unit(column));
             }
         }
@@ -65,7 +65,7 @@ impl<'a> UnseenVariance<'a> {
                 let mut variances = vec![0.0; self.functionals.len()];
                 let mut is_spanned = false;
                 for sum in sums {
-                    let has_exclusive_column = sum.nonzero().any(|(column, _)| support.by_column[column] == 1);
+                    let has_exclusive_column = sum.nonzero().any(|(column, _)| support.is_confined(column));
                     if !has_exclusive_column && !may_span_all(support) {
                         continue;
                     }
@@ -110,7 +110,8 @@ fn may_span_all(support: &Support) -> bool {
 /// The working direction of each equation's constant, whose parts are the clusters' dummies, if the design might span
 /// any of them.
 pub fn constant_directions(Problem { design, basis, .. }: &Problem, support: &Support) -> Vec<Vec<f64>> {
-    if !(may_span_all(support) || support.by_column.contains(&1)) {
+    let mut columns = design.columns.iter().copied().chain(baselines(design));
+    if !(may_span_all(support) || columns.any(|column| support.is_confined(column))) {
         return Vec::new();
     }
     design.constants().iter().map(|constant| basis.centred_to_working(constant.to_dense(design.size()))).collect()
@@ -119,9 +120,14 @@ pub fn constant_directions(Problem { design, basis, .. }: &Problem, support: &Su
 /// The working directions of baselines that lie within one cluster, which have no coefficient that would show it.
 pub fn baseline_directions(problem: &Problem, support: &Support) -> Vec<Vec<f64>> {
     let design = &problem.design;
-    let references = design.cells.iter().map(|(first, block)| first + block.positions.len());
-    references
-        .filter(|&reference| support.by_column[reference] == 1)
+    baselines(design)
+        .filter(|&reference| support.is_confined(reference))
         .map(|reference| Sparse::unit(reference).to_dense(design.size()))
         .collect()
+}
+
+/// The reference columns of the blocks that leave out a baseline.
+fn baselines(design: &Design) -> impl Iterator<Item = usize> {
+    let reduced = design.cells.iter().filter(|(_, block)| block.factors.iter().any(|&(_, is_reduced)| is_reduced));
+    reduced.map(|(first, block)| first + block.positions.len())
 }

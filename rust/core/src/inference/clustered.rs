@@ -65,6 +65,11 @@ impl Filling {
 }
 
 impl Support {
+    /// Whether a column's scores lie within one cluster. They add up to zero, so there they may be exactly zero too.
+    pub fn is_confined(&self, column: usize) -> bool {
+        self.by_column[column] <= 1
+    }
+
     fn add(&mut self, tables: &[Table]) {
         for sum in tables.iter().flat_map(Table::clusters) {
             self.clusters += 1;
