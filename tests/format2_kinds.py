@@ -27,6 +27,7 @@ FORMULAS = {
     "counts": ("cbind(y, w) ~ x + g", {}),
     "separated-aliased": ("I(y & g != 'c') ~ 0 + scale(x) + g + I(2 * x)", {}),
     "many-levels": ("y ~ x + C(id)", {}),
+    "slopes-by-level": ("y ~ x * C(id % 40)", {}),
     "absorbed": ("y ~ x + z | site + g:h", {"cluster": "site"}),
     "absorbed-separated": ("I(y & site != 7) ~ x | site + h + g", {"link": "probit"}),
     "absorbed-redundant": ("y ~ x | w + site + I(w + site)", {}),
@@ -63,7 +64,7 @@ def with_more_columns(table):
 
 def training_rows(kind):
     """A factor must have hundreds of levels before a covariance is stored by its root."""
-    table = model_kinds.make_table(9000) if kind == "many-levels" else model_kinds.training_rows()
+    table = model_kinds.make_table(9000) if kind in ("many-levels", "slopes-by-level") else model_kinds.training_rows()
     return table if kind in model_kinds.KINDS else with_more_columns(table)
 
 

@@ -49,8 +49,9 @@ def test_every_kind_of_model_has_a_file_and_a_pickle():
         assert_as_expected(model, kind)
 
 
-def test_both_forms_of_a_covariance_have_a_file():
+def test_every_form_of_a_covariance_have_a_file():
     assert "root" in document(FIXTURES / "many-levels.json")["estimate"]
+    assert "off_diagonal" in document(FIXTURES / "slopes-by-level.json")["estimate"]
     assert "inverse" in document(FIXTURES / "plain.json")["estimate"]
 
 

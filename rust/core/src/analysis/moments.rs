@@ -18,5 +18,5 @@ pub fn ranges(source: &dyn Source, problem: &Arc<Problem>) -> Result<Vec<[f64; 3
 /// The rows of `X'X`, with each row counted by its frequency.
 pub fn cross_products(source: &dyn Source, problem: &Arc<Problem>) -> Result<Vec<Vec<f64>>> {
     let gram = source.ask(problem, Cross::Frequencies)?.gram.settle(problem);
-    Ok((0..gram.size).map(|i| (0..gram.size).map(|j| gram.get(i, j)).collect()).collect())
+    Ok((0..gram.size()).map(|i| (0..gram.size()).map(|j| gram.get(i, j)).collect()).collect())
 }

@@ -12,7 +12,7 @@ use crate::kernel::gram::{Precision, Tiled, add_gram};
 use crate::kernel::integer_gram::{self, DEPTH, Packed};
 use crate::kernel::watch::Watch;
 use crate::kernel::{WIDE, narrow, padded, sparse};
-use crate::linalg::Gram;
+use crate::linalg::{Gram, Pattern};
 use crate::workers::Merge;
 
 /// `X'WX` of the centred columns, and beside it the product of each replaced column with all the others.
@@ -26,9 +26,10 @@ pub struct GramSums {
 }
 
 impl GramSums {
-    pub fn zeros(Problem { design, basis, .. }: &Problem, precision: Precision) -> Result<Self> {
+    pub fn zeros(problem: &Problem, precision: Precision) -> Result<Self> {
+        let Problem { design, basis, .. } = problem;
         Ok(Self {
-            gram: Gram::zeros(design.size(), design.head())?,
+            gram: Gram::zeros(problem.pattern())?,
             joined: None,
             replaced: vec![0.0; basis.replaced.len() * basis.sums_len(design)],
             precision,
@@ -38,15 +39,15 @@ impl GramSums {
     /// From the whole lower triangle of the columns and then their replacements. No block of it need be diagonal.
     pub fn of_extended(Problem { design, .. }: &Problem, extended: &Gram) -> Result<Self> {
         let size = design.size();
-        let mut gram = Gram::zeros(size, size)?;
+        let mut gram = Gram::zeros(Pattern::dense(size))?;
         for i in 0..size {
             gram.values[i * gram.stride..][..=i].copy_from_slice(&extended.values[i * extended.stride..][..=i]);
         }
-        let row = |i: usize| (0..extended.size).map(move |j| extended.get(i, j));
+        let row = |i: usize| (0..extended.size()).map(move |j| extended.get(i, j));
         Ok(Self {
             gram,
             joined: None,
-            replaced: (size..extended.size).flat_map(row).collect(),
+            replaced: (size..extended.size()).flat_map(row).collect(),
             precision: Precision::Exact,
         })
     }
@@ -65,7 +66,7 @@ impl GramSums {
     fn for_cells(&mut self, design: &Design) -> Result<&mut Gram> {
         let added = design.joints.combinations();
         if added > 0 && self.joined.is_none() {
-            self.joined = Some(Gram::zeros(design.size() + added, design.head() + added)?);
+            self.joined = Some(Gram::zeros(self.gram.pattern.widened(added))?);
         }
         Ok(self.joined.as_mut().unwrap_or(&mut self.gram))
     }
@@ -78,7 +79,7 @@ impl GramSums {
     pub fn settle(mut self, Problem { design, basis, .. }: &Problem) -> Gram {
         if let Some(mut joined) = self.joined.take() {
             if design.has_intercept() {
-                for combination in design.head()..joined.head {
+                for combination in self.gram.pattern.head..joined.pattern.head {
                     let at = joined.index(combination, combination);
                     joined.values[at] = joined.get(combination, design.constant.start);
                 }
@@ -191,7 +192,7 @@ impl Block<'_> {
         if !self.cells.is_empty() {
             let gram = sums.for_cells(&self.problem().design)?;
             self.add_cell_rows(weight, gram)?;
-        } else if self.dense.width() < sums.gram.size {
+        } else if self.dense.width() < sums.gram.size() {
             self.add_sparse_rows(weight, &mut sums.gram);
         }
         Ok(())
@@ -203,7 +204,7 @@ impl Block<'_> {
         let design = &self.problem().design;
         let by_row = &mut self.room.by_row;
         let mut shifted = Vec::new();
-        let blocks = design.joints.indicators(&self.cells, &self.combinations, design.head(), &mut shifted);
+        let blocks = design.joints.indicators(&self.cells, &self.combinations, gram.pattern, &mut shifted);
         for (k, weights) in weights.chunks(STRIP).enumerate() {
             by_row.arrange(&self.dense, k * STRIP, &[], &mut [0.0; STRIP][..padded(weights.len())])?;
             let target = Target { values: &mut gram.values, stride: gram.stride };
@@ -221,16 +222,17 @@ impl Block<'_> {
 
     fn add_sparse_rows(&mut self, weight: &[f64], gram: &mut Gram) {
         let first = self.dense.width();
+        let width = gram.size() - first;
         let stride = gram.stride;
         for column in 0..first {
             let weighted: Vec<f64> = (0..self.len).map(|i| weight[i] * self.dense.centred(column, i)).collect();
-            let mut sums = vec![0.0; gram.size - first];
+            let mut sums = vec![0.0; width];
             sparse::transposed_product(&self.sparse, &weighted, &mut sums);
             for (j, sum) in sums.into_iter().enumerate() {
                 gram.values[(first + j) * stride + column] += sum;
             }
         }
         let target = Target { values: &mut gram.values[first * stride + first..], stride };
-        self.room.sorter.add_gram(&self.sparse, gram.size - first, weight, target);
+        self.room.sorter.add_gram(&self.sparse, width, weight, target);
     }
 }

@@ -10,10 +10,10 @@ use super::CategoricalBlock;
 use super::block::CategoricalRows;
 use crate::kernel::cells::Indicators;
 use crate::kernel::scatter::{add_place, gather_add, scatter_add};
-use crate::linalg::Gram;
+use crate::linalg::{Gram, Pattern};
 
 /// More combinations would save little more, and sharing them out takes time in their square.
-const MAX_COMBINATIONS: usize = 32;
+pub(super) const MAX_COMBINATIONS: usize = 32;
 /// The entries that the combinations may add to `X'WX`: 8 MB.
 const MAX_ADDED_ENTRIES: usize = 1 << 20;
 
@@ -123,40 +123,46 @@ impl Joints {
         }
     }
 
-    /// The blocks under which the rows are summed in the joined `X'WX`, in its order. `head` is that of the design.
+    /// The blocks under which the rows are summed in the joined `X'WX`, which has this `pattern`.
     pub(super) fn indicators<'a>(
         &self,
         cells: &'a [CategoricalRows],
         rows: &[Vec<u32>],
-        head: usize,
+        pattern: Pattern,
         room: &'a mut Vec<Vec<u32>>,
     ) -> Vec<Indicators<'a>> {
-        let as_stored = |&block: &usize| Indicators { columns: &cells[block].columns, values: cells[block].values() };
+        let as_stored = |&block: &usize| Indicators::new(&cells[block].columns, cells[block].values());
         let mut blocks: Vec<Indicators> = self.singles.iter().map(as_stored).collect();
-        let Some(widest) = blocks.pop_if(|_| !self.joints.is_empty()) else { return blocks };
-
-        room.resize(rows.len() + 1, Vec::new());
-        let of_joints = rows.iter().map(|numbers| (&numbers[..], None, head));
-        let shifts = of_joints.chain([(widest.columns, widest.values, self.combinations.len())]);
-        for ((columns, values, shift), shifted) in shifts.zip(room) {
-            shifted.clear();
-            shifted.extend(columns.iter().map(|column| column + shift as u32));
-            blocks.push(Indicators { columns: shifted, values });
+        if !self.joints.is_empty() {
+            let tail = blocks.split_off(blocks.len() - pattern.layers);
+            let first_combination = pattern.head - self.combinations.len();
+            room.resize(rows.len() + tail.len(), Vec::new());
+            let of_joints = rows.iter().map(|numbers| (&numbers[..], None, first_combination));
+            let of_tail = tail.iter().map(|block| (block.columns, block.values, self.combinations.len()));
+            for ((columns, values, shift), shifted) in of_joints.chain(of_tail).zip(room) {
+                shifted.clear();
+                shifted.extend(columns.iter().map(|column| column + shift as u32));
+                blocks.push(Indicators::new(shifted, values));
+            }
+        }
+        let first_layer = blocks.len() - pattern.layers;
+        for (layer, block) in blocks[first_layer..].iter_mut().enumerate().take(pattern.layers - 1) {
+            block.place = Some(pattern.head + layer);
         }
         blocks
     }
 
-    /// `gram += M' joined M`. The columns of `joined` are the head of `gram`, the combinations, and the widest block.
+    /// `gram += M' joined M`. The columns of `joined` are the head of `gram`, the combinations, and the tail.
     pub(super) fn share_out(&self, joined: &Gram, gram: &mut Gram) {
-        let widest = (joined.head..joined.size).map(|column| vec![column - self.combinations.len()]);
-        let head = (0..gram.head).map(|column| vec![column]);
-        let included: Vec<Vec<usize>> = head.chain(self.combinations.iter().cloned()).chain(widest).collect();
+        let tail = (joined.pattern.head..joined.size()).map(|column| vec![column - self.combinations.len()]);
+        let head = (0..gram.pattern.head).map(|column| vec![column]);
+        let included: Vec<Vec<usize>> = head.chain(self.combinations.iter().cloned()).chain(tail).collect();
         for (i, of_row) in included.iter().enumerate() {
-            for (j, of_column) in included.iter().enumerate().take(i.min(joined.head)) {
+            for j in joined.pattern.left_of(i) {
                 let value = joined.get(i, j);
                 if value != 0.0 {
                     for &row in of_row {
-                        add_to_row(gram, row, of_column, value);
+                        add_to_row(gram, row, &included[j], value);
                     }
                 }
             }

@@ -37,7 +37,7 @@ pub use scenario::{Adjustment, Level, Scenario};
 use serde::{Deserialize, Serialize};
 pub use stack::Stack;
 
-use crate::linalg::Sparse;
+use crate::linalg::{Pattern, Sparse};
 pub use crate::names::CoefficientIndex;
 use crate::table::{Expr, Label};
 
@@ -161,6 +161,15 @@ impl Design {
     /// The columns before the widest block of cells.
     pub fn head(&self) -> usize {
         self.cells.last().map_or(self.size(), |block| block.0)
+    }
+
+    /// The entries of `X'WX` that can be other than zero. The last blocks that have the same cells are its layers.
+    pub fn pattern(&self) -> Pattern {
+        let Some((_, widest)) = self.cells.last() else { return Pattern::dense(self.size()) };
+        let alike = self.cells.iter().rev().take_while(|(_, block)| block.factors == widest.factors);
+        // A narrow block may be in a joint, and costs little in the head.
+        let layers = if widest.positions.len() < joints::MAX_COMBINATIONS { 1 } else { alike.count() };
+        Pattern { size: self.size(), head: self.cells[self.cells.len() - layers].0, layers }
     }
 
     /// Whether there are no categorical or sparse columns.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Basis, Design, Directions, Factor, Stack};
 use crate::kernel::link::Link;
+use crate::linalg::Pattern;
 use crate::table::Expr;
 use crate::{Error, Result};
 
@@ -59,6 +60,12 @@ impl Problem {
             unseen_adds_nothing: false,
             sparse_columns: None,
         }
+    }
+
+    /// The pattern of `X'WX` of the working columns. A replaced column meets all others, so it must be in the head.
+    pub fn pattern(&self) -> Pattern {
+        let pattern = self.design.pattern();
+        if self.basis.replaced.is_empty() { pattern } else { pattern.with_one_layer() }
     }
 
     /// Whether rows may have a level of this factor that is not among the design's. It is then one past the last.

@@ -141,7 +141,7 @@ impl Block<'_> {
     ) -> Result<()> {
         eta.fill(0.0);
         self.add_to_predictor(coefficients, eta);
-        let blocks = [Indicators { columns: targets, values: None }];
+        let blocks = [Indicators::new(targets, None)];
         for (first, (eta, v)) in (0..).step_by(STRIP).zip(eta.chunks_mut(STRIP).zip(v.chunks_mut(STRIP))) {
             self.room.by_row.arrange(&self.dense, first, &coefficients.centred, eta)?;
             weigh(self, first, eta, v);

@@ -19,6 +19,8 @@ const AHEAD: usize = 12;
 pub struct Indicators<'a> {
     pub columns: &'a [u32],
     pub values: Option<&'a [f64]>,
+    /// Where the later blocks' rows keep their entry against this block, if that is not at the cell's column.
+    pub place: Option<usize>,
 }
 
 /// A strip of the centred dense columns, row by row and padded with zeros.
@@ -76,7 +78,7 @@ kernel! {
 }
 
 kernel! {
-    /// Adds everything left of the diagonal. The columns of every block but the last must be columns of the target.
+    /// Adds everything left of the diagonal. The places of every block but the last must be columns of the target.
     pub fn add_cell_rows(
         simd, rows: &ByRow, weights: &[f64], blocks: &[Indicators], prefetcher: &Prefetcher, target: Target
     ) {
@@ -85,13 +87,13 @@ kernel! {
         for (k, block) in blocks.iter().enumerate() {
             let greatest = extremes(&block.columns[rows.first..][..len]).1 as usize;
             assert!((greatest + 1) * target.stride <= target.values.len());
-            assert!(k + 1 == blocks.len() || greatest < target.stride);
+            assert!(k + 1 == blocks.len() || block.place.unwrap_or(greatest) < target.stride);
             assert!(block.values.is_none_or(|values| rows.first + len <= values.len()));
         }
         let strip = Strip { rows, weights, prefetcher };
         // SAFETY: those are the conditions.
         unsafe {
-            if blocks.iter().any(|block| block.values.is_some()) {
+            if blocks.iter().any(|block| block.values.is_some() || block.place.is_some()) {
                 add_unrolled::<S, true>(simd, strip, blocks, target)
             } else {
                 add_unrolled::<S, false>(simd, strip, blocks, target)
@@ -128,7 +130,7 @@ unsafe fn add_unrolled<S: Simd, const VALUED: bool>(simd: S, strip: Strip, block
     }
 }
 
-/// For `N` blocks, or for any number if `N` is zero. Unless they are `VALUED`, all are dummies.
+/// For `N` blocks, or for any number if `N` is zero. Unless they are `VALUED`, all are dummies, and none has a place.
 ///
 /// # Safety
 /// The blocks and the rows must cover the weights, and the target must have the rows and columns that they name.
@@ -140,7 +142,7 @@ unsafe fn add<S: Simd, const N: usize, const VALUED: bool>(
     target: Target,
 ) {
     let count = if N == 0 { blocks.len() } else { N };
-    let mut copy = [Indicators { columns: &[], values: None }; N];
+    let mut copy = [Indicators::new(&[], None); N];
     copy.copy_from_slice(&blocks[..N]);
     let blocks = if N == 0 { blocks } else { &copy };
 
@@ -161,7 +163,7 @@ unsafe fn add<S: Simd, const N: usize, const VALUED: bool>(
                 prefetch(later_row.wrapping_add(line * LANES));
             }
             for other in &blocks[..count - 1] {
-                prefetch(later_row.wrapping_add(other.column(later)));
+                prefetch(later_row.wrapping_add(other.place::<VALUED>(later)));
             }
 
             let from = values.add((i - first) * width);
@@ -178,20 +180,35 @@ unsafe fn add<S: Simd, const N: usize, const VALUED: bool>(
                 let block_row = row(&blocks[k]);
                 let weighted_value = weight * blocks[k].value::<VALUED>(i);
                 for other in &blocks[..k] {
-                    *block_row.add(other.column(i)) += weighted_value * other.value::<VALUED>(i);
+                    *block_row.add(other.place::<VALUED>(i)) += weighted_value * other.value::<VALUED>(i);
                 }
             }
         }
     }
 }
 
-impl Indicators<'_> {
+impl<'a> Indicators<'a> {
+    pub fn new(columns: &'a [u32], values: Option<&'a [f64]>) -> Self {
+        Self { columns, values, place: None }
+    }
+
     /// # Safety
     /// The block must have row `i`.
     #[inline(always)]
     unsafe fn column(&self, i: usize) -> usize {
         // SAFETY: the caller's promise.
         unsafe { *self.columns.get_unchecked(i) as usize }
+    }
+
+    /// # Safety
+    /// The block must have row `i`.
+    #[inline(always)]
+    unsafe fn place<const VALUED: bool>(&self, i: usize) -> usize {
+        match self.place {
+            Some(place) if VALUED => place,
+            // SAFETY: the caller's promise.
+            _ => unsafe { self.column(i) },
+        }
     }
 
     /// # Safety

@@ -1,6 +1,6 @@
 //! The inverse of an information matrix, worked out only as far as it is wanted.
 //!
-//! The inverse is `G'G` plus a diagonal, and standard errors need few entries of it. For a large matrix those are found
+//! The inverse is `G'G` plus a block diagonal `D`, and standard errors need few entries of it. For a large matrix those are found
 //! at once and the rest on first use: a factor of 5,000 levels has a `G` of under 1 MB, and an inverse of 200 MB.
 
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ use faer::linalg::matmul::matmul;
 use faer::{Accum, MatRef, Par};
 
 use super::square::{for_each_panel, for_each_strip};
-use super::{Sparse, Square};
+use super::{BlockDiagonal, Sparse, Square};
 use crate::Result;
 use crate::kernel::dense::dot;
 use crate::kernel::zeros;
@@ -22,19 +22,19 @@ const WORTH_WAITING: usize = 256;
 /// An entry found on its own costs about as much as this many of the whole.
 const ENTRY_COST: usize = 64;
 
-/// `G`, and the diagonal that is added to `G'G`.
+/// `G`, and the `D` that is added to `G'G`.
 pub struct Root {
     pub rows: usize,
     /// Column-major.
     pub(super) values: Vec<f64>,
     /// Each column is zero above this row.
     pub starts: Vec<usize>,
-    pub diagonal: Vec<f64>,
+    pub blocks: BlockDiagonal,
 }
 
 impl Root {
     pub fn zeros(rows: usize, size: usize) -> Result<Self> {
-        Ok(Self { rows, values: zeros(rows * size)?, starts: vec![rows; size], diagonal: vec![0.0; size] })
+        Ok(Self { rows, values: zeros(rows * size)?, starts: vec![rows; size], blocks: BlockDiagonal::zeros(size) })
     }
 
     /// Column `j`, from its start down.
@@ -42,11 +42,10 @@ impl Root {
         &self.values[j * self.rows..][self.starts[j]..self.rows]
     }
 
-    /// The inverse of [`Self::column`], with the column's entry of the diagonal.
-    pub fn set_column(&mut self, j: usize, column: &[f64], diagonal: f64) {
+    /// The inverse of [`Self::column`].
+    pub fn set_column(&mut self, j: usize, column: &[f64]) {
         self.starts[j] = self.rows - column.len();
         self.values[j * self.rows..][self.starts[j]..self.rows].copy_from_slice(column);
-        self.diagonal[j] = diagonal;
     }
 
     /// Whether it has fewer entries than a triangle of the inverse.
@@ -56,7 +55,7 @@ impl Root {
 
     fn entry(&self, i: usize, j: usize) -> f64 {
         let column = |k: usize| &self.values[k * self.rows..][self.starts[i].max(self.starts[j])..self.rows];
-        dot(column(i), column(j)) + if i == j { self.diagonal[i] } else { 0.0 }
+        dot(column(i), column(j)) + self.blocks.get(i, j)
     }
 
     /// Exactly symmetric.
@@ -76,8 +75,10 @@ impl Root {
                     matmul(strip, Accum::Replace, left, right, 1.0, Par::Seq);
                 });
             });
-            for (x, more) in inverse.values.iter_mut().step_by(size + 1).zip(&self.diagonal) {
-                *x += more;
+            for i in 0..size {
+                for (j, value) in self.blocks.row(i) {
+                    inverse.values[i * size + j] += value;
+                }
             }
             inverse.mirror();
             Ok(inverse)

@@ -1,5 +1,6 @@
 //! Algebra on coefficients. Nothing here sees a row.
 
+mod block_diagonal;
 pub mod cholesky;
 pub mod components;
 pub mod cone;
@@ -14,9 +15,11 @@ mod root;
 mod selected;
 pub mod sparse;
 mod square;
+mod tail;
 
+pub use block_diagonal::BlockDiagonal;
 pub use factorization::{Factorization, Pivoting};
-pub use gram::Gram;
+pub use gram::{Gram, Pattern};
 pub use inverse::{Inverse, Root};
 pub use selected::SelectedInverse;
 pub use sparse::Sparse;

@@ -27,15 +27,17 @@ impl Root {
     /// `x'B x`.
     pub fn variance(&self, vector: &Sparse) -> f64 {
         let projected = self.project(vector);
-        dot(&projected, &projected) + vector.iter().map(|(j, x)| x * self.diagonal[j] * x).sum::<f64>()
+        dot(&projected, &projected) + self.blocks.quadratic_form(vector)
     }
 
     /// `B x`.
     pub fn times(&self, vector: &Sparse) -> Vec<f64> {
         let projected = self.project(vector);
-        let mut result: Vec<f64> = (0..self.diagonal.len()).map(|j| dot(self.whole_column(j), &projected)).collect();
+        let mut result: Vec<f64> = (0..self.blocks.size()).map(|j| dot(self.whole_column(j), &projected)).collect();
         for (j, x) in vector.iter() {
-            result[j] += self.diagonal[j] * x;
+            for (i, value) in self.blocks.row(j) {
+                result[i] += value * x;
+            }
         }
         result
     }
@@ -53,32 +55,28 @@ impl Root {
     }
 
     /// `B M B = D M D + G'W + W'G`, where `W = (G M G') G / 2 + G M D`. `B` is first multiplied by `scale`.
-    fn low_rank_sandwich(&self, scale: f64, mut filling: Square) -> Result<Square> {
+    fn low_rank_sandwich(&self, scale: f64, filling: Square) -> Result<Square> {
         let rows = self.rows;
         let size = filling.size;
-        let diagonal: Vec<f64> = self.diagonal.iter().map(|x| scale * x).collect();
         let scaled: Vec<f64> = self.values.iter().map(|x| scale.sqrt() * x).collect();
         let g = MatRef::from_column_major_slice(&scaled, rows, size);
         let gm = product(g, MatRef::from_column_major_slice(&filling.values, size, size), |_| 0..size)?;
         let gmg = product(MatRef::from_column_major_slice(&gm, rows, size), g.transpose(), |_| 0..size)?;
         let mut w = product(MatRef::from_column_major_slice(&gmg, rows, rows), g, |_| 0..rows)?;
         for (k, entry) in w.iter_mut().enumerate() {
-            *entry = *entry / 2.0 + gm[k] * diagonal[k / rows];
+            let through_blocks = self.blocks.row(k / rows).map(|(j, value)| gm[j * rows + k % rows] * (scale * value));
+            *entry = *entry / 2.0 + through_blocks.sum::<f64>();
         }
         let w = MatRef::from_column_major_slice(&w, rows, size);
-        for_each_panel(&mut filling.values, size, |first, mut panel| {
+        let mut sandwich = self.blocks.sandwich(scale, filling)?;
+        for_each_panel(&mut sandwich.values, size, |first, mut panel| {
             let columns = first..first + panel.ncols();
-            for (column, right) in panel.as_mut().col_iter_mut().zip(&diagonal[first..]) {
-                for (entry, left) in column.iter_mut().zip(&diagonal[first..]) {
-                    *entry *= left * right;
-                }
-            }
             for (left, right) in [(g, w), (w, g)] {
                 let left = left.get(.., first..).transpose();
                 matmul(panel.as_mut(), Accum::Add, left, right.get(.., columns.clone()), 1.0, Par::Seq);
             }
         });
-        filling.mirror();
-        Ok(filling)
+        sandwich.mirror();
+        Ok(sandwich)
     }
 }

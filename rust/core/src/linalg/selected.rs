@@ -21,9 +21,9 @@ pub struct SelectedInverse {
 }
 
 impl SelectedInverse {
-    /// `head` is that of the [`super::Gram`] which the `root` came from.
+    /// `head` is the number of columns before the widest block of cells.
     pub fn new(root: &Root, head: usize, workers: &Workers) -> Result<Self> {
-        let size = root.diagonal.len();
+        let size = root.blocks.size();
         // The whole is summed by triangles, so it costs no more than half of its columns do.
         if 2 * head >= size {
             return Ok(Self { head: size, leading: root.inverse(workers)?.values, tail: Vec::new() });
@@ -32,7 +32,9 @@ impl SelectedInverse {
         let cycles = (size * head) as f64 * (4.0 + root.rows as f64 / 16.0);
         let mut leading = workers.run(cycles, || product(g.get(.., ..head).transpose(), g, |_| 0..root.rows))?;
         for j in 0..head {
-            leading[j * head + j] += root.diagonal[j];
+            for (i, value) in root.blocks.row(j) {
+                leading[i * head + j] += value;
+            }
         }
         Ok(Self { head, leading, tail: (head..size).map(|j| root.variance(&Sparse::unit(j))).collect() })
     }

@@ -38,7 +38,7 @@ impl Pass for CutCovariances {
             || (0..pairs).map(|_| GramSums::zeros(problem, Precision::Exact)).collect::<Result<_>>().map(CutSums);
         let (score_cycles, gram_cycles) = rows.cycles(problem);
         let cycles = cuts.len() as f64 * score_cycles + pairs as f64 * gram_cycles;
-        let plan = Plan { gram: true, cycles, sums: pairs * design.size() * design.head(), ..Plan::default() };
+        let plan = Plan { gram: true, cycles, sums: pairs * design.size() * problem.pattern().head, ..Plan::default() };
         rows.fold(problem, plan, zero, |block, [eta, weights, ..], CutSums(sums)| {
             let mut sums = sums.iter_mut();
             let mut unused = vec![0.0; basis.sums_len(design)];

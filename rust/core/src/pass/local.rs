@@ -128,7 +128,7 @@ impl<'a> Local<'a> {
         let (score, gram) = self.cycles(problem);
         let design = &problem.design;
         let block = self.block_rows(problem, plan);
-        let (gram, entries) = if plan.gram { (gram, design.size() * design.head()) } else { (0.0, 0) };
+        let (gram, entries) = if plan.gram { (gram, design.size() * problem.pattern().head) } else { (0.0, 0) };
         let per_row = score * (1 + problem.basis.replaced.len()) as f64 + gram + plan.cycles;
         let cycles = self.selection.count(self.frame.rows) as f64 * per_row;
         let sums = (plan.sums + design.size() * if plan.summary { 4 } else { 1 } + entries) as f64;

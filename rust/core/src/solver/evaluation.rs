@@ -95,6 +95,6 @@ pub fn hessian_cost(source: &dyn Source, problem: &Problem) -> f64 {
     let Some(resident) = source.resident() else { return 0.0 };
     let (score_cycles, gram_cycles) = resident.cycles(problem);
     let rows = source.rows() as f64;
-    let factoring = Factorization::cycles(problem.design.size(), problem.design.head());
+    let factoring = Factorization::cycles(problem.pattern());
     (rows * gram_cycles + factoring) / (rows * score_cycles + OVERHEAD)
 }

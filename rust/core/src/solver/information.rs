@@ -129,7 +129,7 @@ fn factor_with_ridge(likelihood: &Likelihood, gram: &Gram, fixed: &[bool], dampi
         let undamped = RIDGE_SHARE * gram.get(column, column) + weight * likelihood.max_abs[column].powi(2);
         undamped + damping.get(column).unwrap_or(&0.0)
     };
-    let ridge: Vec<f64> = (0..gram.size).map(ridge_of).collect();
+    let ridge: Vec<f64> = (0..gram.size()).map(ridge_of).collect();
     let pivoting = Pivoting { ridge: &ridge, ..Pivoting::new(fixed, 0.0) };
     Factorization::new(gram, pivoting, likelihood.runner.workers)
 }

@@ -59,8 +59,8 @@ struct Plain<'a, 'b> {
 
 /// What must be added to the diagonal, so that no level or sparse column alone moves its rows by over `max_move`.
 fn damping(likelihood: &Likelihood, point: &Point, gram: &Gram, max_move: f64) -> Vec<f64> {
-    let mut added = vec![0.0; gram.size];
-    for column in (likelihood.problem.design.dense.len()..gram.size).filter(|&column| !likelihood.dropped[column]) {
+    let mut added = vec![0.0; gram.size()];
+    for column in (likelihood.problem.design.dense.len()..gram.size()).filter(|&column| !likelihood.dropped[column]) {
         let least = damped_curvature(point.gradient[column], likelihood.max_abs[column], max_move);
         added[column] = (least - gram.get(column, column)).max(0.0);
     }

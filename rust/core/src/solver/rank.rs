@@ -37,6 +37,10 @@ pub fn factor_doubtfully(likelihood: &Likelihood, gram: &Gram, floors: &[f64], r
         Factorization::new(gram, pivoting, likelihood.runner.workers)
     };
     let factorization = factor(DOUBTFUL)?;
+    // A basis needs each residual to rest on earlier columns, or on a tail in which nothing is ever replaced.
+    if gram.pattern.layers > 1 && !factorization.skipped.is_empty() {
+        return factor_doubtfully(likelihood, &gram.with_one_layer()?, floors, ridge);
+    }
     let is_mild = |&&(column, pivot): &&(usize, f64)| pivot > VERY_DOUBTFUL * gram.get(column, column);
     // Their rounding adds up, so the more there are, the fewer can be left.
     let crowding = factorization.skipped.iter().filter(is_mild).count() as f64 / MANY as f64;
@@ -132,7 +136,7 @@ fn survey_once(likelihood: &mut Likelihood) -> Result<bool> {
     likelihood.column_rms = norms.centred.iter().map(|norm| norm / root_rows).collect();
 
     let squared_rounding = |vector: &Sparse| norms.rounding(vector).powi(2);
-    let floors: Vec<f64> = (0..gram.size).map(|column| squared_rounding(&problem.basis.column(column))).collect();
+    let floors: Vec<f64> = (0..gram.size()).map(|column| squared_rounding(&problem.basis.column(column))).collect();
     let factorization = factor_doubtfully(likelihood, &gram, &floors, &[])?;
 
     let mut aliased = Vec::new();

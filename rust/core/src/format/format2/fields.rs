@@ -44,6 +44,9 @@ pub struct Inference {
     /// If the inverse information is stored by its root: the root's rows, and the first of them that each column
     /// stores.
     pub root: Option<(usize, Vec<usize>)>,
+    /// The places among the covered coefficients, the later first, of each entry that is added off the diagonal.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pairs: Vec<(usize, usize)>,
 }
 
 #[derive(Serialize, Deserialize)]

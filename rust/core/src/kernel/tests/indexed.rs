@@ -14,7 +14,7 @@ fn the_rows_of_cells() {
             let numbers = values(len, 5);
             let columns = cell_columns(len, count, dense);
             let blocks: Vec<Indicators> =
-                columns.iter().map(|columns| Indicators { columns, values: valued.then_some(&numbers[..]) }).collect();
+                columns.iter().map(|columns| Indicators::new(columns, valued.then_some(&numbers[..]))).collect();
             let size = dense + 3 * count;
             let mut rows = ByRow::default();
             let mut sums = vec![0.0; size * padded(size)];

@@ -197,7 +197,7 @@ impl BatchScores {
         Plan {
             gram: hessians > 0 && design.sparse > 0,
             cycles: vectors as f64 * score_cycles / 2.0 + hessians as f64 * gram_cycles,
-            sums: design.size() * (vectors + hessians * design.head()),
+            sums: design.size() * (vectors + hessians * design.pattern().head),
             ..Plan::default()
         }
     }

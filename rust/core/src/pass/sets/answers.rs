@@ -8,7 +8,7 @@ use crate::family::Link;
 use crate::family::conditional::{Evaluator, Tile};
 use crate::kernel::inspect::mix;
 use crate::kernel::math::UNDERFLOW;
-use crate::linalg::{Gram, Square};
+use crate::linalg::{Gram, Pattern, Square};
 use crate::pass::cluster_sums::ClusterSums;
 use crate::pass::clusters::ClusterScores;
 use crate::pass::newton::{Cross, CrossSums, Newton, NewtonSums, Variances};
@@ -109,7 +109,7 @@ impl Answerer<'_> {
 
     /// The cross-products of the rows that `list` appends for each tile, in the tile's columns.
     fn products(&self, list: impl Fn(&Tile, &mut Evaluator, &mut Vec<f64>) -> Result<()> + Sync) -> Result<CrossSums> {
-        let zero = || Gram::zeros(self.width(), self.width());
+        let zero = || Gram::zeros(Pattern::dense(self.width()));
         let gram = self.fold(zero, |shard, evaluator, gram| {
             let mut rows = Vec::new();
             for (tile, _) in self.arrangement.tiles(shard).filter(|(tile, _)| !tile.columns.is_empty()) {
@@ -254,7 +254,7 @@ impl Derivatives {
             log_likelihood: 0.0,
             variance: 0.0,
             score: vec![0.0; width],
-            information: Gram::zeros(width, width)?,
+            information: Gram::zeros(Pattern::dense(width))?,
         })
     }
 }

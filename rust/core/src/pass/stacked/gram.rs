@@ -126,7 +126,7 @@ impl StackedGram {
     fn add_threshold_rows(&mut self, block: &Block, upper: &[f64], lower: &[f64]) -> Result<()> {
         let design = &block.problem().design;
         let stride = padded(design.size());
-        let levels = [Indicators { columns: response(block), values: None }];
+        let levels = [Indicators::new(response(block), None)];
         for (strip, (upper, lower)) in upper.chunks(STRIP).zip(lower.chunks(STRIP)).enumerate() {
             self.by_row.arrange(&block.dense, strip * STRIP, &[], &mut [0.0; STRIP][..padded(upper.len())])?;
             for (weights, first) in [(upper, stride), (lower, 0)] {
@@ -181,8 +181,8 @@ impl StackedGram {
 /// Visits the lower triangle, where it is stored.
 fn for_each_entry(sums: GramSums, base: &Problem, mut visit: impl FnMut(usize, usize, f64)) {
     let gram = sums.settle(base);
-    for i in 0..gram.size {
-        for j in (0..i.min(gram.head)).chain([i]) {
+    for i in 0..gram.size() {
+        for j in gram.pattern.left_of(i).chain([i]) {
             visit(i, j, gram.get(i, j));
         }
     }

@@ -140,7 +140,8 @@ impl<'a> Stacked<'a> {
         if plan.gram {
             let base = &self.base.design;
             plan.cycles += gram;
-            plan.sums += base.size() * (base.head() * equations * (equations + 1) / 2 + self.stack.thresholds());
+            plan.sums +=
+                base.size() * (base.pattern().head * equations * (equations + 1) / 2 + self.stack.thresholds());
         }
         let rooms: Mutex<Vec<Room>> = Mutex::default();
         let rooms = || rooms.lock().unwrap_or_else(PoisonError::into_inner);

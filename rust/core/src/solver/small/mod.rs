@@ -23,7 +23,7 @@ use crate::kernel::dense::Target;
 use crate::kernel::link::{Information, Link, derivatives};
 use crate::kernel::small::add_weighted_gram;
 use crate::linalg::cholesky::Cholesky;
-use crate::linalg::{Gram, dot};
+use crate::linalg::{Gram, Pattern, dot};
 use crate::pass::Local;
 use crate::{Error, Result};
 
@@ -92,7 +92,7 @@ impl<'a> SmallSolver<'a> {
                 .map(|&term_column| columns.partition_point(|&column| column < term_column))
                 .collect(),
             scratch: Panel::new(capacity, 3)?,
-            information: Gram::zeros(size, size)?,
+            information: Gram::zeros(Pattern::dense(size))?,
             cholesky: Cholesky::empty(size),
             gradient: vec![0.0; size],
             step: vec![0.0; size],
