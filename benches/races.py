@@ -32,7 +32,9 @@ def races(measurements: pd.DataFrame) -> list[Race]:
         if ours.empty or peer_times.empty:
             continue
 
-        own = ours.iloc[0]
+        result = ours.iloc[0]
         peer = peers.tool[peer_times.idxmin()]
-        found.append(Race(workload, own["title"], own["shape"], own.seconds, peer, peer_times.min(), finished.empty))
+        found.append(
+            Race(workload, result["title"], result["shape"], result.seconds, peer, peer_times.min(), finished.empty)
+        )
     return found

@@ -196,7 +196,10 @@ def test_poorly_connected_effects_are_solved_exactly():
     p = fit.predict(data)
     kept = (p > 0) & (p < 1)
     codes = [pd.factorize(data[name][kept])[0] for name in ("worker", "firm")]
-    levels = [sparse.csr_array((np.ones(len(own)), (np.arange(len(own)), own))) for own in codes]
+    levels = [
+        sparse.csr_array((np.ones(len(effect_codes)), (np.arange(len(effect_codes)), effect_codes)))
+        for effect_codes in codes
+    ]
     design = sparse.hstack([data[["x", "trend"]][kept].to_numpy(), *levels], format="csr", dtype=float)
     residuals = (data.y - p)[kept].to_numpy()
     information = design.T @ sparse.diags_array((p * (1 - p))[kept]) @ design
@@ -276,7 +279,9 @@ def test_the_correction_removes_most_of_the_bias(link):
     eta = 0.5 * x + 0.4 * rng.normal(size=8000)[person]
     curve = {"logit": stats.logistic, "probit": stats.norm, "cloglog": stats.gumbel_l}[link]
     data = {"y": rng.random(len(x)) < curve.cdf(eta), "x": x, "person": person}
-    plain, corrected = (lf.fit("y ~ x | person", data, link=link, bias_correction=own) for own in (False, True))
+    plain, corrected = (
+        lf.fit("y ~ x | person", data, link=link, bias_correction=corrects) for corrects in (False, True)
+    )
     assert plain.params["x"] > 0.55
     assert abs(corrected.params["x"] - 0.5) < (plain.params["x"] - 0.5) / 3
 
@@ -425,8 +430,8 @@ def test_the_command_line_fits_and_predicts(panel, tmp_path, capsys, monkeypatch
     fit = lf.fit(TWO_WAY, panel, bias_correction=True)
     assert main(["fit", TWO_WAY, "panel.csv", "--bias-correction", "--format", "json", "--save", "model.json"]) == 0
     printed = json.loads(capsys.readouterr().out)
-    assert [own["coef"] for own in printed["coefficients"]] == pytest.approx(list(fit.params))
-    assert [own["levels"] for own in printed["effects"]] == [30, 6]
+    assert [entry["coef"] for entry in printed["coefficients"]] == pytest.approx(list(fit.params))
+    assert [entry["levels"] for entry in printed["effects"]] == [30, 6]
     assert main(["predict", "model.json", "panel.csv", "--output", "scores.csv"]) == 0
     np.testing.assert_allclose(pd.read_csv("scores.csv").probability, fit.predict(panel))
 

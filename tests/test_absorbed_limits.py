@@ -101,12 +101,12 @@ def test_clusters_that_are_the_largest_effect_act_as_a_copy_of_it_does(panel, ef
     panel.assign(copy=panel.firm, w=1 + panel.site % 3).sample(frac=1, random_state=0).to_parquet(
         tmp_path / "rows.parquet"
     )
-    own, copied = (
+    original, copied = (
         lf.fit(f"y ~ x + z | {effects}", tmp_path / "rows.parquet", cluster=name, freq_weights="w", memory_limit=limit)
         for name in ("firm", "copy")
     )
-    np.testing.assert_allclose(own.cov_params(), copied.cov_params(), rtol=1e-10)
-    np.testing.assert_allclose(own.conf_int(), copied.conf_int(), rtol=1e-10)
+    np.testing.assert_allclose(original.cov_params(), copied.cov_params(), rtol=1e-10)
+    np.testing.assert_allclose(original.conf_int(), copied.conf_int(), rtol=1e-10)
 
 
 def test_there_is_no_report(panel):

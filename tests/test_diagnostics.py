@@ -27,10 +27,10 @@ def inflation_of(want, terms):
     """Fox and Monette's generalised factor, as R's car::vif."""
     covariance = want.inverse[1:, 1:]
     for term in terms:
-        own = np.isin(np.arange(1, len(want.params)), want.positions(term))
+        in_term = np.isin(np.arange(1, len(want.params)), want.positions(term))
         yield (
-            np.linalg.det(covariance[own][:, own])
-            * np.linalg.det(covariance[~own][:, ~own])
+            np.linalg.det(covariance[in_term][:, in_term])
+            * np.linalg.det(covariance[~in_term][:, ~in_term])
             / np.linalg.det(covariance)
         )
 
@@ -59,7 +59,7 @@ def test_rowwise_figures_of_arrays_equal_statsmodels(table, form):
 
 @pytest.mark.parametrize("streamed", [False, True])
 def test_unused_rows_keep_their_places(streamed):
-    table = make_table(30_000).assign(x=lambda own: own.x.mask(own.index % 7 == 0))
+    table = make_table(30_000).assign(x=lambda rows: rows.x.mask(rows.index % 7 == 0))
     fit = lf.fit("y ~ x + g", table, where="z > 40", memory_limit="4MB")
     got = fit.influence(pa.table(table).to_reader(999) if streamed else table)
     used = table.x.notna() & (table.z > 40)

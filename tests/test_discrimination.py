@@ -139,7 +139,7 @@ def test_quantile_groups_are_exact_however_the_sample_misleads(order, weighted, 
 @pytest.mark.parametrize("rows", [400, 70_001])
 @pytest.mark.parametrize("limit", [None, "1MB"])
 def test_certain_rows_keep_a_group_of_their_own_at_either_end(rows, limit):
-    table = make_table(rows).assign(y=lambda own: own.y.mask(own.g == "c", 1))
+    table = make_table(rows).assign(y=lambda rows: rows.y.mask(rows.g == "c", 1))
     for event, end in (1, -1), (0, 0):
         with pytest.warns(lf.SeparationWarning):
             groups = lf.fit("y ~ x + g", table, event=event, memory_limit=limit).calibration(table)

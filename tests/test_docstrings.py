@@ -31,7 +31,7 @@ def public_objects():
 
 
 def each(objects):
-    return pytest.mark.parametrize("named", objects, ids=lambda own: getattr(own, "fget", own).__qualname__)
+    return pytest.mark.parametrize("named", objects, ids=lambda member: getattr(member, "fget", member).__qualname__)
 
 
 PUBLIC = public_objects()
@@ -39,7 +39,7 @@ FUNCTIONS = list(filter(inspect.isfunction, PUBLIC))
 
 
 def parameters(function):
-    return [own for own in inspect.signature(function).parameters.values() if own.name != "self"]
+    return [parameter for parameter in inspect.signature(function).parameters.values() if parameter.name != "self"]
 
 
 @each(PUBLIC)

@@ -70,7 +70,7 @@ def test_effects_of_arrays_equal_statsmodels(table, form):
 
 
 def test_effects_of_many_streamed_rows_with_some_dropped():
-    table = make_table(130_000).assign(x=lambda own: own.x.mask(own.index % 11 == 0))
+    table = make_table(130_000).assign(x=lambda rows: rows.x.mask(rows.index % 11 == 0))
     fit = lf.fit("y ~ x * h", table, where="z > 35", memory_limit="8MB")
     want = Glm("x * h", table.dropna().query("z > 35").reset_index())
     assert_effects(fit.marginal_effects(pa.table(table).to_reader(9_000)), want, ["x", "h[T.q]"])
@@ -185,6 +185,7 @@ def test_many_sparse_dummies_equal_the_dense_ones():
     X = np.c_[rng.normal(size=3000), rng.random((3000, 60)) < 0.1]
     y = outcomes(rng, X @ rng.normal(scale=0.6, size=61))
     got, want = (
-        lf.fit_arrays(own, y).marginal_effects(own, at={"x1": 0.5, "x2": 1}) for own in (sparse.csr_array(X), X)
+        lf.fit_arrays(matrix, y).marginal_effects(matrix, at={"x1": 0.5, "x2": 1})
+        for matrix in (sparse.csr_array(X), X)
     )
     assert_allclose(got.iloc[:, :2], want.iloc[:, :2], rtol=1e-6)

@@ -113,7 +113,7 @@ def test_hosmer_lemeshow_spends_degrees_of_freedom_only_on_the_fitted_rows(table
 )
 def test_evaluate_equals_the_definitions(table, formula, rows, options):
     fit = lf.fit(formula, table, **options)
-    new = make_table(rows, seed=2).assign(x=lambda own: 2 * own.x + 1)
+    new = make_table(rows, seed=2).assign(x=lambda rows: 2 * rows.x + 1)
     got = fit.evaluate(pa.table(new).to_reader(9_000))
     new = new.loc[new.index.repeat(new.w if "freq_weights" in options else 1)]
     y, p = new.y.to_numpy(), fit.predict(new)

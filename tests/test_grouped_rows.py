@@ -55,7 +55,7 @@ def test_a_group_larger_than_the_limit_is_streamed(options, monkeypatch):
 @pytest.mark.parametrize("streamed", [False, True])
 @pytest.mark.parametrize("firth", [False, True])
 def test_many_groups_are_fitted_in_shares_and_wait_on_disk(streamed, firth):
-    table = make_table(60_000).assign(key=lambda own: own.index * 7 % 3_000)[["y", "x", "key"]]
+    table = make_table(60_000).assign(key=lambda rows: rows.index * 7 % 3_000)[["y", "x", "key"]]
     want = lf.fit_groups("y ~ x", table, by="key", firth=firth)
     data = pa.table(table).to_reader(5_000) if streamed else table
     got = lf.fit_groups("y ~ x", data, by="key", firth=firth, memory_limit="1MB")
@@ -65,7 +65,7 @@ def test_many_groups_are_fitted_in_shares_and_wait_on_disk(streamed, firth):
 
 
 def test_more_groups_than_their_table_has_room_for_are_refused():
-    table = make_table(60_000).assign(key=lambda own: own.index // 3)
+    table = make_table(60_000).assign(key=lambda rows: rows.index // 3)
     with pytest.raises(lf.TooLargeError, match="groups exceed the memory_limit"):
         lf.fit_groups("y ~ x", table, by="key", memory_limit="1MB")
 
@@ -94,18 +94,18 @@ def test_streamed_frames_hold_whole_groups_whose_rows_are_adjacent(monkeypatch):
 
     def check(job, learnt):
         with grouped.whole_groups(job.grouping(learnt, ["site"])) as rows:
-            frames.extend(own.to_pandas() for own in rows._tables())
+            frames.extend(part.to_pandas() for part in rows._tables())
 
     monkeypatch.setattr(fitting, "_solve", check)
     lf.fit_groups("y ~ x", pa.table(table).to_reader(3_000), by="site", memory_limit="1MB")
     rows = pd.concat(frames)
     assert len(frames) > 1
-    assert sum(own.site.nunique() for own in frames) == table.site.nunique() == (rows.site != rows.site.shift()).sum()
+    assert sum(part.site.nunique() for part in frames) == table.site.nunique() == (rows.site != rows.site.shift()).sum()
     assert_allclose(rows.sort_values("site", kind="stable").x, table.sort_values("site", kind="stable").x)
 
 
 def test_each_row_is_scored_by_its_group_before_and_after_saving(tmp_path):
-    table = uneven_table(6_000).assign(day=lambda own: pd.to_datetime(own.index % 2, unit="D", utc=True))
+    table = uneven_table(6_000).assign(day=lambda rows: pd.to_datetime(rows.index % 2, unit="D", utc=True))
     fits = lf.fit_groups("y ~ x + g", table, by=["key", "day"])
     want = np.full(len(table), np.nan)
     for key, rows in table.groupby(["key", "day"]):
@@ -113,9 +113,9 @@ def test_each_row_is_scored_by_its_group_before_and_after_saving(tmp_path):
             want[rows.index] = fits[key].predict(rows, unseen="nan")
     assert_allclose(fits.predict(table, unseen="nan"), want, rtol=1e-12)
     fits.save(tmp_path / "groups.json")
-    for own in lf.load(tmp_path / "groups.json"), pickle.loads(pickle.dumps(fits)):
-        assert_equal_groups(own, fits)
-        assert_allclose(own.predict(table, unseen="nan"), want, rtol=1e-9)
+    for restored in lf.load(tmp_path / "groups.json"), pickle.loads(pickle.dumps(fits)):
+        assert_equal_groups(restored, fits)
+        assert_allclose(restored.predict(table, unseen="nan"), want, rtol=1e-9)
 
 
 def test_a_group_without_a_model_is_an_unseen_level(table):
@@ -160,7 +160,7 @@ def test_groups_on_a_cluster_equal_those_in_memory(name, jvm, request, monkeypat
     got = lf.fit_groups("y ~ x + g", frame, by=["key", "day"])
     assert_equal_groups(got, lf.fit_groups("y ~ x + g", table, by=["key", "day"]))
     # Under this limit the one large group stays where it is.
-    table = make_table(30_000).assign(site=lambda own: own.site.mask(own.index % 3 > 0, -1))
+    table = make_table(30_000).assign(site=lambda rows: rows.site.mask(rows.index % 3 > 0, -1))
     frame = request.getfixturevalue(name).frame([table[:9_000], table[9_000:]])
     got = lf.fit_groups("y ~ x", frame, by="site", memory_limit="1MB")
     assert_equal_groups(got, lf.fit_groups("y ~ x", table, by="site"))

@@ -49,7 +49,7 @@ def test_groups_equal_their_own_fits_under_every_option(options):
 
 @pytest.mark.parametrize("limit", [None, "2MB"])
 def test_uneven_groups_of_several_keys_with_gaps(limit):
-    table = with_gaps(make_table(150_000)).assign(big=lambda own: own.u > 0.45)
+    table = with_gaps(make_table(150_000)).assign(big=lambda rows: rows.u > 0.45)
     data, options = pa.table(table).to_reader(8_000) if limit else table, {"where": "z > 35", "cluster": "site"}
     fits = lf.fit_groups("y ~ x + g", data, by=["big", "h"], memory_limit=limit, **options)
     assert_each_group_equals_its_fit(fits, "y ~ x + g", table, ["big", "h"], **options)
@@ -88,14 +88,14 @@ def test_keys_from_files(table, tmp_path, suffix):
 
 
 def test_nan_among_many_rows_counts_in_its_group():
-    table = make_table(30_000).assign(x=lambda own: own.x.mask(own.index % 9_001 == 0))
+    table = make_table(30_000).assign(x=lambda rows: rows.x.mask(rows.index % 9_001 == 0))
     assert_each_group_equals_its_fit(lf.fit_groups("y ~ x", table, by="g"), "y ~ x", table, "g")
 
 
 @pytest.mark.parametrize("options", [{}, {"cov_type": "HC1"}])
 @pytest.mark.parametrize("column", ["x", "y"])
 def test_nan_among_many_rows_counts_in_a_group_that_has_no_fit(column, options):
-    table = make_table(30_000).astype({"y": float}).assign(key=lambda own: own.index % 100)
+    table = make_table(30_000).astype({"y": float}).assign(key=lambda rows: rows.index % 100)
     table.loc[table.key == 7, "y"] = 0.0
     table.loc[207, column] = np.nan
     status = lf.fit_groups("y ~ x", table, by="key", **options).status()
@@ -109,18 +109,18 @@ def test_bad_groups_are_reported_and_stop_no_other(table):
         "separated": table[:30].assign(y=(table.x[:30] > 0).astype(int)),
         "tiny": table[:1],
     }
-    rows = pd.concat([own.assign(key=key) for key, own in {**bad, "good": table}.items()])
+    rows = pd.concat([group_rows.assign(key=key) for key, group_rows in {**bad, "good": table}.items()])
     fits = lf.fit_groups("y ~ x", rows, by="key")
-    for own in fits, pickle.loads(pickle.dumps(fits)):
-        status = own.status()
-        assert list(own) == ["good"]
-        assert "tiny" not in own
+    for result in fits, pickle.loads(pickle.dumps(fits)):
+        status = result.status()
+        assert list(result) == ["good"]
+        assert "tiny" not in result
         assert status.nobs.to_dict() == {"empty": 0, "good": 500, "one outcome": 30, "separated": 30, "tiny": 1}
         assert status.reason.isna().equals(status.deviance.notna())
         for key, word in {"empty": "no rows", "one outcome": "one outcome", "separated": "separat"}.items():
             assert word in status.reason[key]
-        assert own.coef_table().drop("good").isna().all(axis=None)
-        assert_equal_fits(own["good"], lf.fit("y ~ x", table))
+        assert result.coef_table().drop("good").isna().all(axis=None)
+        assert_equal_fits(result["good"], lf.fit("y ~ x", table))
     with pytest.raises(KeyError, match="has no fit"):
         fits["separated"]
 
@@ -183,7 +183,7 @@ def test_group_that_where_leaves_out_is_not_listed(table):
 
 
 def test_bits_do_not_depend_on_threads():
-    table = make_table(140_000).assign(key=lambda own: own.site.clip(upper=5))
+    table = make_table(140_000).assign(key=lambda rows: rows.site.clip(upper=5))
     one, many = (lf.fit_groups("y ~ x + g", table, by="key", threads=n).coef_table() for n in (1, 5))
     assert one.equals(many)
 
@@ -202,7 +202,7 @@ def test_fault_in_the_data_names_its_row(limit):
 )
 def test_tiny_groups_fare_as_they_do_under_the_general_solver(formula, size):
     """A `start` sends every group to the general solver."""
-    table = make_table(150 * size).assign(key=lambda own: own.index // size)
+    table = make_table(150 * size).assign(key=lambda rows: rows.index // size)
     got = lf.fit_groups(formula, table, by="key", freq_weights="w")
     want = lf.fit_groups(formula, table, by="key", freq_weights="w", start=lf.Model.from_params({"Intercept": 0}))
     pd.testing.assert_frame_equal(got.status(), want.status(), rtol=1e-6)

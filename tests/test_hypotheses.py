@@ -214,7 +214,7 @@ def test_term_tests_of_a_separated_sparse_matrix(table):
     table = with_separated_level(table)
     X = np.c_[table.x, table.g == "b", table.g == "c"]
     with pytest.warns(lf.SeparationWarning):
-        got, want = (lf.fit_arrays(own, table.y).lr_tests((own, table.y)) for own in (sparse.csr_array(X), X))
+        got, want = (lf.fit_arrays(matrix, table.y).lr_tests((matrix, table.y)) for matrix in (sparse.csr_array(X), X))
     assert_allclose(got, want, rtol=1e-6)
 
 

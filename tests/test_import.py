@@ -11,9 +11,9 @@ def test_a_fit_loads_no_analysis_reader_or_optional_library():
         "print(*sys.modules)"
     )
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    own = [f"analysis.{name}" for name in lf.analysis.__all__] + ["export", "groups", "render", "sources.opening"]
+    lazy = [f"analysis.{name}" for name in lf.analysis.__all__] + ["export", "groups", "render", "sources.opening"]
     assert "logitfast.api" in loaded
-    assert not loaded & {"pandas", "scipy", "matplotlib", "pyarrow.compute", *(f"logitfast.{name}" for name in own)}
+    assert not loaded & {"pandas", "scipy", "matplotlib", "pyarrow.compute", *(f"logitfast.{name}" for name in lazy)}
 
 
 def test_every_public_name_can_be_reached():

@@ -61,9 +61,9 @@ def test_risks_and_errors_are_those_of_the_delta_method(options, at):
 
         gradient = np.atleast_2d(approx_fprime(params, means, centered=True))
         errors = np.sqrt(np.diag(gradient @ fit.cov_params().to_numpy() @ gradient.T))
-        own = got[(got.h == subgroup) & (got[list(setting)] == pd.Series(setting)).all(axis=1)]
-        assert_allclose(own.probability, means(params), rtol=1e-9)
-        assert_allclose(own.std_err, errors, rtol=1e-6)
+        matching = got[(got.h == subgroup) & (got[list(setting)] == pd.Series(setting)).all(axis=1)]
+        assert_allclose(matching.probability, means(params), rtol=1e-9)
+        assert_allclose(matching.std_err, errors, rtol=1e-6)
 
 
 @pytest.mark.parametrize("separated", [[0, 5], [5, 9]])

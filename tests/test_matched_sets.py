@@ -57,9 +57,9 @@ def enumerated(table, X, params, offset=None):
     for key, rows in table.groupby("set").indices.items():
         is_event = table.y.to_numpy()[rows] == 1
         if 0 < is_event.sum() < len(rows):
-            own = X[rows] - X[rows[0]]
-            totals = own[list(itertools.combinations(range(len(rows)), is_event.sum()))].sum(axis=1)
-            totals -= own[is_event].sum(axis=0)
+            centred = X[rows] - X[rows[0]]
+            totals = centred[list(itertools.combinations(range(len(rows)), is_event.sum()))].sum(axis=1)
+            totals -= centred[is_event].sum(axis=0)
             eta = totals @ [*params, 1]
             chances = special.softmax(eta)
             mean = chances @ totals[:, :-1]

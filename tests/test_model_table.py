@@ -92,7 +92,7 @@ def test_separated_and_aliased_terms(table):
 def test_grouped_fits_are_columns(table):
     got = lf.table(lf.fit_groups("y ~ x", table, by="h")).to_frame()
     assert got.loc["x"].to_dict() == {
-        h: cell(smf.logit("y ~ x", own).fit(disp=0), "x") for h, own in table.groupby("h")
+        h: cell(smf.logit("y ~ x", group_rows).fit(disp=0), "x") for h, group_rows in table.groupby("h")
     }
 
 

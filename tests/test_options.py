@@ -23,7 +23,9 @@ def test_help_shows_every_option(function):
 
 def test_the_command_line_has_every_option_at_its_default():
     arguments = parser().parse_args(["fit", "y ~ x", "data.csv"])
-    assert {name: getattr(arguments, name) for name in OPTIONS} == {name: own.default for name, own in OPTIONS.items()}
+    assert {name: getattr(arguments, name) for name in OPTIONS} == {
+        name: option.default for name, option in OPTIONS.items()
+    }
 
 
 def test_a_misspelt_option_is_a_type_error():

@@ -50,13 +50,13 @@ def mean_at(fit, X, **columns):
 
 
 def test_a_term_is_tested_across_outcomes(fit, table):
-    own = [key for key in fit.params.index if "g[" in str(key)]
-    values = fit.params[own].to_numpy()
-    chi2 = values @ np.linalg.solve(fit.cov_params().loc[own, own], values)
-    assert_allclose(fit.wald_tests().loc["g"], [chi2, len(own), stats.chi2.sf(chi2, len(own))], rtol=1e-7)
+    keys = [key for key in fit.params.index if "g[" in str(key)]
+    values = fit.params[keys].to_numpy()
+    chi2 = values @ np.linalg.solve(fit.cov_params().loc[keys, keys], values)
+    assert_allclose(fit.wald_tests().loc["g"], [chi2, len(keys), stats.chi2.sf(chi2, len(keys))], rtol=1e-7)
     smaller = lf.fit("y ~ x + z", table, family=fit.family)
     ratio = 2 * (fit.llf - smaller.llf)
-    want = [ratio, len(own), stats.chi2.sf(ratio, len(own))]
+    want = [ratio, len(keys), stats.chi2.sf(ratio, len(keys))]
     assert_allclose(fit.lr_tests(table).loc["g"], want, rtol=1e-7)
     assert_allclose(fit.lr_test(smaller), want, rtol=1e-7)
     assert fit.lr_test(lf.fit("y ~ 1", table, family=fit.family))["chi2"] == pytest.approx(fit.llr)
@@ -109,8 +109,8 @@ def test_adjusted_risks_and_their_ratios_go_by_outcome_and_subgroup(fit, table):
     X = design(table)[table.h == "q"]
     adjusted = fit.adjusted(table, at={"x": [0, 1]}, by="h")
     assert adjusted.index.names == ["outcome", "h", "x"]
-    own = adjusted.xs(("q", 1), level=["h", "x"])
-    assert_allclose(own[["probability", "std_err"]].T, delta(fit, mean_at(fit, X, x=1)), rtol=1e-6)
+    subgroup = adjusted.xs(("q", 1), level=["h", "x"])
+    assert_allclose(subgroup[["probability", "std_err"]].T, delta(fit, mean_at(fit, X, x=1)), rtol=1e-6)
     ratios = fit.compare(table, "x", [0, 1], scale="ratio", by="h").xs("q", level="h")
     want = delta(fit, lambda params: mean_at(fit, X, x=1)(params) / mean_at(fit, X, x=0)(params))
     assert_allclose(ratios[["estimate", "std_err"]].T, want, rtol=1e-6)
@@ -172,7 +172,7 @@ def test_brants_test_equals_the_calculation_from_binary_fits(levels):
     got = lf.fit(FORMULA, table, family="ordinal", freq_weights="w").proportional_odds_test(table)
     assert list(got.index) == list(sets)
     assert_allclose(
-        got, [brant(design(repeated).to_numpy(), repeated.y.to_numpy(), own) for own in sets.values()], 1e-6
+        got, [brant(design(repeated).to_numpy(), repeated.y.to_numpy(), positions) for positions in sets.values()], 1e-6
     )
 
 

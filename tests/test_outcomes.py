@@ -59,7 +59,7 @@ def test_ordinal_agrees_with_statsmodels(seed, link):
     assert fit.df_model == slopes
     assert_allclose(fit.predict(table), want.predict(), atol=1e-5)
     loglikes = ordinal_loglikes(model, slopes)
-    bread = np.linalg.inv(-approx_hess(params, lambda own: loglikes(own).sum()))
+    bread = np.linalg.inv(-approx_hess(params, lambda point: loglikes(point).sum()))
     assert_allclose(fit.bse, np.sqrt(np.diag(bread)), rtol=1e-4)
     scores = approx_fprime(params, loglikes, centered=True)
     robust = lf.fit(FORMULA, table, family="ordinal", link=link, offset="u / 4", cov_type="HC0")
@@ -129,14 +129,14 @@ def test_streamed_rows_and_any_threads_give_the_same_fit(family, tmp_path):
 def test_each_group_has_its_own_fit(family, table, tmp_path):
     fits = lf.fit_groups(FORMULA, table, by="h", family=family)
     fits.save(tmp_path / "groups.json")
-    for own in fits, lf.load(tmp_path / "groups.json"):
+    for result in fits, lf.load(tmp_path / "groups.json"):
         for key, rows in table.groupby("h"):
             want = lf.fit(FORMULA, rows, family=family)
-            assert type(own[key]) is type(want)
-            assert_equal_fits(own[key], want)
-            assert list(own.params[key].index) == list(want.params.index)
-            assert_allclose(own.coef_table().loc[key], want.coef_table(), rtol=1e-5)
-            assert_allclose(own.predict(table)[table.h == key], want.predict(rows), rtol=1e-6)
+            assert type(result[key]) is type(want)
+            assert_equal_fits(result[key], want)
+            assert list(result.params[key].index) == list(want.params.index)
+            assert_allclose(result.coef_table().loc[key], want.coef_table(), rtol=1e-5)
+            assert_allclose(result.predict(table)[table.h == key], want.predict(rows), rtol=1e-6)
 
 
 @pytest.mark.parametrize("lacking", [[1], [2], [1, 2]])
@@ -359,10 +359,10 @@ def margins_of(family, X, y):
     unit = np.eye(y.max() + 1)
     if family == "multinomial":
         return np.array(
-            [np.kron((unit[own] - other)[1:], [1, *x]) for x, own in zip(X, y, strict=True) for other in unit]
+            [np.kron((unit[outcome] - other)[1:], [1, *x]) for x, outcome in zip(X, y, strict=True) for other in unit]
         )
-    upper = [np.r_[-x, unit[own][:-1]] for x, own in zip(X, y, strict=True) if own < y.max()]
-    lower = [np.r_[x, -unit[own][1:]] for x, own in zip(X, y, strict=True) if own > 0]
+    upper = [np.r_[-x, unit[outcome][:-1]] for x, outcome in zip(X, y, strict=True) if outcome < y.max()]
+    lower = [np.r_[x, -unit[outcome][1:]] for x, outcome in zip(X, y, strict=True) if outcome > 0]
     return np.array(upper + lower)
 
 

@@ -70,8 +70,8 @@ def test_arrays_take_an_array_of_folds_and_a_dot_leaves_the_column_out(table):
 def test_drawn_folds_depend_on_the_seed_and_not_on_threads():
     table = make_table(10_000)
     first, again, other = (
-        lf.fit_path(FORMULA, table, folds=3, penalties=[0.03, 0.001], **own)
-        for own in ({"threads": 1}, {"threads": 3}, {"seed": 1})
+        lf.fit_path(FORMULA, table, folds=3, penalties=[0.03, 0.001], **settings)
+        for settings in ({"threads": 1}, {"threads": 3}, {"seed": 1})
     )
     assert pickle.dumps(first._fields()) == pickle.dumps(again._fields())
     assert not first.cv_table().equals(other.cv_table())
@@ -97,7 +97,7 @@ def test_streamed_files_give_the_path_in_memory_in_few_readings(tmp_path, monkey
 
 
 def test_a_stream_gives_the_path_and_the_groups_in_memory():
-    table = make_table(40_000).assign(key=lambda own: own.site.mask(own.index % 4 > 0, -1) % 3)
+    table = make_table(40_000).assign(key=lambda rows: rows.site.mask(rows.index % 4 > 0, -1) % 3)
     got = lf.fit_path(FORMULA, pa.table(table).to_reader(1_234), folds=3, penalties=[0.03, 0.001], memory_limit="1MB")
     assert_equal_paths(got, lf.fit_path(FORMULA, table, folds=3, penalties=[0.03, 0.001]))
     groups = lf.fit_groups(FORMULA, pa.table(table).to_reader(1_234), by="key", penalty=0.01, memory_limit="1MB")

@@ -80,7 +80,7 @@ def test_complete_separation_is_an_error(table):
 
 
 def test_groups_count_their_separated_coefficients():
-    table = make_table(900).assign(key=lambda own: own.site % 3, free=lambda own: (own.g == "c") * 1.0)
+    table = make_table(900).assign(key=lambda rows: rows.site % 3, free=lambda rows: (rows.g == "c") * 1.0)
     table.loc[(table.key == 1) & (table.g == "c"), "y"] = 0
     table.loc[table.key == 2, "free"] = table.y
     status = lf.fit_groups("y ~ x + free", table, by="key", penalty=0.01, unpenalized=["free"]).status()

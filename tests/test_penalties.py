@@ -205,7 +205,7 @@ def test_saved_and_pickled_fits_are_the_same(table, tmp_path):
 
 
 def test_each_group_has_the_fit_of_its_own_rows(tmp_path):
-    table = make_table(900).assign(key=lambda own: own.site % 4)
+    table = make_table(900).assign(key=lambda rows: rows.site % 4)
     table.loc[table.key == 2, "y"] = 1
     table.loc[table.key == 3, "x"] = np.nan
     table.loc[:30, "z"] = np.nan
@@ -236,7 +236,7 @@ def test_a_timestamp_in_a_sparse_matrix_fits_as_in_a_dense_one(width, options):
     X[:, 1] += 1.7e9
     X[:, 2] = 0.1
     sparse, dense = (
-        lf.fit_arrays(own, y, penalty=0.05, l1_ratio=0.9, **options) for own in (scipy.sparse.csr_matrix(X), X)
+        lf.fit_arrays(matrix, y, penalty=0.05, l1_ratio=0.9, **options) for matrix in (scipy.sparse.csr_matrix(X), X)
     )
     np.testing.assert_allclose(sparse.params, dense.params, rtol=1e-6, atol=1e-12)
     assert not sparse.params.to_numpy().reshape(-1, width + options.get("intercept", True))[:, 2 - width].any()
@@ -250,7 +250,7 @@ def test_a_training_set_is_centred_though_a_held_out_row_lacks_the_timestamp():
     X[0, 0] = 0
     y[0] = False
     sparse, dense = (
-        lf.fit_path_arrays(own, y, penalties=[0.1, 0.01], folds=4) for own in (scipy.sparse.csr_matrix(X), X)
+        lf.fit_path_arrays(matrix, y, penalties=[0.1, 0.01], folds=4) for matrix in (scipy.sparse.csr_matrix(X), X)
     )
     np.testing.assert_allclose(sparse.cv_table(), dense.cv_table(), rtol=1e-6)
 

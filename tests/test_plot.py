@@ -64,11 +64,11 @@ def test_each_subgroup_has_a_curve_over_its_own_rows(table):
     want = smf.logit("y ~ x * h + z", table).fit(disp=0)
     ax = plot.curve(lf.fit("y ~ x * h + z", table), table, "x", ax=axes(), by="h", groups=4)
     assert labels(ax.get_legend().get_texts())[:2] == ["h = p", "h = q"]
-    for (_, own), line, rings in zip(table.groupby("h"), ax.lines[:2], ax.lines[2:], strict=True):
+    for (_, group_rows), line, rings in zip(table.groupby("h"), ax.lines[:2], ax.lines[2:], strict=True):
         x, fitted = line.get_xydata()[[0, -1]].T
-        assert list(x) == [own.x.min(), own.x.max()]
-        np.testing.assert_allclose(fitted, [want.predict(own.assign(x=value)).mean() for value in x])
-        quartiles = own.groupby(pd.qcut(own.x, 4), observed=True)[["x", "y"]].mean()
+        assert list(x) == [group_rows.x.min(), group_rows.x.max()]
+        np.testing.assert_allclose(fitted, [want.predict(group_rows.assign(x=value)).mean() for value in x])
+        quartiles = group_rows.groupby(pd.qcut(group_rows.x, 4), observed=True)[["x", "y"]].mean()
         np.testing.assert_allclose(rings.get_xydata(), quartiles)
 
 

@@ -21,7 +21,7 @@ def test_limits_are_where_the_deviance_has_risen_enough(options, terms):
 
 
 def test_firth_limits_of_completely_separated_rows():
-    table = make_table(24).assign(y=lambda own: (own.h == "q").astype(int))
+    table = make_table(24).assign(y=lambda rows: (rows.h == "q").astype(int))
     want = Glm("h", table, firth=True)
     got = lf.fit("y ~ h", table, firth=True).profile_conf_int(table)
     for k, limits in enumerate(got.to_numpy()):

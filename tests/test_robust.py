@@ -110,7 +110,7 @@ def test_streamed_clusters_are_summed_in_several_key_ranges(label):
 
 @pytest.mark.parametrize("limit", [None, "16MB"])
 def test_clustered_bits_do_not_depend_on_threads(limit):
-    table = make_table(120_000).assign(site=lambda own: own.index % 30_011)
+    table = make_table(120_000).assign(site=lambda rows: rows.index % 30_011)
     one, many = (lf.fit("y ~ x + g", table, cluster="site", threads=n, memory_limit=limit) for n in (1, 5))
     assert one.cov_params().equals(many.cov_params())
 
@@ -125,9 +125,9 @@ def test_sampling_weights_imply_hc1_and_have_no_scale(table):
 @pytest.mark.parametrize(("options", "kind"), [({"cluster": "site"}, "site"), ({"sampling_weights": "u"}, "HC1")])
 def test_omnibus_is_a_wald_test_where_likelihood_ratios_fail(table, terms, options, kind):
     fit, want = lf.fit(f"y ~ {terms}", table, **options), Glm(terms, table, **options)
-    own = slice(0 if terms.startswith("0") else 1, None)
-    chi2 = want.params[own] @ np.linalg.solve(want.covariance(kind)[own, own], want.params[own])
-    df = len(want.params[own])
+    tested = slice(0 if terms.startswith("0") else 1, None)
+    chi2 = want.params[tested] @ np.linalg.solve(want.covariance(kind)[tested, tested], want.params[tested])
+    df = len(want.params[tested])
     p_value = stats.f.sf(chi2 / df, df, table.site.nunique() - 1) if kind == "site" else stats.chi2.sf(chi2, df)
     assert_allclose([fit.llr, fit.llr_pvalue], [chi2, p_value], rtol=1e-6)
     assert fit.deviance_table().p_value.isna().all()

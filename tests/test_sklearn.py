@@ -77,11 +77,11 @@ def test_cross_validation_is_scikit_learns(classes, parameters):
     want = theirs(linear_model.LogisticRegressionCV, X, y, weights, **parameters)
     assert got.n_iter_.shape == want.n_iter_.shape
     for name in "coef_", "intercept_", "C_", "Cs_", "l1_ratio_", "l1_ratios_", "scores_", "coefs_paths_":
-        own, other = getattr(got, name), getattr(want, name)
+        ours, other = getattr(got, name), getattr(want, name)
         if isinstance(other, dict):
-            assert list(own) == list(other)
-            own, other = list(own.values()), list(other.values())
-        np.testing.assert_allclose(np.array(own, float), np.array(other, float), atol=1e-4, strict=True, err_msg=name)
+            assert list(ours) == list(other)
+            ours, other = list(ours.values()), list(other.values())
+        np.testing.assert_allclose(np.array(ours, float), np.array(other, float), atol=1e-4, strict=True, err_msg=name)
 
 
 @pytest.mark.parametrize("scoring", ["f1", "neg_brier_score", "roc_auc"])

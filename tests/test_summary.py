@@ -9,7 +9,7 @@ from logitfast.render.figures import figure, fixed
 
 
 def line(fit, start):
-    return next(own for own in str(fit).splitlines() if own.startswith(start)).removeprefix(start).strip()
+    return next(text for text in str(fit).splitlines() if text.startswith(start)).removeprefix(start).strip()
 
 
 def test_a_row_has_the_figures_of_statsmodels(table):

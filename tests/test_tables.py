@@ -113,7 +113,7 @@ def test_normal_tails_are_accurate_to_the_end():
 @pytest.mark.parametrize("df", [1, 2, 2.5, 7, 100, 5e3, 1.9e5, 2.1e5, 1e7, 1e10])
 def test_chi_square_tails_are_accurate_to_the_end(df):
     x = stats.chi2.isf([0.999, 0.6, 0.5, 0.05, 1e-5, 1e-30, 1e-150, 1e-300], df)
-    assert_allclose([_core.chi_square(own, df) for own in x], stats.chi2.sf(x, df), rtol=2e-9)
+    assert_allclose([_core.chi_square(statistic, df) for statistic in x], stats.chi2.sf(x, df), rtol=2e-9)
 
 
 @pytest.mark.parametrize("df", [1e7, 1e18, 1e300])

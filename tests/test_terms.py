@@ -34,7 +34,7 @@ def test_array_fits_are_nested_only_by_equal_columns(people, larger_form, smalle
     larger = lf.fit_arrays(larger_form(X), people.y)
     smaller = lf.fit_arrays(smaller_form(X[:, 1:]), people.y)
     assert larger.lr_test(smaller)["chi2"] == pytest.approx(smaller.deviance - larger.deviance)
-    same_counts = people.groupby("y").female.transform(lambda own: np.roll(own, 1)).to_numpy(float)
+    same_counts = people.groupby("y").female.transform(lambda values: np.roll(values, 1)).to_numpy(float)
     with pytest.raises(lf.DataError, match="not nested"):
         larger.lr_test(lf.fit_arrays(smaller_form(same_counts[:, None]), people.y))
 
