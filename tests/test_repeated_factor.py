@@ -109,3 +109,23 @@ def test_a_damaged_block_is_refused(saved, pair):
     path.write_text(signed(document))
     with pytest.raises(lf.LogitfastError):
         lf.load(path)
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [("y ~ x + g", "binary"), ("y ~ 0 + g", "binary"), ("y ~ x * g", "binary"), ("k ~ x + g", "multinomial")],
+)
+def test_wald_tests_of_many_levels_equal_the_quadratic_form(formula, family):
+    """The baseline is rare, so that the levels' coefficients are strongly correlated."""
+    rng = np.random.default_rng(9)
+    n = 60_000
+    levels = np.r_[np.zeros(24, int), rng.integers(1, 150, n - 24)]
+    rows = pd.DataFrame({"x": rng.normal(50, 2, n), "g": pd.Categorical(levels)})
+    rows = rows.assign(y=rng.integers(2, size=n), k=rng.integers(3, size=n))
+    fit = lf.fit(formula, rows, family=family)
+    terms = fit.params.index.get_level_values(-1).str.replace(r"\[.*\]", "", regex=True)
+    for term in terms.unique().drop("Intercept", errors="ignore"):
+        in_term = terms == term
+        values = fit.params.to_numpy()[in_term]
+        covariance = fit.cov_params().to_numpy()[np.ix_(in_term, in_term)]
+        assert fit.wald_test(term)["chi2"] == pytest.approx(values @ np.linalg.solve(covariance, values), rel=1e-8)

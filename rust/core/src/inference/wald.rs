@@ -11,6 +11,8 @@ use crate::workers::Workers;
 const SINGULAR: f64 = 1e-12;
 /// A Cholesky factor of order `k` takes `k^3 / 3` operations, at about ten a cycle.
 const CYCLES_PER_CUBE: f64 = 1.0 / 30.0;
+/// With no more than these, the whole of `R V R'` is as quick as its blocks by level.
+const MANY_RESTRICTIONS: usize = 100;
 
 /// A raw functional that a hypothesis sets to zero, with the column that it is mainly about.
 pub type Restriction = (usize, Sparse);
@@ -36,12 +38,19 @@ pub fn chi_square(
     let coverage = &inference.coverage;
     let covered = restrictions.iter().map(|(column, raw)| Some((coverage.row(*column)?, coverage.to_rows(raw)?)));
     let Some(restrictions) = covered.collect::<Option<Vec<Restriction>>>() else { return Ok(f64::NAN) };
-    let working = inference.covariance()?;
     let coefficients = coverage.gather(coefficients);
-    workers.run((restrictions.len() as f64).powi(3) * CYCLES_PER_CUBE, || {
-        let rows = working_restrictions(&restrictions, coverage.back_transform());
-        quadratic_form(&rows.vectors().collect::<Vec<_>>(), &coefficients, working)
-    })
+    let echelon = working_restrictions(&restrictions, coverage.back_transform());
+    let rows: Vec<&Sparse> = echelon.vectors().collect();
+    let root = inference.inverse.root().filter(|_| inference.sandwich.is_none());
+    if let Some(root) = root.filter(|root| rows.len() > MANY_RESTRICTIONS.max(2 * root.rows)) {
+        let values: Vec<f64> = rows.iter().map(|row| row.dot(&coefficients)).collect();
+        let cycles = (rows.len() * root.rows * root.rows) as f64 * CYCLES_PER_CUBE;
+        if let Some(form) = workers.run(cycles, || root.inverse_form(&rows, &values))? {
+            return Ok(form);
+        }
+    }
+    let working = inference.covariance()?;
+    workers.run((rows.len() as f64).powi(3) * CYCLES_PER_CUBE, || quadratic_form(&rows, &coefficients, working))
 }
 
 /// The chi-square for the `rows` of `R`, or NaN if `R V R'` is singular.

@@ -9,6 +9,7 @@ mod factorization;
 mod gram;
 mod inverse;
 pub mod laplacian;
+mod low_rank;
 pub mod modular;
 mod nonnegative;
 mod root;

@@ -14,7 +14,7 @@ impl Root {
     }
 
     /// `G x`.
-    fn project(&self, vector: &Sparse) -> Vec<f64> {
+    pub(super) fn project(&self, vector: &Sparse) -> Vec<f64> {
         let mut projected = vec![0.0; self.rows];
         for (j, weight) in vector.iter() {
             for (total, x) in projected.iter_mut().zip(self.whole_column(j)) {

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::square::product;
 use super::{Root, Sparse};
 use crate::Result;
-use crate::workers::Workers;
+use crate::kernel::zeros;
+use crate::workers::{self, Workers};
 
 #[derive(Serialize, Deserialize)]
 pub struct SelectedInverse {
@@ -21,6 +22,17 @@ pub struct SelectedInverse {
 }
 
 impl SelectedInverse {
+    /// Of a symmetric matrix with `size` columns and each `entry`.
+    pub fn from_entries(size: usize, head: usize, entry: impl Fn(usize, usize) -> f64 + Sync) -> Result<Self> {
+        let mut leading = zeros(size * head)?;
+        workers::map(leading.chunks_mut(head.max(1)).enumerate(), |(i, row)| {
+            for (j, value) in row.iter_mut().enumerate() {
+                *value = entry(i, j);
+            }
+        });
+        Ok(Self { head, leading, tail: (head..size).map(|j| entry(j, j)).collect() })
+    }
+
     /// `head` is the number of columns before the widest block of cells.
     pub fn new(root: &Root, head: usize, workers: &Workers) -> Result<Self> {
         let size = root.blocks.size();

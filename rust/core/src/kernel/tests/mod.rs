@@ -26,7 +26,7 @@ use crate::kernel::sparse_gram::Sorter;
 use crate::kernel::strided::{RowMajor, Scalar, Strided};
 use crate::kernel::watch::{Digest, Watch};
 use crate::kernel::{
-    Columns, Panel, Prefetcher, combine, compact, gram, integer_gram, math, narrow, padded, quadratic, scatter, sparse,
+    Columns, Panel, Prefetcher, combine, compact, gram, math, narrow, padded, quadratic, scatter, sparse,
 };
 use crate::table::SparseRows;
 

@@ -1,6 +1,8 @@
 //! Products of dense columns.
 
 use super::*;
+#[cfg(target_arch = "x86_64")]
+use crate::kernel::integer_gram;
 use crate::kernel::small;
 
 #[test]
@@ -182,6 +184,7 @@ fn the_triangle_across_bands_and_strips() {
 }
 
 /// The columns differ in scale by 200 decades. One is zero, and one has a single entry that dwarfs the rest.
+#[cfg(target_arch = "x86_64")]
 fn check_integer_gram(len: usize, width: usize) {
     let mut x = columns(len, width);
     for (j, scale) in [(2, 1e100), (4, 1e-100), (6, 0.0)] {
@@ -215,6 +218,7 @@ fn check_integer_gram(len: usize, width: usize) {
 }
 
 #[test]
+#[cfg(target_arch = "x86_64")]
 fn the_triangle_in_integers() {
     for_each_length(|len| {
         let widths: &[usize] = if len == 257 { &[96, 113, 387] } else { &[97] };

@@ -10,7 +10,7 @@ use crate::kernel::dense::{add_multiple, add_products};
 use crate::kernel::link::{Curve, widen};
 use crate::kernel::math::ln_in_place;
 use crate::kernel::padded;
-use crate::linalg::Square;
+use crate::linalg::{SelectedInverse, Square};
 use crate::pass::{Local, Plan};
 use crate::predictor::Predictor;
 
@@ -88,7 +88,7 @@ struct Variances<'a> {
     stack: &'a Stack,
     /// For each pair of predictors `a >= b` that some level depends on, the symmetric matrix over the base columns of
     /// which their covariance is the quadratic form. It leaves the replaced columns out.
-    pairs: Vec<(usize, usize, Square)>,
+    pairs: Vec<(usize, usize, SelectedInverse)>,
     replaced: Vec<Replaced>,
 }
 
@@ -106,13 +106,11 @@ impl<'a> Variances<'a> {
         let mut pairs = Vec::new();
         for a in 0..stack.family.predictors() {
             for b in stack.family.predictors_of(a).start..=a {
-                let matrix = Square::from_rows(stack.base.size(), |i, row| {
-                    for (j, entry) in row.iter_mut().enumerate() {
-                        let one_way = between(stack.entry(a, i), stack.entry(b, j));
-                        *entry = (one_way + between(stack.entry(a, j), stack.entry(b, i))) / 2.0;
-                    }
-                })?;
-                pairs.push((a, b, matrix));
+                let entry = |i: usize, j: usize| {
+                    let one_way = between(stack.entry(a, i), stack.entry(b, j));
+                    (one_way + between(stack.entry(a, j), stack.entry(b, i))) / 2.0
+                };
+                pairs.push((a, b, SelectedInverse::from_entries(stack.base.size(), stack.base.head(), entry)?));
             }
         }
         let replaced = basis.replaced.iter().map(|(column, vector)| {
