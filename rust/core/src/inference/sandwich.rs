@@ -126,6 +126,9 @@ impl Scores<'_> {
         let mut has_cluster_dummy = false;
         for (way, support) in ways.iter().zip(&filling.ways) {
             unseen.add_columns(support);
+            if self.runner.source.is_matched() {
+                continue;
+            }
             let mut add_parts = |direction: Vec<f64>| {
                 unseen.add_parts(&direction, way, support, workers, self.summer(Some(direction.clone()), budget))
             };

@@ -48,6 +48,11 @@ pub trait Source {
 
     /// Roughly this many rows, from all over the input.
     fn sample(&self, rows: usize) -> Option<Local<'_>>;
+
+    /// Whether the rows form matched sets, whose passes sum nothing for a factor's baseline.
+    fn is_matched(&self) -> bool {
+        false
+    }
 }
 
 impl dyn Source + '_ {

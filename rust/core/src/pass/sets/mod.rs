@@ -124,6 +124,10 @@ impl<'a> Sets<'a> {
 }
 
 impl Source for Sets<'_> {
+    fn is_matched(&self) -> bool {
+        true
+    }
+
     fn run(&self, request: Request) -> Result<Sums> {
         let problem = &request.problem;
         match (&request.task, self.rows.resident()) {
