@@ -99,6 +99,33 @@ def test_negative_eigenvalues_are_set_to_zero():
     assert "12 clusters of year and 9 clusters of region; negative eigenvalues set to zero" in fit.summary()
 
 
+@pytest.mark.parametrize("levels", [25, 150])
+@pytest.mark.parametrize("unit", [1e7, 1e18])
+def test_the_repair_keeps_the_digits_of_a_column_in_huge_units(levels, unit):
+    """As the unit grows, the other coefficients are repaired alone, and the small variance has a closed form."""
+    table = panel(15_000, levels=levels)
+    fit = lf.fit("y ~ g + x + z", table.assign(z=table.z * unit), cluster="firm + year")
+    params = np.r_[fit.params.iloc[:-1], fit.params.z * unit]
+    covariance = textbook(design(table), table, params, [["firm"], ["year"]])
+    values, vectors = np.linalg.eigh(covariance[:-1, :-1])
+    assert values.min() < 0
+    shares = (vectors.T @ covariance[:-1, -1]) ** 2 / values
+    variance = shares[values > 0].sum() + max(covariance[-1, -1] - shares.sum(), 0)
+    assert_allclose(fit.bse.z * unit, np.sqrt(variance), rtol=1e-5)
+    assert_allclose(fit.bse.iloc[:-1] ** 2, vectors**2 @ np.maximum(values, 0), rtol=1e-5)
+
+
+def test_the_repair_keeps_the_digits_of_predictions_far_from_the_origin():
+    """As the origin of z recedes, the limits converge."""
+    table = panel(levels=25)
+    limits = []
+    for origin in (1e6, 1e9):
+        shifted = table.assign(z=table.z + origin)
+        fit = lf.fit("y ~ g + x + z", shifted, cluster="year + region")
+        limits.append(fit.predict_interval(shifted))
+    assert_allclose(*limits, rtol=1e-3)
+
+
 @pytest.mark.parametrize("firms", [30, 600, 20_000])
 @pytest.mark.parametrize("limit", [None, "12MB"])
 def test_many_levels(firms, limit):

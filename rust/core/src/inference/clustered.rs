@@ -4,7 +4,7 @@
 //! `M = M_a + M_b - M_a:b`, where each term is the sum of the outer products of its clusters' scores.
 
 use crate::kernel::prefetch_bytes;
-use crate::linalg::{Sparse, Square};
+use crate::linalg::{Sparse, Square, graded};
 use crate::pass::cluster_sums::{ClusterSum, ClusterSums, KeyRange, Table};
 use crate::table::Expr;
 use crate::workers::{self, Workers};
@@ -171,12 +171,8 @@ pub fn repair(
     if covariance.is_semidefinite() {
         return Ok(false);
     }
-    let reported = Square::from_rows(functionals.len(), |i, row| {
-        for (entry, other) in row.iter_mut().zip(functionals) {
-            *entry = covariance.between(functionals[i], other);
-        }
-    })?;
-    let roots: Vec<f64> = reported.negative_part()?.iter().flat_map(|root| to_working(root)).collect();
+    let negative_part = graded::negative_part(functionals, covariance)?;
+    let roots: Vec<f64> = negative_part.iter().flat_map(|root| to_working(root)).collect();
     let excess = Square::from_outer_products(covariance.size, &roots, covariance.size)?;
     covariance.add_leading(1.0, &excess);
     covariance.mirror();

@@ -1,5 +1,7 @@
 //! The strongly connected components of a directed graph, by Tarjan's algorithm (1972) without recursion.
 
+use std::collections::BTreeMap;
+
 const UNKNOWN: u32 = u32::MAX;
 
 /// A number for each of the `nodes`, which two share exactly if each can reach the other. It is that of the least node
@@ -52,6 +54,24 @@ pub fn strong_components(nodes: usize, edges: &[[u32; 2]]) -> Vec<u32> {
         }
     }
     components
+}
+
+/// The places of the readers, in groups that share no column. Each of the `reads` lists one reader's, out of `columns`.
+pub fn sharing(reads: impl ExactSizeIterator<Item = impl Iterator<Item = usize>>, columns: usize) -> Vec<Vec<usize>> {
+    let readers = reads.len();
+    let mut first_readers = vec![None; columns];
+    let mut edges = Vec::new();
+    for (place, read) in (0..).zip(reads) {
+        for column in read {
+            let first = *first_readers[column].get_or_insert(place);
+            edges.extend([[first, place], [place, first]]);
+        }
+    }
+    let mut groups: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
+    for (place, component) in strong_components(readers, &edges).into_iter().enumerate() {
+        groups.entry(component).or_default().push(place);
+    }
+    groups.into_values().collect()
 }
 
 #[cfg(test)]

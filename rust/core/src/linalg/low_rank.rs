@@ -4,12 +4,10 @@
 //! identity the form is the least value of `z'z + (b - U'z)' C^-1 (b - U'z)`. As a sum of squares it suffers no
 //! cancellation, and an error in `z` enters only by its square.
 
-use std::collections::BTreeMap;
-
 use faer::MatMut;
 
 use super::cholesky::Cholesky;
-use super::components::strong_components;
+use super::components::sharing;
 use super::{Root, Sparse, Square, dot};
 use crate::Result;
 use crate::kernel::dense::add_multiple;
@@ -57,19 +55,10 @@ impl Root {
 
     /// The places among `rows` of each block of `C`. Rows are in one block if they read one block of `D`.
     fn blocks_among(&self, rows: &[&Sparse]) -> Vec<Vec<usize>> {
-        let mut first_readers = vec![None; self.blocks.size()];
-        let mut edges = Vec::new();
-        for (place, row) in (0..).zip(rows) {
+        let reads = rows.iter().map(|row| {
             let entries = row.iter().flat_map(|(column, _)| self.blocks.row(column));
-            for (column, _) in entries.filter(|&(_, value)| value != 0.0) {
-                let first = *first_readers[column].get_or_insert(place);
-                edges.extend([[first, place], [place, first]]);
-            }
-        }
-        let mut blocks: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
-        for (place, component) in strong_components(rows.len(), &edges).into_iter().enumerate() {
-            blocks.entry(component).or_default().push(place);
-        }
-        blocks.into_values().collect()
+            entries.filter(|&(_, value)| value != 0.0).map(|(column, _)| column)
+        });
+        sharing(reads, self.blocks.size())
     }
 }

@@ -6,6 +6,7 @@ pub mod components;
 pub mod cone;
 pub mod conjugate;
 mod factorization;
+pub mod graded;
 mod gram;
 mod inverse;
 pub mod laplacian;

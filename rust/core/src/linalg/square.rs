@@ -3,16 +3,16 @@
 use std::ops::Range;
 
 use faer::linalg::matmul::matmul;
-use faer::{Accum, MatMut, MatRef, Par, Side};
+use faer::{Accum, MatMut, MatRef, Par};
 use serde::{Deserialize, Serialize};
 
 use super::Sparse;
 use super::cholesky::Cholesky;
 use super::sparse::CANCELLED;
+use crate::Result;
 use crate::kernel::dense::dot;
 use crate::kernel::zeros;
 use crate::workers::{self, Merge};
-use crate::{Error, Result};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Square {
@@ -99,28 +99,6 @@ impl Square {
             *entry = if *entry == 0.0 { 1.0 } else { *entry * (1.0 + CANCELLED) };
         }
         !Cholesky::new(values, &vec![0.0; self.size]).skipped.contains(&true)
-    }
-
-    /// `sqrt(-value) * vector` for each eigenvector with a negative eigenvalue.
-    pub fn negative_part(&self) -> Result<Vec<Vec<f64>>> {
-        // With the largest entries first, the reduction keeps the digits of a matrix whose columns differ in scale.
-        let mut order: Vec<usize> = (0..self.size).collect();
-        order.sort_by(|&i, &j| self.row(j)[j].abs().total_cmp(&self.row(i)[i].abs()));
-        let graded = Self::from_rows(self.size, |i, row| {
-            for (entry, &j) in row.iter_mut().zip(&order) {
-                *entry = self.row(order[i])[j];
-            }
-        })?;
-        let graded = MatRef::from_column_major_slice(&graded.values, self.size, self.size);
-        let eigen = graded.self_adjoint_eigen(Side::Lower).map_err(|_| Error::Convergence)?;
-        let root = |k: usize| {
-            let mut root = vec![0.0; self.size];
-            for (&j, x) in order.iter().zip(eigen.U().col(k).iter()) {
-                root[j] = x * (-eigen.S()[k]).sqrt();
-            }
-            root
-        };
-        Ok((0..self.size).filter(|&k| eigen.S()[k] < 0.0).map(root).collect())
     }
 
     /// Copies the upper triangle over the lower.
