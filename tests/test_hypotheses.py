@@ -92,6 +92,17 @@ def test_separated_term_has_a_likelihood_ratio_but_no_wald_test(table):
     assert list(fit.wald_tests().chi2.isna()) == [False, True]
 
 
+def test_a_level_of_one_row_has_no_wald_test_before_or_after_saving(table):
+    """Its coefficient is infinite, and its slope is aliased with that."""
+    rows = pd.concat([table, table.iloc[:1].assign(g="single")])
+    with pytest.warns((lf.SeparationWarning, lf.AliasWarning)):
+        fit = lf.fit("y ~ x * g", rows)
+    loaded = pickle.loads(pickle.dumps(fit))
+    assert np.isnan(fit.wald_test("g").chi2)
+    assert np.isnan(loaded.wald_test("g").chi2)
+    assert_allclose(loaded.wald_test("x:g"), lf.fit("y ~ x * g", table).wald_test("x:g"), rtol=1e-5)
+
+
 def test_aliased_cells_cost_their_degrees_of_freedom(table):
     table = table.query("not (g == 'c' and h == 'q')")
     with pytest.warns(lf.AliasWarning):

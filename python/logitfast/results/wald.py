@@ -171,7 +171,8 @@ class WaldInference(Fitted[Record]):
                 in every role, list its interactions too.
 
         Returns:
-            `chi2`, `df` and `p_value`. Under `cluster` the p-value is from F = chi2 / df.
+            `chi2`, `df` and `p_value`. `df` counts only what the rows can estimate. An infinite coefficient makes
+            `chi2` NaN. Under `cluster` the p-value is from F = chi2 / df.
 
         Raises:
             DataError: If a name is unknown, or there are too few clusters for so many coefficients.

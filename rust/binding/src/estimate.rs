@@ -116,10 +116,7 @@ impl Estimate {
     /// The Wald chi-square for leaving out the columns of these coefficients, and its degrees of freedom.
     fn wald(&self, py: Python, positions: Plain<Vec<CoefficientIndex>>, threads: usize) -> PyResult<(f64, usize)> {
         let columns = self.columns(&positions.0);
-        with_workers(py, threads, |workers| {
-            let restrictions = terms::restrictions(&self.0, &columns);
-            Ok((self.0.wald(&restrictions, workers)?, restrictions.len()))
-        })
+        with_workers(py, threads, |workers| terms::wald(&self.0, &columns, workers))
     }
 
     /// The estimate in the newest model format: its plain fields, and its arrays by name.

@@ -309,9 +309,14 @@ impl Estimate {
         Ok(value_and_error(&row, &coverage.gather(&self.predictor.coefficients), |row| covariance.between(row, row)))
     }
 
+    /// Whether a hypothesis involves an infinite coefficient.
+    pub fn involves_infinite(&self, restrictions: &[Restriction]) -> bool {
+        restrictions.iter().any(|(_, raw)| self.divergent(raw).is_some() || self.has_open_limit(raw))
+    }
+
     /// The Wald chi-square of a hypothesis. It is NaN if that involves an infinite coefficient.
     pub fn wald(&self, restrictions: &[Restriction], workers: &Workers) -> Result<f64> {
-        if restrictions.iter().any(|(_, raw)| self.divergent(raw).is_some() || self.has_open_limit(raw)) {
+        if self.involves_infinite(restrictions) {
             return Ok(f64::NAN);
         }
         wald::chi_square(self.inference()?, &self.predictor.coefficients, restrictions, workers)

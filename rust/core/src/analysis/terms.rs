@@ -1,10 +1,25 @@
 //! The hypothesis that some terms can be left out of a model.
 
+use crate::Result;
 use crate::estimate::Estimate;
 use crate::inference::absent::test_without_absent;
 use crate::inference::wald::Restriction;
 use crate::linalg::Sparse;
 use crate::linalg::sparse::{CANCELLED, Echelon, largest};
+use crate::workers::Workers;
+
+/// The Wald chi-square for leaving out these `columns`, and its degrees of freedom.
+///
+/// An infinite coefficient makes it NaN even if an aliased column would take its place. Whether one would can depend on
+/// the separated rows' numbers, which a saved model does not hold.
+pub fn wald(estimate: &Estimate, columns: &[usize], workers: &Workers) -> Result<(f64, usize)> {
+    let restrictions = restrictions(estimate, columns);
+    let each_zero = columns.iter().map(|&column| (column, Sparse::unit(column))).collect();
+    let each_zero = test_without_absent(&estimate.problem.design, &estimate.statistics.levels, each_zero);
+    let chi_square =
+        if estimate.involves_infinite(&each_zero) { f64::NAN } else { estimate.wald(&restrictions, workers)? };
+    Ok((chi_square, restrictions.len()))
+}
 
 /// What leaving out these `columns` would restrict.
 ///
