@@ -11,7 +11,7 @@
 use std::collections::BTreeSet;
 
 use faer::linalg::matmul::matmul;
-use faer::{Accum, Col, Mat, MatMut, MatRef, Par, Side};
+use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 
 use super::components::sharing;
 use super::{Sparse, Square};
@@ -63,7 +63,8 @@ pub fn negative_part(functionals: &[&Sparse], covariance: &Square) -> Result<Vec
     let values = times_transposed(MatRef::from_row_major_slice(&half, rank, size), &groups, rank)?;
     drop(half);
     let roots = negative_roots(MatRef::from_column_major_slice(&values, rank, rank))?;
-    Ok(roots.iter().map(|root| rotated_back(root, &groups, functionals.len())).collect())
+    let roots = rotated_back(roots.as_ref(), &groups, functionals.len());
+    Ok((0..roots.ncols()).map(|k| roots.col_as_slice(k).to_vec()).collect())
 }
 
 /// `matrix * R'`, column-major, where `R` has `rank` rows.
@@ -80,63 +81,62 @@ fn times_transposed(matrix: MatRef<f64>, groups: &[Group], rank: usize) -> Resul
     Ok(values)
 }
 
-/// `Q * vector`, which has `len` entries.
-fn rotated_back(mut vector: &[f64], groups: &[Group], len: usize) -> Vec<f64> {
-    let mut rotated = vec![0.0; len];
+/// `Q * matrix`, which has `height` rows.
+fn rotated_back(mut matrix: MatRef<f64>, groups: &[Group], height: usize) -> Mat<f64> {
+    let mut rotated = Mat::zeros(height, matrix.ncols());
     for group in groups {
-        let (part, later) = vector.split_at(group.q.ncols());
-        for (column, weight) in group.q.col_iter().zip(part) {
-            for (&member, x) in group.members.iter().zip(column.iter()) {
-                rotated[member] += weight * x;
-            }
-        }
-        vector = later;
+        let (part, later) = matrix.split_at_row(group.q.ncols());
+        place_rows(&(&group.q * part), &group.members, &mut rotated);
+        matrix = later;
     }
     rotated
 }
 
-/// `sqrt(-value) * vector` for each eigenvector of `matrix` with a negative eigenvalue.
-fn negative_roots(matrix: MatRef<f64>) -> Result<Vec<Vec<f64>>> {
+/// Copies each of the `rows` to its place in `out`.
+fn place_rows(rows: &Mat<f64>, places: &[usize], out: &mut Mat<f64>) {
+    for (row, &place) in rows.row_iter().zip(places) {
+        out.row_mut(place).copy_from(row);
+    }
+}
+
+/// A column `sqrt(-value) * vector` for each eigenvector of `matrix` with a negative eigenvalue.
+fn negative_roots(matrix: MatRef<f64>) -> Result<Mat<f64>> {
     // Householder reflections keep the digits of small rows if those come last.
     let size = matrix.nrows();
     let mut order: Vec<usize> = (0..size).collect();
     order.sort_by(|&i, &j| matrix[(j, j)].abs().total_cmp(&matrix[(i, i)].abs()));
-    let sorted = Mat::from_fn(size, size, |i, j| matrix[(order[i], order[j])]);
-    let unsorted = |root: Col<f64>| {
-        let mut entries = vec![0.0; size];
-        for (&i, &x) in order.iter().zip(root.iter()) {
-            entries[i] = x;
-        }
-        entries
-    };
-    Ok(sorted_roots(&sorted)?.into_iter().map(unsorted).collect())
+    let sorted = sorted_roots(&Mat::from_fn(size, size, |i, j| matrix[(order[i], order[j])]))?;
+    let mut roots = Mat::zeros(size, sorted.ncols());
+    place_rows(&sorted, &order, &mut roots);
+    Ok(roots)
 }
 
 /// The same for a matrix whose diagonal descends in size.
-fn sorted_roots(matrix: &Mat<f64>) -> Result<Vec<Col<f64>>> {
+fn sorted_roots(matrix: &Mat<f64>) -> Result<Mat<f64>> {
     let size = matrix.nrows();
     let eigen = matrix.self_adjoint_eigen(Side::Lower).map_err(|_| Error::Convergence)?;
-    let values = eigen.S().column_vector();
-    let floor = RESOLVED * values.norm_max();
-    if (0..size).all(|i| matrix[(i, i)].abs() >= floor) {
-        let negative = (0..size).filter(|&k| values[k] < 0.0);
-        return Ok(negative.map(|k| eigen.U().col(k) * (-values[k]).sqrt()).collect());
+    let values: Vec<f64> = eigen.S().column_vector().iter().copied().collect();
+    let floor = RESOLVED * eigen.S().column_vector().norm_max();
+    let resolved: Vec<usize> = (0..size).filter(|&k| values[k].abs() >= floor).collect();
+    let has_small_row = (0..size).any(|i| matrix[(i, i)].abs() < floor);
+    if !has_small_row || resolved.len() == size {
+        return Ok(roots_of(eigen.U(), &values));
     }
 
     // `u = A u / value` gives the small rows of an eigenvector from its large ones, which are accurate.
-    let resolved: Vec<usize> = (0..size).filter(|&k| values[k].abs() >= floor).collect();
-    let vectors = matrix * Mat::from_fn(size, resolved.len(), |i, k| eigen.U()[(i, resolved[k])] / values[resolved[k]]);
-    let negative = resolved.iter().zip(vectors.col_iter()).filter(|&(&k, _)| values[k] < 0.0);
-    let mut roots: Vec<Col<f64>> = negative.map(|(&k, vector)| vector * (-values[k]).sqrt()).collect();
+    let values: Vec<f64> = resolved.iter().map(|&k| values[k]).collect();
+    let vectors = matrix * Mat::from_fn(size, resolved.len(), |i, k| eigen.U()[(i, resolved[k])] / values[k]);
     drop(eigen);
 
-    if resolved.len() < size {
-        let orthogonal = vectors.qr().compute_Q();
-        let complement = orthogonal.get(.., resolved.len()..);
-        let rest = complement.transpose() * (matrix * complement);
-        let later = negative_roots(rest.as_ref())?;
-        let later = complement * Mat::from_fn(rest.nrows(), later.len(), |i, k| later[k][i]);
-        roots.extend(later.col_iter().map(|root| root.to_owned()));
-    }
-    Ok(roots)
+    let orthogonal = vectors.qr().compute_Q();
+    let complement = orthogonal.get(.., resolved.len()..);
+    let rest = complement.transpose() * (matrix * complement);
+    let later = complement * negative_roots(rest.as_ref())?;
+    Ok(faer::concat![[roots_of(vectors.as_ref(), &values), later]])
+}
+
+/// A column `sqrt(-value) * vector` for each of the ascending `values` that is negative.
+fn roots_of(vectors: MatRef<f64>, values: &[f64]) -> Mat<f64> {
+    let negative = values.partition_point(|&value| value < 0.0);
+    Mat::from_fn(vectors.nrows(), negative, |i, k| vectors[(i, k)] * (-values[k]).sqrt())
 }
