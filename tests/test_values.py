@@ -116,6 +116,38 @@ def test_ids_that_floats_would_merge_are_refused(data):
             lf.fit(formula, data, **options)
 
 
+def site_times(step):
+    """A time for each row's site, `step` nanoseconds after the last site's."""
+    return (1_700_000_000_000_000_000 + step * TABLE.site.to_numpy("int64")).astype("datetime64[ns]")
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [("y ~ C(time)", {}), ("y ~ x | time", {}), ("y ~ x", {"cluster": "time"}), ("y ~ x", {"strata": "time"})],
+)
+def test_times_that_days_would_merge_are_refused_as_labels(formula, options):
+    with pytest.raises(lf.DataError, match="under a microsecond apart"):
+        lf.fit(formula, TABLE.assign(time=site_times(1)), **options)
+
+
+def test_groups_refuse_times_that_days_would_merge():
+    data = TABLE.assign(time=site_times(1), half=np.arange(len(TABLE)) % 2)
+    with pytest.raises(lf.DataError, match="under a microsecond apart"):
+        lf.fit_groups("y ~ x", data, by="time")
+    reasons = lf.fit_groups("y ~ x", data, by="half", cluster="time").status()["reason"]
+    assert reasons.str.contains("under a microsecond apart").tolist() == [True, True]
+
+
+def test_times_with_nanoseconds_are_clusters_if_they_stay_apart():
+    times = site_times(1001)
+    # What lies under a null is no time.
+    times[0] += np.timedelta64(1, "ns")
+    is_null = np.arange(len(TABLE)) == 0
+    data = pa.table({"y": Y, "x": TABLE.x, "time": pa.array(times, mask=is_null)})
+    expected = lf.fit("y ~ x", TABLE[~is_null], cluster="site")
+    np.testing.assert_allclose(lf.fit("y ~ x", data, cluster="time").bse, expected.bse, rtol=1e-10)
+
+
 def test_python_integers_of_64_unsigned_bits_stay_apart():
     data = {"y": Y, "x": TABLE.x, "id": [2**63 + int(site) for site in TABLE.site]}
     assert_equal_fits(lf.fit("y ~ x", data, cluster="id"), lf.fit("y ~ x", TABLE, cluster="site"), 1e-10)

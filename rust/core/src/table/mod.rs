@@ -14,6 +14,7 @@ mod numbers;
 mod screen;
 mod series;
 mod sparse;
+mod times;
 
 pub use codes::Codes;
 pub use column::{Column, Input};

@@ -1,12 +1,14 @@
 //! A column of numbers, dates or booleans, read in place from the chunks that it came in. Only decimals are copied.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, downcast_primitive_array};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::{DataType, TimeUnit};
 
+use super::times::{self, NANOSECONDS_PER_DAY, nanoseconds_as_days};
 use super::{Label, decimals};
 use crate::kernel::prefetch_bytes;
 use crate::kernel::strided::{Scalar, Strided};
@@ -19,25 +21,12 @@ enum Values {
     Bits(BooleanBuffer),
 }
 
-const MICROSECONDS_PER_DAY: f64 = 86_400e6;
-const NANOSECONDS_PER_DAY: f64 = 86_400e9;
 /// From 2^53 on, an `f64` stands for more than one whole number.
 const MIN_AMBIGUOUS: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
 
 impl Values {
     fn plain(&self) -> Option<&Strided> {
         if let Self::Plain(values) = self { Some(values) } else { None }
-    }
-}
-
-/// Nanoseconds since 1970 have more digits than an `f64`. Going through whole microseconds, which do not, gives a
-/// moment the same number of days in every unit.
-fn nanoseconds_as_days(values: &Strided, rows: impl Iterator<Item = usize>, out: &mut [f64]) {
-    let mut ticks = vec![0; out.len()];
-    values.gather_integers(rows, &mut ticks);
-    for (days, nanoseconds) in out.iter_mut().zip(ticks) {
-        let microseconds = (nanoseconds / 1000) as f64 + (nanoseconds % 1000) as f64 / 1000.0;
-        *days = microseconds / MICROSECONDS_PER_DAY;
     }
 }
 
@@ -52,6 +41,20 @@ struct Chunk {
     nulls: Option<NullBuffer>,
 }
 
+impl Chunk {
+    /// The ticks that are not null, if they are nanoseconds.
+    fn nanoseconds(&self) -> Vec<i64> {
+        let Values::Ticks(values, NANOSECONDS_PER_DAY) = &self.values else { return Vec::new() };
+        let mut ticks = vec![0; values.len()];
+        values.read_integers(0, &mut ticks);
+        match &self.nulls {
+            Some(nulls) => nulls.valid_indices().map(|row| ticks[row]).collect(),
+            None => ticks,
+        }
+    }
+}
+
+#[derive(Default)]
 pub struct Numbers {
     chunks: Vec<Chunk>,
     /// The row after each chunk.
@@ -59,25 +62,21 @@ pub struct Numbers {
     pub(super) has_nulls: bool,
     /// Whether the values are decimals that were rounded to floats.
     rounded: bool,
+    /// The answer of [`Self::merges_times`], once it is asked for.
+    merges_times: OnceLock<bool>,
 }
 
 impl From<Strided> for Numbers {
     fn from(values: Strided) -> Self {
         let ends = vec![values.len()];
         let chunks = vec![Chunk { values: Values::Plain(values), nulls: None }];
-        Self { chunks, ends, has_nulls: false, rounded: false }
+        Self { chunks, ends, ..Self::default() }
     }
 }
 
 /// How an Arrow type is stored, and how many of its ticks make a day if it has any.
 fn storage(data_type: &DataType) -> Option<(Scalar, Option<f64>)> {
     use DataType::*;
-    let per_day = |unit: &TimeUnit| match unit {
-        TimeUnit::Second => 86_400.0,
-        TimeUnit::Millisecond => 86_400e3,
-        TimeUnit::Microsecond => MICROSECONDS_PER_DAY,
-        TimeUnit::Nanosecond => NANOSECONDS_PER_DAY,
-    };
     Some(match data_type {
         Float64 => (Scalar::F64, None),
         Float32 => (Scalar::F32, None),
@@ -89,16 +88,16 @@ fn storage(data_type: &DataType) -> Option<(Scalar, Option<f64>)> {
         UInt16 => (Scalar::U16, None),
         UInt32 => (Scalar::U32, None),
         UInt64 => (Scalar::U64, None),
-        Date64 => (Scalar::I64, Some(per_day(&TimeUnit::Millisecond))),
-        Time32(unit) => (Scalar::I32, Some(per_day(unit))),
-        Timestamp(unit, _) | Duration(unit) | Time64(unit) => (Scalar::I64, Some(per_day(unit))),
+        Date64 => (Scalar::I64, Some(times::ticks_per_day(TimeUnit::Millisecond))),
+        Time32(unit) => (Scalar::I32, Some(times::ticks_per_day(*unit))),
+        Timestamp(unit, _) | Duration(unit) | Time64(unit) => (Scalar::I64, Some(times::ticks_per_day(*unit))),
         _ => return None,
     })
 }
 
 impl Numbers {
     pub(super) fn with_capacity(chunks: usize) -> Self {
-        Self { chunks: Vec::with_capacity(chunks), ends: Vec::with_capacity(chunks), has_nulls: false, rounded: false }
+        Self { chunks: Vec::with_capacity(chunks), ends: Vec::with_capacity(chunks), ..Self::default() }
     }
 
     /// None if the array holds anything but numbers, dates and booleans.
@@ -268,14 +267,24 @@ impl Numbers {
         }))
     }
 
-    /// Fails if these `values` of a decimal column, which are to serve as labels, may have lost digits as floats.
+    /// Fails if these `values`, which are to serve as labels, may have lost digits that tell them apart as floats.
     pub(super) fn require_distinct(&self, values: &[f64]) -> Result<()> {
         if self.rounded && values.iter().any(|x| x.abs() >= MIN_AMBIGUOUS) {
             return Err(Error::malformed(
                 "ids this long cannot be told apart as numbers; cast them to int64 or to text",
             ));
         }
+        if self.merges_times() {
+            return Err(Error::malformed(
+                "times under a microsecond apart cannot be told apart as labels; cast them to int64, or round them",
+            ));
+        }
         Ok(())
+    }
+
+    /// Whether the column has different times that are read as the same number of days.
+    fn merges_times(&self) -> bool {
+        *self.merges_times.get_or_init(|| times::any_merge(self.chunks.iter().flat_map(Chunk::nanoseconds).collect()))
     }
 
     pub(super) fn take(&self, rows: &[u32]) -> Self {
@@ -301,7 +310,8 @@ impl Numbers {
                 }
             }
         });
-        Self { rounded: self.rounded, ..Strided::packed(taken.into(), Scalar::F64).into() }
+        let merges_times = self.merges_times().into();
+        Self { rounded: self.rounded, merges_times, ..Strided::packed(taken.into(), Scalar::F64).into() }
     }
 
     /// Has `read` fill in each run of `rows` that lies in one chunk.
