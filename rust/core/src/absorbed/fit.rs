@@ -16,6 +16,7 @@ use crate::format::effects::Labels;
 use crate::inference::covariance::Covariance;
 use crate::inference::sandwich::Clustering;
 use crate::inference::variances::{Coverage, Inference};
+use crate::inference::wald::each_zero;
 use crate::kernel::dense::add_multiple;
 use crate::kernel::lanes::per_weight;
 use crate::kernel::link::Information;
@@ -284,7 +285,7 @@ fn conclude(
     let mut estimate = Estimate::new(problem, predictor, aliased, dropped, Some(inference), statistics);
     estimate.signs = Some(infinite.into_iter().map(|(slope, limit)| (design.columns[slope], limit)).collect());
     let finite = (0..design.size()).filter(|&column| !estimate.dropped[column]);
-    let restrictions: Vec<_> = finite.map(|column| (column, Sparse::unit(column))).collect();
+    let restrictions = each_zero(finite);
     estimate.statistics.wald = Some(estimate.wald(&restrictions, likelihood.runner.workers)?);
     Ok((estimate, joint))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::design::{CoefficientIndex, Outcome, Problem};
 use crate::estimate::Estimate;
 use crate::fit::{Options, fit};
-use crate::inference::wald::{quadratic_form, working_restrictions};
+use crate::inference::wald::{each_zero, quadratic_form, working_restrictions};
 use crate::kernel::link::Link;
 use crate::linalg::{Factorization, Gram, Pivoting, Sparse, Square, dot};
 use crate::pass::Source;
@@ -44,8 +44,8 @@ pub fn brant(
     let back_transform = first.problem.basis.back_transform(&first.problem.design, &first.aliased);
     let test = |set: &Vec<CoefficientIndex>| {
         let columns = set.iter().map(|&index| ordinal.design.source(ordinal.design.column(index)));
-        let slopes = columns.filter(|&column| !first.dropped[column]).map(|column| (column, Sparse::unit(column)));
-        let functionals = working_restrictions(&slopes.collect::<Vec<_>>(), &back_transform);
+        let slopes = each_zero(columns.filter(|&column| !first.dropped[column]));
+        let functionals = working_restrictions(&slopes, &back_transform);
         let functionals: Vec<&Sparse> = functionals.vectors().collect();
         Ok((joint.test(&functionals, workers)?, functionals.len() * differences))
     };

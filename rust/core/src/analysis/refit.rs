@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::design::{CoefficientIndex, Problem};
 use crate::estimate::Estimate;
-use crate::inference::wald::{Restriction, working_restrictions};
+use crate::inference::wald::{Restriction, each_zero, working_restrictions};
 use crate::kernel::link::Link;
 use crate::linalg::{Sparse, plus};
 use crate::pass::Runner;
@@ -63,8 +63,7 @@ impl<'a> Refit<'a> {
 
     /// The maximum of the fit's own objective with these columns' raw coefficients at zero.
     pub fn maximum_without(&mut self, columns: &[usize]) -> Result<f64> {
-        let restrictions: Vec<Restriction> = columns.iter().map(|&column| (column, Sparse::unit(column))).collect();
-        self.maximum_under(&restrictions)
+        self.maximum_under(&each_zero(columns.iter().copied()))
     }
 
     /// The same under any hypothesis.

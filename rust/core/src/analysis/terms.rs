@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::estimate::Estimate;
 use crate::inference::absent::test_without_absent;
-use crate::inference::wald::Restriction;
+use crate::inference::wald::{Restriction, each_zero};
 use crate::linalg::Sparse;
 use crate::linalg::sparse::{CANCELLED, Echelon, largest};
 use crate::workers::Workers;
@@ -14,10 +14,10 @@ use crate::workers::Workers;
 /// the separated rows' numbers, which a saved model does not hold.
 pub fn wald(estimate: &Estimate, columns: &[usize], workers: &Workers) -> Result<(f64, usize)> {
     let restrictions = restrictions(estimate, columns);
-    let each_zero = columns.iter().map(|&column| (column, Sparse::unit(column))).collect();
-    let each_zero = test_without_absent(&estimate.problem.design, &estimate.statistics.levels, each_zero);
+    let zeros = each_zero(columns.iter().copied());
+    let zeros = test_without_absent(&estimate.problem.design, &estimate.statistics.levels, zeros);
     let chi_square =
-        if estimate.involves_infinite(&each_zero) { f64::NAN } else { estimate.wald(&restrictions, workers)? };
+        if estimate.involves_infinite(&zeros) { f64::NAN } else { estimate.wald(&restrictions, workers)? };
     Ok((chi_square, restrictions.len()))
 }
 

@@ -17,7 +17,12 @@ const MANY_RESTRICTIONS: usize = 100;
 /// A raw functional that a hypothesis sets to zero, with the column that it is mainly about.
 pub type Restriction = (usize, Sparse);
 
-/// The same hypothesis in working coordinates. Elimination undoes the change of basis exactly where it can, so a test
+/// The hypothesis that the coefficient of each of these `columns` is zero.
+pub fn each_zero(columns: impl IntoIterator<Item = usize>) -> Vec<Restriction> {
+    columns.into_iter().map(|column| (column, Sparse::unit(column))).collect()
+}
+
+/// A hypothesis in working coordinates. Elimination undoes the change of basis exactly where it can, so a test
 /// of nearly collinear columns is as well conditioned as the fit.
 pub fn working_restrictions(restrictions: &[Restriction], back_transform: &[Sparse]) -> Echelon {
     let working = restrictions.iter().map(|(_, raw)| combined(raw, back_transform, 0.0));
