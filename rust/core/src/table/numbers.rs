@@ -1,14 +1,14 @@
 //! A column of numbers, dates or booleans, read in place from the chunks that it came in. Only decimals are copied.
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, downcast_primitive_array};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_schema::{DataType, TimeUnit};
 
-use super::times::{self, NANOSECONDS_PER_DAY, nanoseconds_as_days};
+use super::times::{self, NANOSECONDS_PER_DAY, Nanoseconds, nanoseconds_as_days};
 use super::{Label, decimals};
 use crate::kernel::prefetch_bytes;
 use crate::kernel::strided::{Scalar, Strided};
@@ -41,19 +41,6 @@ struct Chunk {
     nulls: Option<NullBuffer>,
 }
 
-impl Chunk {
-    /// The ticks that are not null, if they are nanoseconds.
-    fn nanoseconds(&self) -> Vec<i64> {
-        let Values::Ticks(values, NANOSECONDS_PER_DAY) = &self.values else { return Vec::new() };
-        let mut ticks = vec![0; values.len()];
-        values.read_integers(0, &mut ticks);
-        match &self.nulls {
-            Some(nulls) => nulls.valid_indices().map(|row| ticks[row]).collect(),
-            None => ticks,
-        }
-    }
-}
-
 #[derive(Default)]
 pub struct Numbers {
     chunks: Vec<Chunk>,
@@ -62,8 +49,8 @@ pub struct Numbers {
     pub(super) has_nulls: bool,
     /// Whether the values are decimals that were rounded to floats.
     rounded: bool,
-    /// The answer of [`Self::merges_times`], once it is asked for.
-    merges_times: OnceLock<bool>,
+    /// The times as they came, if they are nanoseconds. A copy of some rows shares them.
+    nanoseconds: Option<Arc<Nanoseconds>>,
 }
 
 impl From<Strided> for Numbers {
@@ -126,6 +113,9 @@ impl Numbers {
         };
         let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0).cloned();
         self.has_nulls |= nulls.is_some();
+        if let Values::Ticks(ticks, NANOSECONDS_PER_DAY) = &values {
+            Arc::make_mut(self.nanoseconds.get_or_insert_default()).push(ticks.clone(), nulls.clone());
+        }
         self.ends.push(self.rows() + array.len());
         self.chunks.push(Chunk { values, nulls });
         Some(())
@@ -274,17 +264,12 @@ impl Numbers {
                 "ids this long cannot be told apart as numbers; cast them to int64 or to text",
             ));
         }
-        if self.merges_times() {
+        if self.nanoseconds.as_deref().is_some_and(Nanoseconds::any_merge) {
             return Err(Error::malformed(
                 "times under a microsecond apart cannot be told apart as labels; cast them to int64, or round them",
             ));
         }
         Ok(())
-    }
-
-    /// Whether the column has different times that are read as the same number of days.
-    fn merges_times(&self) -> bool {
-        *self.merges_times.get_or_init(|| times::any_merge(self.chunks.iter().flat_map(Chunk::nanoseconds).collect()))
     }
 
     pub(super) fn take(&self, rows: &[u32]) -> Self {
@@ -310,8 +295,8 @@ impl Numbers {
                 }
             }
         });
-        let merges_times = self.merges_times().into();
-        Self { rounded: self.rounded, merges_times, ..Strided::packed(taken.into(), Scalar::F64).into() }
+        let nanoseconds = self.nanoseconds.clone();
+        Self { rounded: self.rounded, nanoseconds, ..Strided::packed(taken.into(), Scalar::F64).into() }
     }
 
     /// Has `read` fill in each run of `rows` that lies in one chunk.

@@ -1,5 +1,8 @@
 //! Times and durations, which are stored as ticks and read as days.
 
+use std::sync::OnceLock;
+
+use arrow_buffer::NullBuffer;
 use arrow_schema::TimeUnit;
 
 use crate::kernel::strided::Strided;
@@ -31,12 +34,38 @@ pub(super) fn nanoseconds_as_days(values: &Strided, rows: impl Iterator<Item = u
     }
 }
 
-/// Whether two different times are the same number of days. Today, days have steps of about 300 nanoseconds.
-pub(super) fn any_merge(mut nanoseconds: Vec<i64>) -> bool {
-    if nanoseconds.iter().all(|time| time % 1000 == 0) {
-        return false;
+/// The chunks of a column of nanoseconds. They are searched only if the column serves as labels, and then once.
+#[derive(Clone, Default)]
+pub(super) struct Nanoseconds {
+    chunks: Vec<(Strided, Option<NullBuffer>)>,
+    any_merge: OnceLock<bool>,
+}
+
+impl Nanoseconds {
+    pub fn push(&mut self, ticks: Strided, nulls: Option<NullBuffer>) {
+        self.chunks.push((ticks, nulls));
     }
-    nanoseconds.sort_unstable();
-    nanoseconds.dedup();
-    nanoseconds.windows(2).any(|pair| days(pair[0]) == days(pair[1]))
+
+    /// Whether two different times are the same number of days. Around 2030, days have steps of 300 nanoseconds.
+    pub fn any_merge(&self) -> bool {
+        *self.any_merge.get_or_init(|| {
+            let mut times: Vec<i64> =
+                self.chunks.iter().flat_map(|(ticks, nulls)| without_nulls(ticks, nulls.as_ref())).collect();
+            if times.iter().all(|time| time % 1000 == 0) {
+                return false;
+            }
+            times.sort_unstable();
+            times.dedup();
+            times.windows(2).any(|pair| days(pair[0]) == days(pair[1]))
+        })
+    }
+}
+
+fn without_nulls(ticks: &Strided, nulls: Option<&NullBuffer>) -> Vec<i64> {
+    let mut times = vec![0; ticks.len()];
+    ticks.read_integers(0, &mut times);
+    match nulls {
+        Some(nulls) => nulls.valid_indices().map(|row| times[row]).collect(),
+        None => times,
+    }
 }
